@@ -1,0 +1,94 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A Quorum is how many copies must answer: a count, Majority or All. A count
+// above the copies that exist means all of them.
+type Quorum int
+
+// The quorums that depend on the number of copies.
+const (
+	Majority Quorum = -1
+	All      Quorum = -2
+)
+
+// Quorums says how many nodes must answer (R or W), and how many of those must
+// be owners rather than fallbacks (PR or PW). At least one node always must.
+type Quorums struct {
+	Nodes, Owners Quorum
+}
+
+// A Read asks for one key.
+type Read struct {
+	Key     object.Key
+	ID      object.RequestID
+	Quorums Quorums
+	Timeout time.Duration
+}
+
+// A Result is what a Read found.
+type Result struct {
+	// Values holds the live values, oldest first; none if the key is absent or deleted.
+	Values []object.Sibling
+	// Context covers all that was read. Its clock is zero if the key is absent.
+	Context vclock.Context
+	// Sloppy says that a fallback counted toward the quorum.
+	Sloppy bool
+}
+
+// A Write stores or deletes one key.
+type Write struct {
+	Key object.Key
+	ID  object.RequestID
+	// Keyed says that the client may repeat this ID through any node.
+	Keyed bool
+	// Content is nil for a delete.
+	Content *object.Content
+	// Context is what the write replaces. A delete without one replaces what a
+	// read at ReadQuorums finds, and fails with NotFound if that is no value.
+	Context       *vclock.Context
+	LastWriteWins bool
+	Quorums       Quorums
+	ReadQuorums   Quorums
+	Timeout       time.Duration
+}
+
+// An Ack says that a Write is durable at its quorum.
+type Ack struct {
+	// Chain holds the names of the nodes that the write passed, origin first.
+	Chain []string
+	// Sloppy says that a fallback counted toward the quorum.
+	Sloppy bool
+}
+
+// A Reason is the kind of a failure.
+type Reason uint8
+
+// The reasons for which a request fails.
+const (
+	Unavailable     Reason = iota + 1 // too few nodes answered in time, or this one cannot coordinate
+	Overloaded                        // a queue is full; try again soon
+	DiskFull                          // owners take no new values for now
+	TooManySiblings                   // the write would add a sibling past the limits
+	BadContext                        // the context cannot have come from this cluster
+	NotFound                          // a delete without a context found no value
+)
+
+// An Error is a failed Read or Write. The coordinator returns no other kind.
+type Error struct {
+	Reason Reason
+	// Cause is a plain sentence for the client.
+	Cause string
+	// MayHaveApplied is false only when it is certain that the write changed nothing.
+	MayHaveApplied bool
+	// Chain is as in Ack, as far as it is known.
+	Chain []string
+}
+
+// Error returns the cause.
+func (e *Error) Error() string { return e.Cause }

@@ -1,0 +1,141 @@
+// Package admin defines what an operator can ask of a node and what it answers.
+// The node, the HTTP API and the command share these types; their JSON is public.
+package admin
+
+// Status is one node's view of its cluster.
+type Status struct {
+	Node    string `json:"node"`
+	Cluster string `json:"cluster"`
+	Epoch   uint64 `json:"epoch"`
+	// Settled says that no member is joining or leaving and no partition is moving.
+	Settled    bool `json:"settled"`
+	Replicas   int  `json:"replicas"`
+	Partitions int  `json:"partitions"`
+
+	// What this node holds.
+	Keys       int64 `json:"keys"`
+	Bytes      int64 `json:"bytes"`
+	Hints      int64 `json:"hints"`
+	Tombstones int64 `json:"tombstones"`
+	Receipts   int64 `json:"receipts"`
+
+	Members []Member `json:"members"`
+	// Move is present until the cluster has settled.
+	Move     *Move     `json:"move,omitempty"`
+	Warnings []Warning `json:"warnings"`
+}
+
+// Member is one node of the cluster.
+type Member struct {
+	Name string `json:"name"`
+	// State is "joining", "active" or "leaving".
+	State string `json:"state"`
+	Alive bool   `json:"alive"`
+	// Partitions is how many the member holds a copy of.
+	Partitions int    `json:"partitions"`
+	ID         string `json:"id"`
+	Peer       string `json:"peer"`
+	Zone       string `json:"zone,omitempty"`
+	Weight     int    `json:"weight"`
+}
+
+// Move is the progress of the partitions that are changing owners.
+type Move struct {
+	// Copies is how many copies the new owners must complete, CopiesDone how many they have.
+	Copies     int `json:"copies"`
+	CopiesDone int `json:"copies_done"`
+	// Bytes is how much they have received so far.
+	Bytes          int64 `json:"bytes"`
+	BytesPerSecond int64 `json:"bytes_per_second"`
+	// SecondsLeft is an estimate, absent while there is none.
+	SecondsLeft int64 `json:"seconds_left,omitempty"`
+	// WaitingFor has a sentence for each thing that holds the move up.
+	WaitingFor []string `json:"waiting_for"`
+}
+
+// Warning is something that an operator should know. Code is stable; Text is for people.
+type Warning struct {
+	Code string `json:"code"`
+	Text string `json:"text"`
+}
+
+// An Action is a kind of Change.
+type Action string
+
+// The actions.
+const (
+	Join        Action = "join"
+	Leave       Action = "leave"
+	Remove      Action = "remove"
+	Cancel      Action = "cancel"
+	SetReplicas Action = "replicas"
+)
+
+// Change asks for a change to the cluster.
+type Change struct {
+	Action Action `json:"-"`
+	// Peer is the peer address of the cluster to Join.
+	Peer string `json:"peer,omitempty"`
+	// Name is the member to Leave (default: this node) or Remove.
+	Name     string `json:"name,omitempty"`
+	Replicas int    `json:"replicas,omitempty"`
+	Force    bool   `json:"force,omitempty"`
+	// DryRun only works out the Plan.
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+// Plan is what a Change sets in motion. The data moves after it is returned.
+type Plan struct {
+	Epoch uint64 `json:"epoch"`
+	// Member is the name of the node that joins, leaves or is removed.
+	Member    string     `json:"member,omitempty"`
+	Transfers []Transfer `json:"transfers"`
+}
+
+// Transfer is what one member sends to another.
+type Transfer struct {
+	From       string `json:"from"`
+	To         string `json:"to"`
+	Partitions int    `json:"partitions"`
+	Bytes      int64  `json:"bytes"`
+}
+
+// Inspection is every owner's copy of one key.
+type Inspection struct {
+	Partition int    `json:"partition"`
+	Copies    []Copy `json:"copies"`
+}
+
+// Copy is what one owner holds of a key.
+type Copy struct {
+	Node string `json:"node"`
+	// State is "value", "deleted", "absent", "damaged" or "no answer".
+	State string `json:"state"`
+	// Floor and Clock are the object's clock; a dot is written "actor@time".
+	Floor    string    `json:"floor,omitempty"`
+	Clock    []string  `json:"clock"`
+	Siblings []Sibling `json:"siblings"`
+	Receipts []Receipt `json:"receipts"`
+}
+
+// Sibling describes a live write, without its value.
+type Sibling struct {
+	Dot       string `json:"dot"`
+	Request   string `json:"request"`
+	Timestamp string `json:"timestamp"`
+	Tombstone bool   `json:"tombstone,omitempty"`
+	Bytes     int    `json:"bytes"`
+}
+
+// Receipt is an owner's record that a request has been given a dot.
+type Receipt struct {
+	Request string `json:"request"`
+	Dot     string `json:"dot"`
+}
+
+// A Refusal is an error that repeating the request will not cure. Any other
+// error means that the cluster could not be reached in time.
+type Refusal string
+
+// Error returns the sentence.
+func (r Refusal) Error() string { return string(r) }

@@ -1,0 +1,113 @@
+// Package object holds the versions of one key, and says how two of them merge.
+package object
+
+import (
+	"slices"
+
+	"github.com/kvd/kvd/vclock"
+)
+
+// An Object is an immutable version of one key. The zero Object is an absent key.
+type Object struct {
+	Clock vclock.Clock `msgpack:"c"`
+	// Siblings are the live writes, in order of their dots. The clock covers them all.
+	Siblings []Sibling `msgpack:"s,omitempty"`
+	// Cut is the greatest stamp of any last-write-wins write. No sibling is below it.
+	Cut Stamp `msgpack:"x"`
+}
+
+// Absent reports whether the object has seen no write.
+func (o Object) Absent() bool { return o.Clock.IsZero() }
+
+func (o Object) live(d vclock.Dot) bool {
+	_, found := slices.BinarySearchFunc(o.Siblings, d, func(s Sibling, d vclock.Dot) int { return s.Dot.Compare(d) })
+	return found
+}
+
+// Dead reports whether the object has seen the write d and no longer holds it.
+func (o Object) Dead(d vclock.Dot) bool { return o.Clock.Covers(d) && !o.live(d) }
+
+// Equal reports whether o and p are the same version. A dot fixes its content.
+func (o Object) Equal(p Object) bool {
+	return o.Cut == p.Cut && o.Clock.Equal(p.Clock) &&
+		slices.EqualFunc(o.Siblings, p.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
+}
+
+// Merge returns the least version that has seen all that o and p have. It is
+// commutative, associative and idempotent, and the absent object is its
+// identity, so replicas agree whatever the order and number of deliveries.
+func (o Object) Merge(p Object) Object {
+	out := Object{Clock: o.Clock.Join(p.Clock), Cut: o.Cut}
+	if p.Cut.Compare(o.Cut) > 0 {
+		out.Cut = p.Cut
+	}
+	out.Siblings = slices.DeleteFunc(slices.Concat(o.Siblings, p.Siblings), func(s Sibling) bool {
+		return o.Dead(s.Dot) || p.Dead(s.Dot) || s.Stamp.Compare(out.Cut) < 0
+	})
+	slices.SortFunc(out.Siblings, func(a, b Sibling) int { return a.Dot.Compare(b.Dot) })
+	out.Siblings = slices.CompactFunc(out.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
+	return out
+}
+
+// Write returns o after a new write that has seen what seen covers. The write's
+// dot must be later than every time in both clocks.
+//
+// Earlier tombstones go too. All that they say is in the clock, and they would
+// otherwise pile up under deletes that carry old contexts.
+func (o Object) Write(s Sibling, seen vclock.Clock) Object {
+	kept := o.Without(func(old Sibling) bool {
+		return seen.Covers(old.Dot) || old.Content == nil && old.Stamp.Compare(s.Stamp) < 0
+	})
+	written := Object{
+		Clock:    o.Clock.Join(seen).With(s.Dot),
+		Siblings: append(kept.Siblings, s),
+	}
+	if s.LastWriteWins {
+		written.Cut = s.Stamp
+	}
+	return o.Merge(written)
+}
+
+// Without returns o with the siblings that match killed.
+func (o Object) Without(match func(Sibling) bool) Object {
+	o.Siblings = slices.DeleteFunc(slices.Clone(o.Siblings), match)
+	return o
+}
+
+// Values returns the siblings that a client is shown, oldest first: no
+// tombstones, and only one of each request's twins.
+func (o Object) Values() []Sibling {
+	values := make([]Sibling, 0, len(o.Siblings))
+	shown := make(map[RequestID]bool)
+	for _, s := range o.Siblings {
+		if s.Content != nil && !shown[s.Stamp.Request] {
+			shown[s.Stamp.Request] = true
+			values = append(values, s)
+		}
+	}
+	slices.SortFunc(values, func(a, b Sibling) int { return a.Stamp.Compare(b.Stamp) })
+	return values
+}
+
+// Deleted reports whether the object has been written and now holds no value.
+func (o Object) Deleted() bool {
+	return !o.Absent() && !slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return s.Content != nil })
+}
+
+// Size returns the bytes of content in all siblings.
+func (o Object) Size() int {
+	size := 0
+	for _, s := range o.Siblings {
+		size += s.Content.Size()
+	}
+	return size
+}
+
+// Context returns what a reader of o has seen, including what Values hides.
+func (o Object) Context() vclock.Context {
+	c := vclock.Context{Clock: o.Clock, Timestamp: o.Cut.Time}
+	for _, s := range o.Siblings {
+		c.Timestamp = max(c.Timestamp, s.Stamp.Time)
+	}
+	return c
+}

@@ -1,0 +1,81 @@
+package object
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+
+	"github.com/kvd/kvd/vclock"
+)
+
+// A RequestID names one client request, however often it is forwarded or retried.
+type RequestID [16]byte
+
+// String returns the ID in hexadecimal.
+func (id RequestID) String() string { return hex.EncodeToString(id[:]) }
+
+// A Stamp is given to a write once, by its origin. Stamps order last-write-wins writes.
+type Stamp struct {
+	Time    vclock.Time `msgpack:"t"`
+	Request RequestID   `msgpack:"r"`
+}
+
+// Compare orders stamps by time, then request.
+func (s Stamp) Compare(t Stamp) int {
+	return cmp.Or(cmp.Compare(s.Time, t.Time), bytes.Compare(s.Request[:], t.Request[:]))
+}
+
+// A Sibling is one write to a key.
+type Sibling struct {
+	Dot   vclock.Dot `msgpack:"d"`
+	Stamp Stamp      `msgpack:"s"`
+	// Repeatable says that the request may reach an owner again, and so needs a
+	// receipt once this sibling has died.
+	Repeatable    bool `msgpack:"r,omitempty"`
+	LastWriteWins bool `msgpack:"l,omitempty"`
+	// Content is nil in a tombstone.
+	Content *Content `msgpack:"c,omitempty"`
+}
+
+// Content is a value and all that was stored with it. It is never modified.
+type Content struct {
+	Value     []byte `msgpack:"v"`
+	MediaType string `msgpack:"t,omitempty"`
+	Charset   string `msgpack:"c,omitempty"`
+	Encoding  string `msgpack:"e,omitempty"`
+	Meta      []Pair `msgpack:"m,omitempty"`
+	// Indexes holds one pair for each term. A name is in lower case and ends in
+	// "_bin" or "_int"; a term of the latter is a 64-bit decimal integer.
+	Indexes []Pair `msgpack:"i,omitempty"`
+	Links   []Link `msgpack:"l,omitempty"`
+}
+
+// A Pair is a named piece of text.
+type Pair struct {
+	Name  string `msgpack:"n"`
+	Value string `msgpack:"v"`
+}
+
+// A Link is a tagged reference to another key.
+type Link struct {
+	Bucket string `msgpack:"b"`
+	Key    string `msgpack:"k"`
+	Tag    string `msgpack:"t"`
+}
+
+// Size returns the bytes of the value and its metadata; 0 for a tombstone's nil.
+func (c *Content) Size() int {
+	if c == nil {
+		return 0
+	}
+	size := len(c.Value) + len(c.MediaType) + len(c.Charset) + len(c.Encoding)
+	for _, pairs := range [][]Pair{c.Meta, c.Indexes} {
+		for _, p := range pairs {
+			size += len(p.Name) + len(p.Value)
+		}
+	}
+	for _, l := range c.Links {
+		size += len(l.Bucket) + len(l.Key) + len(l.Tag)
+	}
+	return size
+}

@@ -1,0 +1,112 @@
+// Package vclock says which writes a version has seen: hybrid time, dots,
+// clocks, and the context token that carries a clock to a client and back.
+package vclock
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// An Actor is one run of one vnode. It mints dots in increasing order of time.
+type Actor uint64
+
+// A Dot names one write at one actor.
+type Dot struct {
+	Actor Actor `msgpack:"a"`
+	Time  Time  `msgpack:"t"`
+}
+
+// Compare orders dots by time, then actor.
+func (d Dot) Compare(e Dot) int {
+	return cmp.Or(cmp.Compare(d.Time, e.Time), cmp.Compare(d.Actor, e.Actor))
+}
+
+// A Clock is an immutable set of dots: all below a floor, and each actor's up
+// to its entry. The zero Clock covers nothing.
+type Clock struct {
+	floor   Time
+	entries []Dot // one for each actor, sorted by actor, none below the floor
+}
+
+func byActor(d Dot, a Actor) int { return cmp.Compare(d.Actor, a) }
+
+// Covers reports whether d is in the clock.
+func (c Clock) Covers(d Dot) bool {
+	if d.Time < c.floor {
+		return true
+	}
+	i, found := slices.BinarySearchFunc(c.entries, d.Actor, byActor)
+	return found && d.Time <= c.entries[i].Time
+}
+
+// Join returns the clock that covers exactly what c or o covers.
+func (c Clock) Join(o Clock) Clock {
+	floor := max(c.floor, o.floor)
+	entries := slices.DeleteFunc(slices.Concat(c.entries, o.entries), func(d Dot) bool { return d.Time < floor })
+	slices.SortFunc(entries, func(a, b Dot) int { return cmp.Or(byActor(a, b.Actor), cmp.Compare(b.Time, a.Time)) })
+	return Clock{floor, slices.CompactFunc(entries, func(a, b Dot) bool { return a.Actor == b.Actor })}
+}
+
+// With returns c extended to d and all earlier dots of its actor.
+func (c Clock) With(d Dot) Clock { return c.Join(Clock{entries: []Dot{d}}) }
+
+// WithFloor returns c extended to every dot before floor.
+func (c Clock) WithFloor(floor Time) Clock { return c.Join(Clock{floor: floor}) }
+
+// Latest returns the greatest time in the clock.
+func (c Clock) Latest() Time {
+	latest := c.floor
+	for _, d := range c.entries {
+		latest = max(latest, d.Time)
+	}
+	return latest
+}
+
+// IsZero reports whether the clock covers nothing.
+func (c Clock) IsZero() bool { return c.floor == 0 && len(c.entries) == 0 }
+
+// Equal reports whether both clocks cover the same dots.
+func (c Clock) Equal(o Clock) bool { return c.floor == o.floor && slices.Equal(c.entries, o.entries) }
+
+const (
+	timeSize  = 8
+	entrySize = 16
+)
+
+var errBadClock = errors.New("malformed clock")
+
+// MarshalBinary returns the clock's only encoding, so it may be hashed. It never fails.
+func (c Clock) MarshalBinary() ([]byte, error) {
+	return c.append(make([]byte, 0, timeSize+entrySize*len(c.entries))), nil
+}
+
+func (c Clock) append(b []byte) []byte {
+	b = binary.BigEndian.AppendUint64(b, uint64(c.floor))
+	for _, d := range c.entries {
+		b = binary.BigEndian.AppendUint64(b, uint64(d.Actor))
+		b = binary.BigEndian.AppendUint64(b, uint64(d.Time))
+	}
+	return b
+}
+
+// UnmarshalBinary accepts only what MarshalBinary can produce.
+func (c *Clock) UnmarshalBinary(b []byte) error {
+	if len(b)%entrySize != timeSize {
+		return errBadClock
+	}
+	out := Clock{floor: Time(binary.BigEndian.Uint64(b)), entries: make([]Dot, 0, len(b)/entrySize)}
+	if out.floor < 0 {
+		return errBadClock
+	}
+	for entry := range slices.Chunk(b[timeSize:], entrySize) {
+		d := Dot{Actor(binary.BigEndian.Uint64(entry)), Time(binary.BigEndian.Uint64(entry[timeSize:]))}
+		if n := len(out.entries); d.Time < out.floor || n > 0 && d.Actor <= out.entries[n-1].Actor {
+			return errBadClock
+		}
+		out.entries = append(out.entries, d)
+	}
+	*c = out
+	return nil
+}

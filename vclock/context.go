@@ -1,0 +1,50 @@
+package vclock
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+)
+
+// A Context is what a read has seen. A write that carries it replaces exactly that.
+type Context struct {
+	Clock Clock `msgpack:"c"`
+	// Timestamp is the highest of any write seen; the next write's must be later.
+	Timestamp Time `msgpack:"t"`
+}
+
+// Latest returns the greatest time in the context.
+func (c Context) Latest() Time { return max(c.Timestamp, c.Clock.Latest()) }
+
+// A token is: format, timestamp, clock, checksum of the key and all that.
+const (
+	tokenFormat  = 1
+	checksumSize = 4
+)
+
+var errBadToken = errors.New("the context is damaged, or was read from another key")
+
+// Token encodes the context for a client, in padded base64. It is valid for key only.
+func (c Context) Token(key []byte) string {
+	b := c.Clock.append(binary.BigEndian.AppendUint64([]byte{tokenFormat}, uint64(c.Timestamp)))
+	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, checksum(key, b)))
+}
+
+// ParseToken decodes a token that was made for key.
+func ParseToken(token string, key []byte) (Context, error) {
+	b, err := base64.StdEncoding.DecodeString(token)
+	if err != nil || len(b) < 1+timeSize+checksumSize || b[0] != tokenFormat {
+		return Context{}, errBadToken
+	}
+	body, sum := b[:len(b)-checksumSize], b[len(b)-checksumSize:]
+	c := Context{Timestamp: Time(binary.BigEndian.Uint64(body[1:]))}
+	if binary.BigEndian.Uint32(sum) != checksum(key, body) || c.Clock.UnmarshalBinary(body[1+timeSize:]) != nil {
+		return Context{}, errBadToken
+	}
+	return c, nil
+}
+
+func checksum(key, body []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, body)
+}
