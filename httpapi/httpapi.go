@@ -1,0 +1,58 @@
+// Package httpapi is kvd's HTTP interface: Riak's object and property routes,
+// health checks and administration. It checks what clients send, turns it into
+// calls on a Store and an Admin, and keeps no data of its own.
+package httpapi
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// MaxHeaderBytes bounds a request's headers. Set it on the http.Server.
+const MaxHeaderBytes = 256 << 10
+
+// Config is what a handler serves. Store and Admin are required.
+type Config struct {
+	Store Store
+	Admin Admin
+	// MaxValueBytes is the largest value that a write may carry; 0 means 16 MiB.
+	// Each copy of a value is held in memory whole on its way through a node.
+	MaxValueBytes int64
+	// Log gets a debug line for each request that the node could not serve; nil discards them.
+	Log *slog.Logger
+}
+
+// A Store reads and writes objects. Its errors are of type *coordinator.Error.
+type Store interface {
+	Get(ctx context.Context, read coordinator.Read) (coordinator.Result, error)
+	Put(ctx context.Context, write coordinator.Write) (coordinator.Ack, error)
+}
+
+// An Admin knows and changes the cluster state. An error is an admin.Refusal,
+// or else means that the cluster could not be reached in time.
+type Admin interface {
+	// Ready returns nil when the node is able to serve its cluster's data.
+	Ready() error
+	// Replicas returns the cluster's number of copies.
+	Replicas() int
+	// Props returns the overrides stored for a bucket or a type, which the caller
+	// must not modify, and whether the scope exists. It may exist with none.
+	Props(scope ring.Scope) (map[string]string, bool)
+	// UpdateProps has the cluster agree on what update returns; a nil map deletes
+	// the scope. It may call update more than once, and returns its error as is.
+	UpdateProps(ctx context.Context, scope ring.Scope, update func(old map[string]string) (map[string]string, error)) error
+	Status(ctx context.Context) (admin.Status, error)
+	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
+	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
+}
+
+// New returns the handler for every route.
+func New(cfg Config) http.Handler {
+	return http.NotFoundHandler()
+}
