@@ -1,0 +1,173 @@
+package ring
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kvd/kvd/internal/codec"
+)
+
+// storedState is the stored and transmitted form. Fields may be added, but a name
+// never changes its meaning. Lists are sorted, so equal states encode alike.
+type storedState struct {
+	Cluster  ClusterID      `msgpack:"cluster"`
+	Epoch    Epoch          `msgpack:"epoch"`
+	Layout   Epoch          `msgpack:"layout"`
+	Replicas int            `msgpack:"replicas"`
+	Members  []storedMember `msgpack:"members"`
+	Removed  []NodeID       `msgpack:"removed,omitempty"`
+	Left     []NodeID       `msgpack:"left,omitempty"`
+
+	// These have an element for each partition. A node is given by its position
+	// in Members followed by Removed.
+	Owners [][]uint64 `msgpack:"owners"`
+	Next   [][]uint64 `msgpack:"next"`
+	Since  []Epoch    `msgpack:"since"`
+
+	OldReplicas int  `msgpack:"old_replicas,omitempty"`
+	Lost        bool `msgpack:"lost,omitempty"`
+
+	Scopes  []storedScope `msgpack:"scopes,omitempty"`
+	Swept   int64         `msgpack:"swept,omitempty"`
+	Horizon int64         `msgpack:"horizon,omitempty"`
+}
+
+type storedMember struct {
+	ID        NodeID `msgpack:"id"`
+	Name      string `msgpack:"name"`
+	Zone      string `msgpack:"zone,omitempty"`
+	Weight    int    `msgpack:"weight"`
+	Phase     Phase  `msgpack:"phase"`
+	OldZone   string `msgpack:"old_zone,omitempty"`
+	OldWeight int    `msgpack:"old_weight,omitempty"` // zero unless updated during the move
+}
+
+type storedScope struct {
+	Type   string      `msgpack:"type"`
+	Bucket string      `msgpack:"bucket"`
+	Props  [][2]string `msgpack:"props"`
+}
+
+// MarshalBinary encodes the state. It never fails.
+func (s *State) MarshalBinary() ([]byte, error) {
+	out := storedState{
+		Cluster: s.cluster, Epoch: s.epoch, Layout: s.layout, Replicas: s.replicas,
+		OldReplicas: s.undo.replicas, Lost: s.undo.lost, Swept: s.swept, Horizon: s.horizon,
+	}
+	position := make(map[NodeID]uint64, len(s.members))
+	for i, m := range s.members {
+		position[m.ID] = uint64(i)
+		old := s.undo.sites[m.ID]
+		out.Members = append(out.Members, storedMember{
+			ID: m.ID, Name: m.Name, Zone: m.Zone, Weight: m.Weight, Phase: m.Phase,
+			OldZone: old.zone, OldWeight: old.weight,
+		})
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.fates)) {
+		if s.fates[id] == Left {
+			out.Left = append(out.Left, id)
+			continue
+		}
+		position[id] = uint64(len(out.Members) + len(out.Removed))
+		out.Removed = append(out.Removed, id)
+	}
+	positions := func(ids []NodeID) []uint64 {
+		list := make([]uint64, len(ids))
+		for i, id := range ids {
+			list[i] = position[id]
+		}
+		return list
+	}
+	for _, pl := range s.placements {
+		out.Owners = append(out.Owners, positions(pl.Owners))
+		out.Next = append(out.Next, positions(pl.Next))
+		out.Since = append(out.Since, pl.Since)
+	}
+	for scope, props := range s.props {
+		stored := storedScope{Type: scope.Type, Bucket: scope.Bucket}
+		for _, name := range slices.Sorted(maps.Keys(props)) {
+			stored.Props = append(stored.Props, [2]string{name, props[name]})
+		}
+		out.Scopes = append(out.Scopes, stored)
+	}
+	slices.SortFunc(out.Scopes, func(a, b storedScope) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
+	})
+	return codec.Append(nil, &out), nil
+}
+
+// UnmarshalBinary fills a State that nobody else uses yet. It refuses data that
+// breaks any invariant, and then leaves s as it was.
+func (s *State) UnmarshalBinary(data []byte) error {
+	decoded, err := decode(data)
+	if err != nil {
+		return fmt.Errorf("cannot decode the cluster state: %w", err)
+	}
+	*s = *decoded
+	return nil
+}
+
+func decode(data []byte) (*State, error) {
+	var in storedState
+	if err := codec.Decode(data, &in); err != nil {
+		return nil, err
+	}
+	s := &State{
+		cluster: in.Cluster, epoch: in.Epoch, layout: in.Layout, replicas: in.Replicas,
+		swept: in.Swept, horizon: in.Horizon,
+		undo:  undo{replicas: in.OldReplicas, lost: in.Lost, sites: map[NodeID]site{}},
+		fates: map[NodeID]Fate{},
+		props: map[Scope]map[string]string{},
+	}
+	var members []Member
+	var ids []NodeID
+	for _, m := range in.Members {
+		members = append(members, Member{ID: m.ID, Name: m.Name, Zone: m.Zone, Weight: m.Weight, Phase: m.Phase})
+		ids = append(ids, m.ID)
+		if m.OldWeight != 0 {
+			s.undo.sites[m.ID] = site{m.OldZone, m.OldWeight}
+		}
+	}
+	s.setMembers(members)
+	for _, id := range in.Left {
+		s.fates[id] = Left
+	}
+	for _, id := range in.Removed {
+		s.fates[id] = Removed
+	}
+	for _, scope := range in.Scopes {
+		props := make(map[string]string, len(scope.Props))
+		for _, prop := range scope.Props {
+			props[prop[0]] = prop[1]
+		}
+		s.props[Scope{scope.Type, scope.Bucket}] = props
+	}
+	if len(s.fates) != len(in.Left)+len(in.Removed) || len(s.props) != len(in.Scopes) {
+		return nil, errors.New("a former member or a scope is listed twice")
+	}
+	if len(in.Next) != len(in.Owners) || len(in.Since) != len(in.Owners) {
+		return nil, errors.New("the lists of partitions differ in length")
+	}
+	ids = append(ids, in.Removed...)
+	for p, since := range in.Since {
+		s.placements = append(s.placements, Placement{Owners: lookUp(ids, in.Owners[p]), Next: lookUp(ids, in.Next[p]), Since: since})
+	}
+	return s, s.check()
+}
+
+// lookUp turns positions into IDs. One beyond the table gives zero, which check refuses.
+func lookUp(table []NodeID, positions []uint64) []NodeID {
+	if len(positions) == 0 {
+		return nil
+	}
+	ids := make([]NodeID, len(positions))
+	for i, at := range positions {
+		if at < uint64(len(table)) {
+			ids[i] = table[at]
+		}
+	}
+	return ids
+}
