@@ -117,3 +117,10 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	out[key] = value
 	return out
 }
+
+// without returns a copy of m that lacks key.
+func without[K comparable, V any](m map[K]V, key K) map[K]V {
+	out := maps.Clone(m)
+	delete(out, key)
+	return out
+}

@@ -31,8 +31,7 @@ func (s *State) WithProps(scope Scope, props map[string]string) (*State, error) 
 	}
 	next := s.draft()
 	if props == nil {
-		next.props = maps.Clone(s.props)
-		delete(next.props, scope)
+		next.props = without(s.props, scope)
 	} else {
 		next.props = with(s.props, scope, maps.Clone(props))
 	}
