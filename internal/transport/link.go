@@ -1,0 +1,189 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/ring"
+)
+
+// backoff is how long Sends fail without a dial after a dial has failed.
+const backoff = 250 * time.Millisecond
+
+type outgoing struct {
+	frame       []byte
+	undelivered func(error)
+}
+
+// link is the queue of one lane to one peer. It has a writer only while frames
+// are queued, and a frame leaves the queue once: to be written or reported.
+type link struct {
+	t    *Transport
+	to   ring.NodeID
+	lane Lane
+
+	mu         sync.Mutex
+	addr       string // empty once the peer is forgotten
+	queue      []outgoing
+	bytes      int
+	writing    bool
+	conn       *connection
+	cancelDial context.CancelFunc
+	sightings  uint64 // signs of life, any of which outdates a dial begun before it
+	failure    error  // what Sends get until retryAt
+	retryAt    time.Time
+}
+
+func (l *link) enqueue(out outgoing) error {
+	limits := l.lane.limits()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil && time.Now().Before(l.retryAt) {
+		return l.failure
+	}
+	if len(l.queue) >= limits.queuedFrames || l.bytes >= limits.queuedBytes {
+		return ErrQueueFull
+	}
+	l.failure = nil
+	l.queue = append(l.queue, out)
+	l.bytes += len(out.frame)
+	if !l.writing {
+		l.writing = true
+		l.t.writers.Go(l.write)
+	}
+	return nil
+}
+
+// write empties the queue.
+func (l *link) write() {
+	b, ok := l.t.batches.Get().(*batch)
+	if !ok {
+		b = new(batch)
+	}
+	defer l.t.batches.Put(b)
+	for {
+		conn, more := l.take(b, l.t.cluster())
+		switch {
+		case !more:
+			return
+		case conn == nil:
+			l.reconnect()
+		case b.writeTo(conn) != nil:
+			conn.end()
+		}
+	}
+}
+
+// take moves frames into b if there is a connection to write them to. When the
+// queue is empty it retires the writer instead.
+func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.queue) == 0 {
+		l.queue, l.writing = nil, false
+		return nil, false
+	}
+	if l.conn == nil {
+		return nil, true
+	}
+	if l.conn.cluster != cluster || l.conn.ctx.Err() != nil {
+		l.conn.end()
+		l.conn = nil
+		return nil, true
+	}
+	for len(l.queue) > 0 && b.add(l.queue[0].frame) {
+		l.bytes -= len(l.queue[0].frame)
+		l.queue[0] = outgoing{}
+		l.queue = l.queue[1:]
+	}
+	l.conn.used = true
+	return l.conn, true
+}
+
+// reconnect makes a connection, or else reports every queued frame.
+func (l *link) reconnect() {
+	sightings, err := l.dial()
+	l.mu.Lock()
+	outdated := l.sightings != sightings
+	l.mu.Unlock()
+	if err != nil && outdated {
+		// Only once, for a peer may keep calling us while we cannot call it.
+		sightings, err = l.dial()
+	}
+	if err == nil {
+		return
+	}
+
+	failure := unreachable(err)
+	l.mu.Lock()
+	stranded := l.queue
+	l.queue, l.bytes = nil, 0
+	if l.sightings == sightings && !errors.Is(err, errNoCluster) {
+		l.failure, l.retryAt = failure, time.Now().Add(backoff)
+	}
+	l.mu.Unlock()
+	for _, out := range stranded {
+		if out.undelivered != nil {
+			out.undelivered(failure)
+		}
+	}
+}
+
+// dial sets l.conn, and returns the number of sightings before it began.
+func (l *link) dial() (uint64, error) {
+	ctx, end := context.WithCancel(l.t.ctx)
+	l.mu.Lock()
+	addr, sightings := l.addr, l.sightings
+	l.cancelDial = end
+	l.mu.Unlock()
+	if addr == "" {
+		end()
+		return sightings, errNoAddress
+	}
+	if l.t.ctx.Err() != nil {
+		end()
+		return sightings, errClosed
+	}
+	raw, cluster, err := l.t.connectPeer(ctx, addr, Hello{Purpose: forFrames, Lane: l.lane, To: l.to})
+	if err != nil {
+		end()
+		return sightings, err
+	}
+	conn := &connection{Conn: raw, cluster: cluster, ctx: ctx, end: end}
+	l.mu.Lock()
+	l.conn = conn
+	l.mu.Unlock()
+	l.t.readers.Go(func() { l.watch(conn) })
+	return sightings, nil
+}
+
+func (l *link) found(addr string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sightings++
+	l.failure = nil
+	if l.addr != addr && l.cancelDial != nil {
+		l.cancelDial() // also ends the connection that the dial made
+	}
+	l.addr = addr
+}
+
+func (l *link) hangUp() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil {
+		l.conn.end()
+	}
+}
+
+// cluster is zero until Serve.
+func (t *Transport) cluster() ring.ClusterID {
+	select {
+	case <-t.serving:
+		return t.handlers.Cluster()
+	default:
+		return 0
+	}
+}
