@@ -74,7 +74,7 @@ func (t *Transport) admit(conn net.Conn) (Hello, bool) {
 	if conn.SetDeadline(time.Now().Add(connectTimeout)) != nil {
 		return Hello{}, false
 	}
-	hello, err := readOpening[Hello](conn)
+	hello, err := ReadHello(conn)
 	if errors.Is(err, errHTTP) {
 		t.warnRefused(conn, "the caller speaks HTTP, and this is the peer port")
 		_, _ = io.WriteString(conn, httpRefusal)

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// Magic opens both directions of every connection. An HTTP server takes it
+	// magic opens both directions of every connection. An HTTP server takes it
 	// for a bad request line and answers at once, which gives that mistake away.
-	Magic = "kvd\r\n"
+	magic = "kvd\r\n"
 
 	minVersion = 1
 	maxVersion = 1
@@ -37,7 +37,7 @@ const (
 	forAsk
 )
 
-// Hello is the dialer's first frame, after Magic.
+// Hello is the dialer's first frame, after magic.
 type Hello struct {
 	MinVersion uint16         `msgpack:"min"`
 	MaxVersion uint16         `msgpack:"max"`
@@ -52,7 +52,7 @@ type Hello struct {
 // CarriesFrames reports whether the rest of the connection is frames of h.Lane.
 func (h Hello) CarriesFrames() bool { return h.Purpose == forFrames }
 
-// answer is the listener's first frame, after Magic.
+// answer is the listener's first frame, after magic.
 type answer struct {
 	Version uint16 `msgpack:"version"`
 	// Refusal completes a sentence whose subject is the listener.
@@ -91,23 +91,23 @@ func (h Hello) refusal(cluster ring.ClusterID, self ring.NodeID, addr string) st
 	return ""
 }
 
-// Opening returns the bytes with which a dialer introduces itself.
-func (h Hello) Opening() []byte { return opening(h) }
+// ReadHello reads what a dialer says first.
+func ReadHello(r io.Reader) (Hello, error) { return readOpening[Hello](r) }
 
 func opening[T Hello | answer](v T) []byte {
-	return AppendFrame([]byte(Magic), codec.Append(nil, v))
+	return AppendFrame([]byte(magic), codec.Append(nil, v))
 }
 
 // readOpening reads not one byte beyond the other side's opening.
 func readOpening[T Hello | answer](r io.Reader) (T, error) {
 	var v T
-	magic := make([]byte, len(Magic))
-	if _, err := io.ReadFull(r, magic); err != nil {
+	start := make([]byte, len(magic))
+	if _, err := io.ReadFull(r, start); err != nil {
 		return v, err
 	}
-	if string(magic) != Magic {
-		for start := range strings.SplitSeq("HTTP/,GET ,PUT ,POST ,HEAD ,DELET", ",") {
-			if bytes.HasPrefix(magic, []byte(start)) {
+	if string(start) != magic {
+		for http := range strings.SplitSeq("HTTP/,GET ,PUT ,POST ,HEAD ,DELET", ",") {
+			if bytes.HasPrefix(start, []byte(http)) {
 				return v, errHTTP
 			}
 		}
@@ -130,7 +130,7 @@ func (e *refusedError) Error() string { return e.addr + " " + e.reason }
 
 // Introduce performs the dialer's half of the handshake on a connection to addr.
 func (h Hello) Introduce(conn net.Conn, addr string) error {
-	if _, err := conn.Write(h.Opening()); err != nil {
+	if _, err := conn.Write(opening(h)); err != nil {
 		return fmt.Errorf("no handshake with %s: %w", addr, err)
 	}
 	a, err := readOpening[answer](conn)
