@@ -1,0 +1,88 @@
+package storage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// tableBytes is the most that a compaction writes between two of its messages.
+	tableBytes = 8 << 20
+	// tableHeadStart lets a compaction create its last table before the probe.
+	tableHeadStart = 10 * time.Millisecond
+)
+
+// badgerLog is the only view of Badger's own goroutines, and the only hold on
+// them: they report some failures nowhere else, and would answer others by
+// losing data or ending the process. It knows their messages by format string.
+type badgerLog struct {
+	engine     *badgerEngine
+	noMemtable atomic.Bool
+}
+
+func (l *badgerLog) Errorf(format string, args ...any) {
+	switch {
+	case hasAnyPrefix(format, "Unable to read: ", "Key: ", "Invalid read: "):
+		// The reader looks again, and its checksum reports real damage.
+	case hasAnyPrefix(format, "Got error: "):
+		l.noMemtable.Store(true)
+		fallthrough
+	case hasAnyPrefix(format, "Error while curlf sync", "error flushing memtable", "writeRequests: ", "while deleting file"):
+		l.engine.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
+	default:
+		l.engine.log.Error("badger reported an error", "detail", sprintf(format, args))
+	}
+}
+
+func (l *badgerLog) Warningf(format string, args ...any) {
+	switch {
+	case hasAnyPrefix(format, "[Compactor: "):
+		// It dumps the compaction's whole state; the next message has the cause.
+	case hasAnyPrefix(format, "While running doCompact"):
+		l.engine.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
+	default:
+		l.engine.log.Warn("badger reported a problem", "detail", sprintf(format, args))
+	}
+}
+
+func (l *badgerLog) Infof(string, ...any) {}
+
+func (l *badgerLog) Debugf(format string, _ ...any) {
+	dir := l.engine.dir
+	switch {
+	case strings.HasPrefix(format, "writeRequests called"):
+		// A write that follows a failure to create the memtable calls log.Fatal.
+		// Garbage collection writes too, so the check in commit is not enough.
+		if l.noMemtable.Load() {
+			select {}
+		}
+	case strings.HasPrefix(format, "[%d] LOG Compact. Added"):
+		l.haltOn(checkFree(dir, tableBytes))
+		l.haltOn(probeDir(dir, false))
+	case strings.HasPrefix(format, "Discard stats"):
+		// A compaction ignores a failure to create a table, and goes on to
+		// delete its inputs. This is its last message before it does.
+		time.Sleep(tableHeadStart)
+		l.haltOn(probeDir(dir, false))
+	}
+}
+
+// haltOn fails the engine and stops the calling goroutine for good, which
+// leaves the files as a crash would.
+func (l *badgerLog) haltOn(err error) {
+	if err != nil {
+		l.engine.fail(fmt.Errorf("cannot compact: %w", err))
+		select {}
+	}
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(s, p) })
+}
+
+func sprintf(format string, args []any) string {
+	return strings.TrimSpace(fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,102 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// maxRereads bounds the lookups of a value that garbage collection is moving.
+const maxRereads = 2
+
+func (e *badgerEngine) Get(key []byte) (value []byte, err error) {
+	version, err := e.enter()
+	if err != nil {
+		return nil, err
+	}
+	defer e.leave(version)
+	txn := e.db.NewTransactionAt(version, false)
+	defer txn.Discard()
+	err = shielded(func() error {
+		item, err := txn.Get(rowKey(key))
+		if err == nil {
+			value, err = readValue(txn, item)
+		}
+		return err
+	})
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, ErrNotFound
+	}
+	return value, unreadable(err)
+}
+
+func (e *badgerEngine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
+	version, err := e.enter()
+	if err != nil {
+		return err
+	}
+	defer e.leave(version)
+	txn := e.db.NewTransactionAt(version, false)
+	defer txn.Discard()
+	if bytes.Compare(from, prefix) < 0 {
+		from = prefix
+	}
+	var it *badger.Iterator
+	defer func() {
+		if it != nil {
+			it.Close()
+		}
+	}()
+	for {
+		// Only Badger's steps are shielded: a panic in visit is the caller's.
+		var key, value []byte
+		err := shielded(func() (err error) {
+			if it == nil {
+				it = txn.NewIterator(badger.IteratorOptions{Prefix: rowKey(prefix)})
+				it.Seek(rowKey(from))
+			} else {
+				it.Next()
+			}
+			if it.Valid() {
+				key = it.Item().KeyCopy(nil)
+				value, err = readValue(txn, it.Item())
+			}
+			return err
+		})
+		if err != nil || key == nil || !visit(key[1:], value) {
+			return unreadable(err)
+		}
+		if err := e.usable(); err != nil {
+			return err
+		}
+	}
+}
+
+// readValue copies the item's value. Badger gives an empty one, and no error,
+// both for a damaged entry of the value log and for one that was collected
+// after the lookup. Looking again finds the latter in its new place.
+func readValue(txn *badger.Txn, item *badger.Item) ([]byte, error) {
+	value, err := item.ValueCopy(nil)
+	for n := 0; err == nil && len(value) == 0 && n < maxRereads; n++ {
+		if item, err = txn.Get(item.Key()); err == nil {
+			value, err = item.ValueCopy(nil)
+		}
+	}
+	return value, err
+}
+
+func unreadable(err error) error {
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return nil
+}
+
+// shielded turns a panic, or a fault on a mapped file, into an error.
+func shielded(call func() error) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	return recovering(call)
+}

@@ -1,0 +1,217 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// Badger learns that a value is dead only by compacting the table that points
+// to it, makes a table only of a full memtable, and collects only full value
+// logs. Large values and deletes hardly fill a memtable, so their space would
+// never come back. A pass of reclaim fills both up, compacts, and collects.
+const (
+	reclaimTick = 250 * time.Millisecond
+	// quietTicks without a write make the store idle.
+	quietTicks = 12
+
+	// A pass is due when garbage is both this many bytes and this share of the
+	// store. An idle store counts small rows too; in a busy one, ordinary
+	// compaction takes care of those.
+	busyGarbageBytes = 32 << 20
+	idleGarbageBytes = 4 << 20
+	garbageShare     = 0.25
+	// discardShare is how much of a value log must be dead to rewrite it.
+	discardShare = 0.25
+
+	// Flattening rewrites every table and cannot be stopped, so larger trees
+	// are left to ordinary compaction.
+	busyFlattenBytes = 256 << 20
+	idleFlattenBytes = 2 << 30
+
+	fillerRows     = 128 // in one transaction, so that real writes wait little
+	garbageSamples = 4   // lookups for each write
+	flushPoll      = 10 * time.Millisecond
+	maxFlushPolls  = 500
+)
+
+// garbage estimates the bytes replaced or deleted since the last pass.
+type garbage struct {
+	large, small atomic.Int64
+	writes       atomic.Int64
+}
+
+// sample looks up what a few of the ops replace, each standing for its neighbours.
+func (g *garbage) sample(txn *badger.Txn, ops []Op) {
+	g.writes.Add(1)
+	for run := range slices.Chunk(ops, max(1, (len(ops)+garbageSamples-1)/garbageSamples)) {
+		item, err := txn.Get(rowKey(run[rand.IntN(len(run))].Key))
+		if err != nil {
+			continue
+		}
+		kind := &g.small
+		if item.ValueSize() >= largeRecordBytes {
+			kind = &g.large
+		}
+		kind.Add(item.EstimatedSize() * int64(len(run)))
+	}
+}
+
+func (e *badgerEngine) reclaimLoop() {
+	ticker := time.NewTicker(reclaimTick)
+	defer ticker.Stop()
+	quiet := 0
+	for {
+		select {
+		case <-ticker.C:
+		case <-e.closing:
+			return
+		case <-e.failure.Done():
+			return
+		}
+		if quiet++; e.garbage.writes.Swap(0) > 0 {
+			quiet = 0
+		}
+		err := shielded(func() error { return e.reclaim(quiet >= quietTicks) })
+		if err != nil && !errors.Is(err, ErrClosed) {
+			e.fail(err)
+		}
+	}
+}
+
+func (e *badgerEngine) reclaim(idle bool) error {
+	dead, least, flattenLimit := e.garbage.large.Load(), int64(busyGarbageBytes), int64(busyFlattenBytes)
+	if idle {
+		dead, least, flattenLimit = dead+e.garbage.small.Load(), idleGarbageBytes, idleFlattenBytes
+	}
+	if dead >= least {
+		free, err := freeBytes(e.dir)
+		if err != nil {
+			return err
+		}
+		use := e.usage()
+		due := free < nearlyFullBytes || float64(dead) >= garbageShare*float64(use.tables+use.logs)
+		if due && free >= reserveBytes-memtableBytes/2 {
+			if err := e.exposeGarbage(use.tables <= flattenLimit); err != nil {
+				return err
+			}
+		}
+	}
+	return e.collect()
+}
+
+// exposeGarbage brings Badger to count the dead values in every value log.
+func (e *badgerEngine) exposeGarbage(flatten bool) error {
+	opt := e.db.Opts()
+	e.garbage.small.Store(0)
+	if e.garbage.large.Swap(0) > 0 {
+		for range opt.ValueLogMaxEntries/fillerRows + 1 {
+			if err := e.writeFiller(0, largeRecordBytes); err != nil {
+				return err
+			}
+		}
+	}
+	// Flatten leaves a tree alone that is only a few tables in level 0.
+	for range opt.NumLevelZeroTables + 1 {
+		if err := e.flush(); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(e.db.Tables(), func(t badger.TableInfo) bool { return t.Level > 0 }) {
+			break
+		}
+	}
+	if !flatten {
+		return nil
+	}
+	return e.db.Flatten(1)
+}
+
+// flush fills the memtable, and gives Badger time to make a table of it.
+func (e *badgerEngine) flush() error {
+	version := e.db.MaxVersion()
+	flushed := func() bool {
+		return slices.ContainsFunc(e.db.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= version })
+	}
+	for filled := 0; filled <= memtableBytes && !flushed(); filled += fillerRows * largeRecordBytes {
+		if err := e.writeFiller(largeRecordBytes, 0); err != nil {
+			return err
+		}
+	}
+	for n := 0; n < maxFlushPolls && e.usable() == nil && !flushed(); n++ {
+		time.Sleep(flushPoll)
+	}
+	return e.usable()
+}
+
+// writeFiller writes rows that have already expired, so compaction drops them.
+func (e *badgerEngine) writeFiller(keyPadding, valueBytes int) error {
+	value := make([]byte, valueBytes)
+	return e.commit(int64(fillerRows*(keyPadding+valueBytes)), func(txn *badger.Txn) error {
+		for i := range uint16(fillerRows) {
+			key := append([]byte{fillerSpace}, make([]byte, keyPadding)...)
+			entry := &badger.Entry{Key: binary.BigEndian.AppendUint16(key, i), Value: value, ExpiresAt: 1}
+			if err := txn.SetEntry(entry); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// collect rewrites the value logs that are dead enough, while there is room
+// for what is still alive in them.
+func (e *badgerEngine) collect() error {
+	for e.usable() == nil {
+		free, err := freeBytes(e.dir)
+		if err != nil {
+			return err
+		}
+		share := discardShare
+		if room := free - minFreeBytes - memtableBytes; room <= 0 {
+			return nil
+		} else if room < 2*valueLogBytes {
+			share = max(share, 1-float64(room)/float64(max(1, e.usage().largestLog)))
+		}
+		if err := e.db.RunValueLogGC(share); errors.Is(err, badger.ErrNoRewrite) {
+			return nil
+		} else if err != nil {
+			// Failed writes arrive through the logger. The rest is worth no
+			// more than a retry, such as a log that an open scan still holds.
+			e.log.Debug("value-log collection stopped", "cause", err)
+			return nil
+		}
+	}
+	return nil
+}
+
+type usage struct {
+	tables, logs, largestLog int64
+}
+
+// usage leaves out the sparse value log that is being written, and files that
+// go away while it looks.
+func (e *badgerEngine) usage() usage {
+	var use usage
+	entries, _ := os.ReadDir(e.dir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil {
+			continue
+		}
+		switch ext, size := filepath.Ext(info.Name()), info.Size(); {
+		case ext == ".sst":
+			use.tables += size
+		case ext == ".vlog" && size < 2*valueLogBytes:
+			use.logs += size
+			use.largestLog = max(use.largestLog, size)
+		}
+	}
+	return use
+}

@@ -1,0 +1,95 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// What one transaction holds. The limits are the same on every engine, so a
+// batch that passes in a simulation passes on Badger.
+const (
+	maxKeyBytes   = 64_000
+	maxBatchOps   = 25_000
+	maxBatchBytes = 600 << 20
+	// maxTableBytes bounds the keys, the records shorter than largeRecordBytes,
+	// and opOverheadBytes for each op. Larger records go to a log instead.
+	maxTableBytes    = 2400 << 10
+	largeRecordBytes = 2 << 10
+	opOverheadBytes  = 26
+)
+
+var errBadKey = errors.New("storage: a key must not be empty or start with byte 0")
+
+// Batch is a list of changes that take effect together. Of several on one key
+// the last wins. The zero value is an empty batch.
+//
+// A batch holds up to 25,000 changes and 600 MiB, with keys of up to 64,000
+// bytes. Its keys, its values under 2 KiB, and 30 bytes for each change must
+// together fit in 2,400 KiB.
+type Batch struct {
+	ops    []Op
+	weight weight
+	err    error // about the first key that callers may not use
+}
+
+// Set stores a copy of value under key.
+func (b *Batch) Set(key, value []byte) {
+	b.add(Op{Key: bytes.Clone(key), Value: seal(key, value)})
+}
+
+// Delete removes the row of key, if there is one.
+func (b *Batch) Delete(key []byte) {
+	b.add(Op{Key: bytes.Clone(key), Delete: true})
+}
+
+// Len returns the number of calls to Set and Delete.
+func (b *Batch) Len() int { return len(b.ops) }
+
+func (b *Batch) add(op Op) {
+	if b.err == nil {
+		b.err = checkKey(op.Key)
+	}
+	b.ops = append(b.ops, op)
+	b.weight = b.weight.plus(weigh(op))
+}
+
+func (b *Batch) check() error {
+	if w := b.weight; !w.fits() {
+		return fmt.Errorf("%w: %d changes (limit %d), %d bytes (limit %d), %d of them in keys and small values (limit %d); split it",
+			ErrTooLarge, w.ops, maxBatchOps, w.bytes, maxBatchBytes, w.table, maxTableBytes)
+	}
+	return b.err
+}
+
+func checkKey(key []byte) error {
+	switch {
+	case len(key) == 0 || key[0] == ownKeyByte:
+		return errBadKey
+	case len(key) > maxKeyBytes:
+		return fmt.Errorf("%w: a key has %d bytes (limit %d)", ErrTooLarge, len(key), maxKeyBytes)
+	}
+	return nil
+}
+
+// weight is what some ops take of each limit.
+type weight struct {
+	ops, bytes, table, values int64
+}
+
+func weigh(op Op) weight {
+	key, value := int64(len(op.Key)+opOverheadBytes), int64(len(op.Value))
+	w := weight{ops: 1, bytes: key + value, table: key, values: value}
+	if value < largeRecordBytes {
+		w.table += value
+	}
+	return w
+}
+
+func (w weight) plus(o weight) weight {
+	return weight{w.ops + o.ops, w.bytes + o.bytes, w.table + o.table, w.values + o.values}
+}
+
+func (w weight) fits() bool {
+	return w.ops <= maxBatchOps && w.bytes <= maxBatchBytes && w.table <= maxTableBytes
+}

@@ -1,0 +1,191 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+const (
+	// maxQueueBytes is how much may wait behind the group that is syncing. The
+	// batch that crosses it is still taken, so a large one cannot starve.
+	maxQueueBytes = 32 << 20
+	// maxGroupBytes keeps a small batch from waiting on many large later ones.
+	maxGroupBytes = 8 << 20
+)
+
+// Commit is a submitted batch on its way to the disk.
+type Commit struct {
+	done chan struct{}
+	err  error
+}
+
+// Wait returns nil once the batch is durable. After an error, from ctx or from
+// the disk, the batch may or may not turn out to have been written.
+func (c *Commit) Wait(ctx context.Context) error {
+	if isClosed(c.done) {
+		return c.err
+	}
+	select {
+	case <-c.done:
+		return c.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type queued struct {
+	ops    []Op
+	weight weight
+	commit *Commit
+}
+
+type pendingOp struct {
+	record []byte // nil for a delete
+	commit *Commit
+}
+
+// Submit queues the batch and never blocks. Batches are atomic, and become
+// durable in the order of submission. After an error, such as [ErrBusy],
+// [ErrTooLarge] or [ErrNoSpace], nothing was queued.
+//
+// An empty batch is a barrier: it is never busy, costs no sync, and is done
+// when everything submitted before it is.
+func (db *DB) Submit(b *Batch) (*Commit, error) {
+	if err := b.check(); err != nil {
+		return nil, err
+	}
+	commit, _, err := db.enqueue(b)
+	return commit, err
+}
+
+// Write submits the batch, waiting for room in the queue if it must, and waits
+// until the batch is durable.
+func (db *DB) Write(ctx context.Context, b *Batch) error {
+	if err := b.check(); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		commit, room, err := db.enqueue(b)
+		if err == nil {
+			return commit.Wait(ctx)
+		}
+		if !errors.Is(err, ErrBusy) {
+			return err
+		}
+		select {
+		case <-room:
+		case <-db.closing:
+		case <-db.failed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// enqueue returns, with ErrBusy, a channel that says when to try again.
+func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if err := db.usable(); err != nil {
+		return nil, nil, err
+	}
+	if b.Len() == 0 {
+		return db.last, nil, nil
+	}
+	if db.waiting >= maxQueueBytes {
+		if db.room == nil {
+			db.room = make(chan struct{})
+		}
+		return nil, db.room, ErrBusy
+	}
+	if err := db.checkSpace(b.weight); err != nil {
+		return nil, nil, err
+	}
+	commit := &Commit{done: make(chan struct{})}
+	db.queue = append(db.queue, queued{b.ops, b.weight, commit})
+	db.waiting += b.weight.bytes
+	db.unwritten.Add(b.weight.bytes)
+	db.last = commit
+	for _, op := range b.ops {
+		db.unsynced[string(op.Key)] = pendingOp{op.Value, commit}
+	}
+	select {
+	case db.wake <- struct{}{}:
+	default:
+	}
+	return commit, nil, nil
+}
+
+// commitLoop writes all that has gathered during one sync with the next.
+func (db *DB) commitLoop() {
+	defer close(db.drained)
+	for db.Err() == nil {
+		closing := isClosed(db.closing) // read first: nothing is queued after it
+		ops, w := db.takeGroup()
+		if len(ops) == 0 {
+			if closing {
+				return
+			}
+			select {
+			case <-db.wake:
+			case <-db.closing:
+			}
+			continue
+		}
+		db.writing.begin(w.bytes)
+		if err := recovering(func() error { return db.engine.Write(ops) }); err != nil {
+			db.fail(err)
+			return
+		}
+		err := db.measure()
+		db.writing.end()
+		db.finishGroup()
+		if err != nil {
+			db.fail(err)
+		}
+	}
+}
+
+// takeGroup moves as many whole batches as fit a transaction out of the queue.
+func (db *DB) takeGroup() ([]Op, weight) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	var total weight
+	n := 0
+	for ; n < len(db.queue); n++ {
+		next := total.plus(db.queue[n].weight)
+		if n > 0 && (!next.fits() || next.bytes > maxGroupBytes) {
+			break
+		}
+		total = next
+	}
+	db.syncing = append(db.syncing, db.queue[:n]...)
+	db.queue = slices.Delete(db.queue, 0, n)
+	db.waiting -= total.bytes
+	if db.room != nil && db.waiting < maxQueueBytes {
+		close(db.room)
+		db.room = nil
+	}
+	ops := make([]Op, 0, total.ops)
+	for _, q := range db.syncing {
+		ops = append(ops, q.ops...)
+	}
+	return ops, total
+}
+
+func (db *DB) finishGroup() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, q := range db.syncing {
+		for _, op := range q.ops {
+			if db.unsynced[string(op.Key)].commit == q.commit {
+				delete(db.unsynced, string(op.Key))
+			}
+		}
+		db.unwritten.Add(-q.weight.bytes)
+		close(q.commit.done)
+	}
+	clear(db.syncing)
+	db.syncing = db.syncing[:0]
+}

@@ -1,0 +1,185 @@
+package storage
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// Free space, from plenty to none. The amounts are absolute, because what a
+// flush or a compaction needs does not grow with the disk.
+const (
+	// Below nearlyFullBytes, callers refuse new values.
+	nearlyFullBytes = 112 << 20
+	// Below reserveBytes, a batch may hold only smallBatchBytes of values,
+	// which is enough for tombstones and the cluster's state.
+	reserveBytes    = 64 << 20
+	smallBatchBytes = 64 << 10
+	// Below minFreeBytes, the memtable might not flush: the disk has failed.
+	minFreeBytes = 24 << 20
+)
+
+// The watchdog counts ticks rather than time. A frozen process misses its
+// ticks, so on waking it does not blame the disk.
+const (
+	tick             = time.Second
+	probeTicks       = 5
+	hangTicks        = 15
+	closingHangTicks = 4
+	// slowBytesPerTick earns a large write more time.
+	slowBytesPerTick = 16 << 20
+)
+
+// Done is closed when the disk has failed. Close does not close it.
+func (db *DB) Done() <-chan struct{} { return db.failed }
+
+// Err returns why the disk failed, or nil. It is set before any commit reports
+// the failure, and from then on every read and write returns it.
+func (db *DB) Err() error {
+	if isClosed(db.failed) {
+		return db.err
+	}
+	return nil
+}
+
+// NearlyFull cheaply reports whether callers should refuse new values. The
+// space that remains is for deletes and exchanges.
+func (db *DB) NearlyFull() bool { return db.spare() < nearlyFullBytes }
+
+func (db *DB) spare() int64 { return db.free.Load() - db.unwritten.Load() }
+
+// checkSpace keeps one large value from turning a usable disk into a failed one.
+func (db *DB) checkSpace(w weight) error {
+	if spare := db.spare(); w.values > smallBatchBytes && spare-w.bytes < reserveBytes {
+		return fmt.Errorf("%w: it needs %d KiB, %d MiB are free and %d MiB are reserved; delete data or add space",
+			ErrNoSpace, w.bytes>>10, max(spare, 0)>>20, reserveBytes>>20)
+	}
+	return nil
+}
+
+// needSpace fails unless a write of some bytes would leave the minimum free.
+func needSpace(free, bytes int64) error {
+	if need := bytes + minFreeBytes; free < need {
+		return fmt.Errorf("no space left on the disk: %d MiB are free and %d MiB are needed", free>>20, need>>20)
+	}
+	return nil
+}
+
+func (db *DB) measure() error {
+	return recovering(func() error {
+		free, err := db.engine.Free()
+		if err != nil {
+			return err
+		}
+		db.free.Store(free)
+		return needSpace(free, 0)
+	})
+}
+
+func (db *DB) fail(cause error) {
+	err := fmt.Errorf("the disk failed: %w", cause)
+	db.mu.Lock()
+	first := db.err == nil
+	if first {
+		db.err = err
+		close(db.failed)
+		for _, q := range slices.Concat(db.syncing, db.queue) {
+			q.commit.err = err
+			close(q.commit.done)
+		}
+		db.syncing, db.queue, db.unsynced = nil, nil, nil
+	}
+	db.mu.Unlock()
+	if first {
+		db.log.Error("the disk failed; repair it or free space, then restart the node", "cause", cause)
+	}
+}
+
+// probeLoop finds a failure that no write has run into yet.
+func (db *DB) probeLoop() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	warned := false
+	for n := 1; ; n++ {
+		select {
+		case <-ticker.C:
+		case <-db.drained:
+			return
+		}
+		db.probing.begin(db.unwritten.Load())
+		err := db.measure()
+		if err == nil && n%probeTicks == 0 {
+			err = recovering(db.engine.Probe)
+		}
+		db.probing.end()
+		if err != nil {
+			if !isClosed(db.drained) {
+				db.fail(err)
+			}
+			return
+		}
+		full := db.NearlyFull()
+		if full && !warned {
+			db.log.Warn("the disk is nearly full, so new values are refused; delete data or add space", "free_bytes", db.free.Load())
+		}
+		warned = full
+	}
+}
+
+// watchLoop never calls the engine, so it cannot hang with it.
+func (db *DB) watchLoop() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for db.Err() == nil {
+		select {
+		case <-ticker.C:
+		case <-db.drained:
+			return
+		}
+		limit := int64(hangTicks)
+		if isClosed(db.closing) {
+			limit = closingHangTicks
+		}
+		if max(db.writing.tick(), db.probing.tick()) >= limit {
+			db.fail(fmt.Errorf("a write hangs: it has not finished in %v", time.Duration(limit)*tick))
+		}
+	}
+}
+
+// watch counts the ticks that the engine call in progress has taken.
+type watch struct {
+	ticks atomic.Pointer[atomic.Int64]
+}
+
+func (w *watch) begin(bytes int64) {
+	ticks := new(atomic.Int64)
+	ticks.Store(-bytes / slowBytesPerTick)
+	w.ticks.Store(ticks)
+}
+
+func (w *watch) end() { w.ticks.Store(nil) }
+
+func (w *watch) tick() int64 {
+	if ticks := w.ticks.Load(); ticks != nil {
+		return ticks.Add(1)
+	}
+	return 0
+}
+
+// within abandons a call to close the engine that outlasts the ticks.
+func within(ticks int, call func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for range ticks {
+		select {
+		case err := <-result:
+			return err
+		case <-ticker.C:
+		}
+	}
+	return fmt.Errorf("the storage engine did not close in %v; its directory stays locked until it does or the process exits",
+		time.Duration(ticks)*tick)
+}

@@ -1,0 +1,71 @@
+package storage
+
+import "cmp"
+
+// Row is what a scan finds under one key.
+type Row struct {
+	Key   []byte
+	Value []byte
+	// Corrupt says that the row failed its checksum. Value is then nil.
+	Corrupt bool
+}
+
+// Get returns the durable value of key, or [ErrNotFound] or [ErrCorrupt]. It
+// neither sees nor waits for a batch that is still syncing.
+func (db *DB) Get(key []byte) ([]byte, error) {
+	if err := cmp.Or(db.usable(), checkKey(key)); err != nil {
+		return nil, err
+	}
+	return db.read(key)
+}
+
+// Latest is like Get, but also sees the batches that are submitted and not yet
+// durable.
+func (db *DB) Latest(key []byte) ([]byte, error) {
+	db.mu.Lock()
+	op, pending := db.unsynced[string(key)]
+	err := db.usable()
+	db.mu.Unlock()
+	switch {
+	case err != nil:
+		return nil, err
+	case !pending:
+		return db.Get(key)
+	case op.record == nil:
+		return nil, ErrNotFound
+	}
+	n := len(op.record) - checksumBytes
+	return op.record[:n:n], nil
+}
+
+func (db *DB) read(key []byte) ([]byte, error) {
+	record, err := db.engine.Get(key)
+	if err != nil {
+		return nil, cmp.Or(db.usable(), err)
+	}
+	value, ok := unseal(key, record)
+	if !ok {
+		return nil, ErrCorrupt
+	}
+	return value, nil
+}
+
+// Scan visits, in key order, a snapshot of the durable rows that have the
+// prefix and are not before from, until visit returns false. Visit may read
+// from the DB and submit to it.
+func (db *DB) Scan(prefix, from []byte, visit func(Row) bool) error {
+	if err := db.usable(); err != nil {
+		return err
+	}
+	if len(from) == 0 || from[0] == ownKeyByte {
+		from = []byte{ownKeyByte + 1}
+	}
+	err := db.engine.Scan(prefix, from, func(key, record []byte) bool {
+		value, ok := unseal(key, record)
+		return visit(Row{Key: key, Value: value, Corrupt: !ok})
+	})
+	if err != nil {
+		return cmp.Or(db.usable(), err)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package fakedisk
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/kvd/kvd/storage"
+)
+
+// engine is one process's use of a disk, until it closes or crashes.
+type engine struct {
+	disk    *Disk
+	stopped chan struct{} // closed under the disk's lock, after cause is set
+	cause   error
+}
+
+// stop needs the disk's lock.
+func (e *engine) stop(cause error) {
+	if e != nil && e.cause == nil {
+		e.cause = cause
+		close(e.stopped)
+	}
+}
+
+func (e *engine) err() error {
+	select {
+	case <-e.stopped:
+		return e.cause
+	default:
+		return nil
+	}
+}
+
+func (e *engine) Get(key []byte) ([]byte, error) {
+	e.disk.mu.Lock()
+	defer e.disk.mu.Unlock()
+	if e.cause != nil {
+		return nil, e.cause
+	}
+	r, ok := e.disk.rows.Get(row{key: key})
+	if !ok {
+		return nil, storage.ErrNotFound
+	}
+	return r.value, nil
+}
+
+func (e *engine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
+	scan(e.disk.snapshot(), prefix, from, func(key, value []byte) bool {
+		return e.err() == nil && visit(key, value)
+	})
+	return e.err()
+}
+
+func (e *engine) Write(ops []storage.Op) error {
+	d := e.disk
+	d.mu.Lock()
+	delay := d.syncDelay
+	d.mu.Unlock()
+	if delay != nil {
+		timer := time.NewTimer(delay())
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-e.stopped:
+		}
+	}
+	return e.sync(ops)
+}
+
+// Probe draws no sync delay, so it leaves a test's random sequence alone.
+func (e *engine) Probe() error { return e.sync(nil) }
+
+// sync waits out the holds, then makes the ops durable and visible in one step.
+func (e *engine) sync(ops []storage.Op) error {
+	d := e.disk
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for d.holds > 0 && e.cause == nil {
+		released := d.released
+		d.mu.Unlock()
+		select {
+		case <-released:
+		case <-e.stopped:
+		}
+		d.mu.Lock()
+	}
+	if err := cmp.Or(e.cause, d.writeErr); err != nil {
+		return err
+	}
+	for _, op := range ops {
+		r := row{op.Key, op.Value}
+		var old row
+		if op.Delete {
+			old, _ = d.rows.Delete(r)
+		} else {
+			old, _ = d.rows.ReplaceOrInsert(r)
+			d.size += r.size()
+		}
+		d.size -= old.size()
+	}
+	return nil
+}
+
+func (e *engine) Free() (int64, error) {
+	e.disk.mu.Lock()
+	defer e.disk.mu.Unlock()
+	return max(0, e.disk.capacity-e.disk.size), e.cause
+}
+
+func (e *engine) Close() error {
+	e.disk.mu.Lock()
+	defer e.disk.mu.Unlock()
+	e.stop(storage.ErrClosed)
+	return nil
+}
