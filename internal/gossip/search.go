@@ -1,0 +1,69 @@
+package gossip
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+const (
+	searchInterval = time.Second
+	// triesPerRound is how many members, and how many seeds, one round tries.
+	// One that answers tells of all the others.
+	triesPerRound = 4
+	// maxTries bounds the tries under way, which hang during a partition.
+	maxTries = 32
+)
+
+// search looks for missing members, which memberlist itself never does.
+type search struct {
+	g *Gossip
+
+	mu     sync.Mutex
+	trying map[string]bool
+}
+
+func newSearch(g *Gossip) *search { return &search{g: g, trying: map[string]bool{}} }
+
+func (s *search) round() {
+	missing := s.g.roster.review(s.g.cfg.Members())
+	if len(missing) == 0 {
+		return
+	}
+	var members, seeds []string
+	addrs := s.g.cfg.Transport.Addrs()
+	for _, id := range missing {
+		if addrs[id] != "" {
+			members = append(members, name{id: id}.String())
+		}
+	}
+	for i, addr := range s.g.cfg.Seeds {
+		if addr != s.g.cfg.Transport.Addr() {
+			seeds = append(seeds, seedName(i))
+		}
+	}
+	s.trySome(seeds)
+	s.trySome(members)
+}
+
+func (s *search) trySome(targets []string) {
+	rand.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	started := 0
+	for _, target := range targets {
+		if started < triesPerRound && len(s.trying) < maxTries && !s.trying[target] {
+			started++
+			s.trying[target] = true
+			s.g.workers.Go(func() { s.try(target) })
+		}
+	}
+}
+
+func (s *search) try(target string) {
+	// A failure is logged where it happens, and the next round tries again.
+	_, _ = s.g.list.Join([]string{target + "/" + placeholder})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.trying, target)
+}
