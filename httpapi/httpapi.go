@@ -4,6 +4,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -13,9 +14,6 @@ import (
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )
-
-// MaxHeaderBytes bounds a request's headers. Set it on the http.Server.
-const MaxHeaderBytes = 256 << 10
 
 // Config is what a handler serves. Store and Admin are required.
 type Config struct {
@@ -37,7 +35,8 @@ type Store interface {
 // An Admin knows and changes the cluster state. An error is an admin.Refusal,
 // or else means that the cluster could not be reached in time.
 type Admin interface {
-	// Ready returns nil when the node is able to serve its cluster's data.
+	// Ready returns nil when the node is able to serve its cluster's data. Like
+	// Replicas and Props, it is called for every object request and must be quick.
 	Ready() error
 	// Replicas returns the cluster's number of copies.
 	Replicas() int
@@ -52,7 +51,30 @@ type Admin interface {
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 }
 
+type api struct {
+	Config
+	router      router
+	origins     http.CrossOriginProtection
+	data, admin lane
+}
+
 // New returns the handler for every route.
 func New(cfg Config) http.Handler {
-	return http.NotFoundHandler()
+	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValueBytes)
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	return &api{
+		Config: cfg,
+		router: newRouter(routes()),
+		data:   newLane(maxDataRequests, max(maxBodyBytesInFlight, 2*cfg.MaxValueBytes)),
+		admin:  newLane(maxAdminRequests, maxAdminRequests*maxJSONBytes),
+	}
+}
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{api: a, w: w, r: r}
+	c.identify(randomID())
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := c.serve(); err != nil {
+		c.fail(err)
+	}
 }

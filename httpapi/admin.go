@@ -1,0 +1,82 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+)
+
+func (c *call) ping() error {
+	c.send(http.StatusOK, "text/html", []byte("OK")) // Riak's clients compare it exactly
+	return nil
+}
+
+func (c *call) live() error {
+	c.send(http.StatusOK, plainText, []byte("OK\n"))
+	return nil
+}
+
+func (c *call) ready() error {
+	if err := c.Admin.Ready(); err != nil {
+		return notReady(err)
+	}
+	return c.live()
+}
+
+func (c *call) status() error { return ask(c, defaultTimeout, c.Admin.Status) }
+
+func (c *call) inspect() error {
+	if _, err := c.props(); err != nil {
+		if unready := c.Admin.Ready(); unready != nil {
+			return notReady(unready)
+		}
+		return err
+	}
+	return ask(c, defaultTimeout, func(ctx context.Context) (admin.Inspection, error) {
+		return c.Admin.Inspect(ctx, c.key)
+	})
+}
+
+// change is strict about its input: a misplaced dry_run or name, if ignored,
+// would take the wrong node out of the cluster.
+func change(action admin.Action) handler {
+	return func(c *call) error {
+		for name := range c.query {
+			if name != "timeout" {
+				return badRequest("%s takes no parameter %.40q; its options go in the JSON body", action, name)
+			}
+		}
+		asked := admin.Change{Action: action}
+		if err := readJSON(c, &asked); err != nil {
+			return err
+		}
+		switch {
+		case asked.Peer != "" && action != admin.Join:
+			return badRequest(`%s takes no field "peer"`, action)
+		case asked.Name != "" && action != admin.Leave && action != admin.Remove:
+			return badRequest(`%s takes no field "name"`, action)
+		case asked.Replicas != 0 && action != admin.SetReplicas:
+			return badRequest(`%s takes no field "replicas"`, action)
+		}
+		return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.Plan, error) {
+			return c.Admin.Change(ctx, asked)
+		})
+	}
+}
+
+// ask puts a question to the Admin within the request's time, and sends its answer.
+func ask[T any](c *call, usualTimeout time.Duration, question func(context.Context) (T, error)) error {
+	timeout, err := c.timeout(usualTimeout)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
+	defer cancel()
+	answer, err := question(ctx)
+	if err != nil {
+		return refusalAs(http.StatusConflict, err)
+	}
+	return sendJSON(c, answer)
+}

@@ -1,0 +1,106 @@
+package httpapi
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/admin"
+)
+
+// A failure is an answer other than success.
+type failure struct {
+	status int
+	cause  string
+	// mayHaveApplied is false only when it is certain that nothing changed.
+	mayHaveApplied bool
+	retrySoon      bool
+}
+
+func (f *failure) Error() string { return f.cause }
+
+// refuse returns a failure that changed nothing. Quote what the client sent, and cut it short.
+func refuse(status int, format string, args ...any) error {
+	return &failure{status: status, cause: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) error {
+	return refuse(http.StatusBadRequest, format, args...)
+}
+
+func notReady(cause error) error {
+	return refuse(http.StatusServiceUnavailable, "this node is not ready: %v", cause)
+}
+
+func overloaded(what string) error {
+	return &failure{
+		status:    http.StatusServiceUnavailable,
+		cause:     "this node has too many " + what + " in flight; try again shortly",
+		retrySoon: true,
+	}
+}
+
+// refusalAs gives an Admin's Refusal a status, and leaves other errors alone.
+func refusalAs(status int, err error) error {
+	if refusal, ok := errors.AsType[admin.Refusal](err); ok {
+		return refuse(status, "%s", refusal)
+	}
+	return err
+}
+
+func statusOf(reason coordinator.Reason) int {
+	switch reason {
+	case coordinator.DiskFull:
+		return http.StatusInsufficientStorage
+	case coordinator.TooManySiblings:
+		return http.StatusConflict
+	case coordinator.BadContext:
+		return http.StatusBadRequest
+	case coordinator.NotFound:
+		return http.StatusNotFound
+	default:
+		return http.StatusServiceUnavailable
+	}
+}
+
+// fail answers with err. An error of no known kind proves nothing about the outcome.
+func (c *call) fail(err error) {
+	f := &failure{status: http.StatusServiceUnavailable, cause: err.Error(), mayHaveApplied: true}
+	if own, ok := errors.AsType[*failure](err); ok {
+		f = own
+	} else if failed, ok := errors.AsType[*coordinator.Error](err); ok {
+		f.status, f.mayHaveApplied = statusOf(failed.Reason), failed.MayHaveApplied
+		f.retrySoon = failed.Reason == coordinator.Overloaded
+		c.setChain(failed.Chain)
+	}
+
+	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
+		outcome := "not-applied"
+		if f.mayHaveApplied {
+			outcome = "unknown"
+		}
+		c.w.Header().Set("X-Kvd-Outcome", outcome)
+	}
+	if f.retrySoon {
+		c.w.Header().Set("Retry-After", "1")
+	}
+	if f.status >= http.StatusInternalServerError {
+		c.Log.DebugContext(c.r.Context(), "request failed",
+			"request", c.id.String(), "method", c.r.Method, "status", f.status, "cause", f.cause)
+	}
+	c.send(f.status, plainText, []byte(f.cause+"\n"))
+}
+
+func (c *call) setChain(chain []string) {
+	if len(chain) > 0 {
+		c.w.Header().Set("X-Kvd-Chain", strings.Join(chain, ", "))
+	}
+}
+
+func (c *call) setSloppy(sloppy bool) {
+	if sloppy {
+		c.w.Header().Set("X-Kvd-Sloppy", "true")
+	}
+}

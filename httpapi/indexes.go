@@ -1,0 +1,88 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kvd/kvd/object"
+)
+
+// As in Riak, a comma without a space after it is part of a term.
+var termSeparator = regexp.MustCompile(`,\s+`)
+
+// parseIndexes returns the index terms of a value, sorted and without repeats.
+func parseIndexes(h http.Header, keyBytes int) ([]object.Pair, error) {
+	var rows []object.Pair
+	for header, lines := range h {
+		name, ok := strings.CutPrefix(header, indexPrefix)
+		if !ok {
+			continue
+		}
+		name = strings.ToLower(name)
+		if len(name) <= len("_bin") || !strings.HasSuffix(name, "_bin") && !isIntIndex(name) {
+			return nil, badRequest("the index %.100q needs a name followed by _bin or _int", name)
+		}
+		var terms []string
+		for _, line := range lines {
+			terms = append(terms, termSeparator.Split(line, -1)...)
+		}
+		terms, err := normalTerms(name, terms)
+		if err != nil {
+			return nil, err
+		}
+		for _, term := range terms {
+			rows = append(rows, object.Pair{Name: name, Value: term})
+		}
+	}
+	size := 0
+	for _, row := range rows {
+		if size += len(row.Name) + len(row.Value) + keyBytes; size > maxIndexRowsBytes {
+			return nil, badRequest("the value's %d index rows, each a name, a term and the key, are over the limit of %d bytes", len(rows), maxIndexRowsBytes)
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b object.Pair) int { return cmp.Compare(a.Name, b.Name) })
+	return rows, nil
+}
+
+func isIntIndex(name string) bool { return strings.HasSuffix(name, "_int") }
+
+// normalTerms gives the terms of one index one spelling and one order.
+func normalTerms(name string, terms []string) ([]string, error) {
+	for _, term := range terms {
+		if term == "" || len(term) > maxIndexTermBytes {
+			return nil, badRequest("the index %.100q has a term of %d bytes; it must have 1 to %d", name, len(term), maxIndexTermBytes)
+		}
+	}
+	if !isIntIndex(name) {
+		slices.Sort(terms)
+		return slices.Compact(terms), nil
+	}
+	numbers := make([]int64, len(terms))
+	for i, term := range terms {
+		var err error
+		if numbers[i], err = strconv.ParseInt(term, 10, 64); err != nil {
+			return nil, badRequest("the index %.100q has the term %.40q; it takes 64-bit integers, with a comma and a space between them", name, term)
+		}
+	}
+	slices.Sort(numbers)
+	for i, n := range numbers {
+		terms[i] = strconv.FormatInt(n, 10)
+	}
+	return slices.Compact(terms), nil
+}
+
+// indexHeader is in lower case, as Riak sends it.
+func indexHeader(row object.Pair) string { return "x-riak-index-" + row.Name }
+
+// joinIndexTerms puts the terms of each index on one line.
+func joinIndexTerms(h http.Header, rows []object.Pair) {
+	for _, row := range rows {
+		if name := indexHeader(row); len(h[name]) > 1 {
+			h[name] = []string{strings.Join(h[name], ", ")}
+		}
+	}
+}

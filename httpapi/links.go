@@ -1,0 +1,65 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/kvd/kvd/object"
+)
+
+var (
+	// Clients send a fetched Link header back whole, the link to the bucket included.
+	bucketLink = regexp.MustCompile(`^</(?:buckets|riak)/[^/>]+>\s*;\s*rel="up"\s*(?:,|$)`)
+	keyLink    = regexp.MustCompile(`^</(?:buckets/([^/>]+)/keys|riak/([^/>]+))/([^/>]+)>\s*;\s*riaktag="([^"]+)"\s*(?:,|$)`)
+)
+
+// parseLinks returns the links to keys in a Link header, in either form of path.
+func parseLinks(header string) ([]object.Link, error) {
+	var links []object.Link
+	for {
+		if header = strings.TrimLeft(header, ", \t"); header == "" {
+			return links, nil
+		}
+		if up := bucketLink.FindString(header); up != "" {
+			header = header[len(up):]
+			continue
+		}
+		m := keyLink.FindStringSubmatch(header)
+		if m == nil {
+			return nil, badRequest(`the Link header has %.100q; a link looks like </buckets/BUCKET/keys/KEY>; riaktag="TAG"`, header)
+		}
+		bucket, bucketErr := url.QueryUnescape(cmp.Or(m[1], m[2]))
+		key, keyErr := url.QueryUnescape(m[3])
+		tag, tagErr := url.QueryUnescape(m[4])
+		if err := cmp.Or(bucketErr, keyErr, tagErr, object.Key{Bucket: bucket, Name: key}.Validate()); err != nil {
+			return nil, badRequest("the Link header has %.100q: %v", m[0], err)
+		}
+		links = append(links, object.Link{Bucket: bucket, Key: key, Tag: tag})
+		header = header[len(m[0]):]
+	}
+}
+
+// formatLinks returns a Link header in the form of the request's path.
+func (c *call) formatLinks(links []object.Link) string {
+	var b strings.Builder
+	for _, l := range links {
+		b.WriteString("<" + c.keyPath(l.Bucket, l.Key) + `>; riaktag="` + url.QueryEscape(l.Tag) + `", `)
+	}
+	return b.String() + "<" + c.bucketPath(c.key.Bucket) + `>; rel="up"`
+}
+
+func (c *call) bucketPath(bucket string) string {
+	if c.oldForm {
+		return "/riak/" + url.QueryEscape(bucket)
+	}
+	return "/buckets/" + url.QueryEscape(bucket)
+}
+
+func (c *call) keyPath(bucket, key string) string {
+	if c.oldForm {
+		return c.bucketPath(bucket) + "/" + url.QueryEscape(key)
+	}
+	return c.bucketPath(bucket) + "/keys/" + url.QueryEscape(key)
+}

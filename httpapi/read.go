@@ -1,0 +1,103 @@
+package httpapi
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
+)
+
+func (c *call) getObject() error {
+	o, err := c.options()
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	result, err := c.read(o, o.timeout)
+	if err == nil && result.Context.Clock.IsZero() && o.absentNodes != o.read.Nodes {
+		o.read.Nodes = o.absentNodes
+		result, err = c.read(o, timeLeft(began, o.timeout))
+	}
+	if err != nil {
+		return err
+	}
+	c.setSloppy(result.Sloppy)
+
+	values := result.Values
+	if len(values) == 0 {
+		if !result.Context.Clock.IsZero() {
+			c.setContext(result)
+			c.w.Header().Set("X-Riak-Deleted", "true")
+		}
+		return refuse(http.StatusNotFound, "not found")
+	}
+	if wanted := c.query.Get("vtag"); wanted != "" {
+		i := slices.IndexFunc(values, func(s object.Sibling) bool { return vtag(s) == wanted })
+		if i < 0 {
+			return refuse(http.StatusNotFound, "no sibling has the vtag %.40q; read the key again", wanted)
+		}
+		values = values[i : i+1]
+	}
+	c.setContext(result)
+	switch {
+	case len(values) > 1:
+		c.sendSiblings(values)
+	case c.selective():
+		c.describe(values[0])
+		c.limitSending()
+		http.ServeContent(c.w, c.r, "", values[0].Stamp.Time.Wall(), bytes.NewReader(values[0].Content.Value))
+	default:
+		c.sendValue(http.StatusOK, values[0])
+	}
+	return nil
+}
+
+// read returns the values that the bucket's mode shows. The context still covers the rest.
+func (c *call) read(o options, timeout time.Duration) (coordinator.Result, error) {
+	result, err := c.Store.Get(c.r.Context(), coordinator.Read{Key: c.key, ID: c.id, Quorums: o.read, Timeout: timeout})
+	if n := len(result.Values); o.lastWriteWins && n > 1 {
+		result.Values = result.Values[n-1:]
+	}
+	return result, err
+}
+
+// timeLeft is never zero, which a Store might take for no limit.
+func timeLeft(began time.Time, timeout time.Duration) time.Duration {
+	return max(timeout-time.Since(began), time.Millisecond)
+}
+
+// selective reports whether the request is a read with a condition or a range.
+func (c *call) selective() bool {
+	h := c.r.Header
+	return (c.r.Method == http.MethodGet || c.r.Method == http.MethodHead) &&
+		(h["Range"] != nil || h["If-None-Match"] != nil || h["If-Match"] != nil ||
+			h["If-Modified-Since"] != nil || h["If-Unmodified-Since"] != nil)
+}
+
+func (c *call) setContext(result coordinator.Result) {
+	c.w.Header().Set("X-Riak-Vclock", result.Context.Token(c.key.Bytes()))
+}
+
+// vtag names a sibling by its request, so twins have the same one.
+func vtag(s object.Sibling) string { return base62(s.Stamp.Request) }
+
+func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(http.TimeFormat) }
+
+// describe sets the headers of a response that is one value.
+func (c *call) describe(s object.Sibling) {
+	h := c.w.Header()
+	c.setMetadata(h, s)
+	joinIndexTerms(h, s.Content.Indexes)
+	h.Set("Etag", `"`+vtag(s)+`"`)
+	h.Set("Accept-Ranges", "bytes")
+	// A stored page must not act with this origin's right to the admin routes.
+	h.Set("Content-Security-Policy", "sandbox")
+}
+
+func (c *call) sendValue(status int, s object.Sibling) {
+	c.describe(s)
+	c.send(status, contentType(s.Content), s.Content.Value)
+}

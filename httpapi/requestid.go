@@ -1,0 +1,67 @@
+package httpapi
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"math/big"
+	"strings"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
+)
+
+// base62Bytes is the length of a request ID in base 62.
+const base62Bytes = 22
+
+func randomID() (id object.RequestID) {
+	_, _ = rand.Read(id[:]) // never fails
+	return id
+}
+
+// base62 returns the form in which an ID serves as a vtag or a generated key.
+func base62(id object.RequestID) string {
+	digits := new(big.Int).SetBytes(id[:]).Text(62)
+	return strings.Repeat("0", base62Bytes-len(digits)) + digits
+}
+
+// keyedID returns the ID of a write that carries an Idempotency-Key. It covers
+// all that decides the write's effect, and nothing that a retry may fairly
+// change, such as quorums. The name of a key yet to be generated is empty.
+//
+// Receipts store these IDs, so every version must compute the same ones. Each
+// field has its length before it, each list its count, and a later version may
+// only append a tagged part, to requests that use the new feature.
+func keyedID(idempotencyKey string, w coordinator.Write) object.RequestID {
+	var b []byte
+	count := func(n int) { b = binary.BigEndian.AppendUint64(b, uint64(n)) }
+	text := func(fields ...string) {
+		for _, field := range fields {
+			count(len(field))
+			b = append(b, field...)
+		}
+	}
+	token := ""
+	if w.Context != nil {
+		token = w.Context.Token(nil)
+	}
+	text(idempotencyKey, w.Key.Type, w.Key.Bucket, w.Key.Name, token)
+	if content := w.Content; content == nil {
+		text("delete")
+	} else {
+		value := sha256.Sum256(content.Value)
+		text("put", string(value[:]), content.MediaType, content.Charset, content.Encoding)
+		for _, pairs := range [][]object.Pair{content.Meta, content.Indexes} {
+			count(len(pairs))
+			for _, p := range pairs {
+				text(p.Name, p.Value)
+			}
+		}
+		count(len(content.Links))
+		for _, l := range content.Links {
+			text(l.Bucket, l.Key, l.Tag)
+		}
+	}
+	sum := sha256.Sum256(b)
+	return object.RequestID(sum[:])
+}

@@ -1,0 +1,121 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// A property is one setting of a bucket or a type. Values are JSON text.
+type property struct {
+	// plain and named are the defaults under the default type and under any
+	// other. A property without one is not reported.
+	plain, named string
+	// normal returns the stored form of a value, or "" if there is nothing to store.
+	normal func(value string, replicas int) (string, error)
+}
+
+func always(value string, normal func(string, int) (string, error)) property {
+	return property{value, value, normal}
+}
+
+// fixed is a property that Riak reports and that kvd can honour at this value only.
+func fixed(value, why string) property { return always(value, only(value, why)) }
+
+const noPruning = "kvd trims clocks only where that is provably safe"
+
+// schema holds every property. The default of n_val is the cluster's replicas.
+var schema = map[string]property{
+	"allow_mult":      {"false", "true", normalBool},
+	"dvv_enabled":     {"false", "true", normalBool},
+	"last_write_wins": always("false", normalBool),
+	"basic_quorum":    always("false", normalBool),
+	"notfound_ok":     always("true", normalBool),
+	"r":               always(`"quorum"`, normalQuorum(1)),
+	"w":               always(`"quorum"`, normalQuorum(1)),
+	"rw":              always(`"quorum"`, normalQuorum(1)),
+	"dw":              always(`"quorum"`, normalQuorum(0)),
+	"pr":              always("0", normalQuorum(0)),
+	"pw":              always("0", normalQuorum(0)),
+	"node_confirms":   always("0", normalQuorum(0)),
+	"sync_on_write":   always(`"backend"`, normalSyncMode),
+	"n_val":           {normal: normalCopies},
+
+	// The path names the bucket, so one bucket's document can be put to another.
+	"name": {normal: func(string, int) (string, error) { return "", nil }},
+
+	"big_vclock":   fixed("50", noPruning),
+	"small_vclock": fixed("50", noPruning),
+	"old_vclock":   fixed("86400", noPruning),
+	"young_vclock": fixed("20", noPruning),
+	"precommit":    fixed("[]", "kvd has no commit hooks"),
+	"postcommit":   fixed("[]", "kvd has no commit hooks"),
+	"chash_keyfun": fixed(`{"fun":"chash_std_keyfun","mod":"riak_core_util"}`, "kvd places all keys by one hash"),
+	"linkfun":      fixed(`{"fun":"mapreduce_linkfun","mod":"riak_kv_wm_link_walker"}`, "kvd does not walk links"),
+	"write_once":   {plain: "false", normal: only("false", "kvd has no write-once buckets")},
+	"active":       {named: "true", normal: only("true", "a type is active from its creation")},
+	"claimant":     {named: `"kvd"`, normal: only(`"kvd"`, "no node has a special role")},
+	"consistent":   {normal: only("false", "kvd has no strongly consistent buckets")},
+	"search":       {normal: only("false", "kvd has no search")},
+	"search_index": {normal: only(`"_dont_index_"`, "kvd has no search")},
+	"datatype":     {normal: never("kvd has no data types")},
+	"backend":      {normal: never("kvd has one storage engine")},
+	"ttl":          {normal: never("this version of kvd does not support expiry")},
+}
+
+// word returns a value without its quotes: Riak takes "true" for true and "2" for 2.
+func word(value string) string { return strings.Trim(value, `"`) }
+
+func normalBool(value string, _ int) (string, error) {
+	if n, err := strconv.Atoi(value); err == nil {
+		return strconv.FormatBool(n > 0), nil
+	}
+	b, err := parseBool(word(value))
+	return strconv.FormatBool(b), err
+}
+
+func normalQuorum(least int) func(string, int) (string, error) {
+	return func(value string, replicas int) (string, error) {
+		_, err := checkQuorum(word(value), least, replicas)
+		if n, notNumber := strconv.Atoi(word(value)); notNumber == nil {
+			value = strconv.Itoa(n)
+		}
+		return value, err
+	}
+}
+
+func normalSyncMode(value string, _ int) (string, error) {
+	if !isSyncMode(word(value)) {
+		return "", errors.New("it must be backend, one or all")
+	}
+	return value, nil
+}
+
+func normalCopies(value string, replicas int) (string, error) {
+	n, err := strconv.Atoi(word(value))
+	if err != nil || n < 1 || n > replicas {
+		return "", fmt.Errorf("it must be an integer from 1 to the cluster's %d replicas", replicas)
+	}
+	return strconv.Itoa(n), nil
+}
+
+func only(allowed, why string) func(string, int) (string, error) {
+	return func(value string, _ int) (string, error) {
+		// Marshalling a map sorts it, which makes the order of fields irrelevant.
+		var fields map[string]string
+		if json.Unmarshal([]byte(value), &fields) == nil {
+			sorted, _ := json.Marshal(fields) // strings always marshal
+			value = string(sorted)
+		}
+		if value != allowed {
+			return "", fmt.Errorf("%s, so it can only be %s", why, allowed)
+		}
+		return "", nil
+	}
+}
+
+func never(why string) func(string, int) (string, error) {
+	return func(string, int) (string, error) { return "", errors.New(why) }
+}
