@@ -1,0 +1,230 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// node is a Store and an Admin with one copy of everything, in memory.
+type node struct {
+	mu      sync.Mutex
+	clock   vclock.Hybrid
+	objects map[object.Key]object.Object
+	props   map[ring.Scope]map[string]string
+
+	reads   []coordinator.Read
+	writes  []coordinator.Write
+	changes []admin.Change
+
+	replicas                          int
+	sloppy                            bool
+	getErr, putErr, adminErr, unready error
+	// gate, if set, holds every read and write until it is closed.
+	gate chan struct{}
+}
+
+func newNode() *node {
+	return &node{objects: map[object.Key]object.Object{}, props: map[ring.Scope]map[string]string{}, replicas: 3}
+}
+
+func (n *node) wait() {
+	if n.gate != nil {
+		<-n.gate
+	}
+}
+
+func (n *node) Get(_ context.Context, r coordinator.Read) (coordinator.Result, error) {
+	n.wait()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.reads = append(n.reads, r)
+	o := n.objects[r.Key]
+	return coordinator.Result{Values: o.Values(), Context: o.Context(), Sloppy: n.sloppy}, n.getErr
+}
+
+func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, error) {
+	n.wait()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.writes = append(n.writes, w)
+	if n.putErr != nil {
+		return coordinator.Ack{}, n.putErr
+	}
+	o := n.objects[w.Key]
+	var seen vclock.Clock
+	switch {
+	case w.Context != nil:
+		seen = w.Context.Clock
+	case w.Content == nil && len(o.Values()) == 0:
+		return coordinator.Ack{}, &coordinator.Error{Reason: coordinator.NotFound, Cause: "not found"}
+	case w.Content == nil:
+		seen = o.Clock
+	}
+	now := n.clock.Tick(vclock.Time(time.Now().UnixNano()))
+	n.objects[w.Key] = o.Write(object.Sibling{
+		Dot:           vclock.Dot{Actor: 1, Time: now},
+		Stamp:         object.Stamp{Time: now, Request: w.ID},
+		LastWriteWins: w.LastWriteWins,
+		Content:       w.Content,
+	}, seen)
+	return coordinator.Ack{Chain: []string{"a", "b"}, Sloppy: n.sloppy}, nil
+}
+
+func (n *node) Ready() error  { return n.unready }
+func (n *node) Replicas() int { return n.replicas }
+
+func (n *node) Props(scope ring.Scope) (map[string]string, bool) {
+	p, ok := n.props[scope]
+	return p, ok
+}
+
+// UpdateProps runs update twice, as a proposal that lost a race does.
+func (n *node) UpdateProps(_ context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
+	if n.adminErr != nil {
+		return n.adminErr
+	}
+	_, _ = update(map[string]string{"pr": "1"})
+	next, err := update(n.props[scope])
+	if err != nil {
+		return err
+	}
+	if n.props[scope] = next; next == nil {
+		delete(n.props, scope)
+	}
+	return nil
+}
+
+func (n *node) Status(context.Context) (admin.Status, error) {
+	return admin.Status{Node: "a", Epoch: 12}, n.adminErr
+}
+
+func (n *node) Change(_ context.Context, c admin.Change) (admin.Plan, error) {
+	n.changes = append(n.changes, c)
+	return admin.Plan{Epoch: 13}, n.adminErr
+}
+
+func (n *node) Inspect(_ context.Context, key object.Key) (admin.Inspection, error) {
+	return admin.Inspection{Partition: len(n.objects[key].Siblings)}, n.adminErr
+}
+
+const testValueBytes = 100_000
+
+// site is the API on a loopback socket.
+type site struct {
+	*node
+	t      *testing.T
+	server *httptest.Server
+}
+
+func newSite(t *testing.T) *site {
+	n := newNode()
+	server := httptest.NewServer(New(Config{Store: n, Admin: n, MaxValueBytes: testValueBytes}))
+	t.Cleanup(server.Close)
+	return &site{n, t, server}
+}
+
+type reply struct {
+	t      *testing.T
+	line   string
+	status int
+	header http.Header
+	body   string
+}
+
+// do sends a line like "PUT /path", byte for byte. Headers are like "Name: value".
+func (s *site) do(line, body string, headers ...string) reply {
+	s.t.Helper()
+	method, target, _ := strings.Cut(line, " ")
+	req, err := http.NewRequest(method, s.server.URL, strings.NewReader(body))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	req.URL.Opaque = target
+	req.Header.Set("Accept-Encoding", "identity")
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		req.Header.Add(name, value)
+	}
+	resp, err := s.server.Client().Do(req)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	got, err := io.ReadAll(resp.Body)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	r := reply{s.t, line, resp.StatusCode, resp.Header, string(got)}
+	if len(r.header.Get("X-Request-Id")) != 32 || r.header.Get("X-Content-Type-Options") != "nosniff" ||
+		r.header.Get("Content-Type") == "" && r.status != http.StatusNotModified {
+		s.t.Errorf("%.80s lacks a header that every response has: %v", line, r.header)
+	}
+	return r
+}
+
+const (
+	asText = "Content-Type: text/plain"
+	asJSON = "Content-Type: application/json"
+)
+
+func (s *site) get(path string, headers ...string) reply {
+	s.t.Helper()
+	return s.do("GET "+path, "", headers...)
+}
+
+func (s *site) put(path, value string, headers ...string) reply {
+	s.t.Helper()
+	return s.do("PUT "+path, value, append(headers, asText)...)
+}
+
+func (s *site) setProps(path, props string) reply {
+	s.t.Helper()
+	return s.do("PUT "+path, `{"props":{`+props+`}}`, asJSON)
+}
+
+func (s *site) lastWrite() coordinator.Write { return s.writes[len(s.writes)-1] }
+
+// is checks the status and headers. "Name: " means that the header is absent.
+func (r reply) is(status int, headers ...string) reply {
+	r.t.Helper()
+	if r.status != status {
+		r.t.Errorf("%.80s: status %d (%.200q), want %d", r.line, r.status, r.body, status)
+	}
+	for _, header := range headers {
+		name, want, _ := strings.Cut(header, ": ")
+		if got := strings.Join(r.header.Values(name), "\n"); got != want {
+			r.t.Errorf("%.80s: %s is %q, want %q", r.line, name, got, want)
+		}
+	}
+	return r
+}
+
+func (r reply) holds(body string) reply {
+	r.t.Helper()
+	if r.body != body {
+		r.t.Errorf("%.80s: body %.400q, want %.400q", r.line, r.body, body)
+	}
+	return r
+}
+
+func (r reply) mentions(text string) reply {
+	r.t.Helper()
+	if !strings.Contains(r.body, text) {
+		r.t.Errorf("%.80s: body %.900q does not mention %q", r.line, r.body, text)
+	}
+	return r
+}
+
+func (r reply) context() string { return "X-Riak-Vclock: " + r.header.Get("X-Riak-Vclock") }

@@ -1,0 +1,83 @@
+package httpapi
+
+import (
+	"fmt"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/kvd/kvd/coordinator"
+)
+
+func TestQuorumsOfAWrite(t *testing.T) {
+	// -1 is a majority and -2 is all; each pair is nodes, then owners.
+	for _, c := range []struct{ props, request, want string }{
+		{``, "PUT ?", "write {-1 0}, read {-1 0}, 5s"},
+		{``, "PUT ?w=one&r=all&pw=1&pr=quorum&timeout=250", "write {1 1}, read {-2 -1}, 250ms"},
+		{``, "PUT ?w=1&dw=quorum", "write {-1 0}, read {-1 0}, 5s"},
+		{``, "PUT ?dw=0&timeout=0&rw=1", "write {-1 0}, read {-1 0}, 5s"},
+		{``, "PUT ?node_confirms=3", "write {3 0}, read {-1 0}, 5s"},
+		{`"w":1,"pw":"one"`, "PUT ?w=default", "write {1 1}, read {-1 0}, 5s"},
+		{`"w":1,"dw":"all"`, "PUT ?", "write {-2 0}, read {-1 0}, 5s"},
+		{`"n_val":1`, "PUT ?w=3", "write {3 0}, read {-1 0}, 5s"},
+		{`"rw":1`, "DELETE ?", "write {1 0}, read {1 0}, 5s"},
+		{`"rw":1`, "DELETE ?rw=2&r=3", "write {2 0}, read {3 0}, 5s"},
+	} {
+		s := newSite(t)
+		s.setProps("/buckets/b/props", c.props).is(204)
+		var method, query string
+		if _, err := fmt.Sscan(c.request, &method, &query); err != nil {
+			t.Fatal(err)
+		}
+		s.do(method+" "+k+query, "", asText)
+		w := s.lastWrite()
+		if got := fmt.Sprintf("write %v, read %v, %v", w.Quorums, w.ReadQuorums, w.Timeout); got != c.want {
+			t.Errorf("{%s} %s: %s, want %s", c.props, c.request, got, c.want)
+		}
+	}
+}
+
+func TestAbsenceIsCheckedWithoutNotFoundOK(t *testing.T) {
+	s := newSite(t)
+	s.put("/riak/b/present", "v").is(204)
+	for request, want := range map[string]string{
+		"k?r=1":                                     "[1]",
+		"k?notfound_ok=false":                       "[-1]",
+		"k?r=2&notfound_ok=false":                   "[2]",
+		"k?r=1&notfound_ok=false":                   "[1 3]",
+		"k?r=1&notfound_ok=false&basic_quorum=true": "[1 -1]",
+		"present?r=1&notfound_ok=false":             "[1]",
+	} {
+		s.reads = nil
+		s.get("/riak/b/" + request)
+		var asked []coordinator.Quorum
+		for _, r := range s.reads {
+			asked = append(asked, r.Quorums.Nodes)
+		}
+		if got := fmt.Sprint(asked); got != want {
+			t.Errorf("%s read at %s, want %s", request, got, want)
+		}
+	}
+}
+
+func TestStricterSatisfiesBothInAClusterOfAnySize(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		replicas := rapid.IntRange(1, 9).Draw(t, "replicas")
+		copies := rapid.IntRange(1, replicas).Draw(t, "copies")
+		count := func(q coordinator.Quorum) int {
+			switch q {
+			case coordinator.All:
+				return copies
+			case coordinator.Majority:
+				return copies/2 + 1
+			}
+			return min(int(q), copies)
+		}
+		a := coordinator.Quorum(rapid.IntRange(-2, replicas).Draw(t, "a"))
+		b := coordinator.Quorum(rapid.IntRange(-2, replicas).Draw(t, "b"))
+		got, need := count(stricter(a, b, replicas)), max(count(a), count(b))
+		if got < need || got > need && copies == replicas {
+			t.Fatalf("waits for %d, and needs %d", got, need)
+		}
+	})
+}
