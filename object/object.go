@@ -2,6 +2,7 @@
 package object
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/kvd/kvd/vclock"
@@ -14,6 +15,16 @@ type Object struct {
 	Siblings []Sibling `msgpack:"s,omitempty"`
 	// Cut is the greatest stamp of any last-write-wins write. No sibling is below it.
 	Cut Stamp `msgpack:"x"`
+}
+
+// Validate checks the invariants of an object that was decoded.
+func (o Object) Validate() error {
+	for i, s := range o.Siblings {
+		if !o.Clock.Covers(s.Dot) || s.Stamp.Compare(o.Cut) < 0 || i > 0 && o.Siblings[i-1].Dot.Compare(s.Dot) >= 0 {
+			return errors.New("the object's siblings do not fit its clock")
+		}
+	}
+	return nil
 }
 
 // Absent reports whether the object has seen no write.

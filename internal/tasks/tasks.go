@@ -1,0 +1,103 @@
+// Package tasks is how a node's goroutines start, wait and stop.
+package tasks
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A Group owns goroutines: Stop cancels them and waits.
+type Group struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	mu     sync.RWMutex // orders Go against Stop
+	wg     sync.WaitGroup
+}
+
+// NewGroup returns an empty group.
+func NewGroup() *Group {
+	g := &Group{}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g
+}
+
+// Go runs f, unless the group has been stopped. It reports whether it did.
+func (g *Group) Go(f func(context.Context)) bool {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.wg.Go(func() { f(g.ctx) })
+	return true
+}
+
+// Stop cancels the goroutines and waits for them.
+func (g *Group) Stop() {
+	g.mu.Lock()
+	g.cancel()
+	g.mu.Unlock()
+	g.wg.Wait()
+}
+
+// A Turn is a lock that may be held across disk or network: waiting for it can
+// be cancelled, and does not stop simulated time.
+type Turn chan struct{}
+
+// NewTurn returns a free turn.
+func NewTurn() Turn { return make(Turn, 1) }
+
+// Take waits for the turn.
+func (t Turn) Take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Release frees the turn.
+func (t Turn) Release() { <-t }
+
+// A Bell wakes one worker. Rings that come while it is awake count as one.
+type Bell chan struct{}
+
+// NewBell returns a silent bell.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Sleep waits for d, or until wake (which may be nil) fires. It reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// A Backoff gives waits that double from Min to Max.
+type Backoff struct {
+	Min, Max time.Duration
+	last     time.Duration
+}
+
+// Next returns the next wait.
+func (b *Backoff) Next() time.Duration {
+	b.last = min(max(b.Min, 2*b.last), b.Max)
+	return b.last
+}
+
+// Reset starts again from Min.
+func (b *Backoff) Reset() { b.last = 0 }

@@ -1,0 +1,109 @@
+package wire
+
+import (
+	"errors"
+
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// A Section is one of a partition's two hash trees.
+type Section uint8
+
+// The sections, in the order in which an exchange must take them: a sibling
+// that dies during the pass leaves a receipt, which must not be missed.
+const (
+	Objects Section = iota
+	Receipts
+	Sections = 2
+)
+
+// LeafCount is the number of leaves in a section.
+const LeafCount = 256
+
+// Compare asks for the roots of some partitions' trees. Roots answers.
+type Compare struct{ Partitions []ring.Partition }
+
+// Roots has an entry for each partition of a Compare that the source holds.
+type Roots struct{ Roots map[ring.Partition]Root }
+
+// A Root sums up what a replica durably holds of a partition.
+type Root struct {
+	Digests [Sections]uint64 `msgpack:"d"`
+	// Damaged says that some record there cannot be trusted to be complete.
+	Damaged bool `msgpack:"x,omitempty"`
+}
+
+// GetLeaves asks for the leaves of one tree. Leaves answers.
+type GetLeaves struct {
+	Partition ring.Partition
+	Section   Section
+}
+
+// Leaves holds the digest of each leaf.
+type Leaves struct{ Digests [LeafCount]uint64 }
+
+// A Range is the part of an exchange that one Pull covers.
+type Range struct {
+	Exchange  uint64
+	Partition ring.Partition
+	Section   Section
+	// Leaves is in increasing order.
+	Leaves []byte
+	// From is the first row wanted: its leaf and name. Empty means the start.
+	From []byte
+}
+
+// Pull asks for the rows of a range that the receiver lacks. Rows answers.
+type Pull struct {
+	Range Range
+	// Have holds digests of rows that the receiver has.
+	Have []uint64
+}
+
+// Rows is one batch of an exchange.
+type Rows struct {
+	Range Range
+	Rows  []Row
+	// Next is where the range goes on; empty if it is complete.
+	Next    []byte
+	Damaged bool
+}
+
+// A Row is an object, or one request's receipts.
+type Row struct {
+	Key  object.Key `msgpack:"k"`
+	Copy Copy       `msgpack:"c"`
+}
+
+// Size returns about how many bytes the row takes on the wire.
+func (r Row) Size() int {
+	const overhead = 128
+	return overhead + len(r.Key.Name) + r.Copy.Object.Size()
+}
+
+func (*Compare) class() Class   { return Bulk }
+func (*Roots) class() Class     { return Bulk }
+func (*GetLeaves) class() Class { return Bulk }
+func (*Leaves) class() Class    { return Bulk }
+func (*Pull) class() Class      { return Bulk }
+func (*Rows) class() Class      { return Bulk }
+
+func (s Section) validate() error {
+	if s >= Sections {
+		return errors.New("no such section")
+	}
+	return nil
+}
+
+func (m *GetLeaves) validate() error { return m.Section.validate() }
+func (m *Pull) validate() error      { return m.Range.Section.validate() }
+
+func (m *Rows) validate() error {
+	for _, row := range m.Rows {
+		if err := errors.Join(row.Key.Validate(), row.Copy.Object.Validate()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

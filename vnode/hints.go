@@ -1,0 +1,191 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"sync/atomic"
+
+	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+)
+
+// hints counts the copies that a node keeps as a fallback, one for each key. They
+// carry no receipts: what a majority of owners has shown, those owners have receipts for.
+type hints struct {
+	turn         tasks.Turn
+	count, bytes atomic.Int64
+	full         atomic.Bool
+}
+
+type hintTotal struct {
+	Count int64 `msgpack:"c"`
+	Bytes int64 `msgpack:"b"`
+}
+
+func hintKey(key object.Key) []byte { return append([]byte{hintPrefix}, key.Bytes()...) }
+
+func (h *Host) loadHints(ctx context.Context) error {
+	h.hints.turn = tasks.NewTurn()
+	var total hintTotal
+	value, err := h.cfg.DB.Get([]byte{hintTotalPrefix})
+	switch {
+	case errors.Is(err, storage.ErrNotFound):
+		return nil
+	case err != nil || codec.Decode(value, &total) != nil:
+		return h.recountHints(ctx)
+	}
+	h.hints.count.Store(total.Count)
+	h.hints.bytes.Store(total.Bytes)
+	return nil
+}
+
+// recountHints deletes the hints that are corrupt, and counts the rest. It needs the hints' turn.
+func (h *Host) recountHints(ctx context.Context) error {
+	var b storage.Batch
+	var total hintTotal
+	err := errors.Join(h.sync(ctx), h.cfg.DB.Scan([]byte{hintPrefix}, nil, func(stored storage.Row) bool {
+		if _, err := parseHint(stored); err != nil {
+			b.Delete(stored.Key)
+		} else {
+			total = hintTotal{total.Count + 1, total.Bytes + int64(len(stored.Key)+len(stored.Value))}
+		}
+		return true
+	}))
+	if err != nil {
+		return err
+	}
+	if b.Len() > 0 {
+		h.cfg.Log.Warn("dropped corrupt hints", "count", b.Len())
+	}
+	_, err = h.submitHints(&b, total)
+	return err
+}
+
+func (h *Host) submitHints(b *storage.Batch, total hintTotal) (*storage.Commit, error) {
+	b.Set([]byte{hintTotalPrefix}, codec.Append(nil, total))
+	commit, err := h.submit(b)
+	if err == nil {
+		h.hints.count.Store(total.Count)
+		h.hints.bytes.Store(total.Bytes)
+	}
+	return commit, err
+}
+
+func parseHint(stored storage.Row) (wire.Row, error) {
+	key, err := object.ParseKey(stored.Key[1:])
+	r := objectRow(key)
+	if err != nil || stored.Corrupt || r.decode(stored.Value) != nil {
+		return wire.Row{}, storage.ErrCorrupt
+	}
+	return wire.Row{Key: key, Copy: wire.Copy{Object: r.Object}}, nil
+}
+
+// fetchHint returns the hint for a key, and the bytes that it takes; 0 if there is none.
+func fetchHint(key object.Key, get func([]byte) ([]byte, error)) (object.Object, int64, error) {
+	stored := storage.Row{Key: hintKey(key)}
+	var err error
+	if stored.Value, err = get(stored.Key); errors.Is(err, storage.ErrNotFound) {
+		return object.Object{}, 0, nil
+	} else if err != nil {
+		return object.Object{}, 0, err
+	}
+	hint, err := parseHint(stored)
+	return hint.Copy.Object, int64(len(stored.Key) + len(stored.Value)), err
+}
+
+func (h *Host) readHint(key object.Key) (*wire.Found, error) {
+	hint, _, err := fetchHint(key, h.cfg.DB.Get)
+	return &wire.Found{Copy: wire.Copy{Object: hint}}, err
+}
+
+// changeHint submits what edit makes of a key's hint; the absent object deletes it.
+func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.Object) (object.Object, error)) (commit *storage.Commit, err error) {
+	err = inTurn(ctx, h.hints.turn, func() error {
+		old, oldSize, err := fetchHint(key, h.cfg.DB.Latest)
+		if errors.Is(err, storage.ErrCorrupt) {
+			oldSize, err = 0, h.recountHints(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		next, err := edit(old)
+		if err != nil {
+			return err
+		}
+		var b storage.Batch
+		total := hintTotal{h.hints.count.Load() - min(oldSize, 1), h.hints.bytes.Load() - oldSize}
+		if name := hintKey(key); next.Absent() {
+			b.Delete(name)
+			h.hints.full.Store(false)
+		} else {
+			value := codec.Append(nil, &record{Object: next})
+			b.Set(name, value)
+			total = hintTotal{total.Count + 1, total.Bytes + int64(len(name)+len(value))}
+			if total.Bytes > max(h.cfg.MaxHintBytes, h.hints.bytes.Load()) {
+				h.hints.full.Store(true)
+				return wire.Refuse(wire.Failed, "it has no room for more hints")
+			}
+		}
+		commit, err = h.submitHints(&b, total)
+		return err
+	})
+	return commit, err
+}
+
+func (v *vnode) storeHint(ctx context.Context, m *wire.Store) error {
+	commit, err := v.changeHint(ctx, m.Key, func(old object.Object) (object.Object, error) {
+		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkBegan(m.Began)); err != nil {
+			return old, err
+		}
+		// A leaver must be able to run out of hints.
+		if self, ok := v.cfg.State().Member(v.cfg.Self); !ok || self.Phase != ring.Active {
+			return old, wire.Refuse(wire.Failed, "only an active member takes hints")
+		}
+		return old.Merge(m.Copy.Object), nil
+	})
+	if err != nil {
+		return err
+	}
+	return commit.Wait(ctx)
+}
+
+// Hints yields every hint that was admitted before the call.
+func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
+	return func(yield func(wire.Row, error) bool) {
+		more, corrupt := true, false
+		err := inTurn(ctx, h.hints.turn, func() error { return nil })
+		if err == nil {
+			err = h.sync(ctx)
+		}
+		if err == nil && h.hints.count.Load() > 0 {
+			err = h.cfg.DB.Scan([]byte{hintPrefix}, nil, func(stored storage.Row) bool {
+				hint, err := parseHint(stored)
+				corrupt = corrupt || err != nil
+				more = err != nil || yield(hint, nil)
+				return more
+			})
+		}
+		if err == nil && corrupt {
+			err = inTurn(ctx, h.hints.turn, func() error { return h.recountHints(ctx) })
+		}
+		if err != nil && more {
+			yield(wire.Row{}, err)
+		}
+	}
+}
+
+// DropHint deletes a hint that has been delivered, unless it has changed since.
+func (h *Host) DropHint(ctx context.Context, delivered wire.Row) error {
+	_, err := h.changeHint(ctx, delivered.Key, func(held object.Object) (object.Object, error) {
+		if held.Equal(delivered.Copy.Object) {
+			return object.Object{}, nil
+		}
+		return held, nil
+	})
+	return err
+}

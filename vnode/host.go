@@ -1,0 +1,230 @@
+// Package vnode is a node's part as a replica. A vnode holds one partition: it
+// mints dots, merges copies, and keeps receipts, index rows and a hash tree in
+// step with them. A Host runs all of a node's vnodes, and its hints.
+//
+// A replica answers only from durable state.
+package vnode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/meta"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
+)
+
+// Config is what a Host runs on.
+type Config struct {
+	Self  ring.NodeID
+	DB    *storage.DB
+	Clock *clock.Clock
+	// State returns the current cluster state.
+	State func() *ring.State
+	Log   *slog.Logger
+
+	// MaxSiblings and MaxSiblingBytes bound what writes may add to one key.
+	MaxSiblings     int
+	MaxSiblingBytes int64
+	// MaxHintBytes bounds the hints held for other nodes.
+	MaxHintBytes int64
+	// OnDamage is called when a record turns out to be damaged. It must not block.
+	OnDamage func()
+}
+
+// A Host runs a node's vnodes over its one DB.
+type Host struct {
+	cfg     Config
+	started vclock.Time
+	hints   hints
+
+	promising tasks.Turn
+	// fence is in force at once; promised follows it when it is durable.
+	fence, promised atomic.Int64
+
+	mu     sync.Mutex
+	vnodes map[ring.Partition]*vnode
+}
+
+// A vnode is the replica of one partition.
+type vnode struct {
+	*Host
+	partition ring.Partition
+	// turn is held from reading a row until its change is submitted, but not
+	// while that syncs. Admission checks are made under it, so whoever takes it
+	// after a new epoch or promise comes after all that was admitted before.
+	turn tasks.Turn
+	tree tree
+	run  atomic.Pointer[run]
+}
+
+// A run is a stretch of time in which a vnode has lost nothing that it stored.
+// Its actor therefore never covers a dot of its own that it has not seen.
+type run struct {
+	actor vclock.Actor
+	began vclock.Time
+}
+
+func newRun(began vclock.Time) *run { return &run{vclock.Actor(rand.Uint64()), began} }
+
+// Open loads the hash trees, which are stored with the rows that they sum up.
+func Open(ctx context.Context, cfg Config) (*Host, error) {
+	promised, err := meta.Load[vclock.Time](cfg.DB, meta.Promise)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Clock.Raise(promised)
+	h := &Host{cfg: cfg, started: cfg.Clock.Now(), promising: tasks.NewTurn(), vnodes: map[ring.Partition]*vnode{}}
+	h.fence.Store(int64(promised))
+	h.promised.Store(int64(promised))
+	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx)); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Host) vnode(p ring.Partition) *vnode {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	v := h.vnodes[p]
+	if v == nil {
+		v = &vnode{Host: h, partition: p, turn: tasks.NewTurn()}
+		v.run.Store(newRun(h.started))
+		h.vnodes[p] = v
+	}
+	return v
+}
+
+func (h *Host) vnodeOf(key object.Key) *vnode { return h.vnode(h.cfg.State().Locate(key.Hash())) }
+
+func (h *Host) all() []*vnode {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.SortedFunc(maps.Values(h.vnodes), func(a, b *vnode) int { return cmp.Compare(a.partition, b.partition) })
+}
+
+func (v *vnode) restart() { v.run.Store(newRun(v.cfg.Clock.Now())) }
+
+// Adopt prepares for the cluster state next, before it replaces prev (nil if none).
+func (h *Host) Adopt(prev, next *ring.State) {
+	for _, p := range next.Held(h.cfg.Self) {
+		if prev == nil || prev.Cluster() != next.Cluster() || !prev.Placement(p).Has(h.cfg.Self) {
+			h.vnode(p).restart()
+		}
+	}
+}
+
+func (v *vnode) held() bool {
+	state := v.cfg.State()
+	return int(v.partition) < state.Partitions() && state.Placement(v.partition).Has(v.cfg.Self)
+}
+
+func (v *vnode) notHeld() error {
+	return wire.Refuse(wire.Stale, "the node does not own partition %d", v.partition)
+}
+
+// checkEpoch refuses a request whose sender chose its quorum by owners that have since changed.
+func (v *vnode) checkEpoch(epoch ring.Epoch) error {
+	if since := v.cfg.State().Placement(v.partition).Since; epoch < since {
+		return wire.Refuse(wire.Stale, "partition %d changed owners in epoch %d", v.partition, since)
+	}
+	return nil
+}
+
+// checkBegan refuses state that may have been read before something was forgotten.
+func (h *Host) checkBegan(began vclock.Time) error {
+	if int64(began) <= h.fence.Load() {
+		return wire.Refuse(wire.Fenced, "the operation was held up for so long that a sweep has overtaken it")
+	}
+	return nil
+}
+
+func (h *Host) checkSpace() error {
+	if h.cfg.DB.NearlyFull() {
+		return errDiskFull()
+	}
+	return nil
+}
+
+func errDiskFull() error {
+	return wire.Refuse(wire.DiskFull, "the disk is nearly full; reads and deletes still work")
+}
+
+// submit queues a batch, and says in the protocol's terms why it could not.
+func (h *Host) submit(b *storage.Batch) (*storage.Commit, error) {
+	commit, err := h.cfg.DB.Submit(b)
+	switch {
+	case errors.Is(err, storage.ErrBusy):
+		return nil, wire.Refuse(wire.Busy, "too many writes are waiting for the disk")
+	case errors.Is(err, storage.ErrNoSpace):
+		return nil, errDiskFull()
+	}
+	return commit, err
+}
+
+// sync waits until all that has been submitted is durable.
+func (h *Host) sync(ctx context.Context) error { return h.cfg.DB.Write(ctx, &storage.Batch{}) }
+
+// inTurn runs f holding turn.
+func inTurn(ctx context.Context, turn tasks.Turn, f func() error) error {
+	if err := turn.Take(ctx); err != nil {
+		return err
+	}
+	defer turn.Release()
+	return f()
+}
+
+// patiently is inTurn for background work, which waits out a busy disk.
+func (v *vnode) patiently(ctx context.Context, f func() error) error {
+	for {
+		err := inTurn(ctx, v.turn, f)
+		if err == nil || wire.AsRefusal(err).Code != wire.Busy {
+			return err
+		}
+		if err := v.sync(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Promised returns the mark of the latest sweep that this node has durably promised.
+func (h *Host) Promised() vclock.Time { return vclock.Time(h.promised.Load()) }
+
+// Promise refuses, from now on and for good, operations begun at or before mark.
+// It returns when those that were admitted earlier are durable.
+func (h *Host) Promise(ctx context.Context, mark vclock.Time) error {
+	return inTurn(ctx, h.promising, func() error {
+		if mark <= h.Promised() {
+			return nil
+		}
+		h.cfg.Clock.Raise(mark)
+		mark = max(mark, vclock.Time(h.fence.Load()))
+		h.fence.Store(int64(mark))
+		turns := []tasks.Turn{h.hints.turn}
+		for _, v := range h.all() {
+			turns = append(turns, v.turn)
+		}
+		for _, turn := range turns {
+			if err := inTurn(ctx, turn, func() error { return nil }); err != nil {
+				return err
+			}
+		}
+		if err := meta.Save(ctx, h.cfg.DB, meta.Promise, mark); err != nil {
+			return err
+		}
+		h.promised.Store(int64(mark))
+		return nil
+	})
+}

@@ -1,0 +1,148 @@
+package vnode
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// The rows that a Host keeps. All of a partition's rows of one kind are adjacent.
+//
+//	'd' partition 0 leaf key           an object
+//	'd' partition 1 leaf key request   the dots that a request was given and that have died
+//	't' partition section leaf         the summary of a leaf
+//	'i' partition ...                  index rows: see index.go
+//	'h' key                            a hint
+//	'H'                                the count and size of all hints
+const (
+	dataPrefix      = 'd'
+	treePrefix      = 't'
+	indexPrefix     = 'i'
+	hintPrefix      = 'h'
+	hintTotalPrefix = 'H'
+)
+
+func partitionPrefix(kind byte, p ring.Partition) []byte {
+	return binary.BigEndian.AppendUint16([]byte{kind}, uint16(p))
+}
+
+// A leafID is a leaf's place in a partition's trees.
+type leafID struct {
+	section wire.Section
+	index   byte
+}
+
+func (l leafID) prefix(kind byte, p ring.Partition) []byte {
+	return append(partitionPrefix(kind, p), byte(l.section), l.index)
+}
+
+// leafPrefixSize is the length of what leafID.prefix returns.
+const leafPrefixSize = 5
+
+// A record is the value of a data row. Its section says which fields are used.
+type record struct {
+	Object object.Object `msgpack:"o,omitempty"`
+	// Damaged says that an earlier version was lost here, and has not been mended.
+	Damaged bool         `msgpack:"x,omitempty"`
+	Dots    []vclock.Dot `msgpack:"d,omitempty"`
+}
+
+// A row is a record and its place. A row without a record does not exist on disk.
+type row struct {
+	section wire.Section
+	key     object.Key
+	request object.RequestID
+	record
+}
+
+func objectRow(key object.Key) row { return row{section: wire.Objects, key: key} }
+
+func receiptRow(key object.Key, request object.RequestID) row {
+	return row{section: wire.Receipts, key: key, request: request}
+}
+
+func (r row) exists() bool { return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 }
+
+func (r row) with(rec record) row {
+	r.record = rec
+	return r
+}
+
+func (r row) name() []byte {
+	if r.section == wire.Objects {
+		return r.key.Bytes()
+	}
+	return append(r.key.Bytes(), r.request[:]...)
+}
+
+// leaf takes the hash's low bits, as the partition takes the high ones. A hot
+// key's receipts spread over all leaves.
+func (r row) leaf() leafID { return leafID{r.section, byte(xxhash.Sum64(r.name()))} }
+
+func (r row) storageKey(p ring.Partition) []byte {
+	return append(r.leaf().prefix(dataPrefix, p), r.name()...)
+}
+
+// parseRow finds the place of the row that is stored under storageKey.
+func parseRow(storageKey []byte) (r row, err error) {
+	r.section = wire.Section(storageKey[leafPrefixSize-2])
+	name := storageKey[leafPrefixSize:]
+	if r.section == wire.Receipts {
+		end := len(name) - len(r.request)
+		if end < 0 {
+			return r, errors.New("malformed receipt key")
+		}
+		r.request, name = object.RequestID(name[end:]), name[:end]
+	}
+	r.key, err = object.ParseKey(name)
+	return r, err
+}
+
+func (r *row) decode(value []byte) error {
+	if err := codec.Decode(value, &r.record); err != nil {
+		return err
+	}
+	return r.Object.Validate()
+}
+
+// digest is the same on two replicas exactly when the row is.
+func (r row) digest() uint64 {
+	clock, _ := r.Object.Clock.MarshalBinary()
+	name := r.name()
+	b := binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(name)))
+	b = binary.BigEndian.AppendUint32(append(b, name...), uint32(len(clock)))
+	b = binary.BigEndian.AppendUint64(append(b, clock...), uint64(r.Object.Cut.Time))
+	b = append(b, r.Object.Cut.Request[:]...)
+	dots := slices.Clip(r.Dots)
+	for _, s := range r.Object.Siblings {
+		dots = append(dots, s.Dot)
+	}
+	for _, d := range dots {
+		b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(d.Actor)), uint64(d.Time))
+	}
+	return xxhash.Sum64(b)
+}
+
+// forgettable reports whether sweeps have proved that nothing needs the row.
+func (r row) forgettable(horizon vclock.Time) bool {
+	if r.section == wire.Objects {
+		return !r.Damaged && r.Object.Deleted() && r.Object.Clock.Latest() < horizon
+	}
+	return len(r.Dots) > 0 && r.Dots[len(r.Dots)-1].Time < horizon
+}
+
+func (r row) receipts() []wire.Receipt {
+	receipts := make([]wire.Receipt, len(r.Dots))
+	for i, d := range r.Dots {
+		receipts[i] = wire.Receipt{Request: r.request, Dot: d}
+	}
+	return receipts
+}

@@ -1,0 +1,141 @@
+package vnode
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A ledger holds the dots that are known for some requests on one key.
+type ledger map[object.RequestID][]vclock.Dot
+
+func (l ledger) add(request object.RequestID, d vclock.Dot) {
+	if i, found := slices.BinarySearchFunc(l[request], d, vclock.Dot.Compare); !found {
+		l[request] = slices.Insert(slices.Clip(l[request]), i, d)
+	}
+}
+
+// replaced is the twin rule: it reports whether s is the live twin of a write
+// that o has seen die. For last-write-wins the cut does this job.
+func (l ledger) replaced(s object.Sibling, o object.Object) bool {
+	return s.Repeatable && !s.LastWriteWins && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
+}
+
+// absorb merges in into old, and records in l the receipts that this calls for.
+// A live sibling is its own receipt, so only the dots that are not live go there.
+func (l ledger) absorb(old object.Object, in wire.Copy) object.Object {
+	receipts := slices.Clip(in.Receipts)
+	for _, s := range slices.Concat(old.Siblings, in.Object.Siblings) {
+		if s.Repeatable {
+			receipts = append(receipts, wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot})
+		}
+	}
+	record := func(o object.Object) {
+		for _, r := range receipts {
+			if o.Dead(r.Dot) || !o.Clock.Covers(r.Dot) {
+				l.add(r.Request, r.Dot)
+			}
+		}
+	}
+	merged := old.Merge(in.Object)
+	record(merged)
+	next := merged.Without(func(s object.Sibling) bool { return l.replaced(s, merged) })
+	record(next)
+	return next
+}
+
+// merged is what a merge left in the vnode.
+type merged struct {
+	row    row
+	ledger ledger
+	commit *storage.Commit
+}
+
+// merge submits the merge of in with old, the key's latest row. It needs the turn.
+func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error) {
+	stored, err := v.receiptRows(ctx, old, in)
+	if err != nil {
+		return merged{}, err
+	}
+	l := ledger{}
+	for request, r := range stored {
+		l[request] = r.Dots
+	}
+	next := old.with(record{Object: l.absorb(old.Object, in), Damaged: old.Damaged})
+
+	// A peer that has yet to forget something must not teach it to this node again.
+	horizon := vclock.Time(v.cfg.State().Horizon())
+	c := v.change()
+	put := func(old, next row) {
+		if old.exists() || !next.forgettable(horizon) {
+			c.put(old, next.record)
+		}
+	}
+	if !next.Object.Equal(old.Object) {
+		put(old, next)
+	}
+	for request, r := range stored {
+		if len(l[request]) > len(r.Dots) {
+			put(r, r.with(record{Dots: l[request]}))
+		}
+	}
+	commit, err := c.submit()
+	return merged{next, l, commit}, err
+}
+
+// receiptRows loads the row of every request that a merge may look up or add to.
+func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy) (map[object.RequestID]row, error) {
+	rows := map[object.RequestID]row{}
+	for _, r := range in.Receipts {
+		rows[r.Request] = row{}
+	}
+	for _, s := range slices.Concat(old.Object.Siblings, in.Object.Siblings) {
+		if s.Repeatable {
+			rows[s.Stamp.Request] = row{}
+		}
+	}
+	for request := range rows {
+		r, err := v.latest(ctx, receiptRow(old.key, request))
+		if err != nil {
+			return nil, err
+		}
+		rows[request] = r
+	}
+	return rows, nil
+}
+
+// receiptsIn lists a request's receipts, given the dots in its row. A receipt
+// counts only if o has seen its dot: an exchange may bring it ahead of the object.
+func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []wire.Receipt {
+	var receipts []wire.Receipt
+	for _, d := range dots {
+		if o.Dead(d) {
+			receipts = append(receipts, wire.Receipt{Request: request, Dot: d})
+		}
+	}
+	for _, s := range o.Siblings {
+		if s.Stamp.Request == request {
+			receipts = append(receipts, wire.Receipt{Request: request, Dot: s.Dot})
+		}
+	}
+	return receipts
+}
+
+// admit merges a copy from another node, if the vnode may take it. It needs the turn.
+func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time) (merged, error) {
+	if !v.held() {
+		return merged{}, v.notHeld()
+	}
+	if err := v.checkBegan(began); err != nil {
+		return merged{}, err
+	}
+	old, err := v.latest(ctx, objectRow(key))
+	if err != nil {
+		return merged{}, err
+	}
+	return v.merge(ctx, old, in)
+}

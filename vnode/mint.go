@@ -1,0 +1,85 @@
+package vnode
+
+import (
+	"context"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
+)
+
+// Mint gives a write its dot, unless a receipt shows that it has one, and returns
+// the copy to replicate. It does not wait for its own commit: a Store of that
+// copy does. After an error nothing has been minted.
+func (h *Host) Mint(ctx context.Context, w *wire.Write) (minted wire.Copy, err error) {
+	v := h.vnodeOf(w.Key)
+	err = inTurn(ctx, v.turn, func() error {
+		minted, err = v.mint(ctx, w)
+		return err
+	})
+	return minted, err
+}
+
+func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
+	if !v.held() {
+		return wire.Copy{}, v.notHeld()
+	}
+	if err := v.checkBegan(w.Began); err != nil {
+		return wire.Copy{}, err
+	}
+	old, err := v.latest(ctx, objectRow(w.Key))
+	if err != nil {
+		return wire.Copy{}, err
+	}
+	s, request := w.Sibling, w.Sibling.Stamp.Request
+	if s.Repeatable {
+		stored, err := v.latest(ctx, receiptRow(w.Key, request))
+		if err != nil {
+			return wire.Copy{}, err
+		}
+		if receipts := receiptsIn(old.Object, request, stored.Dots); len(receipts) > 0 {
+			return wire.Copy{Object: old.Object, Receipts: receipts}, nil
+		}
+	}
+
+	run := v.run.Load()
+	v.cfg.Clock.Raise(max(old.Object.Clock.Latest(), w.Seen.Latest()))
+	s.Dot = vclock.Dot{Actor: run.actor, Time: v.cfg.Clock.Now()}
+	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}
+	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
+	if s.Content != nil {
+		if err := v.checkRoom(old.Object, in.Object); err != nil {
+			return wire.Copy{}, err
+		}
+	}
+	if s.Repeatable {
+		in.Receipts = []wire.Receipt{{Request: request, Dot: s.Dot}}
+	}
+	m, err := v.merge(ctx, old, in)
+	return wire.Copy{Object: m.row.Object, Receipts: in.Receipts}, err
+}
+
+// floor returns the time below which the vnode has seen every write to the key:
+// the mark of a finished sweep, if the run has lasted since before it.
+func (v *vnode) floor(run *run, old row) vclock.Time {
+	if mark := vclock.Time(v.cfg.State().Swept()); run.began < mark && !old.Object.Absent() && !old.Damaged {
+		return mark
+	}
+	return 0
+}
+
+// checkRoom refuses a write that takes the key past a limit, but never one that resolves siblings.
+func (v *vnode) checkRoom(old, next object.Object) error {
+	before, after := len(old.Values()), len(next.Values())
+	switch {
+	case after > before && after > v.cfg.MaxSiblings:
+		return wire.Refuse(wire.TooManySiblings,
+			"the key has %d siblings, and the limit is %d; read it, and write back with its context to resolve them",
+			before, v.cfg.MaxSiblings)
+	case after >= max(before, 2) && next.Size() > old.Size() && int64(next.Size()) > v.cfg.MaxSiblingBytes:
+		return wire.Refuse(wire.TooManySiblings,
+			"the key's siblings would have %d bytes, and the limit is %d; read it, and write back with its context to resolve them",
+			next.Size(), v.cfg.MaxSiblingBytes)
+	}
+	return v.checkSpace()
+}

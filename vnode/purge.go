@@ -1,0 +1,115 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
+)
+
+// errRegained stops the dropping of a partition that is this node's again.
+var errRegained = errors.New("the partition has been regained")
+
+// Forget deletes the tombstones and receipts that sweeps have proved needless.
+func (h *Host) Forget(ctx context.Context) error {
+	horizon := vclock.Time(h.cfg.State().Horizon())
+	for _, v := range h.all() {
+		for _, id := range v.tree.find(func(id leafID, s summary) bool { return id.section == wire.Receipts || s.Tombstones > 0 }) {
+			if err := v.purge(ctx, id, func(r row) bool { return r.forgettable(horizon) }, func() error { return nil }); err != nil {
+				return err
+			}
+		}
+	}
+	return h.sync(ctx)
+}
+
+// Drop deletes the copies that the node no longer owns, and returns when that is durable.
+func (h *Host) Drop(ctx context.Context) error {
+	for _, v := range h.all() {
+		if err := v.drop(ctx); err != nil && !errors.Is(err, errRegained) {
+			return err
+		}
+	}
+	return h.sync(ctx)
+}
+
+func (v *vnode) drop(ctx context.Context) error {
+	// Checked for every row, as the partition may come back at any moment.
+	unowned := func() error {
+		if v.held() {
+			return errRegained
+		}
+		v.restart()
+		return nil
+	}
+	if err := inTurn(ctx, v.turn, unowned); err != nil {
+		return err
+	}
+	leaves := v.tree.find(anyLeaf)
+	if len(leaves) == 0 {
+		return nil
+	}
+	if err := v.sync(ctx); err != nil {
+		return err
+	}
+	for _, id := range leaves {
+		// A leaf's summary may be wrong, or its rows unreadable, until it has been verified.
+		for tries := 0; v.tree.leaf(id) != (summary{}); tries++ {
+			err := inTurn(ctx, v.turn, unowned)
+			if err == nil && tries > 0 {
+				err = v.verify(ctx, id)
+			}
+			if err == nil {
+				err = v.purge(ctx, id, row.exists, unowned)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return v.dropStrayIndexRows(ctx, unowned)
+}
+
+// purge deletes the rows of a leaf that match, for as long as allowed says so.
+func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allowed func() error) error {
+	var failure error
+	_, err := v.scan(id, nil, func(found row) bool {
+		if !match(found) {
+			return true
+		}
+		failure = v.patiently(ctx, func() error {
+			if err := allowed(); err != nil {
+				return err
+			}
+			r, err := v.latest(ctx, found.with(record{}))
+			if err != nil || !match(r) {
+				return err
+			}
+			c := v.change()
+			c.put(r, record{})
+			_, err = c.submit()
+			return err
+		})
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// dropStrayIndexRows deletes the index rows that corrupt objects have left behind.
+func (v *vnode) dropStrayIndexRows(ctx context.Context, unowned func() error) error {
+	return v.patiently(ctx, func() error {
+		if err := errors.Join(unowned(), v.sync(ctx)); err != nil || v.tree.totals()[wire.Objects].Rows > 0 {
+			return err
+		}
+		var failure error
+		err := v.cfg.DB.Scan(partitionPrefix(indexPrefix, v.partition), nil, func(stray storage.Row) bool {
+			var b storage.Batch
+			b.Delete(stray.Key)
+			_, failure = v.submit(&b)
+			return failure == nil
+		})
+		return errors.Join(err, failure)
+	})
+}

@@ -1,0 +1,103 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/storage"
+)
+
+// fetch fills in r's record through get. It fails with storage.ErrCorrupt.
+func (v *vnode) fetch(r row, get func([]byte) ([]byte, error)) (row, error) {
+	value, err := get(r.storageKey(v.partition))
+	switch {
+	case errors.Is(err, storage.ErrNotFound):
+		return r, nil
+	case err == nil && r.decode(value) != nil:
+		return r.with(record{}), storage.ErrCorrupt
+	}
+	return r, err
+}
+
+// latest returns r as the batches submitted so far leave it. It needs the turn.
+func (v *vnode) latest(ctx context.Context, r row) (row, error) {
+	found, err := v.fetch(r, v.cfg.DB.Latest)
+	if !errors.Is(err, storage.ErrCorrupt) {
+		return found, err
+	}
+	if err := v.rebuild(ctx, r.leaf()); err != nil {
+		return r, err
+	}
+	return v.fetch(r, v.cfg.DB.Latest)
+}
+
+// durable returns r as it is on disk. It must not have the turn.
+func (v *vnode) durable(ctx context.Context, r row) (row, error) {
+	found, err := v.fetch(r, v.cfg.DB.Get)
+	if !errors.Is(err, storage.ErrCorrupt) {
+		return found, err
+	}
+	if err := v.verify(ctx, r.leaf()); err != nil {
+		return r, err
+	}
+	return v.fetch(r, v.cfg.DB.Get)
+}
+
+// scan visits a leaf's durable rows from the given name on, until visit returns
+// false. It passes over corrupt ones, and returns their storage keys.
+func (v *vnode) scan(id leafID, from []byte, visit func(row) bool) (corrupt [][]byte, err error) {
+	prefix := id.prefix(dataPrefix, v.partition)
+	err = v.cfg.DB.Scan(prefix, append(prefix[:leafPrefixSize:leafPrefixSize], from...), func(stored storage.Row) bool {
+		r, err := parseRow(stored.Key)
+		if err != nil || stored.Corrupt || r.decode(stored.Value) != nil {
+			corrupt = append(corrupt, stored.Key)
+			return true
+		}
+		return visit(r)
+	})
+	return corrupt, err
+}
+
+// A change is a batch of rows, with all that must stay in step with them. It
+// needs the turn from start to submit.
+type change struct {
+	v      *vnode
+	batch  storage.Batch
+	deltas map[leafID]summary
+}
+
+func (v *vnode) change() *change { return &change{v: v, deltas: map[leafID]summary{}} }
+
+// put replaces old, which must be the latest version of its row.
+func (c *change) put(old row, rec record) {
+	next := old.with(rec)
+	if key := next.storageKey(c.v.partition); next.exists() {
+		c.batch.Set(key, codec.Append(make([]byte, 0, 256+rec.Object.Size()), &rec))
+	} else {
+		c.batch.Delete(key)
+	}
+	id := old.leaf()
+	c.deltas[id] = c.deltas[id].minus(old.summary()).plus(next.summary())
+	c.reindex(old.key, old.Object, next.Object)
+}
+
+// submit queues the change. If that is empty, the commit still waits for the
+// earlier batches that hold the state which made it so.
+func (c *change) submit() (*storage.Commit, error) {
+	leaves := make(map[leafID]summary, len(c.deltas))
+	for id, delta := range c.deltas {
+		s := c.v.tree.leaf(id).plus(delta)
+		leaves[id] = s
+		if key := id.prefix(treePrefix, c.v.partition); s == (summary{}) {
+			c.batch.Delete(key)
+		} else {
+			c.batch.Set(key, codec.Append(nil, &s))
+		}
+	}
+	commit, err := c.v.submit(&c.batch)
+	if err == nil {
+		c.v.tree.update(leaves)
+	}
+	return commit, err
+}

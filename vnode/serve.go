@@ -1,0 +1,136 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/storage"
+)
+
+func errCannotTell() error {
+	return wire.Refuse(wire.CannotTell, "its record of the key is damaged, and has yet to be mended")
+}
+
+// Read answers with the durable copy of a key, or as a fallback with its hint.
+func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+	v := h.vnodeOf(m.Key)
+	var found *wire.Found
+	var err error
+	if v.held() {
+		found, err = v.read(ctx, m)
+	} else {
+		found, err = h.readHint(m.Key)
+	}
+	// Checked last, so that a copy that was dropped meanwhile is not taken for absent.
+	if err := v.checkEpoch(m.Epoch); err != nil {
+		return nil, err
+	}
+	return found, err
+}
+
+func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+	r, err := v.durable(ctx, objectRow(m.Key))
+	if err != nil {
+		return nil, err
+	}
+	if r.Damaged {
+		return nil, errCannotTell()
+	}
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object}}
+	if m.WantReceipts {
+		// Read second: a sibling that has died since has left its receipt here.
+		stored, err := v.durable(ctx, receiptRow(m.Key, m.Request))
+		if err != nil {
+			return nil, err
+		}
+		found.Copy.Receipts = receiptsIn(r.Object, m.Request, stored.Dots)
+	}
+	if m.Probe && len(found.Copy.Receipts) == 0 {
+		return &wire.Found{}, nil
+	}
+	return found, nil
+}
+
+// Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
+func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
+	if m.Purpose == wire.NewValue {
+		if err := h.checkSpace(); err != nil {
+			return nil, err
+		}
+	}
+	v := h.vnodeOf(m.Key)
+	if !v.held() {
+		return &wire.Stored{}, v.storeHint(ctx, m)
+	}
+	var result merged
+	err := inTurn(ctx, v.turn, func() (err error) {
+		if err := v.checkEpoch(m.Epoch); err != nil {
+			return err
+		}
+		result, err = v.admit(ctx, m.Key, m.Copy, m.Began)
+		return err
+	})
+	if err == nil {
+		err = result.commit.Wait(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if m.Purpose != wire.WriteBack {
+		return &wire.Stored{}, nil
+	}
+	return v.reportWriteBack(ctx, m, result)
+}
+
+// reportWriteBack tells a reader what this replica's receipts say about its merge.
+func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merged) (*wire.Stored, error) {
+	if result.row.Damaged {
+		return nil, errCannotTell()
+	}
+	own, err := v.durable(ctx, receiptRow(m.Key, m.Request))
+	if err != nil {
+		return nil, err
+	}
+	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, own.Dots)}
+	for _, s := range m.Copy.Object.Siblings {
+		if result.ledger.replaced(s, m.Copy.Object) {
+			stored.Twins = append(stored.Twins, s.Dot)
+		}
+	}
+	return stored, nil
+}
+
+// maxInspectedReceipts bounds the receipts that Inspect lists.
+const maxInspectedReceipts = 1000
+
+// Inspect answers with the key's copy as it is, damaged or not.
+func (h *Host) Inspect(ctx context.Context, m *wire.Inspect) (*wire.Found, error) {
+	v := h.vnodeOf(m.Key)
+	r, err := v.durable(ctx, objectRow(m.Key))
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged}
+	if m.Receipts && err == nil {
+		found.Copy.Receipts, err = v.receiptsOf(m.Key)
+	}
+	if !v.held() {
+		return nil, v.notHeld()
+	}
+	return found, err
+}
+
+func (v *vnode) receiptsOf(key object.Key) (receipts []wire.Receipt, err error) {
+	for _, id := range v.tree.find(func(id leafID, _ summary) bool { return id.section == wire.Receipts }) {
+		prefix := append(id.prefix(dataPrefix, v.partition), key.Bytes()...)
+		err = errors.Join(err, v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
+			if r, err := parseRow(stored.Key); err == nil && r.key == key && r.decode(stored.Value) == nil {
+				receipts = append(receipts, r.receipts()...)
+			}
+			return len(receipts) < maxInspectedReceipts
+		}))
+		if len(receipts) >= maxInspectedReceipts {
+			break
+		}
+	}
+	return receipts, err
+}

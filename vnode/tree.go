@@ -1,0 +1,152 @@
+package vnode
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+)
+
+// A summary describes a set of rows. Rows can be added and taken out in any order.
+type summary struct {
+	Digest     uint64 `msgpack:"h"`
+	Rows       int64  `msgpack:"r"`
+	Bytes      int64  `msgpack:"b,omitempty"`
+	Tombstones int64  `msgpack:"t,omitempty"`
+	Damaged    int64  `msgpack:"x,omitempty"`
+}
+
+func (r row) summary() summary {
+	if !r.exists() {
+		return summary{}
+	}
+	s := summary{Digest: r.digest(), Rows: 1, Bytes: int64(len(r.key.Name) + r.Object.Size())}
+	if r.Damaged {
+		s.Damaged = 1
+	} else if r.Object.Deleted() {
+		s.Tombstones = 1
+	}
+	return s
+}
+
+func (s summary) plus(o summary) summary {
+	return summary{s.Digest ^ o.Digest, s.Rows + o.Rows, s.Bytes + o.Bytes, s.Tombstones + o.Tombstones, s.Damaged + o.Damaged}
+}
+
+func (s summary) minus(o summary) summary {
+	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged})
+}
+
+// A tree holds the summaries of a partition's leaves and of its two sections. It
+// includes batches that are still syncing.
+type tree struct {
+	mu     sync.Mutex
+	leaves map[leafID]summary // none is empty
+	roots  [wire.Sections]summary
+}
+
+func (t *tree) leaf(id leafID) summary {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.leaves[id]
+}
+
+// update changes the leaves together, so that no root shows half a batch.
+func (t *tree) update(leaves map[leafID]summary) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.leaves == nil {
+		t.leaves = map[leafID]summary{}
+	}
+	for id, s := range leaves {
+		t.roots[id.section] = t.roots[id.section].minus(t.leaves[id]).plus(s)
+		if t.leaves[id] = s; s == (summary{}) {
+			delete(t.leaves, id)
+		}
+	}
+}
+
+func (t *tree) totals() [wire.Sections]summary {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.roots
+}
+
+// find lists the leaves that match, in order.
+func (t *tree) find(match func(leafID, summary) bool) []leafID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var ids []leafID
+	for id, s := range t.leaves {
+		if match(id, s) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(a, b leafID) int {
+		return (int(a.section)-int(b.section))*wire.LeafCount + int(a.index) - int(b.index)
+	})
+	return ids
+}
+
+func anyLeaf(leafID, summary) bool { return true }
+
+func (h *Host) loadTrees(ctx context.Context) error {
+	var rebuilds error
+	err := h.cfg.DB.Scan([]byte{treePrefix}, nil, func(stored storage.Row) bool {
+		if len(stored.Key) != leafPrefixSize || stored.Key[3] >= wire.Sections {
+			return true
+		}
+		v := h.vnode(ring.Partition(binary.BigEndian.Uint16(stored.Key[1:])))
+		id := leafID{wire.Section(stored.Key[3]), stored.Key[4]}
+		var s summary
+		if stored.Corrupt || codec.Decode(stored.Value, &s) != nil {
+			rebuilds = v.verify(ctx, id)
+		} else {
+			v.tree.update(map[leafID]summary{id: s})
+		}
+		return rebuilds == nil
+	})
+	return errors.Join(err, rebuilds)
+}
+
+// Usage is how much a node holds.
+type Usage struct {
+	// Keys counts the objects that hold a value, and Bytes their size.
+	Keys, Bytes          int64
+	Tombstones, Receipts int64
+	// Damaged counts the keys that wait to be mended.
+	Damaged int64
+	Hints   int64
+	// HintsFull says that the last hint offered was refused for lack of room.
+	HintsFull bool
+}
+
+// Usage sums up all partitions, without reading the disk.
+func (h *Host) Usage() Usage {
+	u := Usage{Hints: h.hints.count.Load(), HintsFull: h.hints.full.Load()}
+	for _, v := range h.all() {
+		totals := v.tree.totals()
+		objects := totals[wire.Objects]
+		u.Keys += objects.Rows - objects.Tombstones
+		u.Bytes += objects.Bytes
+		u.Tombstones += objects.Tombstones
+		u.Damaged += objects.Damaged
+		u.Receipts += totals[wire.Receipts].Rows
+	}
+	return u
+}
+
+// Sizes returns the bytes held of each partition.
+func (h *Host) Sizes() *wire.Sizes {
+	sizes := &wire.Sizes{Bytes: map[ring.Partition]int64{}}
+	for _, v := range h.all() {
+		sizes.Bytes[v.partition] = v.tree.totals()[wire.Objects].Bytes
+	}
+	return sizes
+}
