@@ -64,6 +64,9 @@ func (c Clock) Latest() Time {
 	return latest
 }
 
+// Parts returns the floor, and each actor's latest dot.
+func (c Clock) Parts() (floor Time, entries []Dot) { return c.floor, slices.Clone(c.entries) }
+
 // IsZero reports whether the clock covers nothing.
 func (c Clock) IsZero() bool { return c.floor == 0 && len(c.entries) == 0 }
 

@@ -46,7 +46,6 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 		return err
 	}
 	v.cfg.Log.Warn("found damaged records; peers will mend them", "partition", v.partition, "corrupt", len(corrupt))
-	v.cfg.OnDamage()
 	return nil
 }
 

@@ -26,7 +26,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 	roots := &wire.Roots{Roots: map[ring.Partition]wire.Root{}}
 	for _, p := range m.Partitions {
 		v := h.vnode(p)
-		err := inTurn(ctx, v.turn, func() error {
+		err := v.turn.Do(ctx, func() error {
 			if totals := v.tree.totals(); v.held() {
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
@@ -45,10 +45,11 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 // Leaves is Roots for the leaves of one tree.
 func (h *Host) Leaves(ctx context.Context, m *wire.GetLeaves) (*wire.Leaves, error) {
 	v, leaves := h.vnode(m.Partition), &wire.Leaves{}
-	err := inTurn(ctx, v.turn, func() error {
+	err := v.turn.Do(ctx, func() error {
 		if !v.held() {
 			return v.notHeld()
 		}
+		leaves.Damaged = v.tree.totals()[wire.Objects].Damaged > 0
 		for i := range leaves.Digests {
 			leaves.Digests[i] = v.tree.leaf(leafID{m.Section, byte(i)}).Digest
 		}

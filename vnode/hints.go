@@ -105,7 +105,7 @@ func (h *Host) readHint(key object.Key) (*wire.Found, error) {
 
 // changeHint submits what edit makes of a key's hint; the absent object deletes it.
 func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.Object) (object.Object, error)) (commit *storage.Commit, err error) {
-	err = inTurn(ctx, h.hints.turn, func() error {
+	err = h.hints.turn.Do(ctx, func() error {
 		old, oldSize, err := fetchHint(key, h.cfg.DB.Latest)
 		if errors.Is(err, storage.ErrCorrupt) {
 			oldSize, err = 0, h.recountHints(ctx)
@@ -158,7 +158,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store) error {
 func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
 	return func(yield func(wire.Row, error) bool) {
 		more, corrupt := true, false
-		err := inTurn(ctx, h.hints.turn, func() error { return nil })
+		err := h.hints.turn.Pass(ctx)
 		if err == nil {
 			err = h.sync(ctx)
 		}
@@ -171,7 +171,7 @@ func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
 			})
 		}
 		if err == nil && corrupt {
-			err = inTurn(ctx, h.hints.turn, func() error { return h.recountHints(ctx) })
+			err = h.hints.turn.Do(ctx, func() error { return h.recountHints(ctx) })
 		}
 		if err != nil && more {
 			yield(wire.Row{}, err)

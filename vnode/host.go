@@ -40,8 +40,6 @@ type Config struct {
 	MaxSiblingBytes int64
 	// MaxHintBytes bounds the hints held for other nodes.
 	MaxHintBytes int64
-	// OnDamage is called when a record turns out to be damaged. It must not block.
-	OnDamage func()
 }
 
 // A Host runs a node's vnodes over its one DB.
@@ -177,19 +175,10 @@ func (h *Host) submit(b *storage.Batch) (*storage.Commit, error) {
 // sync waits until all that has been submitted is durable.
 func (h *Host) sync(ctx context.Context) error { return h.cfg.DB.Write(ctx, &storage.Batch{}) }
 
-// inTurn runs f holding turn.
-func inTurn(ctx context.Context, turn tasks.Turn, f func() error) error {
-	if err := turn.Take(ctx); err != nil {
-		return err
-	}
-	defer turn.Release()
-	return f()
-}
-
-// patiently is inTurn for background work, which waits out a busy disk.
+// patiently runs f in the vnode's turn, for background work, which waits out a busy disk.
 func (v *vnode) patiently(ctx context.Context, f func() error) error {
 	for {
-		err := inTurn(ctx, v.turn, f)
+		err := v.turn.Do(ctx, f)
 		if err == nil || wire.AsRefusal(err).Code != wire.Busy {
 			return err
 		}
@@ -205,7 +194,7 @@ func (h *Host) Promised() vclock.Time { return vclock.Time(h.promised.Load()) }
 // Promise refuses, from now on and for good, operations begun at or before mark.
 // It returns when those that were admitted earlier are durable.
 func (h *Host) Promise(ctx context.Context, mark vclock.Time) error {
-	return inTurn(ctx, h.promising, func() error {
+	return h.promising.Do(ctx, func() error {
 		if mark <= h.Promised() {
 			return nil
 		}
@@ -217,7 +206,7 @@ func (h *Host) Promise(ctx context.Context, mark vclock.Time) error {
 			turns = append(turns, v.turn)
 		}
 		for _, turn := range turns {
-			if err := inTurn(ctx, turn, func() error { return nil }); err != nil {
+			if err := turn.Pass(ctx); err != nil {
 				return err
 			}
 		}

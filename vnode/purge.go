@@ -44,7 +44,7 @@ func (v *vnode) drop(ctx context.Context) error {
 		v.restart()
 		return nil
 	}
-	if err := inTurn(ctx, v.turn, unowned); err != nil {
+	if err := v.turn.Do(ctx, unowned); err != nil {
 		return err
 	}
 	leaves := v.tree.find(anyLeaf)
@@ -57,7 +57,7 @@ func (v *vnode) drop(ctx context.Context) error {
 	for _, id := range leaves {
 		// A leaf's summary may be wrong, or its rows unreadable, until it has been verified.
 		for tries := 0; v.tree.leaf(id) != (summary{}); tries++ {
-			err := inTurn(ctx, v.turn, unowned)
+			err := v.turn.Do(ctx, unowned)
 			if err == nil && tries > 0 {
 				err = v.verify(ctx, id)
 			}

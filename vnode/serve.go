@@ -65,7 +65,7 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 		return &wire.Stored{}, v.storeHint(ctx, m)
 	}
 	var result merged
-	err := inTurn(ctx, v.turn, func() (err error) {
+	err := v.turn.Do(ctx, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +10,9 @@ import (
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
 )
+
+// ErrSilent is the failure of a node that did not answer in time.
+var ErrSilent = errors.New("no answer in time")
 
 // A Reply answers the request that was sent with Tag.
 type Reply struct {
@@ -86,7 +90,7 @@ func Gather[R wire.Message](ctx context.Context, h *Hub, nodes []ring.NodeID, re
 	for _, to := range nodes {
 		box.Send(to, 0, request)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, ErrSilent)
 	defer cancel()
 	for silent := slices.Clone(nodes); len(silent) > 0; {
 		var reply R

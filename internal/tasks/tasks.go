@@ -61,6 +61,18 @@ func (t Turn) Take(ctx context.Context) error {
 // Release frees the turn.
 func (t Turn) Release() { <-t }
 
+// Do runs f while holding the turn.
+func (t Turn) Do(ctx context.Context, f func() error) error {
+	if err := t.Take(ctx); err != nil {
+		return err
+	}
+	defer t.Release()
+	return f()
+}
+
+// Pass waits until whoever holds the turn now has released it.
+func (t Turn) Pass(ctx context.Context) error { return t.Do(ctx, func() error { return nil }) }
+
 // A Bell wakes one worker. Rings that come while it is awake count as one.
 type Bell chan struct{}
 

@@ -67,12 +67,13 @@ type Progress struct {
 	// Layout is that of the state that the report is about.
 	Layout ring.Epoch
 	// Complete is the only field that may finish a move: an empty report must not.
-	Complete     bool
-	Copies, Done int
-	// Fetched counts the copies done that the member did not hold before, of ToFetch.
-	ToFetch, Fetched int
-	Bytes            int64
-	Elapsed          time.Duration
+	Complete bool
+	// Pending counts the partitions that it has yet to complete, and Copied the
+	// complete ones that it did not own before.
+	Pending, Copied int
+	// Bytes is what it has received in the time Elapsed.
+	Bytes   int64
+	Elapsed time.Duration
 	// Stall is why the last try failed.
 	Stall string
 }

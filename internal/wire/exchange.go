@@ -41,7 +41,10 @@ type GetLeaves struct {
 }
 
 // Leaves holds the digest of each leaf.
-type Leaves struct{ Digests [LeafCount]uint64 }
+type Leaves struct {
+	Digests [LeafCount]uint64
+	Damaged bool
+}
 
 // A Range is the part of an exchange that one Pull covers.
 type Range struct {

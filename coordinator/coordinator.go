@@ -1,0 +1,149 @@
+// Package coordinator runs clients' reads and writes against a key's replicas.
+//
+// The decisions are made by machines (get, put, own, and the quorum round that
+// they share), which take events and return effects. This file is the loop that
+// drives them.
+package coordinator
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/vclock"
+)
+
+const (
+	// tickEvery is how often a waiting machine is shown the time and the cluster state.
+	tickEvery = 10 * time.Millisecond
+	// mailboxRoom is more than the replies that one request can have unread.
+	mailboxRoom = 32
+)
+
+// Config is what a Coordinator runs on.
+type Config struct {
+	// Name is this node's, for chains.
+	Name  string
+	Hub   *peer.Hub
+	Clock *clock.Clock
+	// Mint gives a write its dot at the local replica.
+	Mint func(context.Context, *wire.Write) (wire.Copy, error)
+}
+
+// A Coordinator serves the requests that reach one node. The node must be in a cluster.
+type Coordinator struct{ cfg Config }
+
+// New returns a coordinator. It has no goroutines: each request runs on its caller's.
+func New(cfg Config) *Coordinator { return &Coordinator{cfg} }
+
+// Get reads a key.
+func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
+	began, err := c.begin(ctx, r.Timeout)
+	if err != nil {
+		return Result{}, err
+	}
+	defer c.cfg.Clock.End(began)
+	g := newGet(wire.Read{Key: r.Key, Request: r.ID}, began, r.Quorums)
+	c.drive(ctx, c.newScene(r.Timeout), g)
+	if g.failure != nil {
+		return Result{}, errorOf(g.failure)
+	}
+	return Result{Values: g.found.Object.Values(), Context: g.found.Object.Context(), Sloppy: g.sloppy}, nil
+}
+
+// Put writes or deletes a key.
+func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
+	began, err := c.begin(ctx, w.Timeout)
+	if err != nil {
+		return Ack{}, err
+	}
+	defer c.cfg.Clock.End(began)
+	if w.Context != nil {
+		if err := c.cfg.Clock.Observe(w.Context.Latest()); err != nil {
+			return Ack{}, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
+		}
+	}
+	p := newPut(w, began, vclock.Actor(rand.Uint64()))
+	c.drive(ctx, c.newScene(w.Timeout), p)
+	if p.err != nil {
+		return Ack{}, p.err
+	}
+	return p.ack, nil
+}
+
+func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	began, err := c.cfg.Clock.Begin(ctx)
+	if err != nil {
+		return 0, &Error{Reason: Unavailable, Cause: "cannot begin the request: " + err.Error()}
+	}
+	return began, nil
+}
+
+func (c *Coordinator) newScene(limit time.Duration) *scene {
+	hub := c.cfg.Hub
+	return &scene{self: wire.Hop{ID: hub.Self(), Name: c.cfg.Name}, state: hub.State(), down: hub.Down, limit: limit}
+}
+
+// drive runs m to its end. When ctx ends, the request's time is up.
+func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, s.limit)
+	defer cancel()
+	box := c.cfg.Hub.Open(mailboxRoom)
+	defer box.Close()
+	tick := time.NewTicker(tickEvery)
+	defer tick.Stop()
+
+	var reply peer.Reply
+	for {
+		done := m.step(s, reply)
+		reply = c.perform(ctx, s, box)
+		if done {
+			return
+		}
+		if reply.Body == nil {
+			select {
+			case reply = <-box.Replies():
+			case <-tick.C:
+			case <-ctx.Done():
+			}
+		}
+		s.state, s.now = c.cfg.Hub.State(), time.Since(start)
+		if ctx.Err() != nil {
+			s.now = max(s.now, s.limit)
+		}
+	}
+}
+
+// perform carries out a step's effects, and returns the reply to its mint, if it had one.
+func (c *Coordinator) perform(ctx context.Context, s *scene, box *peer.Mailbox) (reply peer.Reply) {
+	for _, e := range s.effects {
+		if e.mint == nil {
+			box.Send(e.to, e.tag, e.send)
+		} else if minted, err := c.cfg.Mint(ctx, e.mint); err != nil {
+			reply = peer.Reply{Tag: e.tag, Body: wire.AsRefusal(err)}
+		} else {
+			reply = peer.Reply{Tag: e.tag, Body: &wire.Found{Copy: minted}}
+		}
+	}
+	s.effects = s.effects[:0]
+	return reply
+}
+
+func errorOf(r *wire.Refusal) *Error {
+	err := &Error{Reason: Unavailable, Cause: r.Cause}
+	switch r.Code {
+	case wire.Busy:
+		err.Reason = Overloaded
+	case wire.DiskFull:
+		err.Reason = DiskFull
+	case wire.TooManySiblings:
+		err.Reason = TooManySiblings
+	}
+	return err
+}

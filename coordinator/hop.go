@@ -1,0 +1,58 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+const (
+	// maxHops is how often a write may be forwarded.
+	maxHops = 4
+	// maxLeft bounds the time that a forward can claim to have left.
+	maxLeft = time.Minute
+)
+
+// Forward handles a write that another node has passed on. An owner coordinates
+// it. Any other node relays it by its newer ring, keeps nothing, and returns
+// nil: whatever comes of it, the last hop answers the origin.
+func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forward) wire.Message {
+	s := c.newScene(min(m.Left, maxLeft))
+	chain := m.Chain
+	if len(chain) == 0 || chain[len(chain)-1].ID != s.self.ID {
+		chain = append(slices.Clip(chain), s.self)
+	}
+	if s.state.Placement(s.state.Locate(m.Write.Key.Hash())).Has(s.self.ID) {
+		o := &own{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners)}, chain: chain}
+		c.drive(ctx, s, o)
+		return o.answer
+	}
+	refuse := func(cause *wire.Refusal) wire.Message {
+		// The origin has old owners in mind, whatever else went wrong.
+		return &wire.Answer{Chain: chain, Refusal: wire.Refuse(wire.Stale, "%s", cause.Cause)}
+	}
+	next, refusal := nextHop(s, m, chain)
+	if refusal != nil {
+		return refuse(refusal)
+	}
+	relayed := *m
+	relayed.Chain = chain
+	r.Relay(next, &relayed, refuse)
+	return nil
+}
+
+func nextHop(s *scene, m *wire.Forward, chain []wire.Hop) (ring.NodeID, *wire.Refusal) {
+	if len(chain) > maxHops {
+		return 0, wire.Refuse(wire.Stale, "the write has been forwarded %d times without reaching an owner", maxHops)
+	}
+	for _, id := range coordinators(s, m.Write.Key, int(m.Write.Sibling.Stamp.Request[0])) {
+		if !slices.ContainsFunc(chain, func(hop wire.Hop) bool { return hop.ID == id }) {
+			return id, nil
+		}
+	}
+	return 0, wire.Refuse(wire.Stale, "the write has already passed every owner")
+}

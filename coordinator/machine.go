@@ -1,0 +1,129 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// A machine decides what one request does next. It has no goroutine, clock or
+// socket: it reads the world from a scene, and leaves its effects there.
+type machine interface {
+	// step takes a reply, or none when only time or the cluster state has moved
+	// on. It reports whether the machine has finished. A scene that has expired
+	// must finish it.
+	step(*scene, peer.Reply) (done bool)
+}
+
+// A scene is all that a machine knows, and all that it has asked for.
+type scene struct {
+	self  wire.Hop
+	state *ring.State
+	down  func(ring.NodeID) bool
+	// now is the time since the request began, and limit the time that it may take.
+	now, limit time.Duration
+
+	lastTag uint32
+	effects []effect
+}
+
+// An effect is a message to send, or a write to mint on this node. Either is
+// answered by a reply with its tag; a mint by Found or a Refusal.
+type effect struct {
+	to   ring.NodeID
+	tag  uint32
+	send wire.Message
+	mint *wire.Write
+}
+
+func (s *scene) newTag() uint32 {
+	s.lastTag++
+	return s.lastTag
+}
+
+func (s *scene) send(to ring.NodeID, tag uint32, m wire.Message) {
+	s.effects = append(s.effects, effect{to: to, tag: tag, send: m})
+}
+
+func (s *scene) expired() bool { return s.now >= s.limit }
+
+func (s *scene) name(id ring.NodeID) string {
+	if m, ok := s.state.Member(id); ok {
+		return m.Name
+	}
+	return id.String()
+}
+
+const (
+	// hedgeAfter is how long a node may be silent before another is asked too.
+	hedgeAfter = 50 * time.Millisecond
+	// resendAfter is how long before the same node is asked again, in case a message was lost.
+	resendAfter = 500 * time.Millisecond
+	// slowLink is the bytes per second for which both make allowance.
+	slowLink = 20 << 20
+)
+
+func transferTime(bytes int) time.Duration { return time.Duration(bytes) * time.Second / slowLink }
+
+// A contact is what a request has heard from one node that it may ask.
+type contact struct {
+	id ring.NodeID
+	// asks counts the messages sent; first and last are when.
+	asks        int
+	first, last time.Duration
+	answer      wire.Message
+	refusal     *wire.Refusal
+}
+
+func (c *contact) ask(s *scene) {
+	if c.asks == 0 {
+		c.first = s.now
+	}
+	c.asks++
+	c.last = s.now
+}
+
+// waiting reports whether the node may yet answer. One that called the request
+// stale will, once either side has caught up.
+func (c *contact) waiting() bool {
+	return c.asks > 0 && c.answer == nil && (c.refusal == nil || c.refusal.Code == wire.Stale)
+}
+
+// overdue reports whether it is time to ask the node again.
+func (c *contact) overdue(s *scene, allowance time.Duration) bool {
+	return c.waiting() && s.now-c.last >= resendAfter+4*allowance
+}
+
+// lost reports whether a fallback may stand in for the node. The failure
+// detector's opinion only shortens the wait: the node is always asked first.
+func (c *contact) lost(s *scene) bool {
+	switch {
+	case c.asks == 0 || c.answer != nil:
+		return false
+	case c.refusal != nil && c.refusal.Code == wire.Unreachable:
+		return true
+	case s.down(c.id):
+		return s.now-c.first >= hedgeAfter || c.refusal != nil
+	}
+	return c.refusal == nil && s.now-c.first >= s.limit/2
+}
+
+// byPreference orders nodes for asking: this one, then those that seem up, from
+// a starting point that spreads the load.
+func byPreference(s *scene, ids []ring.NodeID, start int) []ring.NodeID {
+	var self, up, down []ring.NodeID
+	for i := range ids {
+		switch id := ids[(start+i)%len(ids)]; {
+		case s.state.Fate(id) == ring.Removed:
+		case id == s.self.ID:
+			self = append(self, id)
+		case s.down(id):
+			down = append(down, id)
+		default:
+			up = append(up, id)
+		}
+	}
+	return append(append(self, up...), down...)
+}

@@ -1,0 +1,53 @@
+package coordinator
+
+import (
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+)
+
+// An own is the coordinating owner's part in a write: it mints, then replicates.
+// Having minted it never forwards; under a newer epoch its round sends the same
+// copy to the new owners.
+type own struct {
+	write *wire.Write
+	want  Quorums
+	chain []wire.Hop
+
+	mintTag   uint32
+	replicate *round
+
+	answer *wire.Answer
+}
+
+func (o *own) step(s *scene, reply peer.Reply) bool {
+	if o.replicate == nil {
+		if o.mintTag == 0 {
+			o.mintTag = s.newTag()
+			s.effects = append(s.effects, effect{tag: o.mintTag, mint: o.write})
+		}
+		if reply.Tag != o.mintTag {
+			return false // a mint is always answered, even after the time is up
+		}
+		switch body := reply.Body.(type) {
+		case *wire.Refusal:
+			o.answer = &wire.Answer{Chain: o.chain, Refusal: body}
+			return true
+		case *wire.Found:
+			o.spread(body.Copy)
+		}
+	}
+	if !o.replicate.step(s, reply) {
+		return false
+	}
+	o.answer = &wire.Answer{Chain: o.chain, Minted: true, Sloppy: o.replicate.sloppy, Refusal: o.replicate.failure}
+	return true
+}
+
+// spread replicates a copy in which the write has its dot.
+func (o *own) spread(minted wire.Copy) {
+	store := wire.Store{Key: o.write.Key, Request: o.write.Sibling.Stamp.Request, Began: o.write.Began, Copy: minted}
+	if o.write.Sibling.Content == nil {
+		store.Purpose = wire.Delete
+	}
+	o.replicate = storeRound(store, o.want)
+}

@@ -1,0 +1,256 @@
+package coordinator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A put is the origin's part in a write. It fixes the stamp, finds a node to
+// coordinate, and alone retries. It knows the fate of every attempt that it has
+// made, which is what lets it say "not applied".
+type put struct {
+	write wire.Write
+	want  Quorums
+	// spare is a fresh actor, for minting as a fallback.
+	spare vclock.Actor
+
+	lookup *get // a read that must come first, if any
+	local  *own // set while this node coordinates
+	owners []*contact
+	// attempts holds the owner of each forward whose fate is unknown, by tag.
+	attempts map[uint32]*contact
+	forwards int
+	hedgeAt  time.Duration
+	minted   bool
+	chain    []wire.Hop
+
+	// The outcome: one of them.
+	ack Ack
+	err *Error
+}
+
+// newPut stamps the write with the time at which it began: before any lookup, so
+// that a retry which misses its first try is older than whatever replaced that.
+func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
+	p := &put{want: w.Quorums, spare: spare, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
+		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
+	}}}
+	// Only a majority of owners is sure to include one with the receipt of an earlier try.
+	ask, majority := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}, Quorums{Majority, Majority}
+	switch {
+	case w.Content == nil && w.Context == nil && w.Keyed:
+		p.lookup = newGet(ask, began, Quorums{w.ReadQuorums.Nodes, Majority})
+	case w.Content == nil && w.Context == nil:
+		p.lookup = newGet(ask, began, w.ReadQuorums)
+	case w.Keyed && w.LastWriteWins:
+		ask.Probe = true
+		p.lookup = newGet(ask, began, majority)
+	}
+	if w.Context != nil {
+		p.replace(*w.Context)
+	}
+	return p
+}
+
+func (p *put) replace(seen vclock.Context) {
+	p.write.Seen = seen.Clock
+	p.write.Sibling.Stamp.Time = max(p.write.Sibling.Stamp.Time, seen.Timestamp+1)
+}
+
+func (p *put) step(s *scene, reply peer.Reply) bool {
+	if p.chain == nil {
+		p.chain = []wire.Hop{s.self}
+	}
+	if p.lookup != nil {
+		if !p.lookup.step(s, reply) {
+			return false
+		}
+		if p.lookedUp(s) {
+			return true
+		}
+	}
+	if owner := p.attempts[reply.Tag]; owner != nil {
+		delete(p.attempts, reply.Tag)
+		if p.heard(s, owner, asAnswer(reply.Body)) {
+			return true
+		}
+	}
+	if p.local == nil && p.route(s) {
+		return true
+	}
+	if p.local == nil || !p.local.step(s, reply) {
+		return false
+	}
+	answer := p.local.answer
+	if p.local = nil; answer.Minted {
+		return p.finish(answer)
+	}
+	return p.heard(s, p.owner(s.self.ID), answer) || p.step(s, peer.Reply{})
+}
+
+// lookedUp acts on the first read, and reports whether that ends the put.
+func (p *put) lookedUp(s *scene) bool {
+	g := p.lookup
+	p.lookup, p.ack.Sloppy = nil, g.sloppy
+	switch {
+	case g.failure != nil:
+		return p.finish(&wire.Answer{Refusal: g.failure})
+	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
+		// An earlier try has had its effect. It only remains to see that through to a quorum.
+		p.coordinate(s).spread(g.found)
+	case g.ask.Probe:
+	case len(g.found.Object.Values()) == 0:
+		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
+		return true
+	default:
+		p.replace(g.found.Object.Context())
+	}
+	return false
+}
+
+func (p *put) coordinate(s *scene) *own {
+	p.local = &own{write: &p.write, want: p.want, chain: []wire.Hop{s.self}}
+	return p.local
+}
+
+func asAnswer(m wire.Message) *wire.Answer {
+	switch m := m.(type) {
+	case *wire.Answer:
+		return m
+	case *wire.Refusal:
+		return &wire.Answer{Refusal: m}
+	}
+	return &wire.Answer{Refusal: wire.Refuse(wire.Failed, "unexpected reply %T", m), Minted: true}
+}
+
+// heard takes the answer to one attempt, and reports whether that ends the put.
+func (p *put) heard(s *scene, owner *contact, a *wire.Answer) bool {
+	if a.Refusal == nil || a.Refusal.Code == wire.TooManySiblings {
+		return p.finish(a)
+	}
+	if a.Chain != nil {
+		p.chain = a.Chain
+	}
+	owner.refusal, p.minted, p.hedgeAt = a.Refusal, p.minted || a.Minted, s.now
+	return false
+}
+
+func (p *put) owner(id ring.NodeID) *contact {
+	c := find(p.owners, id)
+	if c == nil {
+		c = &contact{id: id}
+		p.owners = append(p.owners, c)
+	}
+	return c
+}
+
+// route makes another attempt if one is due, and reports whether it has given up.
+func (p *put) route(s *scene) bool {
+	if s.expired() {
+		return p.giveUp(s)
+	}
+	if s.now < p.hedgeAt {
+		return false
+	}
+	var owners []*contact
+	for _, id := range coordinators(s, p.write.Key, int(p.write.Sibling.Stamp.Request[0])) {
+		owners = append(owners, p.owner(id))
+	}
+	allowance := transferTime(p.write.Sibling.Content.Size())
+	next := slices.IndexFunc(owners, func(c *contact) bool { return c.asks == 0 })
+	if next < 0 && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.standIn(s) {
+		return false
+	}
+	if next < 0 {
+		next = slices.IndexFunc(owners, func(c *contact) bool { return c.overdue(s, allowance) })
+	}
+	switch {
+	case next >= 0:
+		p.attempt(s, owners[next], allowance)
+	case len(p.attempts) == 0 && !slices.ContainsFunc(owners, (*contact).waiting):
+		return p.giveUp(s)
+	}
+	return false
+}
+
+func (p *put) attempt(s *scene, owner *contact, allowance time.Duration) {
+	owner.ask(s)
+	if owner.id == s.self.ID && p.forwards == 0 {
+		p.coordinate(s)
+		return
+	}
+	// From here on the request may reach more than one owner.
+	p.write.Sibling.Repeatable = true
+	tag := s.newTag()
+	if p.attempts == nil {
+		p.attempts = map[uint32]*contact{}
+	}
+	p.attempts[tag] = owner
+	p.forwards++
+	p.hedgeAt = s.now + (hedgeAfter+allowance)*time.Duration(p.forwards)
+	s.send(owner.id, tag, &wire.Forward{
+		Write: p.write, Nodes: int(p.want.Nodes), Owners: int(p.want.Owners), Chain: []wire.Hop{s.self},
+		Left: (s.limit - s.now) * 9 / 10, // so that the cause of a failure gets back in time
+	})
+}
+
+// standIn mints as a fallback, if there are any: with no owner to ask, on nothing
+// but the context, and so by an actor that has never minted and never will again.
+func (p *put) standIn(s *scene) bool {
+	if len(s.state.Fallbacks(s.state.Locate(p.write.Key.Hash()))) == 0 {
+		return false
+	}
+	sibling := p.write.Sibling
+	sibling.Dot = vclock.Dot{Actor: p.spare, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
+	p.coordinate(s).spread(wire.Copy{
+		Object:   object.Object{}.Write(sibling, p.write.Seen),
+		Receipts: []wire.Receipt{{Request: sibling.Stamp.Request, Dot: sibling.Dot}},
+	})
+	return true
+}
+
+func (p *put) giveUp(s *scene) bool {
+	failure := blame(s, p.owners)
+	failure.Cause = "no owner could complete the write (" + failure.Cause + ")"
+	return p.finish(&wire.Answer{Refusal: failure})
+}
+
+func (p *put) finish(a *wire.Answer) bool {
+	if a.Chain != nil {
+		p.chain = a.Chain
+	}
+	if a.Refusal == nil {
+		p.ack = Ack{Chain: names(p.chain), Sloppy: p.ack.Sloppy || a.Sloppy}
+		return true
+	}
+	p.err = errorOf(a.Refusal)
+	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.minted || a.Minted || len(p.attempts) > 0
+	return true
+}
+
+// coordinators lists the owners that may coordinate a write, best first. During a
+// move the old ones come before the new, which may lack the key's receipts.
+func coordinators(s *scene, key object.Key, start int) []ring.NodeID {
+	placement := s.state.Placement(s.state.Locate(key.Hash()))
+	ids := byPreference(s, placement.Owners, start)
+	for _, id := range byPreference(s, placement.Next, start) {
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func names(chain []wire.Hop) []string {
+	out := make([]string, len(chain))
+	for i, hop := range chain {
+		out[i] = hop.Name
+	}
+	return out
+}

@@ -1,0 +1,259 @@
+package coordinator
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// A reach says whom a round asks.
+type reach uint8
+
+const (
+	// askEnough asks a quorum of owners, and another as soon as one is slow.
+	askEnough reach = iota
+	// askAll asks every owner.
+	askAll
+	// askAllAndHint also asks a fallback for each owner that seems down, needed or not.
+	askAllAndHint
+)
+
+// A round puts one request to a key's replicas until a quorum has answered: of
+// both sets of owners while the partition moves. When the owners change, it
+// starts afresh with the new ones.
+type round struct {
+	key     object.Key
+	id      object.RequestID
+	want    Quorums
+	reach   reach
+	request func(ring.Epoch) wire.Message
+	// allowance is the extra time that the request's size calls for.
+	allowance time.Duration
+
+	tag       uint32
+	partition ring.Partition
+	epoch     ring.Epoch
+	message   wire.Message
+	sets      []ownerSet
+	owners    []*contact // of all sets, once each
+	fallbacks []*contact
+
+	// The outcome.
+	sloppy  bool
+	failure *wire.Refusal
+}
+
+// An ownerSet is one set of owners and what the round needs from it.
+type ownerSet struct {
+	contacts      []*contact
+	nodes, owners int
+}
+
+// of resolves a quorum for a set with so many places, of which some may belong to removed nodes.
+func (q Quorum) of(places, present int) int {
+	switch q {
+	case Majority:
+		return places/2 + 1
+	case All:
+		return present
+	}
+	return min(int(q), present)
+}
+
+func (r *round) start(s *scene) {
+	r.tag, r.epoch, r.partition = s.newTag(), s.state.Epoch(), s.state.Locate(r.key.Hash())
+	r.message, r.sets, r.owners, r.fallbacks = r.request(r.epoch), nil, nil, nil
+	placement := s.state.Placement(r.partition)
+	for _, ids := range [][]ring.NodeID{placement.Owners, placement.Next} {
+		if len(ids) == 0 {
+			continue
+		}
+		var set ownerSet
+		for _, id := range byPreference(s, ids, int(r.id[0])) {
+			c := find(r.owners, id)
+			if c == nil {
+				c = &contact{id: id}
+				r.owners = append(r.owners, c)
+			}
+			set.contacts = append(set.contacts, c)
+		}
+		set.owners = r.want.Owners.of(len(ids), len(set.contacts))
+		set.nodes = max(1, set.owners, r.want.Nodes.of(len(ids), len(set.contacts)))
+		r.sets = append(r.sets, set)
+	}
+}
+
+func find(contacts []*contact, id ring.NodeID) *contact {
+	if i := slices.IndexFunc(contacts, func(c *contact) bool { return c.id == id }); i >= 0 {
+		return contacts[i]
+	}
+	return nil
+}
+
+func count(contacts []*contact, match func(*contact) bool) int {
+	n := 0
+	for _, c := range contacts {
+		if match(c) {
+			n++
+		}
+	}
+	return n
+}
+
+func answered(c *contact) bool { return c.answer != nil }
+
+func (r *round) contacts() []*contact { return slices.Concat(r.owners, r.fallbacks) }
+
+func (r *round) step(s *scene, reply peer.Reply) bool {
+	if r.tag == 0 {
+		r.start(s)
+	}
+	if reply.Tag == r.tag {
+		r.take(reply)
+	}
+	if r.met(s) {
+		r.askFallbacks(s)
+		return true
+	}
+	if !s.expired() {
+		if s.state.Placement(r.partition).Since > r.epoch {
+			r.start(s)
+		}
+		r.askOwners(s)
+		r.askFallbacks(s)
+		r.resend(s)
+		if slices.ContainsFunc(r.contacts(), (*contact).waiting) {
+			return false
+		}
+	}
+	r.failure = r.explain(s)
+	return true
+}
+
+func (r *round) take(reply peer.Reply) {
+	c := find(r.contacts(), reply.From)
+	if c == nil || c.answer != nil {
+		return
+	}
+	if refusal, refused := reply.Body.(*wire.Refusal); refused {
+		c.refusal = refusal
+	} else {
+		c.answer, c.refusal = reply.Body, nil
+	}
+}
+
+// shortfall is how many answers fallbacks may give for a set: only what the
+// owners that are not lost cannot.
+func (set ownerSet) shortfall(s *scene) int {
+	reachable := count(set.contacts, func(c *contact) bool { return !c.lost(s) })
+	if reachable < set.owners {
+		return 0
+	}
+	return max(0, set.nodes-reachable)
+}
+
+func (r *round) met(s *scene) bool {
+	sloppy := false
+	for _, set := range r.sets {
+		owners := count(set.contacts, answered)
+		if owners < set.owners || owners+min(count(r.fallbacks, answered), set.shortfall(s)) < set.nodes {
+			return false
+		}
+		sloppy = sloppy || owners < set.nodes
+	}
+	r.sloppy = sloppy
+	return true
+}
+
+func (r *round) ask(s *scene, c *contact) {
+	c.ask(s)
+	s.send(c.id, r.tag, r.message)
+}
+
+func (r *round) askOwners(s *scene) {
+	hopeful := func(c *contact) bool {
+		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < hedgeAfter
+	}
+	for _, set := range r.sets {
+		for _, c := range set.contacts {
+			if c.asks == 0 && (r.reach != askEnough || count(set.contacts, hopeful) < set.nodes) {
+				r.ask(s, c)
+			}
+		}
+	}
+}
+
+func (r *round) askFallbacks(s *scene) {
+	wanted := 0
+	for _, set := range r.sets {
+		wanted = max(wanted, set.shortfall(s))
+	}
+	if r.reach == askAllAndHint {
+		wanted = max(wanted, count(r.owners, func(c *contact) bool { return c.lost(s) || !answered(c) && s.down(c.id) }))
+	}
+	wanted -= count(r.fallbacks, func(c *contact) bool { return answered(c) || c.waiting() && !c.lost(s) })
+	if wanted <= 0 {
+		return
+	}
+	for _, id := range s.state.Fallbacks(r.partition) {
+		if wanted > 0 && !s.down(id) && find(r.contacts(), id) == nil {
+			r.fallbacks = append(r.fallbacks, &contact{id: id})
+			r.ask(s, r.fallbacks[len(r.fallbacks)-1])
+			wanted--
+		}
+	}
+}
+
+func (r *round) resend(s *scene) {
+	for _, c := range r.contacts() {
+		if c.overdue(s, r.allowance) {
+			r.ask(s, c)
+		}
+	}
+}
+
+// explain says which owners did not answer, and why.
+func (r *round) explain(s *scene) *wire.Refusal {
+	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.nodes }))]
+	failure := blame(s, short.contacts)
+	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.nodes, failure.Cause)
+	return failure
+}
+
+// blame lists what went wrong with each node that was asked in vain. Its code is
+// one that tells the client what to do, if any node gave one.
+func blame(s *scene, contacts []*contact) *wire.Refusal {
+	failure := &wire.Refusal{}
+	var causes []string
+	for _, c := range contacts {
+		switch {
+		case c.asks == 0 || answered(c):
+		case c.refusal == nil:
+			causes = append(causes, s.name(c.id)+": no answer in time")
+		default:
+			causes = append(causes, s.name(c.id)+": "+c.refusal.Cause)
+			if code := c.refusal.Code; code == wire.Busy || code == wire.DiskFull {
+				failure.Code = max(failure.Code, code)
+			}
+		}
+	}
+	failure.Cause = strings.Join(causes, "; ")
+	return failure
+}
+
+// answersOf lists the answers that a finished round got.
+func answersOf[M wire.Message](r *round) []M {
+	var answers []M
+	for _, c := range r.contacts() {
+		if m, ok := c.answer.(M); ok {
+			answers = append(answers, m)
+		}
+	}
+	return answers
+}

@@ -1,0 +1,153 @@
+package handoff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+const (
+	// maxExchanges is how many partitions one job works on at once.
+	maxExchanges = 8
+	// A source gets firstTimeout to answer. A batch may hold a very large object,
+	// so it is asked again with longer ones, up to lastTimeout.
+	firstTimeout = time.Second
+	lastTimeout  = 64 * time.Second
+)
+
+var (
+	errDown    = errors.New("it is down")
+	errDamaged = errors.New("it has a damaged record that has yet to be mended")
+)
+
+// ask calls a source, again for as long as it is silent but seems up.
+func ask[R wire.Message](ctx context.Context, hub *peer.Hub, source ring.NodeID, request wire.Message, longest time.Duration) (reply R, err error) {
+	for timeout := firstTimeout; ; timeout *= 2 {
+		if hub.Down(source) {
+			return reply, errDown
+		}
+		reply, err = peer.Call[R](ctx, hub, source, request, timeout)
+		if !errors.Is(err, peer.ErrSilent) || timeout >= longest {
+			return reply, err
+		}
+	}
+}
+
+// exchange makes one pass over some partitions. If it returns nil, this node
+// durably holds all that the source held of them when it began. It tells
+// received, which may be nil, of each batch's size.
+func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions []ring.Partition, received func(int)) error {
+	compare := &wire.Compare{Partitions: partitions}
+	theirs, err := ask[*wire.Roots](ctx, s.cfg.Hub, source, compare, 2*firstTimeout)
+	if err != nil {
+		return s.about(source, err)
+	}
+	ours, err := s.cfg.Host.Roots(ctx, compare)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(maxExchanges)
+	for _, p := range partitions {
+		their, theyHold := theirs.Roots[p]
+		our, weHold := ours.Roots[p]
+		if theyHold && weHold && their.Digests == our.Digests && !their.Damaged {
+			continue
+		}
+		group.Go(func() error {
+			if !theyHold || !weHold {
+				return fmt.Errorf("partition %d has changed owners", p)
+			}
+			pass := pass{Service: s, source: source, partition: p, received: received, damaged: their.Damaged}
+			return pass.run(ctx)
+		})
+	}
+	return s.about(source, group.Wait())
+}
+
+// A pass is the exchange of one partition whose roots differ.
+type pass struct {
+	*Service
+	source    ring.NodeID
+	partition ring.Partition
+	received  func(int)
+	damaged   bool
+}
+
+func (p *pass) run(ctx context.Context) error {
+	for section := range wire.Section(wire.Sections) {
+		request := &wire.GetLeaves{Partition: p.partition, Section: section}
+		theirs, err := ask[*wire.Leaves](ctx, p.cfg.Hub, p.source, request, 4*firstTimeout)
+		if err != nil {
+			return err
+		}
+		ours, err := p.cfg.Host.Leaves(ctx, request)
+		if err != nil {
+			return err
+		}
+		p.damaged = p.damaged || theirs.Damaged
+		c := cursor{wire.Range{Exchange: rand.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
+		for !c.done() {
+			size, err := p.pull(ctx, &c)
+			if err == nil {
+				err = p.throttle(ctx, size)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if p.damaged {
+		return errDamaged
+	}
+	return nil
+}
+
+// pull fetches and merges one batch, and returns its size.
+func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
+	began, err := p.cfg.Clock.Begin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer p.cfg.Clock.End(began)
+	request, err := p.cfg.Host.Offer(ctx, c.left)
+	if err != nil {
+		return 0, err
+	}
+	batch, err := ask[*wire.Rows](ctx, p.cfg.Hub, p.source, request, lastTimeout)
+	if err != nil {
+		return 0, err
+	}
+	if err := p.cfg.Host.Merge(ctx, p.partition, batch.Rows, began); err != nil {
+		return 0, err
+	}
+	if !c.advance(batch) {
+		return 0, errors.New("it answered for another range than was asked")
+	}
+	p.damaged = p.damaged || batch.Damaged
+	size := 0
+	for _, row := range batch.Rows {
+		size += row.Size()
+	}
+	if p.received != nil {
+		p.received(size)
+	}
+	return size, nil
+}
+
+func (s *Service) throttle(ctx context.Context, size int) error {
+	for burst := s.limiter.Burst(); size > 0 && burst > 0; size -= burst {
+		if err := s.limiter.WaitN(ctx, min(size, burst)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

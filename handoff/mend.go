@@ -1,0 +1,81 @@
+package handoff
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+)
+
+const (
+	// mendEvery is how often a node looks whether it has records to mend.
+	mendEvery = time.Second
+
+	// The scrub first runs scrubDelay after a start, and rests for scrubRest between
+	// passes. It pauses after each leaf, and reads at most scrubRate bytes per second.
+	scrubDelay = time.Minute
+	scrubRest  = time.Hour
+	scrubPause = 50 * time.Millisecond
+	scrubRate  = 4 << 20
+)
+
+// mend restores damaged records from the other owners.
+func (s *Service) mend(ctx context.Context) {
+	for tasks.Sleep(ctx, mendEvery, nil) {
+		if s.cfg.Host.Usage().Damaged == 0 {
+			continue
+		}
+		for key := range s.cfg.Host.Damaged() {
+			if err := s.mendKey(ctx, key); ctx.Err() != nil {
+				return
+			} else if err != nil {
+				s.cfg.Log.Debug("cannot mend a record yet", "err", err)
+			}
+		}
+	}
+}
+
+// mendKey asks all the other owners: any one of them may be the only other
+// holder of a write that this node helped to acknowledge.
+func (s *Service) mendKey(ctx context.Context, key object.Key) error {
+	began, err := s.cfg.Clock.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.cfg.Clock.End(began)
+	return s.cfg.Host.Mend(ctx, key, began, func() (theirs object.Object, whole bool, err error) {
+		state := s.cfg.Hub.State()
+		p := state.Locate(key.Hash())
+		for _, owner := range replicas(state, p) {
+			if owner == s.self {
+				continue
+			}
+			found, err := ask[*wire.Found](ctx, s.cfg.Hub, owner, &wire.Inspect{Key: key}, lastTimeout)
+			if err != nil {
+				return theirs, false, s.about(owner, err)
+			}
+			theirs = theirs.Merge(found.Copy.Object)
+			// A new owner's copy may be unfinished, so its having nothing proves nothing.
+			whole = whole || !found.Damaged && slices.Contains(state.Placement(p).Owners, owner)
+		}
+		return theirs, whole, nil
+	})
+}
+
+// scrub finds rot that no client's read has met.
+func (s *Service) scrub(ctx context.Context) {
+	for rest := scrubDelay; tasks.Sleep(ctx, rest, nil); rest = scrubRest {
+		for bytes, err := range s.cfg.Host.Scrub(ctx, rand.Uint()) {
+			if !tasks.Sleep(ctx, scrubPause+time.Duration(bytes)*(time.Second/scrubRate), nil) {
+				return
+			}
+			if err != nil {
+				s.cfg.Log.Warn("the scrub cannot read a part of the data", "err", err)
+			}
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package handoff
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// moves is how far this node is with the partitions that are moving to it. It is
+// not stored: after a restart the exchanges run again, and find little to do.
+type moves struct {
+	mu sync.Mutex
+	// done holds, for each finished copy, the epoch of the move that it was for.
+	done    map[ring.Partition]ring.Epoch
+	started time.Time
+	bytes   int64
+	stall   error
+}
+
+func (m *moves) update(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f()
+}
+
+// receive completes this node's copy of every moving partition of which it is a new owner.
+func (s *Service) receive(ctx context.Context, state *ring.State) {
+	m := &s.moves
+	m.update(func() {
+		if m.stall = nil; !state.Moving() || m.done == nil {
+			m.done, m.started, m.bytes = map[ring.Partition]ring.Epoch{}, time.Time{}, 0
+		}
+		if state.Moving() && m.started.IsZero() {
+			m.started = time.Now()
+		}
+	})
+	backoff := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for {
+		var group errgroup.Group
+		group.SetLimit(maxExchanges)
+		for _, p := range state.Held(s.self) {
+			placement, done := state.Placement(p), false
+			m.update(func() { done = m.done[p] == placement.Since })
+			if done || !slices.Contains(placement.Next, s.self) {
+				continue
+			}
+			group.Go(func() error {
+				err := s.complete(ctx, state, p)
+				m.update(func() {
+					if err == nil {
+						m.done[p] = placement.Since
+					} else {
+						m.stall = err
+					}
+				})
+				return err
+			})
+		}
+		err := group.Wait()
+		m.update(func() { m.stall = err })
+		if err == nil || !tasks.Sleep(ctx, backoff.Next(), nil) {
+			return
+		}
+	}
+}
+
+// complete runs exchanges against a majority of a partition's old owners, which
+// includes all that are departing. Every acknowledged write is on one of them.
+func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partition) error {
+	received := func(size int) { s.moves.update(func() { s.moves.bytes += int64(size) }) }
+	required, optional, need := state.Sources(p)
+	for _, source := range required {
+		if err := s.exchange(ctx, source, []ring.Partition{p}, received); err != nil {
+			return err
+		}
+		need--
+	}
+	failure := errors.New("too few of the old owners are left")
+	for _, source := range cheapestFirst(optional, s.self, p) {
+		if need <= 0 {
+			break
+		}
+		if err := s.exchange(ctx, source, []ring.Partition{p}, received); err != nil {
+			failure = err
+		} else {
+			need--
+		}
+	}
+	if need > 0 {
+		return failure
+	}
+	return nil
+}
+
+// cheapestFirst puts self first, and varies the order of the rest to spread the load.
+func cheapestFirst(sources []ring.NodeID, self ring.NodeID, p ring.Partition) []ring.NodeID {
+	if len(sources) == 0 {
+		return nil
+	}
+	first := slices.Index(sources, self)
+	if first < 0 {
+		first = int(p) % len(sources)
+	}
+	return slices.Concat(sources[first:], sources[:first])
+}
+
+// FirstSource returns the old owner from which a new one is going to fetch most of a moving partition.
+func FirstSource(state *ring.State, p ring.Partition, receiver ring.NodeID) ring.NodeID {
+	required, optional, _ := state.Sources(p)
+	return slices.Concat(required, cheapestFirst(optional, receiver, p))[0]
+}
+
+// Progress reports on this node's part in the current move.
+func (s *Service) Progress() *wire.Progress {
+	state, m := s.cfg.Hub.State(), &s.moves
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	report := &wire.Progress{Layout: state.Layout(), Bytes: m.bytes}
+	for _, p := range state.Held(s.self) {
+		placement := state.Placement(p)
+		if !slices.Contains(placement.Next, s.self) {
+			continue
+		}
+		done := 0
+		if m.done[p] == placement.Since {
+			done = 1
+		}
+		report.Pending += 1 - done
+		if !slices.Contains(placement.Owners, s.self) {
+			report.Copied += done
+		}
+	}
+	report.Complete = report.Pending == 0
+	if !m.started.IsZero() {
+		report.Elapsed = time.Since(m.started)
+	}
+	if m.stall != nil {
+		report.Stall = m.stall.Error()
+	}
+	return report
+}

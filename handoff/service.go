@@ -1,0 +1,135 @@
+// Package handoff is all the data that moves in the background: exchanges between
+// replicas, and the moves, repair, hints and sweeps that are built on them. Each
+// job has a file, and is a plain loop that is safe to interrupt at any point.
+package handoff
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vnode"
+)
+
+// proposeTimeout bounds one try at having a step agreed. Its job tries again.
+const proposeTimeout = 5 * time.Second
+
+// Config is what the jobs run on.
+type Config struct {
+	Hub    *peer.Hub
+	Keeper *membership.Keeper
+	Host   *vnode.Host
+	Clock  *clock.Clock
+	Tasks  *tasks.Group
+	Log    *slog.Logger
+
+	RetryWindow, SweepInterval time.Duration
+	// TransferRate bounds the bytes per second that exchanges fetch; 0 does not.
+	TransferRate int64
+}
+
+// A Service runs one node's background jobs.
+type Service struct {
+	cfg     Config
+	self    ring.NodeID
+	limiter *rate.Limiter
+
+	repairDue, hintsDue tasks.Bell
+
+	moves  moves
+	sweeps sweeps
+}
+
+// New returns a service whose jobs have not started.
+func New(cfg Config) *Service {
+	s := &Service{
+		cfg: cfg, self: cfg.Hub.Self(), limiter: rate.NewLimiter(rate.Inf, 0),
+		repairDue: tasks.NewBell(), hintsDue: tasks.NewBell(),
+	}
+	if cfg.TransferRate > 0 {
+		s.limiter = rate.NewLimiter(rate.Limit(cfg.TransferRate), int(max(1, cfg.TransferRate/10)))
+	}
+	return s
+}
+
+// Start runs the jobs until Tasks is stopped. The node must have a cluster state.
+func (s *Service) Start() {
+	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.driveSweeps} {
+		s.cfg.Tasks.Go(job)
+	}
+	for _, job := range []func(context.Context, *ring.State){s.receive, s.finishMove, s.depart} {
+		s.cfg.Tasks.Go(func(ctx context.Context) { s.forEachLayout(ctx, job) })
+	}
+}
+
+// Returned says that a peer is back, and so may have or lack what this node lacks or has.
+func (s *Service) Returned() {
+	s.repairDue.Ring()
+	s.hintsDue.Ring()
+}
+
+// forEachLayout runs job once for each arrangement of members and owners, and
+// cancels it when that changes.
+func (s *Service) forEachLayout(ctx context.Context, job func(context.Context, *ring.State)) {
+	for ctx.Err() == nil {
+		state := s.cfg.Keeper.State()
+		jobCtx, cancel := context.WithCancel(ctx)
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			job(jobCtx, state)
+		}()
+		_, _ = s.cfg.Keeper.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) })
+		cancel()
+		<-done
+	}
+}
+
+func sameLayout(a, b *ring.State) bool { return a.Cluster() == b.Cluster() && a.Layout() == b.Layout() }
+
+// proposeIfUnchanged proposes a change that is justified only by what was seen under state's layout.
+func (s *Service) proposeIfUnchanged(ctx context.Context, state *ring.State, change membership.Change) error {
+	ctx, cancel := context.WithTimeout(ctx, proposeTimeout)
+	defer cancel()
+	_, err := s.cfg.Keeper.Propose(ctx, func(now *ring.State) (*ring.State, error) {
+		if !sameLayout(now, state) {
+			return now, nil
+		}
+		return change(now)
+	})
+	return err
+}
+
+// drives reports whether this node is the first member that seems up. It only
+// spares work: any number of members may drive the same step at once.
+func (s *Service) drives(state *ring.State) bool {
+	ids := membership.IDs(state)
+	first := slices.IndexFunc(ids, func(id ring.NodeID) bool { return !s.cfg.Hub.Down(id) })
+	return first >= 0 && ids[first] == s.self
+}
+
+// replicas lists the members that hold a partition, in either set.
+func replicas(state *ring.State, p ring.Partition) []ring.NodeID {
+	return slices.DeleteFunc(slices.Clone(state.Placement(p).All()), func(id ring.NodeID) bool { return state.Fate(id) == ring.Removed })
+}
+
+// about names the node that an error concerns.
+func (s *Service) about(id ring.NodeID, err error) error {
+	if err == nil {
+		return nil
+	}
+	name := id.String()
+	if m, ok := s.cfg.Hub.State().Member(id); ok {
+		name = m.Name
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}

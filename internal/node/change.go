@@ -1,0 +1,169 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kvd/kvd/handoff"
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// announceTries is how often a member that seems up is told of new bucket settings.
+const announceTries = 3
+
+// Change has the cluster agree on an operator's change. It does not wait for data to move.
+func (n *Node) Change(ctx context.Context, c admin.Change) (admin.Plan, error) {
+	if err := n.gate.err(); err != nil {
+		return admin.Plan{}, err
+	}
+	n.markWatched()
+	ctx, cancel := n.whileRunning(ctx)
+	defer cancel()
+	var next *ring.State
+	var err error
+	switch c.Action {
+	case admin.Join:
+		c.Name = n.name
+		next, err = n.join(ctx, c.Peer, c.DryRun)
+	case admin.Leave:
+		c.Name = cmp.Or(c.Name, n.name)
+		next, err = n.dismiss(ctx, c)
+	case admin.Remove:
+		next, err = n.dismiss(ctx, c)
+	case admin.Cancel:
+		next, err = n.apply(ctx, c.DryRun, (*ring.State).Cancel)
+	case admin.SetReplicas:
+		next, err = n.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return state.SetReplicas(c.Replicas) })
+	default:
+		err = admin.Refusal(fmt.Sprintf("there is no action %q", c.Action))
+	}
+	if err != nil {
+		return admin.Plan{}, err
+	}
+	return admin.Plan{Epoch: uint64(next.Epoch()), Member: c.Name, Transfers: n.transfers(ctx, next)}, nil
+}
+
+func (n *Node) apply(ctx context.Context, dryRun bool, change membership.Change) (next *ring.State, err error) {
+	if dryRun {
+		next, err = change(n.keeper.State())
+	} else if next, err = n.keeper.Propose(ctx, change); err == nil {
+		n.keeper.Announce(ctx, membership.IDs(next))
+	}
+	if err != nil && !errors.Is(err, membership.ErrNoAgreement) {
+		return nil, admin.Refusal(err.Error())
+	}
+	return next, err
+}
+
+// dismiss has a running member leave, or removes a dead one.
+func (n *Node) dismiss(ctx context.Context, c admin.Change) (*ring.State, error) {
+	m, found := n.keeper.State().Named(c.Name)
+	transition := (*ring.State).Leave
+	switch {
+	case !found:
+		return nil, admin.Refusal(fmt.Sprintf("cannot %s: no member is named %q", c.Action, c.Name))
+	case c.Action == admin.Leave && n.hub.Down(m.ID):
+		return nil, admin.Refusal(fmt.Sprintf("cannot leave: %s is down, so it cannot hand its data over; start it, or remove it", m.Name))
+	case c.Action == admin.Remove && n.answers(ctx, m.ID):
+		return nil, admin.Refusal(fmt.Sprintf("cannot remove %s: it is running; have it leave, or stop it first", m.Name))
+	case c.Action == admin.Remove:
+		transition = (*ring.State).Remove
+	}
+	return n.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return transition(state, m.ID, c.Force) })
+}
+
+// answers asks a node itself whether it is running: the failure detector takes seconds to tell.
+func (n *Node) answers(ctx context.Context, id ring.NodeID) bool {
+	_, err := peer.Call[*wire.Time](ctx, n.hub, id, &wire.GetTime{}, askTimeout)
+	return err == nil
+}
+
+// transfers works out who sends how much to whom under a state.
+func (n *Node) transfers(ctx context.Context, state *ring.State) []admin.Transfer {
+	sizes := map[ring.Partition]int64{}
+	if state.Moving() {
+		sizes = n.partitionSizes(ctx, state)
+	}
+	byPair := map[[2]ring.NodeID]admin.Transfer{}
+	for p := range ring.Partition(state.Partitions()) {
+		for _, to := range gainers(state.Placement(p)) {
+			from := handoff.FirstSource(state, p, to)
+			t := byPair[[2]ring.NodeID{from, to}]
+			byPair[[2]ring.NodeID{from, to}] = admin.Transfer{
+				From: nameIn(state, from), To: nameIn(state, to), Partitions: t.Partitions + 1, Bytes: t.Bytes + sizes[p],
+			}
+		}
+	}
+	transfers := slices.AppendSeq([]admin.Transfer{}, maps.Values(byPair))
+	slices.SortFunc(transfers, func(a, b admin.Transfer) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	return transfers
+}
+
+// partitionSizes returns the largest copy of each partition among the members that answer.
+func (n *Node) partitionSizes(ctx context.Context, state *ring.State) map[ring.Partition]int64 {
+	sizes := map[ring.Partition]int64{}
+	peer.Gather(ctx, n.hub, n.up(state), &wire.GetSizes{}, askTimeout, func(_ ring.NodeID, held *wire.Sizes, err error) bool {
+		if err == nil {
+			for p, bytes := range held.Bytes {
+				sizes[p] = max(sizes[p], bytes)
+			}
+		}
+		return true
+	})
+	return sizes
+}
+
+// gainers lists the new owners of a partition that are not old ones.
+func gainers(p ring.Placement) []ring.NodeID {
+	return slices.DeleteFunc(slices.Clone(p.Next), func(id ring.NodeID) bool { return slices.Contains(p.Owners, id) })
+}
+
+func nameIn(state *ring.State, id ring.NodeID) string {
+	m, _ := state.Member(id)
+	return cmp.Or(m.Name, id.String())
+}
+
+// up lists the members that seem to be running.
+func (n *Node) up(state *ring.State) []ring.NodeID {
+	return slices.DeleteFunc(membership.IDs(state), n.hub.Down)
+}
+
+// Replicas returns the cluster's number of copies.
+func (n *Node) Replicas() int { return n.keeper.State().Replicas() }
+
+// Props returns the settings stored for a bucket or a type.
+func (n *Node) Props(scope ring.Scope) (map[string]string, bool) {
+	return n.keeper.State().Props(scope)
+}
+
+// UpdateProps changes them, and returns once every reachable member has the change.
+func (n *Node) UpdateProps(ctx context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
+	next, err := n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+		old, _ := state.Props(scope)
+		props, err := update(old)
+		if err != nil {
+			return nil, err
+		}
+		if state, err = state.WithProps(scope, props); err != nil {
+			return nil, admin.Refusal(err.Error())
+		}
+		return state, nil
+	})
+	if err != nil {
+		return err
+	}
+	behind := membership.IDs(next)
+	for try := 0; try < announceTries && len(behind) > 0; try++ {
+		stored := n.keeper.Announce(ctx, behind)
+		behind = slices.DeleteFunc(behind, func(id ring.NodeID) bool { return slices.Contains(stored, id) || n.hub.Down(id) })
+	}
+	return nil
+}

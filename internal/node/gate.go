@@ -1,0 +1,74 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/tasks"
+)
+
+// drainPoll is how often a closed gate counts the requests that are still inside.
+const drainPoll = time.Millisecond
+
+var (
+	errStarting = errors.New("the node is starting, or waiting to join its cluster")
+	errJoining  = errors.New("the node is joining another cluster")
+)
+
+// A gate admits clients' requests only while the node can serve its cluster's data.
+type gate struct {
+	closed atomic.Pointer[error]
+	inside atomic.Int64
+}
+
+func (g *gate) open()           { g.closed.Store(nil) }
+func (g *gate) close(why error) { g.closed.Store(&why) }
+
+func (g *gate) err() error {
+	if why := g.closed.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+// drain waits for the requests that entered before the gate closed.
+func (g *gate) drain(ctx context.Context) error {
+	for g.inside.Load() > 0 {
+		if !tasks.Sleep(ctx, drainPoll, nil) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func through[Request, Result any](ctx context.Context, g *gate, serve func(context.Context, Request) (Result, error), r Request) (result Result, err error) {
+	g.inside.Add(1)
+	defer g.inside.Add(-1)
+	if err := g.err(); err != nil {
+		return result, &coordinator.Error{Reason: coordinator.Unavailable, Cause: err.Error()}
+	}
+	return serve(ctx, r)
+}
+
+// A gatedStore is the coordinator behind the gate.
+type gatedStore struct{ node *Node }
+
+func (s gatedStore) Get(ctx context.Context, r coordinator.Read) (coordinator.Result, error) {
+	return through(ctx, &s.node.gate, s.node.coordinator.Get, r)
+}
+
+func (s gatedStore) Put(ctx context.Context, w coordinator.Write) (coordinator.Ack, error) {
+	return through(ctx, &s.node.gate, s.node.coordinator.Put, w)
+}
+
+// Ready says why the node cannot serve its cluster's data, if so.
+func (n *Node) Ready() error {
+	if err := n.gate.err(); err != nil {
+		return err
+	}
+	_, wrong := n.clock.Doubt()
+	return wrong
+}

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// askTimeout is how long a peer has to answer a question that needs no work.
+const askTimeout = time.Second
+
+// handle passes a peer's request to the part that answers it.
+func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error) {
+	switch m := r.Body.(type) {
+	case *wire.Read:
+		n.trace(ctx, "read", m.Request)
+		return n.host.Read(ctx, m)
+	case *wire.Store:
+		n.trace(ctx, "store", m.Request)
+		return n.host.Store(ctx, m)
+	case *wire.Forward:
+		n.trace(ctx, "forward", m.Write.Sibling.Stamp.Request)
+		return n.coordinator.Forward(ctx, r, m), nil
+	case *wire.Inspect:
+		return n.host.Inspect(ctx, m)
+	case *wire.Compare:
+		return n.host.Roots(ctx, m)
+	case *wire.GetLeaves:
+		return n.host.Leaves(ctx, m)
+	case *wire.Pull:
+		return n.host.Rows(ctx, m)
+	case *wire.GetSizes:
+		return n.host.Sizes(), nil
+	case *wire.GetProgress:
+		return n.jobs.Progress(), nil
+	case *wire.Sweep:
+		return n.jobs.Sweep(ctx, m)
+	case *wire.Prepare:
+		return n.keeper.Prepare(ctx, m)
+	case *wire.Accept:
+		return n.keeper.Accept(ctx, m)
+	case *wire.GetState:
+		return &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()}, nil
+	case *wire.GetTime:
+		return &wire.Time{Wall: n.clock.Wall()}, nil
+	case *wire.Ping:
+		return &wire.OK{}, nil
+	}
+	return nil, fmt.Errorf("%T is not a request", r.Body)
+}
+
+func (n *Node) trace(ctx context.Context, what string, id object.RequestID) {
+	if n.log.Enabled(ctx, slog.LevelDebug) {
+		n.log.Debug(what, "request", id.String())
+	}
+}
+
+// others lists the members of state but this node.
+func (n *Node) others(state *ring.State) []ring.NodeID {
+	return slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return id == n.identity.ID })
+}
+
+func (n *Node) surveyClocks(ctx context.Context) (offsets []time.Duration, alone bool) {
+	peers, agreeing := n.others(n.keeper.State()), 0
+	peer.Gather(ctx, n.hub, peers, &wire.GetTime{}, askTimeout, func(_ ring.NodeID, t *wire.Time, err error) bool {
+		if err == nil {
+			offset := time.Duration(t.Wall - n.clock.Wall())
+			if offsets = append(offsets, offset); offset.Abs() <= clock.MaxSkew {
+				agreeing++
+			}
+		}
+		return 2*agreeing < len(peers) // once half agree, the rest cannot change the verdict
+	})
+	return offsets, len(peers) == 0
+}

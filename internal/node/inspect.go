@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// inspectTimeout is how long an owner has to show its copy.
+const inspectTimeout = 3 * time.Second
+
+// Inspect shows each owner's copy of a key as it is, repairing nothing.
+func (n *Node) Inspect(ctx context.Context, key object.Key) (admin.Inspection, error) {
+	if err := n.gate.err(); err != nil {
+		return admin.Inspection{}, err
+	}
+	state := n.keeper.State()
+	p := state.Locate(key.Hash())
+	owners := slices.DeleteFunc(slices.Clone(state.Placement(p).All()), func(id ring.NodeID) bool { return state.Fate(id) == ring.Removed })
+	copies := make([]admin.Copy, len(owners))
+	peer.Gather(ctx, n.hub, owners, &wire.Inspect{Key: key, Receipts: true}, inspectTimeout, func(from ring.NodeID, found *wire.Found, _ error) bool {
+		copies[slices.Index(owners, from)] = describeCopy(nameIn(state, from), found)
+		return true
+	})
+	return admin.Inspection{Partition: int(p), Copies: copies}, nil
+}
+
+func describeCopy(node string, found *wire.Found) admin.Copy {
+	c := admin.Copy{Node: node, State: "no answer", Clock: []string{}, Siblings: []admin.Sibling{}, Receipts: []admin.Receipt{}}
+	if found == nil {
+		return c
+	}
+	o := found.Copy.Object
+	switch {
+	case found.Damaged:
+		c.State = "damaged"
+	case o.Absent():
+		c.State = "absent"
+	case o.Deleted():
+		c.State = "deleted"
+	default:
+		c.State = "value"
+	}
+	floor, entries := o.Clock.Parts()
+	if floor != 0 {
+		c.Floor = formatTime(floor)
+	}
+	for _, d := range entries {
+		c.Clock = append(c.Clock, formatDot(d))
+	}
+	for _, s := range o.Siblings {
+		sibling := admin.Sibling{Dot: formatDot(s.Dot), Request: s.Stamp.Request.String(), Timestamp: formatTime(s.Stamp.Time), Tombstone: s.Content == nil}
+		if s.Content != nil {
+			sibling.Bytes = len(s.Content.Value)
+		}
+		c.Siblings = append(c.Siblings, sibling)
+	}
+	for _, r := range found.Copy.Receipts {
+		c.Receipts = append(c.Receipts, admin.Receipt{Request: r.Request.String(), Dot: formatDot(r.Dot)})
+	}
+	return c
+}
+
+func formatTime(t vclock.Time) string { return t.Wall().Format(time.RFC3339Nano) }
+
+func formatDot(d vclock.Dot) string {
+	return fmt.Sprintf("%016x@%s", uint64(d.Actor), formatTime(d.Time))
+}

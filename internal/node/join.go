@@ -1,0 +1,212 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// A node joins in two steps. It fetches the cluster's state and becomes a guest,
+// which members can reach. Then it proposes its own membership. So no epoch ever
+// names an owner that cannot answer yet, and a guest that crashes carries on.
+
+const (
+	// greetTimeout bounds one try at fetching a cluster's state.
+	greetTimeout = 5 * time.Second
+	// complainEvery is how often a node that is waiting to join says so.
+	complainEvery = 10 * time.Second
+)
+
+// greet answers a stranger with what it needs to become a guest.
+func (n *Node) greet(context.Context, []byte) []byte {
+	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: n.identity.ID}, Time: n.clock.Wall()}
+	if err := n.Ready(); err != nil {
+		return wire.Encode(header, wire.AsRefusal(err))
+	}
+	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()})
+}
+
+// fetchCluster asks the node at addr for its cluster's state.
+func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
+	frame, err := n.transport.Ask(ctx, addr, wire.Encode(wire.Header{}, &wire.GetState{}))
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach a cluster at %s: %w", addr, err)
+	}
+	header, reply, err := wire.Decode(frame)
+	cluster, ok := reply.(*wire.State)
+	if refusal, refused := reply.(*wire.Refusal); refused {
+		err = refusal
+	}
+	switch skew := time.Duration(header.Time - n.clock.Wall()).Abs(); {
+	case header.ReplyTo.Node == n.identity.ID:
+		return nil, fmt.Errorf("%s is this node's own address; name a member of the cluster to join", addr)
+	case !ok:
+		return nil, fmt.Errorf("the node at %s cannot take a new member: %w", addr, cmp.Or(err, errors.New("unexpected reply")))
+	case skew > clock.MaxSkew:
+		return nil, admin.Refusal(fmt.Sprintf("cannot join: this node's clock is %s away from that of %s; set it right first", skew.Round(time.Second), addr))
+	}
+	return cluster, nil
+}
+
+// awaitCluster tries the Join addresses until one answers, and becomes a guest there.
+func (n *Node) awaitCluster(ctx context.Context) error {
+	backoff, complained := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}, time.Time{}
+	for {
+		var failures []error
+		for _, addr := range n.settings.Join {
+			cluster, err := n.fetchCluster(ctx, addr)
+			if err == nil {
+				return n.becomeGuest(ctx, nil, cluster)
+			}
+			if _, final := errors.AsType[admin.Refusal](err); final {
+				return err
+			}
+			failures = append(failures, err)
+		}
+		if ctx.Err() == nil && time.Since(complained) >= complainEvery {
+			n.log.Info("waiting for a peer to join", "err", errors.Join(failures...))
+			complained = time.Now()
+		}
+		if !tasks.Sleep(ctx, backoff.Next(), nil) {
+			return fmt.Errorf("gave up joining: %w: %w", context.Cause(ctx), errors.Join(failures...))
+		}
+	}
+}
+
+// becomeGuest replaces the node's state, which must still be own, by the cluster's.
+func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.State) error {
+	if _, err := n.joinChange(cluster.State); err != nil {
+		return admin.Refusal(err.Error())
+	}
+	for id, addr := range cluster.Addrs {
+		n.transport.Learn(id, addr)
+	}
+	if err := n.saveAddresses(ctx, cluster.State); err != nil {
+		return err
+	}
+	return n.keeper.Enter(ctx, own, cluster.State)
+}
+
+// describe returns this node as a member, given what a cluster says of it or of the one that it replaces.
+func (n *Node) describe(known ring.Member) ring.Member {
+	return ring.Member{
+		ID: n.identity.ID, Name: n.name,
+		Zone: cmp.Or(n.settings.Zone, known.Zone), Weight: cmp.Or(n.settings.Weight, known.Weight, 1),
+	}
+}
+
+func (n *Node) joinChange(state *ring.State) (*ring.State, error) {
+	if _, member := state.Member(n.identity.ID); member || n.settings.Replace == "" {
+		return state.Join(n.describe(ring.Member{}))
+	}
+	old, found := state.Named(n.settings.Replace)
+	if !found {
+		return nil, fmt.Errorf("cannot replace %q: no member has that name", n.settings.Replace)
+	}
+	return state.Replace(old.ID, n.describe(old), false)
+}
+
+// becomeMember has a guest's membership agreed.
+func (n *Node) becomeMember(ctx context.Context) error {
+	state := n.keeper.State()
+	n.gossip.Poke()
+	// A guest owns nothing, so this clears what is left of a cluster of its own.
+	if err := n.host.Drop(ctx); err != nil {
+		return err
+	}
+	if old, found := state.Named(n.settings.Replace); found && n.answers(ctx, old.ID) {
+		return fmt.Errorf("cannot replace %s: it is running; stop it first, or have it leave", old.Name)
+	}
+	for {
+		n.keeper.Announce(ctx, membership.IDs(n.keeper.State())) // so that all know this node's address
+		tryCtx, cancel := context.WithTimeout(ctx, complainEvery)
+		joined, err := n.keeper.Propose(tryCtx, n.joinChange)
+		cancel()
+		if err == nil {
+			n.keeper.Announce(ctx, membership.IDs(joined))
+			return nil
+		}
+		if !errors.Is(err, membership.ErrNoAgreement) {
+			return err
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("gave up joining: %w: %w", context.Cause(ctx), err)
+		}
+		n.log.Warn("cannot join yet", "err", err)
+	}
+}
+
+// join moves a running node that is alone and empty into the cluster at addr.
+func (n *Node) join(ctx context.Context, addr string, dryRun bool) (*ring.State, error) {
+	if err := checkAddr(addr); err != nil {
+		return nil, admin.Refusal("cannot join: " + err.Error())
+	}
+	if err := n.joining.Take(ctx); err != nil {
+		return nil, err
+	}
+	defer n.joining.Release()
+	cluster, err := n.fetchCluster(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	own := n.keeper.State()
+	if cluster.State.Cluster() == own.Cluster() {
+		return own, nil
+	}
+	planned, err := n.joinChange(cluster.State)
+	if err := cmp.Or(n.checkAloneAndEmpty(own), err); err != nil {
+		return nil, admin.Refusal(err.Error())
+	}
+	if dryRun {
+		return planned, nil
+	}
+
+	n.gate.close(errJoining)
+	err = n.gate.drain(ctx)
+	if err == nil {
+		own = n.keeper.State()
+		err = n.checkAloneAndEmpty(own)
+	}
+	if err == nil {
+		err = n.becomeGuest(ctx, own, cluster)
+	}
+	if err != nil {
+		n.gate.open()
+		return nil, err
+	}
+	// There is no way back, so the rest goes on even if the caller gives up.
+	n.tasks.Go(func(ctx context.Context) {
+		if err := n.becomeMember(ctx); err != nil {
+			n.stop(err)
+			return
+		}
+		n.gate.open()
+	})
+	for n.gate.err() != nil {
+		if !tasks.Sleep(ctx, drainPoll, nil) {
+			return nil, fmt.Errorf("the join has not been agreed yet, and the node keeps trying: %w", context.Cause(ctx))
+		}
+	}
+	return n.keeper.State(), nil
+}
+
+func (n *Node) checkAloneAndEmpty(own *ring.State) error {
+	if others := len(n.others(own)); others > 0 {
+		return admin.Refusal(fmt.Sprintf("cannot join: %s is in a cluster with %d other members already", n.name, others))
+	}
+	if keys := n.host.Usage().Keys; keys > 0 {
+		return admin.Refusal(fmt.Sprintf("cannot join: %s holds %d keys, which joining would lose; start it on an empty directory", n.name, keys))
+	}
+	return nil
+}

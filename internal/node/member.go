@@ -1,0 +1,206 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/meta"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+const (
+	// saveAddressesEvery is how often the address book is stored, if it has changed.
+	saveAddressesEvery = 2 * time.Second
+	// linger is how long a node that has left stays up for an operator who is watching it.
+	linger = time.Second
+)
+
+// takePlace founds, joins or resumes, and starts the background jobs.
+func (n *Node) takePlace(ctx context.Context) error {
+	if n.keeper.State() == nil {
+		if err := n.foundOrAwait(ctx); err != nil {
+			return err
+		}
+	}
+	state, self := n.keeper.State(), n.identity.ID
+	known, member := state.Member(self)
+	switch {
+	case state.Fate(self) == ring.Removed:
+		return n.errRemoved()
+	case n.identity.Gone:
+		return fmt.Errorf("this node has left its cluster, and cannot return; to join again, empty %s", n.settings.DataDir)
+	case member:
+		if _, err := state.Update(n.describe(known)); err != nil {
+			return err
+		}
+		n.tasks.Go(n.updateMember)
+	case state.Fate(self) != ring.Left:
+		if err := n.becomeMember(ctx); err != nil {
+			return err
+		}
+	}
+	n.tasks.Go(n.followState)
+	n.jobs.Start()
+	return context.Cause(n.running)
+}
+
+func (n *Node) foundOrAwait(ctx context.Context) error {
+	if len(n.settings.Join) > 0 {
+		return n.awaitCluster(ctx)
+	}
+	state, err := ring.Found(ring.ClusterID(randomID()), n.describe(ring.Member{}), n.settings.Partitions, n.settings.Replicas)
+	if err != nil {
+		return err
+	}
+	return n.keeper.Enter(ctx, nil, state)
+}
+
+// updateMember greets the other members, and has them agree on this node's
+// name, zone and weight if its settings have changed those.
+func (n *Node) updateMember(ctx context.Context) {
+	update := func(state *ring.State) (*ring.State, error) {
+		if known, member := state.Member(n.identity.ID); member {
+			return state.Update(n.describe(known))
+		}
+		return state, nil
+	}
+	state := n.keeper.State()
+	n.keeper.Announce(ctx, n.others(state))
+	if next, err := update(state); err == nil && next == state {
+		return
+	}
+	if _, err := n.keeper.Propose(ctx, update); err != nil && ctx.Err() == nil {
+		n.log.Error("cannot change this node's name, zone or weight", "err", err)
+	}
+}
+
+func (n *Node) errRemoved() error {
+	return fmt.Errorf("this node has been removed from its cluster, or its join was cancelled, and it cannot return; to join again, empty %s", n.settings.DataDir)
+}
+
+// admit readies the node for a new cluster state, before anything acts on it.
+func (n *Node) admit(ctx context.Context, prev, next *ring.State) error {
+	self, swept := n.identity.ID, vclock.Time(next.Swept())
+	wasMember := false
+	if prev != nil && prev.Cluster() == next.Cluster() {
+		_, wasMember = prev.Member(self)
+	}
+	if _, member := next.Member(self); member && wasMember && n.host.Promised() < swept {
+		err := fmt.Errorf("%s is an old copy of this node's data: the cluster has since forgotten deletes that it does not know of; "+
+			"empty the directory, and start with --replace %s --join PEER", n.settings.DataDir, n.name)
+		n.stop(err)
+		return err
+	}
+	// A joiner inherits the promise. For a member this does nothing.
+	if err := n.host.Promise(ctx, swept); err != nil {
+		return err
+	}
+	n.host.Adopt(prev, next)
+	return nil
+}
+
+// followState acts on what each new state says about the members, this one included.
+func (n *Node) followState(ctx context.Context) {
+	var saved map[ring.NodeID]string
+	var prev *ring.State
+	for {
+		state, superseded := n.keeper.Watch()
+		switch state.Fate(n.identity.ID) {
+		case ring.Removed:
+			n.stop(n.errRemoved())
+			return
+		case ring.Left:
+			n.stop(n.sayFarewell(ctx))
+			return
+		}
+		if prev != nil && prev.Layout() != state.Layout() {
+			n.gossip.Poke()
+			n.forgetGone(prev)
+			n.log.Info("the cluster has changed", "epoch", state.Epoch(), "members", len(state.Members()), "settled", state.Settled())
+		}
+		if addrs := n.memberAddresses(state); !maps.Equal(addrs, saved) && n.saveAddresses(ctx, state) == nil {
+			saved = addrs
+		}
+		if prev = state; !tasks.Sleep(ctx, saveAddressesEvery, superseded) {
+			return
+		}
+	}
+}
+
+// sayFarewell returns the cause with which a node that has left stops.
+func (n *Node) sayFarewell(ctx context.Context) error {
+	if err := n.keeper.Farewell(ctx); err != nil {
+		return err
+	}
+	if err := meta.Save(ctx, n.db, meta.Identity, identity{ID: n.identity.ID, Gone: true}); err != nil {
+		return err
+	}
+	n.log.Info("left the cluster")
+	if watched := n.watched.Load(); watched != nil && time.Since(*watched) < 2*linger {
+		tasks.Sleep(ctx, linger, nil)
+	}
+	return errLeft
+}
+
+// forgetGone drops the links to nodes that were gone by an earlier state, and so have had their last answers.
+func (n *Node) forgetGone(earlier *ring.State) {
+	for id := range n.transport.Addrs() {
+		if fate := earlier.Fate(id); fate == ring.Left || fate == ring.Removed {
+			n.transport.Forget(id)
+		}
+	}
+}
+
+func (n *Node) memberAddresses(state *ring.State) map[ring.NodeID]string {
+	known, addrs := n.transport.Addrs(), map[ring.NodeID]string{}
+	for _, id := range membership.IDs(state) {
+		if addr, ok := known[id]; ok {
+			addrs[id] = addr
+		}
+	}
+	return addrs
+}
+
+func (n *Node) saveAddresses(ctx context.Context, state *ring.State) error {
+	return meta.Save(ctx, n.db, meta.Addresses, n.memberAddresses(state))
+}
+
+func (n *Node) loadAddresses() error {
+	addrs, err := meta.Load[map[ring.NodeID]string](n.db, meta.Addresses)
+	for id, addr := range addrs {
+		n.transport.Learn(id, addr)
+	}
+	return err
+}
+
+// WaitSettled returns once no member is joining or leaving and no partition is moving.
+func (n *Node) WaitSettled(ctx context.Context) error {
+	ctx, cancel := n.whileRunning(ctx)
+	defer cancel()
+	_, err := n.keeper.Await(ctx, (*ring.State).Settled)
+	return err
+}
+
+// WaitLeft returns once the node, which is leaving, has left and stopped.
+func (n *Node) WaitLeft(ctx context.Context) error {
+	running, cancel := n.whileRunning(ctx)
+	defer cancel()
+	_, err := n.keeper.Await(running, func(state *ring.State) bool {
+		self, member := state.Member(n.identity.ID)
+		return member && self.Phase != ring.Leaving
+	})
+	switch {
+	case err == nil:
+		return errors.New("the leave was cancelled")
+	case errors.Is(err, errLeft):
+		<-n.done
+		return n.err
+	}
+	return err
+}

@@ -1,0 +1,261 @@
+// Package node is the only place where kvd's parts are wired together. It is
+// given a network, a disk and a wall clock, so that tests can replace them.
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/handoff"
+	"github.com/kvd/kvd/httpapi"
+	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/gossip"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/meta"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
+	"github.com/kvd/kvd/vnode"
+)
+
+// A Machine is what a node runs on. A zero field means the real thing.
+type Machine struct {
+	Network transport.Network
+	// Disk opens the engine; the default is Badger in the data directory.
+	Disk func() (storage.Engine, error)
+	Wall func() time.Time
+}
+
+// A Node is one running member of a cluster.
+type Node struct {
+	settings Settings
+	log      *slog.Logger
+	identity identity
+	name     string
+
+	tasks       *tasks.Group
+	db          *storage.DB
+	clock       *clock.Clock
+	transport   *transport.Transport
+	gossip      *gossip.Gossip
+	hub         *peer.Hub
+	keeper      *membership.Keeper
+	host        *vnode.Host
+	coordinator *coordinator.Coordinator
+	jobs        *handoff.Service
+	server      *server
+
+	gate    gate
+	joining tasks.Turn
+	// watched is when an operator last asked for the status or a change.
+	watched atomic.Pointer[time.Time]
+
+	// running ends, with the cause, when the node begins to stop; done when it has.
+	running context.Context
+	stop    context.CancelCauseFunc
+	done    chan struct{}
+	err     error
+}
+
+// identity is what makes a data directory a node.
+type identity struct {
+	ID ring.NodeID
+	// Gone says that the node has left its cluster, and the cluster knows.
+	Gone bool
+}
+
+// Start returns once the node is a member of a cluster and serves requests. The
+// context bounds only that.
+func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
+	settings = settings.withDefaults()
+	if err := settings.validate(); err != nil {
+		return nil, err
+	}
+	n := &Node{settings: settings, log: settings.Logger, tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{})}
+	n.running, n.stop = context.WithCancelCause(context.Background())
+	n.gate.close(errStarting)
+	ctx, cancel := n.whileRunning(ctx)
+	defer cancel()
+
+	err := n.assemble(ctx, m.withDefaults(settings))
+	if err == nil {
+		err = n.takePlace(ctx)
+	}
+	if err != nil {
+		n.stop(err)
+		n.shutDown()
+		return nil, context.Cause(n.running)
+	}
+	n.gate.open()
+	go func() {
+		<-n.running.Done()
+		n.shutDown()
+	}()
+	return n, nil
+}
+
+func (m Machine) withDefaults(s Settings) Machine {
+	if m.Network == nil {
+		m.Network = transport.TCP{}
+	}
+	if m.Disk == nil {
+		m.Disk = badgerIn(s.DataDir, s.LowMemory, s.Logger)
+	}
+	if m.Wall == nil {
+		m.Wall = time.Now
+	}
+	return m
+}
+
+func badgerIn(dir string, small bool, log *slog.Logger) func() (storage.Engine, error) {
+	return func() (storage.Engine, error) {
+		return storage.OpenBadger(storage.BadgerConfig{Dir: dir, Log: log, Small: small})
+	}
+}
+
+func openDB(disk func() (storage.Engine, error), log *slog.Logger) (*storage.DB, error) {
+	engine, err := disk()
+	if err != nil {
+		return nil, err
+	}
+	return storage.Open(storage.Config{Engine: engine, Log: log})
+}
+
+// whileRunning returns a context that also ends when the node begins to stop.
+func (n *Node) whileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	release := context.AfterFunc(n.running, func() { cancel(context.Cause(n.running)) })
+	return ctx, func() {
+		release()
+		cancel(nil)
+	}
+}
+
+func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
+	if n.db, err = openDB(m.Disk, n.log); err != nil {
+		return err
+	}
+	n.tasks.Go(n.watchDisk)
+	if err = n.loadIdentity(ctx); err != nil {
+		return err
+	}
+	if n.clock, err = clock.Open(ctx, n.db, m.Wall); err != nil {
+		return err
+	}
+	s, self := n.settings, n.identity.ID
+	n.transport, err = transport.Listen(transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Log: n.log})
+	if err != nil {
+		return err
+	}
+	if err = n.assembleCore(ctx); err != nil {
+		return err
+	}
+	if err = n.loadAddresses(); err != nil {
+		return err
+	}
+	n.gossip, err = gossip.Start(gossip.Config{
+		Transport: n.transport, Self: self, Boot: int64(n.clock.Now()), Seeds: s.Join, Log: n.log,
+		Epoch: n.epoch, Members: func() []ring.NodeID { return membership.IDs(n.keeper.State()) },
+		OnEpoch: n.keeper.Heard, OnAlive: func(ring.NodeID) { n.jobs.Returned() },
+	})
+	if err != nil {
+		return err
+	}
+	n.transport.Serve(transport.Handlers{Cluster: n.cluster, Receive: n.hub.Receive, Greet: n.greet})
+	n.tasks.Go(n.clock.Renew)
+	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
+	n.server, err = serve(m.Network, s.HTTPAddr, n.log, n.stop, httpapi.New(httpapi.Config{
+		Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log,
+	}))
+	return err
+}
+
+// assembleCore builds the parts that speak the protocol. They refer to each
+// other, but none is used before all exist.
+func (n *Node) assembleCore(ctx context.Context) (err error) {
+	s, self := n.settings, n.identity.ID
+	state := func() *ring.State { return n.keeper.State() }
+	n.hub = peer.NewHub(peer.Config{
+		Self: self, Transport: n.transport, Clock: n.clock, Tasks: n.tasks, Log: n.log, State: state, Handle: n.handle,
+		CatchUp:  func(ctx context.Context, from ring.NodeID, e ring.Epoch) error { return n.keeper.CatchUp(ctx, from, e) },
+		Heard:    func(from ring.NodeID, e ring.Epoch) { n.keeper.Heard(from, e) },
+		Promised: func() vclock.Time { return n.host.Promised() },
+		Down:     func(id ring.NodeID) bool { return n.gossip.Down(id) },
+	})
+	n.keeper, err = membership.Open(membership.Config{DB: n.db, Hub: n.hub, Tasks: n.tasks, Admit: n.admit, Learn: n.transport.Learn})
+	if err != nil {
+		return err
+	}
+	n.name = n.chooseName()
+	n.log = n.log.With("node", n.name)
+	n.host, err = vnode.Open(ctx, vnode.Config{
+		Self: self, DB: n.db, Clock: n.clock, State: state, Log: n.log,
+		MaxSiblings: s.MaxSiblings, MaxSiblingBytes: s.MaxSiblingBytes, MaxHintBytes: s.MaxHintBytes,
+	})
+	if err != nil {
+		return err
+	}
+	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Mint: n.host.Mint})
+	n.jobs = handoff.New(handoff.Config{
+		Hub: n.hub, Keeper: n.keeper, Host: n.host, Clock: n.clock, Tasks: n.tasks, Log: n.log,
+		RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
+	})
+	return nil
+}
+
+func (n *Node) loadIdentity(ctx context.Context) (err error) {
+	if n.identity, err = meta.Load[identity](n.db, meta.Identity); err != nil || n.identity.ID != 0 {
+		return err
+	}
+	n.identity.ID = ring.NodeID(randomID())
+	return meta.Save(ctx, n.db, meta.Identity, n.identity)
+}
+
+func randomID() uint64 { return max(1, rand.Uint64()) }
+
+func (n *Node) chooseName() string {
+	var known ring.Member
+	if state := n.keeper.State(); state != nil {
+		known, _ = state.Member(n.identity.ID)
+	}
+	return cmp.Or(n.settings.Name, known.Name, n.settings.Replace, fmt.Sprintf("node-%.6s", n.identity.ID))
+}
+
+func (n *Node) epoch() ring.Epoch {
+	if state := n.keeper.State(); state != nil {
+		return state.Epoch()
+	}
+	return 0
+}
+
+func (n *Node) cluster() ring.ClusterID {
+	if state := n.keeper.State(); state != nil {
+		return state.Cluster()
+	}
+	return 0
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.name }
+
+// URL returns where the node serves HTTP.
+func (n *Node) URL() string { return "http://" + n.server.addr }
+
+// PeerAddr returns where other nodes reach this one.
+func (n *Node) PeerAddr() string { return n.transport.Addr() }
+
+// Handler returns the HTTP API.
+func (n *Node) Handler() http.Handler { return n.server.http.Handler }
+
+// State returns the cluster state that the node has stored.
+func (n *Node) State() *ring.State { return n.keeper.State() }

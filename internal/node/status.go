@@ -1,0 +1,107 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vnode"
+)
+
+// progressTimeout is how long the status waits for the members' reports on a move.
+const progressTimeout = 500 * time.Millisecond
+
+func (n *Node) markWatched() {
+	now := time.Now()
+	n.watched.Store(&now)
+}
+
+// Status describes the cluster as this node sees it.
+func (n *Node) Status(ctx context.Context) (admin.Status, error) {
+	if err := n.gate.err(); err != nil {
+		return admin.Status{}, err
+	}
+	n.markWatched()
+	state, usage, addrs := n.keeper.State(), n.host.Usage(), n.transport.Addrs()
+	status := admin.Status{
+		Node: n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
+		Replicas: state.Replicas(), Partitions: state.Partitions(),
+		Keys: usage.Keys, Bytes: usage.Bytes, Hints: usage.Hints, Tombstones: usage.Tombstones, Receipts: usage.Receipts,
+		Warnings: n.warnings(state, usage),
+	}
+	for _, m := range state.Members() {
+		status.Members = append(status.Members, admin.Member{
+			Name: m.Name, State: m.Phase.String(), Alive: !n.hub.Down(m.ID), Partitions: len(state.Held(m.ID)),
+			ID: m.ID.String(), Peer: addrs[m.ID], Zone: m.Zone, Weight: m.Weight,
+		})
+	}
+	if !state.Settled() {
+		status.Move = n.surveyMove(ctx, state)
+	}
+	return status, nil
+}
+
+func (n *Node) surveyMove(ctx context.Context, state *ring.State) *admin.Move {
+	move := &admin.Move{WaitingFor: []string{}}
+	waitFor := func(id ring.NodeID, why string) { move.WaitingFor = append(move.WaitingFor, nameIn(state, id)+" "+why) }
+	for p := range ring.Partition(state.Partitions()) {
+		move.Copies += len(gainers(state.Placement(p)))
+	}
+	for _, m := range state.Members() {
+		if n.hub.Down(m.ID) {
+			waitFor(m.ID, "is down: start it, remove it, or cancel the move")
+		}
+	}
+	var elapsed time.Duration
+	peer.Gather(ctx, n.hub, n.up(state), &wire.GetProgress{}, progressTimeout, func(from ring.NodeID, p *wire.Progress, err error) bool {
+		if err != nil {
+			waitFor(from, "does not report its progress: "+err.Error())
+			return true
+		}
+		if p.Stall != "" {
+			waitFor(from, "is held up: "+p.Stall)
+		}
+		move.CopiesDone, move.Bytes, elapsed = move.CopiesDone+p.Copied, move.Bytes+p.Bytes, max(elapsed, p.Elapsed)
+		return true
+	})
+	slices.Sort(move.WaitingFor)
+	move.CopiesDone = min(move.CopiesDone, move.Copies) // a report may be about a newer epoch
+	if seconds := elapsed.Seconds(); seconds > 0 {
+		move.BytesPerSecond = int64(float64(move.Bytes) / seconds)
+		if move.CopiesDone > 0 && len(move.WaitingFor) == 0 {
+			move.SecondsLeft = 1 + int64(seconds*float64(move.Copies-move.CopiesDone)/float64(move.CopiesDone))
+		}
+	}
+	return move
+}
+
+func (n *Node) warnings(state *ring.State, usage vnode.Usage) []admin.Warning {
+	warnings := []admin.Warning{}
+	warnIf := func(holds bool, code, text string) {
+		if holds {
+			warnings = append(warnings, admin.Warning{Code: code, Text: text})
+		}
+	}
+	members, voters := state.Members(), state.Voters()
+	for _, m := range members {
+		warnIf(n.hub.Down(m.ID), "member-down", m.Name+" is down; nothing deleted is forgotten until it returns or is removed")
+	}
+	warnIf(len(slices.DeleteFunc(slices.Clone(voters), n.hub.Down)) <= len(voters)/2, "no-majority",
+		"most voters are down, so members and bucket settings cannot change")
+	warnIf(len(members) < state.Replicas(), "few-members",
+		fmt.Sprintf("each key has %d of the %d copies wanted; add nodes", len(members), state.Replicas()))
+	warnIf(n.db.NearlyFull(), "disk-nearly-full", "this node's disk is nearly full, so it refuses new values")
+	warnIf(usage.HintsFull, "hints-full", "this node has no room for more hints")
+	warnIf(usage.Damaged > 0, "damaged-records", fmt.Sprintf("%d damaged records on this node wait to be mended", usage.Damaged))
+	doubted, wrong := n.clock.Doubt()
+	warnIf(wrong != nil, "clock-wrong", fmt.Sprint(wrong))
+	warnIf(doubted && wrong == nil, "clock-unchecked", "no peer has confirmed this node's clock since it jumped or the node started")
+	failure := n.jobs.SweepFailure()
+	warnIf(failure != nil, "sweep-abandoned", fmt.Sprint("the last sweep was abandoned: ", failure))
+	return warnings
+}

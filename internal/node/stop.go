@@ -1,0 +1,98 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kvd/kvd/internal/tasks"
+)
+
+const (
+	// drainTimeout is how long an orderly stop waits for the requests in progress.
+	drainTimeout = 20 * time.Second
+	// abandonAfter is how long a failed node waits for its parts, which may be stuck on its disk.
+	abandonAfter = 3 * time.Second
+)
+
+// The causes of an orderly stop.
+var (
+	errClosed = errors.New("the node has been stopped")
+	errLeft   = errors.New("the node has left its cluster")
+)
+
+// Close drains the requests in progress and stops the node, which stays a member.
+func (n *Node) Close() error {
+	n.Stop(errClosed)
+	return n.err
+}
+
+// Stop ends the node as a failure would, without draining, unless it is stopping already.
+func (n *Node) Stop(cause error) {
+	n.stop(cause)
+	<-n.done
+}
+
+// Done is closed once the node has stopped.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err returns the failure that stopped the node: nil while it runs, and after Close or leaving.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+func (n *Node) watchDisk(ctx context.Context) {
+	select {
+	case <-n.db.Done():
+		n.stop(fmt.Errorf("stopping, as writes can no longer be made durable: %w", n.db.Err()))
+	case <-ctx.Done():
+	}
+}
+
+// shutDown releases whatever has been assembled.
+func (n *Node) shutDown() {
+	defer close(n.done)
+	cause := context.Cause(n.running)
+	n.gate.close(cause)
+	if errors.Is(cause, errClosed) || errors.Is(cause, errLeft) {
+		n.err = n.release(true)
+		return
+	}
+	n.err = cause
+	released := make(chan struct{})
+	go func() {
+		defer close(released)
+		_ = n.release(false) // the cause is the news
+	}()
+	tasks.Sleep(context.Background(), abandonAfter, released)
+}
+
+func (n *Node) release(orderly bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	if n.server != nil {
+		n.server.close(ctx, orderly)
+	}
+	_ = n.gate.drain(ctx) // a request that outlasts this fails when its parts go
+	if n.gossip != nil {
+		n.gossip.Close(orderly)
+	}
+	n.tasks.Stop()
+	var errs []error
+	if n.transport != nil {
+		errs = append(errs, n.transport.Close())
+	}
+	if orderly {
+		errs = append(errs, n.clock.Close(context.WithoutCancel(ctx)))
+	}
+	if n.db != nil {
+		errs = append(errs, n.db.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,87 @@
+// Package kvdtest runs a real kvd cluster inside a test: real nodes, loopback
+// sockets and temporary directories, all cleaned up when the test ends.
+//
+//	cluster := kvdtest.New(t, 3)
+//	resp, err := http.Get(cluster.URL(0) + "/buckets/carts/keys/ada")
+package kvdtest
+
+import (
+	"testing"
+
+	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/rig"
+)
+
+// A Cluster is a set of nodes, numbered from 0 and named "n0", "n1" and so on. A
+// method that fails ends the test, so only URL and URLs may be called from other
+// goroutines than the test's.
+type Cluster struct {
+	t   testing.TB
+	rig *rig.Cluster
+}
+
+// An Option changes how New makes a cluster.
+type Option struct{ apply func(*rig.Config) }
+
+// WithConfig has edit change node i's configuration each time that it starts.
+func WithConfig(edit func(i int, cfg *kvd.Config)) Option {
+	return Option{func(c *rig.Config) {
+		earlier := c.Settings
+		c.Settings = func(i int, s *node.Settings) {
+			if earlier != nil {
+				earlier(i, s)
+			}
+			edit(i, (*kvd.Config)(s))
+		}
+	}}
+}
+
+// New returns a cluster of so many nodes, ready for requests.
+func New(t testing.TB, nodes int, options ...Option) *Cluster {
+	t.Helper()
+	if nodes < 1 {
+		t.Fatalf("a cluster needs at least one node, not %d", nodes)
+	}
+	cfg := rig.Config{Nodes: nodes}
+	for _, o := range options {
+		o.apply(&cfg)
+	}
+	return &Cluster{t, rig.New(t, cfg)}
+}
+
+// URL returns the base URL of node i's HTTP API. A restart keeps it, unless
+// another program has taken the port meanwhile.
+func (c *Cluster) URL(i int) string { return c.rig.URL(i) }
+
+// URLs returns the base URLs of the nodes that are running.
+func (c *Cluster) URLs() []string { return c.rig.URLs() }
+
+// Add joins a new node, and returns its number once it has its share of the data.
+func (c *Cluster) Add() int {
+	c.t.Helper()
+	return c.rig.Add()
+}
+
+// Leave has node i hand its data over, and returns once it has stopped for good.
+// At least as many nodes as there are replicas must remain.
+func (c *Cluster) Leave(i int) {
+	c.t.Helper()
+	c.rig.Leave(i)
+}
+
+// Crash stops node i without warning to its peers or clients. It stays a member.
+func (c *Cluster) Crash(i int) { c.rig.Crash(i) }
+
+// Restart starts node i again on its data, first crashing it if it is running.
+func (c *Cluster) Restart(i int) {
+	c.t.Helper()
+	c.rig.Crash(i)
+	c.rig.Start(i)
+}
+
+// Partition cuts the given nodes off from all others. Clients still reach every node.
+func (c *Cluster) Partition(side ...int) { c.rig.Partition(side...) }
+
+// Heal undoes every Partition.
+func (c *Cluster) Heal() { c.rig.Net.Heal() }
