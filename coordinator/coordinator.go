@@ -1,7 +1,7 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
-// The decisions are made by machines (get, put, own, and the quorum round that
-// they share), which take events and return effects. This file is the loop that
+// The decisions are made by machines (get, put, own, the quorum round that they
+// share, and scan), which take events and return effects. This file is the loop that
 // drives them.
 package coordinator
 
@@ -19,7 +19,7 @@ import (
 const (
 	// tickEvery is how often a waiting machine is shown the time and the cluster state.
 	tickEvery = 10 * time.Millisecond
-	// mailboxRoom is more than the replies that one request can have unread.
+	// mailboxRoom, and one for each member, is more than the replies that one request can have unread.
 	mailboxRoom = 32
 )
 
@@ -51,7 +51,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	if g.failure != nil {
 		return Result{}, errorOf(g.failure)
 	}
-	return Result{Values: g.found.Object.Values(), Context: g.found.Object.Context(), Sloppy: g.sloppy}, nil
+	return g.result(r.Newest), nil
 }
 
 // Put writes or deletes a key.
@@ -94,7 +94,7 @@ func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, s.limit)
 	defer cancel()
-	box := c.cfg.Hub.Open(mailboxRoom)
+	box := c.cfg.Hub.Open(mailboxRoom + len(s.state.Members()))
 	defer box.Close()
 	tick := time.NewTicker(tickEvery)
 	defer tick.Stop()

@@ -76,6 +76,16 @@ func (g *get) merge() (agreed bool) {
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
 }
 
+// result returns what a client is shown. An expired value uncovers no older one.
+func (g *get) result(newest bool) Result {
+	values := g.found.Object.Values()
+	if newest {
+		values = values[max(0, len(values)-1):]
+	}
+	values = slices.DeleteFunc(values, func(s object.Sibling) bool { return s.Expired(g.began) })
+	return Result{Values: values, Context: g.found.Object.Context(), Sloppy: g.sloppy}
+}
+
 // storeRound sends a copy to all of a key's owners.
 func storeRound(m wire.Store, want Quorums) *round {
 	r := &round{

@@ -85,6 +85,18 @@ func (c *contact) ask(s *scene) {
 	c.last = s.now
 }
 
+// take records a reply. The contact is nil if that node was never asked.
+func (c *contact) take(reply wire.Message) {
+	if c == nil || c.answer != nil {
+		return
+	}
+	if refusal, refused := reply.(*wire.Refusal); refused {
+		c.refusal = refusal
+	} else {
+		c.answer, c.refusal = reply, nil
+	}
+}
+
 // waiting reports whether the node may yet answer. One that called the request
 // stale will, once either side has caught up.
 func (c *contact) waiting() bool {

@@ -17,6 +17,9 @@ import (
 type put struct {
 	write wire.Write
 	want  Quorums
+	// condition is nil if there is none. discover says that the lookup is to find what the write replaces.
+	condition func(Result) bool
+	discover  bool
 	// spare is a fresh actor, for minting as a fallback.
 	spare vclock.Actor
 
@@ -43,10 +46,11 @@ func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
 	}}}
 	// Only a majority of owners is sure to include one with the receipt of an earlier try.
 	ask, majority := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}, Quorums{Majority, Majority}
-	switch {
-	case w.Content == nil && w.Context == nil && w.Keyed:
+	p.condition, p.discover = w.Condition, w.Content == nil && w.Context == nil
+	switch reads := p.discover || p.condition != nil; {
+	case reads && w.Keyed:
 		p.lookup = newGet(ask, began, Quorums{w.ReadQuorums.Nodes, Majority})
-	case w.Content == nil && w.Context == nil:
+	case reads:
 		p.lookup = newGet(ask, began, w.ReadQuorums)
 	case w.Keyed && w.LastWriteWins:
 		ask.Probe = true
@@ -54,6 +58,11 @@ func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
 	}
 	if w.Context != nil {
 		p.replace(*w.Context)
+	}
+	if w.Content != nil && w.TTL > 0 {
+		content := *w.Content
+		content.Expires = object.Expiry(began.Add(w.TTL))
+		p.write.Sibling.Content = &content
 	}
 	return p
 }
@@ -98,20 +107,20 @@ func (p *put) step(s *scene, reply peer.Reply) bool {
 func (p *put) lookedUp(s *scene) bool {
 	g := p.lookup
 	p.lookup, p.ack.Sloppy = nil, g.sloppy
-	switch {
+	switch found := g.result(p.write.Sibling.LastWriteWins); {
 	case g.failure != nil:
 		return p.finish(&wire.Answer{Refusal: g.failure})
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
 		// An earlier try has had its effect. It only remains to see that through to a quorum.
 		p.coordinate(s).spread(g.found)
-	case g.ask.Probe:
-	case len(g.found.Object.Values()) == 0:
+	case p.condition != nil && !p.condition(found):
+		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
+	case p.discover && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
-		return true
-	default:
-		p.replace(g.found.Object.Context())
+	case p.discover:
+		p.replace(found.Context)
 	}
-	return false
+	return p.err != nil
 }
 
 func (p *put) coordinate(s *scene) *own {

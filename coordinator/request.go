@@ -28,12 +28,14 @@ type Read struct {
 	Key     object.Key
 	ID      object.RequestID
 	Quorums Quorums
+	// Newest hides all values but the latest.
+	Newest  bool
 	Timeout time.Duration
 }
 
 // A Result is what a Read found.
 type Result struct {
-	// Values holds the live values, oldest first; none if the key is absent or deleted.
+	// Values holds the live values, oldest first; none if the key is absent, deleted or expired.
 	Values []object.Sibling
 	// Context covers all that was read. Its clock is zero if the key is absent.
 	Context vclock.Context
@@ -49,6 +51,11 @@ type Write struct {
 	Keyed bool
 	// Content is nil for a delete.
 	Content *object.Content
+	// TTL, unless it is zero, sets the content's expiry, counted from when the write begins.
+	TTL time.Duration
+	// Condition, unless it is nil, must accept what a read at ReadQuorums finds.
+	// That is not atomic with the write. A retry that has already had its effect is not judged again.
+	Condition func(Result) bool
 	// Context is what the write replaces. A delete without one replaces what a
 	// read at ReadQuorums finds, and fails with NotFound if that is no value.
 	Context       *vclock.Context
@@ -77,6 +84,7 @@ const (
 	TooManySiblings                   // the write would add a sibling past the limits
 	BadContext                        // the context cannot have come from this cluster
 	NotFound                          // a delete without a context found no value
+	ConditionFailed                   // the write's Condition did not hold
 )
 
 // An Error is a failed Read or Write. The coordinator returns no other kind.

@@ -115,7 +115,7 @@ func (r *round) step(s *scene, reply peer.Reply) bool {
 		r.start(s)
 	}
 	if reply.Tag == r.tag {
-		r.take(reply)
+		find(r.contacts(), reply.From).take(reply.Body)
 	}
 	if r.met(s) {
 		r.askFallbacks(s)
@@ -134,18 +134,6 @@ func (r *round) step(s *scene, reply peer.Reply) bool {
 	}
 	r.failure = r.explain(s)
 	return true
-}
-
-func (r *round) take(reply peer.Reply) {
-	c := find(r.contacts(), reply.From)
-	if c == nil || c.answer != nil {
-		return
-	}
-	if refusal, refused := reply.Body.(*wire.Refusal); refused {
-		c.refusal = refusal
-	} else {
-		c.answer, c.refusal = reply.Body, nil
-	}
 }
 
 // shortfall is how many answers fallbacks may give for a set: only what the

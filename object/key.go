@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -45,6 +46,12 @@ func (k Key) Bytes() []byte {
 
 // ParseKey reverses Bytes.
 func ParseKey(b []byte) (Key, error) {
+	k, err := SplitKey(b)
+	return k, cmp.Or(err, k.Validate())
+}
+
+// SplitKey is ParseKey without the limits: the name is all that follows the bucket.
+func SplitKey(b []byte) (Key, error) {
 	var k Key
 	for _, part := range []*string{&k.Type, &k.Bucket} {
 		if len(b) == 0 || len(b) <= int(b[0]) {
@@ -54,7 +61,7 @@ func ParseKey(b []byte) (Key, error) {
 		*part, b = string(b[1:end]), b[end:]
 	}
 	k.Name = string(b)
-	return k, k.Validate()
+	return k, nil
 }
 
 // Hash returns the key's position on the ring. Stored data depends on it.

@@ -63,11 +63,11 @@ func (o Object) Merge(p Object) Object {
 // Write returns o after a new write that has seen what seen covers. The write's
 // dot must be later than every time in both clocks.
 //
-// Earlier tombstones go too. All that they say is in the clock, and they would
-// otherwise pile up under deletes that carry old contexts.
+// Earlier tombstones and expired values go too. All that they say is in the clock,
+// and they would otherwise pile up under writes that carry old contexts.
 func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 	kept := o.Without(func(old Sibling) bool {
-		return seen.Covers(old.Dot) || old.Content == nil && old.Stamp.Compare(s.Stamp) < 0
+		return seen.Covers(old.Dot) || (old.Content == nil || old.Expired(s.Stamp.Time)) && old.Stamp.Compare(s.Stamp) < 0
 	})
 	written := Object{
 		Clock:    o.Clock.Join(seen).With(s.Dot),
@@ -85,15 +85,20 @@ func (o Object) Without(match func(Sibling) bool) Object {
 	return o
 }
 
-// Values returns the siblings that a client is shown, oldest first: no
-// tombstones, and only one of each request's twins.
+// Values returns the siblings that a client is shown until they expire, oldest
+// first: no tombstones, and of each request's twins only the first to expire, so
+// that a retry cannot bring an expired value back.
 func (o Object) Values() []Sibling {
 	values := make([]Sibling, 0, len(o.Siblings))
-	shown := make(map[RequestID]bool)
+	shown := make(map[RequestID]int)
 	for _, s := range o.Siblings {
-		if s.Content != nil && !shown[s.Stamp.Request] {
-			shown[s.Stamp.Request] = true
+		switch i, twin := shown[s.Stamp.Request]; {
+		case s.Content == nil:
+		case !twin:
+			shown[s.Stamp.Request] = len(values)
 			values = append(values, s)
+		case s.Content.Expires.Before(values[i].Content.Expires):
+			values[i] = s
 		}
 	}
 	slices.SortFunc(values, func(a, b Sibling) int { return a.Stamp.Compare(b.Stamp) })

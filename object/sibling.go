@@ -48,6 +48,7 @@ type Content struct {
 	// "_bin" or "_int"; a term of the latter is a 64-bit decimal integer.
 	Indexes []Pair `msgpack:"i,omitempty"`
 	Links   []Link `msgpack:"l,omitempty"`
+	Expires Expiry `msgpack:"x,omitempty"`
 }
 
 // A Pair is a named piece of text.

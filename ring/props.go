@@ -1,8 +1,10 @@
 package ring
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 )
 
 const (
@@ -20,6 +22,13 @@ type Scope struct{ Type, Bucket string }
 func (s *State) Props(scope Scope) (map[string]string, bool) {
 	props, ok := s.props[scope]
 	return props, ok
+}
+
+// Scopes lists those that have settings, each type before its buckets.
+func (s *State) Scopes() []Scope {
+	return slices.SortedFunc(maps.Keys(s.props), func(a, b Scope) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
+	})
 }
 
 // WithProps replaces a scope's settings. A nil map deletes the scope; an empty

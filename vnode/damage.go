@@ -36,11 +36,16 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	v.restart()
 	c := v.change()
 	c.deltas[id] = actual.minus(recorded)
+	lost := map[object.Key]bool{}
 	for _, key := range corrupt {
 		c.batch.Delete(key)
 		if r, err := parseRow(key); err == nil && r.section == wire.Objects && r.leaf() == id {
 			c.put(r, record{Damaged: true})
+			lost[r.key] = true
 		}
+	}
+	if err := c.unindex(lost); err != nil {
+		return err
 	}
 	if _, err := c.submit(); err != nil {
 		return err

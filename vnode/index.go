@@ -1,61 +1,43 @@
 package vnode
 
 import (
-	"encoding/binary"
-	"strconv"
-	"strings"
+	"bytes"
 
+	"github.com/kvd/kvd/internal/index"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/storage"
 )
 
-// Index rows have no value. They commit with their object, and order a
-// partition's keys by bucket, index, term and name:
-//
-//	'i' partition type bucket index term name
-//
-// Every key that holds a value has one row whose index and term are empty, for listings.
+func (v *vnode) indexKey(position []byte) []byte {
+	return append(partitionPrefix(indexPrefix, v.partition), position...)
+}
 
-// reindex adds and removes the index rows in which next differs from old.
+// reindex writes the index rows in which next differs from old, so that they commit with it.
 func (c *change) reindex(key object.Key, old, next object.Object) {
-	before, after := indexTerms(old), indexTerms(next)
+	before, after := index.Of(old), index.Of(next)
 	for term := range before {
-		if !after[term] {
-			c.batch.Delete(c.v.indexKey(key, term))
+		if _, kept := after[term]; !kept {
+			c.batch.Delete(c.v.indexKey(index.Row{Key: key, Term: term}.Position()))
 		}
 	}
-	for term := range after {
-		if !before[term] {
-			c.batch.Set(c.v.indexKey(key, term), nil)
+	for term, facts := range after {
+		if had, existed := before[term]; !existed || had != facts {
+			c.batch.Set(c.v.indexKey(index.Row{Key: key, Term: term}.Position()), facts.Bytes())
 		}
 	}
 }
 
-func indexTerms(o object.Object) map[object.Pair]bool {
-	terms := map[object.Pair]bool{}
-	for _, s := range o.Siblings {
-		if s.Content == nil {
-			continue
-		}
-		terms[object.Pair{}] = true
-		for _, term := range s.Content.Indexes {
-			terms[term] = true
-		}
+// unindex deletes the index rows of keys whose objects are lost, and with them the
+// knowledge of their terms. All earlier batches must be durable.
+func (c *change) unindex(lost map[object.Key]bool) error {
+	if len(lost) == 0 {
+		return nil
 	}
-	return terms
-}
-
-func (v *vnode) indexKey(key object.Key, term object.Pair) []byte {
-	b := append(partitionPrefix(indexPrefix, v.partition), object.Key{Type: key.Type, Bucket: key.Bucket}.Bytes()...)
-	b = appendOrdered(b, term.Name)
-	if n, err := strconv.ParseInt(term.Value, 10, 64); err == nil && strings.HasSuffix(term.Name, "_int") {
-		b = binary.BigEndian.AppendUint64(b, uint64(n)^1<<63)
-	} else {
-		b = appendOrdered(b, term.Value)
-	}
-	return append(b, key.Name...)
-}
-
-// appendOrdered ends s in a way that keeps its order, whatever follows.
-func appendOrdered(b []byte, s string) []byte {
-	return append(append(b, strings.ReplaceAll(s, "\x00", "\x00\xff")...), 0, 1)
+	prefix := c.v.indexKey(nil)
+	return c.v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
+		if r, err := index.Parse(bytes.TrimPrefix(stored.Key, prefix)); err != nil || lost[r.Key] {
+			c.batch.Delete(stored.Key)
+		}
+		return true
+	})
 }

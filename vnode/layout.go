@@ -19,7 +19,7 @@ import (
 //	'd' partition 0 leaf key           an object
 //	'd' partition 1 leaf key request   the dots that a request was given and that have died
 //	't' partition section leaf         the summary of a leaf
-//	'i' partition ...                  index rows: see index.go
+//	'i' partition position             an index row: see package index
 //	'h' key                            a hint
 //	'H'                                the count and size of all hints
 const (
@@ -134,7 +134,7 @@ func (r row) digest() uint64 {
 // forgettable reports whether sweeps have proved that nothing needs the row.
 func (r row) forgettable(horizon vclock.Time) bool {
 	if r.section == wire.Objects {
-		return !r.Damaged && r.Object.Deleted() && r.Object.Clock.Latest() < horizon
+		return !r.Damaged && r.Object.Spent(horizon) && r.Object.Clock.Latest() < horizon
 	}
 	return len(r.Dots) > 0 && r.Dots[len(r.Dots)-1].Time < horizon
 }

@@ -5,18 +5,17 @@ import (
 	"errors"
 
 	"github.com/kvd/kvd/internal/wire"
-	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
 )
 
 // errRegained stops the dropping of a partition that is this node's again.
 var errRegained = errors.New("the partition has been regained")
 
-// Forget deletes the tombstones and receipts that sweeps have proved needless.
+// Forget deletes the tombstones, expired values and receipts that sweeps have proved needless.
 func (h *Host) Forget(ctx context.Context) error {
 	horizon := vclock.Time(h.cfg.State().Horizon())
 	for _, v := range h.all() {
-		for _, id := range v.tree.find(func(id leafID, s summary) bool { return id.section == wire.Receipts || s.Tombstones > 0 }) {
+		for _, id := range v.tree.find(func(id leafID, s summary) bool { return id.section == wire.Receipts || s.Tombstones+s.Expiring > 0 }) {
 			if err := v.purge(ctx, id, func(r row) bool { return r.forgettable(horizon) }, func() error { return nil }); err != nil {
 				return err
 			}
@@ -69,7 +68,7 @@ func (v *vnode) drop(ctx context.Context) error {
 			}
 		}
 	}
-	return v.dropStrayIndexRows(ctx, unowned)
+	return nil
 }
 
 // purge deletes the rows of a leaf that match, for as long as allowed says so.
@@ -95,21 +94,4 @@ func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allo
 		return failure == nil
 	})
 	return errors.Join(err, failure)
-}
-
-// dropStrayIndexRows deletes the index rows that corrupt objects have left behind.
-func (v *vnode) dropStrayIndexRows(ctx context.Context, unowned func() error) error {
-	return v.patiently(ctx, func() error {
-		if err := errors.Join(unowned(), v.sync(ctx)); err != nil || v.tree.totals()[wire.Objects].Rows > 0 {
-			return err
-		}
-		var failure error
-		err := v.cfg.DB.Scan(partitionPrefix(indexPrefix, v.partition), nil, func(stray storage.Row) bool {
-			var b storage.Batch
-			b.Delete(stray.Key)
-			_, failure = v.submit(&b)
-			return failure == nil
-		})
-		return errors.Join(err, failure)
-	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -20,6 +21,8 @@ type summary struct {
 	Bytes      int64  `msgpack:"b,omitempty"`
 	Tombstones int64  `msgpack:"t,omitempty"`
 	Damaged    int64  `msgpack:"x,omitempty"`
+	// Expiring counts the objects whose values all expire.
+	Expiring int64 `msgpack:"e,omitempty"`
 }
 
 func (r row) summary() summary {
@@ -27,20 +30,23 @@ func (r row) summary() summary {
 		return summary{}
 	}
 	s := summary{Digest: r.digest(), Rows: 1, Bytes: int64(len(r.key.Name) + r.Object.Size())}
-	if r.Damaged {
+	switch {
+	case r.Damaged:
 		s.Damaged = 1
-	} else if r.Object.Deleted() {
+	case r.Object.Deleted():
 		s.Tombstones = 1
+	case r.Object.Spent(math.MaxInt64):
+		s.Expiring = 1
 	}
 	return s
 }
 
 func (s summary) plus(o summary) summary {
-	return summary{s.Digest ^ o.Digest, s.Rows + o.Rows, s.Bytes + o.Bytes, s.Tombstones + o.Tombstones, s.Damaged + o.Damaged}
+	return summary{s.Digest ^ o.Digest, s.Rows + o.Rows, s.Bytes + o.Bytes, s.Tombstones + o.Tombstones, s.Damaged + o.Damaged, s.Expiring + o.Expiring}
 }
 
 func (s summary) minus(o summary) summary {
-	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged})
+	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged, -o.Expiring})
 }
 
 // A tree holds the summaries of a partition's leaves and of its two sections. It

@@ -144,6 +144,9 @@ func (n *Node) Props(scope ring.Scope) (map[string]string, bool) {
 	return n.keeper.State().Props(scope)
 }
 
+// Scopes lists the types and buckets that have settings.
+func (n *Node) Scopes() []ring.Scope { return n.keeper.State().Scopes() }
+
 // UpdateProps changes them, and returns once every reachable member has the change.
 func (n *Node) UpdateProps(ctx context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
 	next, err := n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {

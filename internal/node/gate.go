@@ -64,6 +64,10 @@ func (s gatedStore) Put(ctx context.Context, w coordinator.Write) (coordinator.A
 	return through(ctx, &s.node.gate, s.node.coordinator.Put, w)
 }
 
+func (s gatedStore) Query(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
+	return through(ctx, &s.node.gate, s.node.coordinator.Query, q)
+}
+
 // Ready says why the node cannot serve its cluster's data, if so.
 func (n *Node) Ready() error {
 	if err := n.gate.err(); err != nil {

@@ -30,6 +30,9 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.Forward:
 		n.trace(ctx, "forward", m.Write.Sibling.Stamp.Request)
 		return n.coordinator.Forward(ctx, r, m), nil
+	case *wire.Scan:
+		n.trace(ctx, "scan", m.Request)
+		return n.host.Scan(ctx, m)
 	case *wire.Inspect:
 		return n.host.Inspect(ctx, m)
 	case *wire.Compare:

@@ -41,7 +41,7 @@ var kinds = []Message{
 	(*Compare)(nil), (*Roots)(nil), (*GetLeaves)(nil), (*Leaves)(nil), (*Pull)(nil), (*Rows)(nil),
 	(*Ping)(nil), (*GetState)(nil), (*State)(nil), (*Prepare)(nil), (*Accept)(nil), (*Vote)(nil),
 	(*GetTime)(nil), (*Time)(nil), (*GetProgress)(nil), (*Progress)(nil), (*Sweep)(nil), (*Swept)(nil),
-	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil),
+	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil), (*Scan)(nil), (*Scanned)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps

@@ -1,0 +1,178 @@
+package coordinator
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/index"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// scanAllowance is the extra time that a node gets for a seek in each of its partitions.
+const scanAllowance = 250 * time.Millisecond
+
+// A scan asks every member for the first index rows of a range, until each
+// partition is covered by a majority of its owners: of both sets while it moves.
+// When members or owners change, it starts afresh.
+type scan struct {
+	ask wire.Scan
+
+	tag     uint32
+	state   *ring.State
+	message *wire.Scan
+	members map[ring.NodeID]*contact
+
+	// The outcome: every row before through that may exist, in order.
+	rows    []candidate
+	through []byte
+	failure *wire.Refusal
+}
+
+// A candidate is a row that some owner has. Unless a majority agrees on it, a read must decide.
+type candidate struct {
+	index.Row
+	position []byte
+	agreed   bool
+}
+
+func (q *scan) start(s *scene) {
+	q.tag, q.state, q.members = s.newTag(), s.state, map[ring.NodeID]*contact{}
+	members, message := s.state.Members(), q.ask
+	// Each node has only its share of the rows. The eighth makes up for an uneven spread.
+	message.Limit = 1 + q.ask.Limit*min(s.state.Replicas(), len(members))/len(members)*9/8
+	message.Epoch = s.state.Epoch()
+	q.message = &message
+	for _, m := range members {
+		q.members[m.ID] = &contact{id: m.ID}
+	}
+}
+
+func (q *scan) step(s *scene, reply peer.Reply) bool {
+	if q.tag == 0 || !s.expired() && s.state.Layout() != q.state.Layout() {
+		q.start(s)
+	}
+	if reply.Tag == q.tag {
+		q.members[reply.From].take(reply.Body)
+	}
+	covered := true
+	for p := range ring.Partition(q.state.Partitions()) {
+		placement := q.state.Placement(p)
+		for _, set := range [][]ring.NodeID{placement.Owners, placement.Next} {
+			answers, awaited := q.coverage(p, set)
+			if len(set) == 0 || answers > len(set)/2 {
+				continue
+			}
+			if covered = false; s.expired() || answers+awaited <= len(set)/2 {
+				q.failure = q.explain(s, p, set)
+				return true
+			}
+		}
+	}
+	if covered {
+		q.tally()
+		return true
+	}
+	for _, m := range q.state.Members() {
+		if c := q.members[m.ID]; c.asks == 0 || c.overdue(s, scanAllowance) {
+			c.ask(s)
+			s.send(c.id, q.tag, q.message)
+		}
+	}
+	return false
+}
+
+// answer returns a node's answer, if it has given one that counts for p.
+func (q *scan) answer(id ring.NodeID, p ring.Partition) *wire.Scanned {
+	if c := q.members[id]; c != nil {
+		if a, ok := c.answer.(*wire.Scanned); ok && !slices.Contains(a.CannotTell, p) {
+			return a
+		}
+	}
+	return nil
+}
+
+func (q *scan) coverage(p ring.Partition, set []ring.NodeID) (answers, awaited int) {
+	for _, id := range set {
+		if c := q.members[id]; q.answer(id, p) != nil {
+			answers++
+		} else if c != nil && (c.asks == 0 || c.waiting()) {
+			awaited++
+		}
+	}
+	return answers, awaited
+}
+
+func (q *scan) explain(s *scene, p ring.Partition, set []ring.NodeID) *wire.Refusal {
+	var missing []*contact
+	for _, id := range set {
+		switch c := q.members[id]; {
+		case c == nil || q.answer(id, p) != nil:
+		case answered(c):
+			missing = append(missing, &contact{id: id, asks: 1, refusal: wire.Refuse(wire.CannotTell, "it has a damaged record there")})
+		default:
+			missing = append(missing, c)
+		}
+	}
+	failure := blame(s, missing)
+	failure.Cause = fmt.Sprintf("too few owners of partition %d answered, so the result would be incomplete (%s)", p, failure.Cause)
+	return failure
+}
+
+// tally merges the answers as far as all of them reach.
+func (q *scan) tally() {
+	type vote struct {
+		from ring.NodeID
+		wire.IndexRow
+	}
+	var votes []vote
+	q.through = q.ask.Range.To
+	for id, c := range q.members {
+		if a, ok := c.answer.(*wire.Scanned); ok {
+			q.through = slices.MinFunc([][]byte{q.through, a.Through}, bytes.Compare)
+			for _, row := range a.Rows {
+				votes = append(votes, vote{id, row})
+			}
+		}
+	}
+	slices.SortFunc(votes, func(a, b vote) int { return bytes.Compare(a.Position, b.Position) })
+	marks := map[ring.NodeID]index.Mark{}
+	for len(votes) > 0 && bytes.Compare(votes[0].Position, q.through) < 0 {
+		position := votes[0].Position
+		for clear(marks); len(votes) > 0 && bytes.Equal(votes[0].Position, position); votes = votes[1:] {
+			marks[votes[0].from] = votes[0].Mark
+		}
+		if row, err := index.Parse(position); err == nil {
+			q.judge(candidate{Row: row, position: position}, marks)
+		}
+	}
+}
+
+// judge keeps a row unless a majority lacks it. During a move only the old owners'
+// rows count: a majority of them has every acknowledged write, and the new ones,
+// whose copies are unfinished, have vouched that the move is not over.
+func (q *scan) judge(row candidate, marks map[ring.NodeID]index.Mark) {
+	p := q.state.Locate(row.Key.Hash())
+	owners := q.state.Placement(p).Owners
+	lacking, having := 0, make([]index.Mark, 0, ring.MaxReplicas)
+	for _, id := range owners {
+		switch mark, has := marks[id]; {
+		case q.answer(id, p) == nil:
+		case !has:
+			lacking++
+		case mark != index.Unsure:
+			having = append(having, mark)
+		}
+	}
+	slices.Sort(having)
+	for i, majority := 0, len(owners)/2+1; i+majority <= len(having); i++ {
+		row.agreed = row.agreed || having[i] == having[i+majority-1]
+	}
+	// An owner that sends only a bucket's first row may well have this one too.
+	if q.ask.Firsts || lacking <= len(owners)/2 {
+		q.rows = append(q.rows, row)
+	}
+}

@@ -1,0 +1,42 @@
+package wire
+
+import (
+	"github.com/kvd/kvd/internal/index"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// MaxScanRows bounds the rows that one Scan looks at.
+const MaxScanRows = 4096
+
+// Scan asks a node for the first index rows of a range, over all the partitions
+// that it holds. Scanned answers.
+type Scan struct {
+	Request object.RequestID `msgpack:"r"`
+	// Epoch is the one by which the sender will judge who holds what.
+	Epoch ring.Epoch  `msgpack:"e"`
+	Range index.Range `msgpack:"g"`
+	// At is the time by which rows count as expired.
+	At    vclock.Time `msgpack:"a"`
+	Limit int         `msgpack:"l"`
+	// Firsts asks each partition for only one row of each bucket.
+	Firsts bool `msgpack:"f,omitempty"`
+}
+
+// Scanned holds a node's durable rows, in order, from the start of the range up to Through.
+type Scanned struct {
+	Rows    []IndexRow `msgpack:"r"`
+	Through []byte     `msgpack:"t"`
+	// CannotTell lists the partitions for which this answer does not count.
+	CannotTell []ring.Partition `msgpack:"c,omitempty"`
+}
+
+// An IndexRow is one node's version of a row.
+type IndexRow struct {
+	Position []byte     `msgpack:"p"`
+	Mark     index.Mark `msgpack:"m,omitempty"`
+}
+
+func (*Scan) class() Class    { return Data }
+func (*Scanned) class() Class { return Data }

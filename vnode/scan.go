@@ -1,0 +1,125 @@
+package vnode
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/kvd/kvd/internal/index"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/storage"
+)
+
+// scanBytes is the size at which the answer to a Scan ends.
+const scanBytes = 1 << 20
+
+// Scan merges the durable index rows of all the partitions that the node holds.
+func (h *Host) Scan(ctx context.Context, m *wire.Scan) (*wire.Scanned, error) {
+	held, limit := h.cfg.State().Held(h.cfg.Self), min(max(m.Limit, 1), wire.MaxScanRows)
+	readers := make([]*reader, len(held))
+	for i, p := range held {
+		v := h.vnode(p)
+		// Keys spread evenly, so with twice its share a partition seldom needs a second seek.
+		readers[i] = &reader{vnode: v, ask: m, left: m.Range, chunk: 2 + 2*limit/len(held), since: v.run.Load()}
+		readers[i].damaged = v.tree.totals()[wire.Objects].Damaged > 0
+	}
+	// The trees may speak of a record that has been mended, but not durably yet.
+	if err := h.sync(ctx); err != nil {
+		return nil, err
+	}
+	reply, err := mergeReaders(readers, m.Range, limit)
+	for _, r := range readers {
+		if r.damaged || r.run.Load() != r.since {
+			reply.CannotTell = append(reply.CannotTell, r.partition)
+		}
+	}
+	// Checked last, so that a copy that was dropped meanwhile is not taken for empty.
+	if layout := h.cfg.State().Layout(); m.Epoch < layout {
+		return nil, wire.Refuse(wire.Stale, "the members changed in epoch %d", layout)
+	}
+	return reply, err
+}
+
+func mergeReaders(readers []*reader, all index.Range, limit int) (*wire.Scanned, error) {
+	reply := &wire.Scanned{Through: all.To}
+	var queue []*reader // by their next rows
+	enqueue := func(r *reader) error {
+		err := r.fill()
+		if len(r.rows) > 0 {
+			i, _ := slices.BinarySearchFunc(queue, r, func(a, b *reader) int { return bytes.Compare(a.rows[0].Position, b.rows[0].Position) })
+			queue = slices.Insert(queue, i, r)
+		}
+		return err
+	}
+	for _, r := range readers {
+		if err := enqueue(r); err != nil {
+			return reply, err
+		}
+	}
+	for size := 0; len(queue) > 0; limit-- {
+		r := queue[0]
+		next := r.rows[0]
+		if limit == 0 || size >= scanBytes {
+			reply.Through = next.Position
+			break
+		}
+		if !next.expired {
+			reply.Rows, size = append(reply.Rows, next.IndexRow), size+len(next.Position)
+		}
+		queue, r.rows = queue[1:], r.rows[1:]
+		if err := enqueue(r); err != nil {
+			return reply, err
+		}
+	}
+	return reply, nil
+}
+
+// A reader takes one partition's rows of a range, a chunk at a time.
+type reader struct {
+	*vnode
+	ask   *wire.Scan
+	left  index.Range
+	chunk int
+	rows  []scannedRow
+
+	since   *run
+	damaged bool
+}
+
+// An expired row is not sent, but counts as work, which bounds the time of one Scan.
+type scannedRow struct {
+	wire.IndexRow
+	expired bool
+}
+
+func (r *reader) fill() error {
+	if len(r.rows) > 0 || r.left.Empty() {
+		return nil
+	}
+	prefix, from := r.indexKey(nil), r.indexKey(r.left.From)
+	r.left.From = r.left.To
+	err := r.cfg.DB.Scan(prefix, from, func(stored storage.Row) bool {
+		position := stored.Key[len(prefix):]
+		if bytes.Compare(position, r.left.To) >= 0 {
+			return false
+		}
+		facts, err := index.ParseFacts(stored.Value)
+		if err != nil || stored.Corrupt {
+			facts = index.Facts{Mark: index.Unsure}
+		}
+		expired := facts.Expires.Passed(r.ask.At)
+		r.rows = append(r.rows, scannedRow{wire.IndexRow{Position: position, Mark: facts.Mark}, expired})
+		if r.ask.Firsts && !expired {
+			if row, err := index.Parse(position); err == nil {
+				r.left.From = index.Bucket(row.Key).To
+				return false
+			}
+		}
+		if len(r.rows) == r.chunk {
+			r.left.From = index.After(position)
+		}
+		return len(r.rows) < r.chunk
+	})
+	r.chunk *= 2
+	return err
+}
