@@ -23,8 +23,9 @@ const (
 	valueLogBytes = 640 << 20
 
 	// The first byte of each key in Badger, which reserves some keys itself.
-	rowSpace    = 'r'
-	fillerSpace = 'f'
+	rowSpace     = 'r'
+	fillerSpace  = 'f'
+	witnessSpace = 'w'
 )
 
 // BadgerConfig says where and how to run Badger.
@@ -71,6 +72,7 @@ func OpenBadger(cfg BadgerConfig) (Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the data directory %q: %w", cfg.Dir, err)
 	}
+	e.calls.Go(e.reclaimLoop)
 	return e, nil
 }
 
@@ -97,7 +99,6 @@ func openBadger(cfg BadgerConfig) (*badgerEngine, error) {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	e.version = e.db.MaxVersion()
-	e.calls.Go(e.reclaimLoop)
 	return e, nil
 }
 
@@ -173,13 +174,7 @@ func (e *badgerEngine) Write(ops []Op) error {
 	return e.commit(bytes, func(txn *badger.Txn) error {
 		e.garbage.sample(txn, ops)
 		for _, op := range ops {
-			var err error
-			if op.Delete {
-				err = txn.Delete(rowKey(op.Key))
-			} else {
-				err = txn.Set(rowKey(op.Key), op.Value)
-			}
-			if err != nil {
+			if err := apply(txn, op); err != nil {
 				return err
 			}
 		}
@@ -192,26 +187,8 @@ func (e *badgerEngine) Write(ops []Op) error {
 func (e *badgerEngine) commit(bytes int64, fill func(*badger.Txn) error) error {
 	e.turn <- struct{}{}
 	defer func() { <-e.turn }()
-	if err := e.usable(); err != nil {
-		return err
-	}
 	next := e.version + 1
-	err := checkFree(e.dir, bytes)
-	if err == nil {
-		err = shielded(func() error {
-			txn := e.db.NewTransactionAt(math.MaxUint64, true)
-			defer txn.Discard()
-			if err := fill(txn); err != nil {
-				return err
-			}
-			return txn.CommitAt(next, nil)
-		})
-	}
-	if err != nil {
-		e.fail(err)
-	}
-	// A failed sync of the value log reaches us only through the logger.
-	if err := context.Cause(e.failure); err != nil {
+	if err := e.transact(next, bytes, fill); err != nil {
 		return err
 	}
 	e.mu.Lock()
@@ -223,6 +200,29 @@ func (e *badgerEngine) commit(bytes int64, fill func(*badger.Txn) error) error {
 	e.mu.Unlock()
 	e.db.SetDiscardTs(oldest)
 	return nil
+}
+
+// transact needs the turn.
+func (e *badgerEngine) transact(version uint64, bytes int64, fill func(*badger.Txn) error) error {
+	if err := e.usable(); err != nil {
+		return err
+	}
+	err := checkFree(e.dir, bytes)
+	if err == nil {
+		err = shielded(func() error {
+			txn := e.db.NewTransactionAt(math.MaxUint64, true)
+			defer txn.Discard()
+			if err := fill(txn); err != nil {
+				return err
+			}
+			return txn.CommitAt(version, nil)
+		})
+	}
+	if err != nil {
+		e.fail(err)
+	}
+	// A failed sync of the value log reaches us only through the logger.
+	return context.Cause(e.failure)
 }
 
 func (e *badgerEngine) Free() (int64, error) {

@@ -21,7 +21,7 @@ func (e *badgerEngine) Get(key []byte) (value []byte, err error) {
 	txn := e.db.NewTransactionAt(version, false)
 	defer txn.Discard()
 	err = shielded(func() error {
-		item, err := txn.Get(rowKey(key))
+		item, err := getRow(txn, rowKey(key))
 		if err == nil {
 			value, err = readValue(txn, item)
 		}
@@ -60,10 +60,7 @@ func (e *badgerEngine) Scan(prefix, from []byte, visit func(key, value []byte) b
 			} else {
 				it.Next()
 			}
-			if it.Valid() {
-				key = it.Item().KeyCopy(nil)
-				value, err = readValue(txn, it.Item())
-			}
+			key, value, err = nextRow(txn, it)
 			return err
 		})
 		if err != nil || key == nil || !visit(key[1:], value) {
@@ -73,6 +70,33 @@ func (e *badgerEngine) Scan(prefix, from []byte, visit func(key, value []byte) b
 			return err
 		}
 	}
+}
+
+func getRow(txn *badger.Txn, key []byte) (*badger.Item, error) {
+	item, err := txn.Get(key)
+	if err != nil {
+		return nil, err
+	}
+	dead, err := revived(txn, item)
+	if dead {
+		err = badger.ErrKeyNotFound
+	}
+	return item, err
+}
+
+// nextRow copies the first row at or after the iterator. At the end, the key is nil.
+func nextRow(txn *badger.Txn, it *badger.Iterator) (key, value []byte, err error) {
+	for ; it.Valid(); it.Next() {
+		dead, err := revived(txn, it.Item())
+		if err != nil {
+			return nil, nil, err
+		}
+		if !dead {
+			value, err = readValue(txn, it.Item())
+			return it.Item().KeyCopy(nil), value, err
+		}
+	}
+	return nil, nil, nil
 }
 
 // readValue copies the item's value. Badger gives an empty one, and no error,

@@ -37,7 +37,8 @@ const (
 	idleFlattenBytes = 2 << 30
 
 	fillerRows     = 128 // in one transaction, so that real writes wait little
-	garbageSamples = 4   // lookups for each write
+	fillerBytes    = fillerRows * largeRecordBytes
+	garbageSamples = 4 // lookups for each write
 	flushPoll      = 10 * time.Millisecond
 	maxFlushPolls  = 500
 )
@@ -112,8 +113,11 @@ func (e *badgerEngine) exposeGarbage(flatten bool) error {
 	opt := e.db.Opts()
 	e.garbage.small.Store(0)
 	if e.garbage.large.Swap(0) > 0 {
+		if err := e.buryRevived(); err != nil {
+			return err
+		}
 		for range opt.ValueLogMaxEntries/fillerRows + 1 {
-			if err := e.writeFiller(0, largeRecordBytes); err != nil {
+			if err := e.commit(fillerBytes, filler(largeRecordBytes)); err != nil {
 				return err
 			}
 		}
@@ -135,12 +139,21 @@ func (e *badgerEngine) exposeGarbage(flatten bool) error {
 
 // flush fills the memtable, and gives Badger time to make a table of it.
 func (e *badgerEngine) flush() error {
+	fill := filler(largeRecordBytes - 1)
+	if err := e.commit(fillerBytes, fill); err != nil {
+		return err
+	}
 	version := e.db.MaxVersion()
 	flushed := func() bool {
 		return slices.ContainsFunc(e.db.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= version })
 	}
-	for filled := 0; filled <= memtableBytes && !flushed(); filled += fillerRows * largeRecordBytes {
-		if err := e.writeFiller(largeRecordBytes, 0); err != nil {
+	// The same rows under the same version use up the memtable, yet replace each
+	// other. So the table is small, which matters as it may stay in level 0.
+	for filled := 0; filled <= memtableBytes && !flushed(); filled += fillerBytes {
+		e.turn <- struct{}{}
+		err := e.transact(version, fillerBytes, fill)
+		<-e.turn
+		if err != nil {
 			return err
 		}
 	}
@@ -150,19 +163,18 @@ func (e *badgerEngine) flush() error {
 	return e.usable()
 }
 
-// writeFiller writes rows that have already expired, so compaction drops them.
-func (e *badgerEngine) writeFiller(keyPadding, valueBytes int) error {
+// filler writes rows that have already expired, so compaction drops them.
+func filler(valueBytes int) func(*badger.Txn) error {
 	value := make([]byte, valueBytes)
-	return e.commit(int64(fillerRows*(keyPadding+valueBytes)), func(txn *badger.Txn) error {
+	return func(txn *badger.Txn) error {
 		for i := range uint16(fillerRows) {
-			key := append([]byte{fillerSpace}, make([]byte, keyPadding)...)
-			entry := &badger.Entry{Key: binary.BigEndian.AppendUint16(key, i), Value: value, ExpiresAt: 1}
+			entry := &badger.Entry{Key: binary.BigEndian.AppendUint16([]byte{fillerSpace}, i), Value: value, ExpiresAt: 1}
 			if err := txn.SetEntry(entry); err != nil {
 				return err
 			}
 		}
 		return nil
-	})
+	}
 }
 
 // collect rewrites the value logs that are dead enough, while there is room

@@ -26,7 +26,8 @@ var errBadKey = errors.New("storage: a key must not be empty or start with byte 
 //
 // A batch holds up to 25,000 changes and 600 MiB, with keys of up to 64,000
 // bytes. Its keys, its values under 2 KiB, and 30 bytes for each change must
-// together fit in 2,400 KiB.
+// together fit in 2,400 KiB. A delete, or a value of 2 KiB or more, counts as
+// two changes, the second with a key of 17 bytes.
 type Batch struct {
 	ops    []Op
 	weight weight
@@ -82,6 +83,10 @@ func weigh(op Op) weight {
 	w := weight{ops: 1, bytes: key + value, table: key, values: value}
 	if value < largeRecordBytes {
 		w.table += value
+	}
+	if op.Delete || value >= largeRecordBytes {
+		const witness = witnessKeyBytes + opOverheadBytes
+		w = w.plus(weight{ops: 1, bytes: witness, table: witness})
 	}
 	return w
 }

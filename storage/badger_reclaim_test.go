@@ -1,0 +1,89 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+func TestDeletedLargeValuesGiveTheirSpaceBack(t *testing.T) {
+	t.Parallel()
+	engine, err := OpenBadger(smallIn(t.TempDir()))
+	must(t, err)
+	e, value := engine.(*badgerEngine), noise(1<<20)
+	defer func() { must(t, e.Close()) }()
+	must(t, e.Write(append(rows("gone", 40, value), rows("kept", 2, value)...)))
+	must(t, e.Write(rows("gone", 40, nil)))
+
+	eventually(t, "the first value log is collected", func() bool {
+		_, err := os.Stat(filepath.Join(e.dir, "000001.vlog"))
+		use := e.usage()
+		return errors.Is(err, os.ErrNotExist) && use.tables+use.logs < 8<<20
+	})
+	got, err := e.Get([]byte("kept00001"))
+	if err != nil || !bytes.Equal(got, value) {
+		t.Fatalf("a live value came through collection as %d bytes, %v", len(got), err)
+	}
+}
+
+func TestDeletedSmallRowsGiveTheirSpaceBackWhenIdle(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	e := stillBadger(t, dir)
+	for _, prefix := range []string{"a", "b", "c"} {
+		must(t, e.Write(rows(prefix, 2000, noise(1000))))
+	}
+	must(t, e.Close()) // which makes a table of them
+	e = stillBadger(t, dir)
+	before := e.usage().tables
+	for _, prefix := range []string{"a", "b", "c"} {
+		must(t, e.Write(rows(prefix, 2000, nil)))
+	}
+	must(t, e.reclaim(true))
+	if after := e.usage().tables; after > before/4 {
+		t.Fatalf("tables went from %d to %d bytes", before, after)
+	}
+}
+
+// Collection copies a value that a tombstone already hides to the top of the
+// tree. A compaction then drops the tombstone, which has nothing left below it.
+func TestCollectionDoesNotBringADeletedRowBack(t *testing.T) {
+	t.Parallel()
+	dir, value := t.TempDir(), noise(64<<10)
+	e := stillBadger(t, dir)
+	must(t, e.Write(append(rows("early", 100, value), rows("late", 3, value)...)))
+	must(t, e.Write(rows("early", 100, nil)))
+	must(t, e.exposeGarbage(true))
+	must(t, e.Write(rows("late", 3, nil)))
+	must(t, e.Close()) // which puts the tombstones in a table
+	e = stillBadger(t, dir)
+	must(t, e.collect())
+	e.db.SetDiscardTs(e.version)
+	must(t, e.db.Flatten(1))
+
+	key := []byte("late00000")
+	inBadger := func() error {
+		return e.db.View(func(txn *badger.Txn) error { _, err := txn.Get(rowKey(key)); return err })
+	}
+	if err := inBadger(); err != nil {
+		t.Fatalf("Badger no longer revives the row, so witnesses may not be needed: %v", err)
+	}
+	must(t, e.Close())
+	e = stillBadger(t, dir)
+	if _, err := e.Get(key); !errors.Is(err, ErrNotFound) || count(t, e, "late") != 0 {
+		t.Fatalf("a deleted row is back: Get returns %v, and a scan finds %d", err, count(t, e, "late"))
+	}
+
+	must(t, e.Write([]Op{{Key: []byte("late00001"), Value: value}, {Key: []byte("late00002"), Value: []byte("small")}}))
+	must(t, e.buryRevived())
+	if err := inBadger(); !errors.Is(err, badger.ErrKeyNotFound) {
+		t.Errorf("the revived row keeps its space: %v", err)
+	}
+	if n := count(t, e, "late"); n != 2 {
+		t.Errorf("%d of the 2 rows that were written again are left", n)
+	}
+}

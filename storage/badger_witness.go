@@ -1,0 +1,87 @@
+package storage
+
+import (
+	"crypto/sha256"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// Badger's garbage collection can bring a deleted row back. It copies a large
+// value to the top of the tree even if a tombstone hides it, and a compaction
+// then drops the tombstone, which has nothing left below it. Small rows are never
+// copied. So a large row counts only while a small one, its witness, exists:
+// they are written together and deleted together. A revived row keeps its old
+// version, and so cannot hide a later one.
+const (
+	needsWitness    = 1 // as an entry's UserMeta
+	witnessKeyBytes = 17
+)
+
+func witnessKey(key []byte) []byte {
+	sum := sha256.Sum256(key)
+	return append([]byte{witnessSpace}, sum[:witnessKeyBytes-1]...)
+}
+
+func apply(txn *badger.Txn, op Op) error {
+	key := rowKey(op.Key)
+	switch {
+	case op.Delete:
+		return errors.Join(txn.Delete(key), txn.Delete(witnessKey(key)))
+	case len(op.Value) >= largeRecordBytes:
+		return errors.Join(txn.SetEntry(badger.NewEntry(key, op.Value).WithMeta(needsWitness)), txn.Set(witnessKey(key), nil))
+	}
+	return txn.Set(key, op.Value)
+}
+
+// revived reports whether the item is a row that has been deleted.
+func revived(txn *badger.Txn, item *badger.Item) (bool, error) {
+	if item.UserMeta() != needsWitness {
+		return false, nil
+	}
+	_, err := txn.Get(witnessKey(item.Key()))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return true, nil
+	}
+	return false, err
+}
+
+// buryRevived deletes the revived rows again, so that their space comes back.
+func (e *badgerEngine) buryRevived() error {
+	keys, err := e.findRevived()
+	if err != nil {
+		return err
+	}
+	for some := range slices.Chunk(keys, maxTableBytes/(2*maxKeyBytes)) {
+		err := e.commit(maxTableBytes, func(txn *badger.Txn) error {
+			for _, key := range some {
+				// It may have been written since it was found.
+				if _, err := getRow(txn, key); errors.Is(err, badger.ErrKeyNotFound) {
+					if err := txn.Delete(key); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *badgerEngine) findRevived() (keys [][]byte, err error) {
+	txn := e.db.NewTransactionAt(math.MaxUint64, false)
+	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: rowKey(nil)})
+	defer it.Close()
+	for it.Rewind(); it.Valid() && !isClosed(e.closing) && len(keys) < maxBatchOps; it.Next() {
+		if dead, _ := revived(txn, it.Item()); dead {
+			keys = append(keys, it.Item().KeyCopy(nil))
+		}
+	}
+	return keys, e.usable()
+}
