@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/internal/cli/settings"
+)
+
+// closeTimeout leaves a node its 20 s to drain, and ends before the 30 s after
+// which supervisors commonly kill.
+const closeTimeout = 28 * time.Second
+
+func serveCommand(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node, until it is stopped, leaves its cluster, or its disk fails.
+
+On an empty directory the node founds a cluster of one, or with --join waits for
+that peer and joins its cluster. After that, the same command resumes. SIGTERM or
+Ctrl-C drains the requests in progress; the node stays a member.
+
+Each flag is also a variable and a key in the config file: --retry-window beats
+KVD_RETRY_WINDOW, which beats retry-window = "1h". A SIZE is like 16MiB or 1GB,
+and a TIME like 90s or 5m.`,
+		Example: `  # Three nodes on one machine
+  kvd serve --data a --name a
+  kvd serve --data b --name b --http 127.0.0.1:8198 --peer 127.0.0.1:8199 --join 127.0.0.1:8099
+  kvd serve --data c --name c --http 127.0.0.1:8298 --peer 127.0.0.1:8299 --join 127.0.0.1:8099
+
+  # Take the place of c, whose disk is lost
+  kvd serve --data new --peer 10.0.0.4:8099 --join 10.0.0.1:8099 --replace c
+
+  kvd serve --config /etc/kvd.toml`,
+		Args: argsAsInUse,
+	}
+	var cfg kvd.Config
+	placeFlags(cmd.Flags(), &cfg)
+	tuningFlags(cmd.Flags(), &cfg)
+	logger := logFlags(p, cmd.Flags(), "info")
+	settings.Declare(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cfg.DataDir == "" {
+			return usagef("--data DIR is required; to try kvd without one, run kvd dev")
+		}
+		if err := refuseZeros(cmd.Flags()); err != nil {
+			return err
+		}
+		for i, peer := range cfg.Join {
+			cfg.Join[i] = strings.TrimSpace(peer)
+		}
+		cfg.Logger = logger()
+		return serve(cmd.Context(), cfg)
+	}
+	return cmd
+}
+
+func serve(ctx context.Context, cfg kvd.Config) error {
+	node, err := kvd.Start(ctx, cfg)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	cfg.Logger.Info("serving", "node", node.Name(), "url", node.URL(), "peer", node.PeerAddr())
+	select {
+	case <-node.Done():
+		return node.Err()
+	case <-ctx.Done():
+		return closeInTime(node.Close)
+	}
+}
+
+// unlessStopped drops the error of a start that a signal cut short.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+		return nil
+	}
+	return err
+}
+
+// closeInTime gives up on a node that is stuck on its disk; the process then ends around it.
+func closeInTime(closeNode func() error) error {
+	closed := make(chan error, 1)
+	go func() { closed <- closeNode() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the node did not stop within %s; its disk may be hanging", closeTimeout)
+	}
+}

@@ -1,0 +1,90 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileBytes keeps a wrong path, such as a device's, from filling the memory.
+const maxFileBytes = 1 << 20
+
+func fillFromFile(flags *pflag.FlagSet, path string) error {
+	entries, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(Names(flags), func(name string) bool { return name == FileFlag })
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		e := entries[key]
+		if e.nested {
+			return fmt.Errorf("%q is a table; write every setting at the top level, as name = value", key)
+		}
+		if !slices.Contains(names, key) {
+			if meant, found := Suggest(key, names); found {
+				return fmt.Errorf("%q is not a setting; did you mean %q?", key, meant)
+			}
+			return fmt.Errorf("%q is not a setting; the settings are %s", key, strings.Join(names, ", "))
+		}
+		f := flags.Lookup(key)
+		if _, takesList := f.Value.(pflag.SliceValue); e.list && !takesList {
+			return fmt.Errorf("%s takes one value, not a list", key)
+		}
+		if err := fill(f, e.text); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func readFile(path string) (entries map[string]entry, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err) // the caller names the file
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("it is over %s", Size(maxFileBytes))
+	}
+	err = toml.Unmarshal(text, &entries)
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		return nil, fmt.Errorf(`line %d is not TOML in UTF-8, such as name = "text": %s`, syntax.Position.Line, syntax.Message)
+	}
+	return entries, err
+}
+
+// An entry is a value from the file, as it would be written after a flag.
+type entry struct {
+	text         string
+	list, nested bool
+}
+
+// UnmarshalTOML implements toml.Unmarshaler.
+func (e *entry) UnmarshalTOML(value any) error {
+	switch value := value.(type) {
+	case map[string]any, []map[string]any:
+		e.nested = true
+	case []any:
+		items := make([]string, len(value))
+		for i, item := range value {
+			items[i] = fmt.Sprint(item)
+		}
+		e.text, e.list = strings.Join(items, ","), true
+	default:
+		e.text = fmt.Sprint(value)
+	}
+	return nil
+}

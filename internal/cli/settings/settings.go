@@ -1,0 +1,107 @@
+// Package settings lets the environment and a TOML file fill in flags. A flag is
+// the only definition of a setting: --retry-window is also KVD_RETRY_WINDOW, and
+// retry-window in the file, and its one parser reads all three.
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const (
+	// FileFlag is the flag that names the TOML file, in commands that take one.
+	FileFlag = "config"
+
+	envPrefix  = "KVD_"
+	annotation = "setting"
+)
+
+// Declare makes settings of the flags defined so far. Later ones, such as --force,
+// count only on the command line, where they cannot be forgotten.
+func Declare(flags *pflag.FlagSet) {
+	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{annotation: nil} })
+}
+
+// Names lists the flags that are settings.
+func Names(flags *pflag.FlagSet) []string {
+	var names []string
+	flags.VisitAll(func(f *pflag.Flag) {
+		if _, declared := f.Annotations[annotation]; declared {
+			names = append(names, f.Name)
+		}
+	})
+	return names
+}
+
+// Variable returns the name of a setting in the environment.
+func Variable(name string) string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// Fill gives each setting that the command line left out its value from environ
+// (in the form of os.Environ), or failing that from the file. An empty variable
+// counts as unset.
+func Fill(flags *pflag.FlagSet, environ []string) error {
+	for _, name := range Names(flags) {
+		for _, entry := range environ {
+			if value, found := strings.CutPrefix(entry, Variable(name)+"="); found && value != "" {
+				if err := fill(flags.Lookup(name), value); err != nil {
+					return fmt.Errorf("%s: %w", Variable(name), err)
+				}
+			}
+		}
+	}
+	if file := flags.Lookup(FileFlag); file != nil && file.Changed {
+		if err := fillFromFile(flags, file.Value.String()); err != nil {
+			return fmt.Errorf("config file %s: %w", file.Value, err)
+		}
+	}
+	return nil
+}
+
+// fill sets a flag unless a source that ranks higher has.
+func fill(f *pflag.Flag, value string) error {
+	if f.Changed {
+		return nil
+	}
+	if err := f.Value.Set(value); err != nil {
+		return Invalid(f, value, err)
+	}
+	f.Changed = true
+	return nil
+}
+
+// Invalid words a parser's error for the person who wrote the value.
+func Invalid(f *pflag.Flag, value string, cause error) error {
+	wanted, common := map[string]string{
+		"int":      "a whole number",
+		"bool":     "true or false",
+		"duration": "a duration such as 90s, 5m or 24h",
+	}[f.Value.Type()]
+	if common {
+		return fmt.Errorf("%q is not %s", value, wanted)
+	}
+	return fmt.Errorf("%q is not valid: %w", value, cause)
+}
+
+// Strangers returns the KVD_ variables that are none of the named settings, and an
+// error if one looks like a misspelling. The rest cannot be errors: Kubernetes, for
+// one, sets KVD_PORT and the like for a service named kvd.
+func Strangers(environ, names []string) ([]string, error) {
+	var strangers []string
+	for _, entry := range environ {
+		variable, _, _ := strings.Cut(entry, "=")
+		name, ours := strings.CutPrefix(variable, envPrefix)
+		if !ours || slices.ContainsFunc(names, func(known string) bool { return Variable(known) == variable }) {
+			continue
+		}
+		if meant, found := misspelt(name, names); found {
+			return nil, fmt.Errorf("%s is not a setting; did you mean %s?", variable, Variable(meant))
+		}
+		strangers = append(strangers, variable)
+	}
+	return strangers, nil
+}

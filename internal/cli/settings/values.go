@@ -1,0 +1,58 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A Size is a flag's number of bytes, written like 4096, 16MiB or 1.5GB.
+type Size int64
+
+// Set implements pflag.Value.
+func (s *Size) Set(text string) error {
+	n, err := humanize.ParseBytes(strings.TrimSpace(text))
+	// The library drops commas, and so would read a German 1,5GB as 15GB.
+	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") {
+		return errors.New("write a size such as 4096, 16MiB or 1.5GB")
+	}
+	*s = Size(n)
+	return nil
+}
+
+// String implements pflag.Value.
+func (s Size) String() string {
+	if s == 0 {
+		return "0"
+	}
+	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(s)))
+}
+
+// Type implements pflag.Value.
+func (Size) Type() string { return "size" }
+
+// A Choice is a flag's one word out of a few.
+type Choice struct {
+	Word string
+	Of   []string
+}
+
+// Set implements pflag.Value.
+func (c *Choice) Set(word string) error {
+	word = strings.ToLower(word)
+	if !slices.Contains(c.Of, word) {
+		return fmt.Errorf("choose one of %s", strings.Join(c.Of, ", "))
+	}
+	c.Word = word
+	return nil
+}
+
+// String implements pflag.Value.
+func (c *Choice) String() string { return c.Word }
+
+// Type implements pflag.Value.
+func (c *Choice) Type() string { return "choice" }
