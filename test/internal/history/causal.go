@@ -1,0 +1,167 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A death is the proof that no majority read that begins after it may show a value.
+type death struct {
+	at    time.Duration
+	rule  Rule
+	proof []Op
+}
+
+// A review goes through a key's majority reads in order of their starts.
+type review struct {
+	*key
+	deaths map[*write]death
+	// owed holds the values that a majority is known to have had, and that no read has yet found gone.
+	owed []*write
+}
+
+func (k *key) checkReads() *Violation {
+	rv := review{key: k, deaths: map[*write]death{}}
+	coming := slices.DeleteFunc(slices.Clone(k.applied), func(w *write) bool { return w.kind != Put })
+	slices.SortFunc(coming, func(a, b *write) int { return cmp.Compare(a.held, b.held) })
+	for _, w := range k.applied {
+		rv.bury(w)
+	}
+	for _, r := range k.reads {
+		if !r.Majority {
+			continue
+		}
+		for ; len(coming) > 0 && coming[0].held < r.Start; coming = coming[1:] {
+			rv.owed = append(rv.owed, coming[0])
+		}
+		if v := cmp.Or(rv.checkShown(r), rv.checkOwed(r), rv.checkSettled(r)); v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+func (rv *review) die(v *write, at time.Duration, rule Rule, proof ...Op) {
+	if old, dead := rv.deaths[v]; !dead || at < old.at {
+		rv.deaths[v] = death{at, rule, proof}
+	}
+}
+
+// bury records the deaths of the values that w has replaced for good.
+func (rv *review) bury(w *write) {
+	if w.held == never || !w.wellBased() {
+		return
+	}
+	for _, v := range rv.shown(w.basis) {
+		rv.die(v, w.held, Resurrected, *w.basis, w.tries[0], w.proof)
+	}
+	if !w.readsFirst() {
+		return
+	}
+	for _, v := range rv.applied {
+		if old, dead := rv.deaths[v]; v.held < w.start && (!dead || w.held < old.at) && !rv.mayReturn(v) {
+			rv.die(v, w.held, Resurrected, v.proof, w.proof)
+		}
+	}
+}
+
+// mayReturn reports whether v may come back after it has been missed. A retry can
+// give it a later timestamp. And if a weak read found it, its replacement can kill
+// one twin of which only a minority has the receipt.
+func (k *key) mayReturn(v *write) bool {
+	if k.mode != Siblings && len(v.restamps()) > 0 {
+		return true
+	}
+	if k.mode == Register {
+		return false
+	}
+	weak := func(w *write) bool { return !w.wellBased() }
+	return slices.ContainsFunc(v.heirs, weak) || slices.ContainsFunc(k.applied, func(w *write) bool {
+		// The weak read must have come before a majority had a receipt for every twin; when that was, no client can tell.
+		return w.readsFirst() && v.start <= w.end && weak(w)
+	})
+}
+
+func (rv *review) checkShown(r Op) *Violation {
+	shown := rv.shown(&r)
+	for _, v := range shown {
+		if d, dead := rv.deaths[v]; dead && d.at < r.Start {
+			return violation(d.rule, slices.Concat(v.after(r), d.proof), "%q is shown again", v.name)
+		}
+		for _, w := range shown {
+			if rv.replaces(w, v, map[*write]bool{}) {
+				return violation(FalseSibling, w.after(v.after(r)...), "%q is shown beside %q, which replaced it", v.name, w.name)
+			}
+		}
+	}
+	return nil
+}
+
+// replaces reports whether a chain of majority reads and writes leads from v to w.
+func (k *key) replaces(w, v *write, visited map[*write]bool) bool {
+	if visited[w] || !w.wellBased() || w.start < v.start {
+		return false
+	}
+	visited[w] = true
+	return slices.ContainsFunc(k.shown(w.basis), func(u *write) bool { return u == v || k.replaces(u, v, visited) })
+}
+
+func (rv *review) checkOwed(r Op) *Violation {
+	// A read in last-write-wins mode hides the older siblings, which a later one may show.
+	showsAll := rv.mode != Changing || len(r.Values) == 0
+	rv.owed = slices.DeleteFunc(rv.owed, func(v *write) bool {
+		d, dead := rv.deaths[v]
+		return dead && d.at < r.Start
+	})
+	for _, v := range rv.owed {
+		if slices.Contains(r.Values, v.name) {
+			continue
+		}
+		if !rv.explains(r, v, map[*write]bool{}) {
+			return violation(Lost, v.after(r, v.proof), "%q is missing, and so is any write that may have replaced it", v.name)
+		}
+		if showsAll && !rv.mayReturn(v) {
+			rv.die(v, r.End, WentBack, v.proof, r)
+		}
+	}
+	return nil
+}
+
+// checkSettled demands the writes that were acknowledged at any quorum.
+func (k *key) checkSettled(r Op) *Violation {
+	if !r.Settled || k.lostCopies {
+		return nil
+	}
+	for _, v := range k.applied {
+		if v.kind == Put && v.acked < r.Start && v.held >= r.Start && !k.explains(r, v, map[*write]bool{}) {
+			return violation(Lost, v.after(r), "%q is missing, and so is any write that may have replaced it", v.name)
+		}
+	}
+	return nil
+}
+
+// explains reports whether r may reflect v: it shows v, or may reflect a write that may have replaced v.
+func (k *key) explains(r Op, v *write, visited map[*write]bool) bool {
+	if v.kind == Delete || slices.Contains(r.Values, v.name) {
+		return true
+	}
+	visited[v] = true
+	through := func(w *write) bool { return !visited[w] && w.start <= r.End && k.explains(r, w, visited) }
+	unseenThrough := func(w *write) bool { return k.mayReplaceUnseen(w, v) && through(w) }
+	return slices.ContainsFunc(k.shown(&r), unseenThrough) || // the usual case in a register
+		slices.ContainsFunc(v.heirs, through) || slices.ContainsFunc(k.applied, unseenThrough)
+}
+
+// mayReplaceUnseen reports whether w may replace v although its client was not shown v.
+func (k *key) mayReplaceUnseen(w, v *write) bool {
+	if w.readsFirst() && v.start <= w.end {
+		return true
+	}
+	if k.mode == Siblings {
+		return false
+	}
+	// By timestamp, which v's context rules out whatever the clocks say.
+	covered := v.basis != nil && v.basis.Majority && w.held < v.basis.Start && len(w.restamps()) == 0
+	return !covered && (k.skewed || v.start <= w.end)
+}

@@ -1,0 +1,107 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Rule is a way in which a history can be wrong.
+type Rule string
+
+// The rules. The first three hold for every read, the rest for majority reads.
+const (
+	// Phantom is a value that nobody had yet begun to write.
+	Phantom Rule = "phantom value"
+	// RefusedSeen is a value of which every try was reported as not applied.
+	RefusedSeen Rule = "not-applied write seen"
+	// Malformed is a value shown twice, or siblings in a register.
+	Malformed Rule = "malformed read"
+	// Lost is an acknowledged or shown value that is missing, though nothing may have replaced it.
+	Lost Rule = "lost write"
+	// Resurrected is a value shown after a write that replaced it.
+	Resurrected Rule = "resurrection"
+	// FalseSibling is a value shown beside a write that replaced it.
+	FalseSibling Rule = "false sibling"
+	// WentBack is a value shown after an earlier read had found it gone.
+	WentBack Rule = "read went back"
+	// NotLinearizable is a register whose operations fit no single order.
+	NotLinearizable Rule = "not linearizable"
+	// Undecided is a register for which the search for such an order ran out of time.
+	Undecided Rule = "undecided"
+)
+
+// A Violation is a broken promise.
+type Violation struct {
+	Key  string
+	Rule Rule
+	// Detail says which operations show it.
+	Detail string
+	// Ops are those operations: the read first. It is empty if the whole history is to blame.
+	Ops []Op
+}
+
+// Error names the key and the rule, and lists the operations.
+func (v Violation) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "key %q: %s: %s", v.Key, v.Rule, v.Detail)
+	for _, op := range v.Ops {
+		fmt.Fprintf(&b, "\n\t%v", op)
+	}
+	return b.String()
+}
+
+// Check returns the first violation on each key that has one.
+func (h History) Check() []Violation {
+	byKey := map[string][]Op{}
+	for _, op := range h.Ops {
+		byKey[op.Key] = append(byKey[op.Key], op)
+	}
+	var violations []Violation
+	for _, name := range slices.Sorted(maps.Keys(byKey)) {
+		k := newKey(h, byKey[name])
+		for _, check := range []func() *Violation{k.checkValues, k.checkReads, k.checkRegister} {
+			if v := check(); v != nil {
+				v.Key = name
+				violations = append(violations, *v)
+				break
+			}
+		}
+	}
+	return violations
+}
+
+// Err returns the violations as one error, or nil.
+func (h History) Err() error {
+	var errs []error
+	for _, v := range h.Check() {
+		errs = append(errs, v)
+	}
+	return errors.Join(errs...)
+}
+
+func violation(rule Rule, ops []Op, format string, args ...any) *Violation {
+	return &Violation{Rule: rule, Ops: ops, Detail: fmt.Sprintf(format, args...)}
+}
+
+// checkValues holds every read, however weak, to what was written.
+func (k *key) checkValues() *Violation {
+	for _, r := range k.reads {
+		if k.mode == Register && len(r.Values) > 1 {
+			return violation(Malformed, []Op{r}, "a register has siblings")
+		}
+		for i, value := range r.Values {
+			switch w := k.writes[value]; {
+			case slices.Contains(r.Values[:i], value):
+				return violation(Malformed, []Op{r}, "%q is shown twice", value)
+			case w == nil || w.kind != Put || r.End < w.tries[0].Start:
+				return violation(Phantom, []Op{r}, "nobody had written %q", value)
+			case r.End < w.start:
+				return violation(RefusedSeen, w.after(r), "%q is shown", value)
+			}
+		}
+	}
+	return nil
+}

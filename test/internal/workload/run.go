@@ -1,0 +1,171 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/test/internal/history"
+)
+
+const (
+	defaultTimeout = 5 * time.Second
+	// minPause lets a simulated clock move on, so that a client's operations are ordered in time.
+	minPause = 100 * time.Microsecond
+	// finalPause is the wait between the tries of a final read.
+	finalPause = 100 * time.Millisecond
+)
+
+// A Target is a key that clients work on. It must begin absent.
+type Target struct {
+	Key Key
+	// Mode says how the bucket is set up; the workload does not set it.
+	Mode history.Mode
+}
+
+// String returns the target's name in a history.
+func (t Target) String() string { return t.Key.Path() }
+
+// Targets returns n keys in a bucket of the default type.
+func Targets(bucket string, mode history.Mode, n int) []Target {
+	targets := make([]Target, n)
+	for i := range targets {
+		targets[i] = Target{Key{Bucket: bucket, Name: fmt.Sprint("k", i)}, mode}
+	}
+	return targets
+}
+
+// A Quorum is the parameters of a request, and what they promise.
+type Quorum struct {
+	Query string
+	// Majority says that R and W are at least majorities; Owners that PR and PW are too.
+	Majority, Owners bool
+}
+
+// The usual quorums.
+var (
+	Default = Quorum{Query: "r=quorum&w=quorum", Majority: true}
+	Strict  = Quorum{Query: "r=quorum&w=quorum&pr=quorum&pw=quorum", Majority: true, Owners: true}
+	All     = Quorum{Query: "r=all&w=all&pr=quorum&pw=quorum", Majority: true, Owners: true}
+	One     = Quorum{Query: "r=1&w=1"}
+)
+
+// Config describes a workload. A seed fixes each client's choices, but not their timing.
+type Config struct {
+	Seed uint64
+	HTTP *http.Client
+	// URLs returns the nodes to choose from. It is called concurrently, before each request.
+	URLs    func() []string
+	Targets []Target
+	Clients int
+	// Mix is what clients draw from; repeat an action to give it more weight.
+	Mix []Action
+	// Quorums is drawn from for each read and each write. The default is Default.
+	Quorums []Quorum
+	// Pause is the mean wait before each request.
+	Pause time.Duration
+	// Timeout is each request's, on the node. The default is the node's.
+	Timeout time.Duration
+	// Keyed is the share of writes that carry an idempotency key. Such a write is
+	// tried again, through another node if there is one, until it succeeds or
+	// RetryFor has passed; now and then also after it has succeeded.
+	Keyed    float64
+	RetryFor time.Duration
+	// Padding is how many bytes to add to each value.
+	Padding int
+}
+
+// A Run is a workload's clients and what they have recorded.
+type Run struct {
+	// Began is the zero of the history's times.
+	Began time.Time
+
+	cfg     Config
+	stop    context.CancelFunc
+	clients sync.WaitGroup
+
+	mu  sync.Mutex
+	ops []history.Op
+}
+
+// Start runs the clients until Stop.
+func Start(cfg Config) *Run {
+	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	if len(cfg.Quorums) == 0 {
+		cfg.Quorums = []Quorum{Default}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Run{Began: time.Now(), cfg: cfg, stop: stop}
+	for id := range cfg.Clients {
+		r.clients.Go(func() {
+			for s := r.newSession(ctx, id); ctx.Err() == nil; {
+				pick(s.random, cfg.Mix)(s, pick(s.random, cfg.Targets))
+			}
+		})
+	}
+	return r
+}
+
+// Stop returns once every client has finished its request. It may be called again.
+func (r *Run) Stop() {
+	r.stop()
+	r.clients.Wait()
+}
+
+func (r *Run) record(op history.Op) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	op.ID = len(r.ops) + 1
+	r.ops = append(r.ops, op)
+	return op.ID
+}
+
+// Len returns how many operations have ended.
+func (r *Run) Len() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.ops)
+}
+
+// History returns the operations that have ended. Check it only after Stop: until
+// then a read may show a write that is not in it yet.
+func (r *Run) History() history.History {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return history.History{Ops: slices.Clone(r.ops)}
+}
+
+// Finish stops the clients, and adds a majority read of every key to the history,
+// trying until ctx ends. Settled vouches that all hints have been delivered and all owners agree.
+func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error) {
+	r.Stop()
+	s := r.newSession(ctx, r.cfg.Clients)
+	s.settled = settled
+	for _, target := range r.cfg.Targets {
+		if _, err := s.insist(target); err != nil {
+			return r.History(), err
+		}
+	}
+	return r.History(), nil
+}
+
+// insist reads a target from a majority of its owners, however many tries that takes.
+func (s *Session) insist(target Target) (sight, error) {
+	for {
+		seen, ok := s.getAt(target, Strict)
+		if ok {
+			return seen, nil
+		}
+		if !tasks.Sleep(s.ctx, finalPause, nil) {
+			return seen, fmt.Errorf("cannot read %s: %s: %w", target, s.lastNote, s.ctx.Err())
+		}
+	}
+}
+
+func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }

@@ -1,0 +1,157 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/test/internal/history"
+)
+
+const (
+	// grace is how much longer than its timeout a client waits for an answer.
+	grace = 2 * time.Second
+	// repeatOneIn is how rarely a keyed write that has succeeded is sent again, as if the answer had been lost.
+	repeatOneIn = 8
+)
+
+// A Session is one client of a Run. It makes one request at a time, and records each.
+type Session struct {
+	run *Run
+	// ctx ends when the client should begin nothing more.
+	ctx     context.Context
+	id      int
+	random  *rand.Rand
+	settled bool
+
+	writes            int
+	seen              map[Target]sight
+	lastURL, lastNote string
+}
+
+// A sight is what a read found. The zero sight is no read at all.
+type sight struct {
+	op      int
+	context string
+	// bodies holds each value: the name of its write, a space, and a payload.
+	bodies []string
+}
+
+func (r *Run) newSession(ctx context.Context, id int) *Session {
+	return &Session{run: r, ctx: ctx, id: id, random: rand.New(rand.NewPCG(r.cfg.Seed, uint64(id))), seen: map[Target]sight{}}
+}
+
+// pause waits before a request, and reports whether the client should go on.
+func (s *Session) pause() bool {
+	return tasks.Sleep(s.ctx, minPause+time.Duration(s.random.Float64()*2*float64(s.run.cfg.Pause)), nil)
+}
+
+func (s *Session) get(target Target) (sight, bool) {
+	if !s.pause() {
+		return sight{}, false
+	}
+	return s.getAt(target, pick(s.random, s.run.cfg.Quorums))
+}
+
+func (s *Session) getAt(target Target, q Quorum) (sight, bool) {
+	op, r := s.send(history.Op{Kind: history.Get, Settled: s.settled}, target, q, "", Options{})
+	if op.Outcome != history.OK {
+		return sight{}, false
+	}
+	s.seen[target] = sight{op.ID, r.Context, r.Values}
+	return s.seen[target], true
+}
+
+// write puts a new value with the payload, or deletes, with the context of basis.
+func (s *Session) write(kind history.Kind, target Target, basis sight, payload string) {
+	cfg := &s.run.cfg
+	s.writes++
+	try := history.Op{Kind: kind, Write: fmt.Sprintf("%d.%d", s.id, s.writes)}
+	o, q := Options{Context: basis.context}, pick(s.random, cfg.Quorums)
+	if basis.context != "" {
+		try.Basis = basis.op
+	}
+	if s.random.Float64() < cfg.Keyed {
+		o.IdempotencyKey = try.Write
+	}
+	for deadline := (time.Time{}); s.pause(); {
+		if deadline.IsZero() {
+			deadline = time.Now().Add(cfg.RetryFor)
+		} else if time.Now().After(deadline) {
+			return
+		}
+		op, r := s.send(try, target, q, try.Write+" "+payload, o)
+		final := op.Outcome == history.OK || r.Status != 0 && r.Status < http.StatusInternalServerError
+		if o.IdempotencyKey == "" || final && s.random.IntN(repeatOneIn) > 0 {
+			return
+		}
+	}
+}
+
+// nextURL prefers another node than the last, so that retries and reads after writes cross nodes.
+func (s *Session) nextURL() string {
+	urls := s.run.cfg.URLs()
+	if others := slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return url == s.lastURL }); len(others) > 0 {
+		s.lastURL = pick(s.random, others)
+	}
+	return s.lastURL
+}
+
+// send makes one request, and records it.
+func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Options) (history.Op, Response) {
+	cfg := &s.run.cfg
+	client := Client{cfg.HTTP, s.nextURL()}
+	if client.URL == "" {
+		s.lastNote = "there is no node to ask"
+		return op, Response{}
+	}
+	// A request outlives Stop, or every run would end in unknown outcomes.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), cfg.Timeout+grace)
+	defer cancel()
+	o.Query = fmt.Sprintf("%s&timeout=%d", q.Query, cfg.Timeout.Milliseconds())
+
+	var r Response
+	var err error
+	op.Start = time.Since(s.run.Began)
+	switch op.Kind {
+	case history.Get:
+		r, err = client.Get(ctx, target.Key, o)
+	case history.Put:
+		r, err = client.Put(ctx, target.Key, body, o)
+	case history.Delete:
+		r, err = client.Delete(ctx, target.Key, o)
+	}
+	op.End = time.Since(s.run.Began)
+
+	op.Client, op.Key, op.Mode, op.Node, op.RequestID = s.id, target.String(), target.Mode, client.URL, r.RequestID
+	op.Outcome, op.Note = judge(op.Kind, r, err)
+	// Only a success says whether a fallback counted.
+	op.Majority = q.Owners || q.Majority && op.Outcome == history.OK && !r.Sloppy
+	for _, body := range r.Values {
+		name, _, _ := strings.Cut(body, " ")
+		op.Values = append(op.Values, name)
+	}
+	op.ID, s.lastNote = s.run.record(op), op.Note
+	return op, r
+}
+
+func judge(kind history.Kind, r Response, err error) (outcome history.Outcome, note string) {
+	switch failed, _ := errors.AsType[*net.OpError](err); {
+	case failed != nil && failed.Op == "dial":
+		return history.NotApplied, err.Error()
+	case err != nil:
+		return history.Unanswered, err.Error()
+	case r.OK() || kind == history.Get && r.Status == http.StatusNotFound:
+		return history.OK, strings.Join(r.Chain, ">")
+	case r.Outcome == NotApplied:
+		return history.NotApplied, r.String()
+	}
+	return history.Unknown, r.String()
+}
