@@ -1,0 +1,79 @@
+package stage
+
+import (
+	"slices"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/test/internal/rig"
+)
+
+// A Match picks messages for a trap.
+type Match func(rig.Message) bool
+
+// Any matches every M.
+func Any[M wire.Message]() Match { return rig.Is[M] }
+
+// Such matches each M that passes the check.
+func Such[M wire.Message](check func(M) bool) Match {
+	return func(m rig.Message) bool {
+		body, ok := m.Body.(M)
+		return ok && check(body)
+	}
+}
+
+// From narrows the match to some senders.
+func (match Match) From(nodes ...int) Match {
+	return func(m rig.Message) bool { return among(m.From, nodes) && match(m) }
+}
+
+// To narrows the match to some receivers.
+func (match Match) To(nodes ...int) Match {
+	return func(m rig.Message) bool { return among(m.To, nodes) && match(m) }
+}
+
+func among(name string, nodes []int) bool {
+	return slices.ContainsFunc(nodes, func(i int) bool { return Name(i) == name })
+}
+
+// Stores matches the copies that are sent for a purpose.
+func Stores(purpose wire.Purpose) Match {
+	return Such(func(m *wire.Store) bool { return m.Purpose == purpose })
+}
+
+// Refusals matches those with the code.
+func Refusals(code wire.Code) Match {
+	return Such(func(m *wire.Refusal) bool { return m.Code == code })
+}
+
+// SweepStep matches the driver's requests for a step, which show that every member has finished the one before.
+func SweepStep(step wire.Step) Match {
+	return Such(func(m *wire.Sweep) bool { return m.Step == step })
+}
+
+// Exchanges matches the message that opens an exchange. Holding it stops repair, moves and sweeps.
+func Exchanges() Match { return Any[*wire.Compare]() }
+
+// Proposals matches the message that opens an agreement. Holding it keeps a
+// move whose copies are complete, or a sweep whose steps are, from finishing.
+func Proposals() Match { return Any[*wire.Prepare]() }
+
+// Await waits until a trap has caught something, and returns the first.
+func (s *Stage) Await(what string, trap *rig.Trap) rig.Message {
+	s.t.Helper()
+	s.Until(what, func() bool { return len(trap.Caught()) > 0 })
+	return trap.Caught()[0]
+}
+
+// AwaitCopied waits until some nodes tell node via that their part in its current move is complete.
+func (s *Stage) AwaitCopied(via int, nodes ...int) {
+	s.t.Helper()
+	layout := s.State(via).Layout()
+	reports := s.Watch(Such(func(m *wire.Progress) bool { return m.Complete && m.Layout == layout }))
+	defer reports.Lift()
+	for _, i := range nodes {
+		s.Until(Name(i)+" has its copies", func() bool {
+			s.Status(via)
+			return slices.ContainsFunc(reports.Caught(), Any[*wire.Progress]().From(i))
+		})
+	}
+}
