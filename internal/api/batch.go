@@ -1,0 +1,181 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Limits on one batch.
+const (
+	MaxBatchOps = 1000
+	// MaxBatchBytes bounds a request's JSON, and the values in a response.
+	MaxBatchBytes = 32 << 20
+)
+
+// A Batch is the body of POST /batch. It is not atomic. Operations on one key
+// run in order, and the others concurrently.
+type Batch struct {
+	Ops []Op `json:"ops"`
+}
+
+// A Verb is what an Op does.
+type Verb string
+
+// The verbs.
+const (
+	Get    Verb = "get"
+	Put    Verb = "put"
+	Delete Verb = "delete"
+)
+
+// An Op is one read, write or delete.
+type Op struct {
+	Verb   Verb  `json:"op"`
+	Type   Bytes `json:"type,omitempty"`
+	Bucket Bytes `json:"bucket"`
+	Key    Bytes `json:"key"`
+
+	// Content is what a put stores.
+	Content *Content `json:"content,omitempty"`
+	// TTL may be given instead of the content's Expires. With neither, the bucket's ttl applies.
+	TTL TTL `json:"ttl,omitempty"`
+	// Context is what a put or delete replaces: a Result's Context, or an X-Riak-Vclock.
+	Context        string `json:"context,omitempty"`
+	IdempotencyKey Bytes  `json:"idempotency_key,omitempty"`
+
+	R  Quorum `json:"r,omitempty"`
+	W  Quorum `json:"w,omitempty"`
+	PR Quorum `json:"pr,omitempty"`
+	PW Quorum `json:"pw,omitempty"`
+}
+
+// Content is a value and all that is stored with it. The names in Meta and
+// Indexes are those of HTTP headers, without the prefix and in lower case.
+type Content struct {
+	Value     Bytes              `json:"value"`
+	MediaType string             `json:"media_type,omitempty"`
+	Charset   string             `json:"charset,omitempty"`
+	Encoding  Bytes              `json:"encoding,omitempty"`
+	Meta      map[string]Bytes   `json:"meta,omitempty"`
+	Indexes   map[string][]Bytes `json:"indexes,omitempty"`
+	Links     []Link             `json:"links,omitempty"`
+	// Expires is zero in a value that never does.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// A Link is a tagged reference to another key.
+type Link struct {
+	Bucket Bytes `json:"bucket"`
+	Key    Bytes `json:"key"`
+	Tag    Bytes `json:"tag"`
+}
+
+// BatchResults is the answer to a Batch: one Result for each Op, in the same order.
+type BatchResults struct {
+	Results []Result `json:"results"`
+}
+
+// A Result says what became of an Op.
+type Result struct {
+	// Status is what the same request would have got alone: 200, 300 or 404 for a get, 204 for a write.
+	Status int `json:"status"`
+	// Error is the cause of any status from 400 up.
+	Error string `json:"error,omitempty"`
+	// Outcome is set on a put or delete that failed.
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Deferred says that the batch ran out of room or time before this operation,
+	// and so before all later ones on its key. The status is 503. Send them again:
+	// no batch defers all of its operations.
+	Deferred bool `json:"deferred,omitempty"`
+
+	// Siblings holds the values that a get found, oldest first.
+	Siblings []Sibling `json:"siblings,omitempty"`
+	// Context comes with the values, and with the 404 of a deleted or expired key.
+	Context string `json:"context,omitempty"`
+
+	Request string   `json:"request,omitempty"`
+	Chain   []string `json:"chain,omitempty"`
+	Sloppy  bool     `json:"sloppy,omitempty"`
+}
+
+// A Sibling is one of a key's values.
+type Sibling struct {
+	Content  Content   `json:"content"`
+	VTag     string    `json:"vtag"`
+	Modified time.Time `json:"modified"`
+}
+
+// An Outcome says what is known about a failed write. It is also the header X-Kvd-Outcome.
+type Outcome string
+
+// The outcomes.
+const (
+	NotApplied Outcome = "not-applied"
+	Unknown    Outcome = "unknown"
+)
+
+// A Quorum is "one", "quorum", "all", or a count. In JSON a count may also be a number.
+type Quorum string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (q *Quorum) UnmarshalJSON(data []byte) error {
+	if _, err := strconv.Atoi(string(data)); err == nil {
+		*q = Quorum(data)
+	} else if json.Unmarshal(data, (*string)(q)) != nil {
+		return errors.New(`a quorum must be "one", "quorum", "all" or an integer`)
+	}
+	return nil
+}
+
+// A TTL is the seconds until a value expires, or Never. Zero leaves that to the bucket.
+type TTL int64
+
+const (
+	// Never overrides a bucket's ttl. It is written "never".
+	Never TTL = -1
+	// MaxTTL is a hundred years.
+	MaxTTL TTL = 100 * 365 * 24 * 60 * 60
+)
+
+// ParseTTL reads the form that String gives, which is that of the header X-Kvd-TTL.
+func ParseTTL(text string) (TTL, error) {
+	if text == "never" {
+		return Never, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 1 || TTL(n) > MaxTTL {
+		return 0, fmt.Errorf(`a ttl must be "never" or whole seconds from 1 to %d`, MaxTTL)
+	}
+	return TTL(n), nil
+}
+
+// String returns the seconds, or "never".
+func (t TTL) String() string {
+	if t == Never {
+		return "never"
+	}
+	return strconv.FormatInt(int64(t), 10)
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t TTL) MarshalJSON() ([]byte, error) {
+	if t == Never {
+		return json.Marshal(t.String())
+	}
+	return []byte(t.String()), nil
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *TTL) UnmarshalJSON(data []byte) (err error) {
+	switch text := string(data); text {
+	case "null":
+	case `"never"`:
+		*t = Never
+	default:
+		*t, err = ParseTTL(text)
+	}
+	return err
+}
