@@ -1,0 +1,183 @@
+package requests
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+func (s *script) awaitHintsDelivered() {
+	s.t.Helper()
+	for _, i := range s.Running() {
+		s.await("the hints are delivered", func() bool { return s.status(i).Hints == 0 })
+	}
+}
+
+func (s *script) awaitSeemDown(observer int, nodes ...int) {
+	s.t.Helper()
+	s.await("the failure detector has noticed", func() bool {
+		return !slices.ContainsFunc(s.status(observer).Members, func(m admin.Member) bool { return m.Alive && among(m.Name, nodes) })
+	})
+}
+
+func (s *script) requireSloppy(r response, want bool) {
+	s.t.Helper()
+	s.require(r.Sloppy == want, "X-Kvd-Sloppy is %t, want %t", r.Sloppy, want)
+}
+
+// riak_kv#388 and #1835.
+func TestPrimaryQuorumsCountAnswersFromOwners(t *testing.T) {
+	stage{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
+		s.requireSloppy(s.put(ownerA, "first", options{Query: "pw=quorum"}), false)
+		s.Partition(ownerB, ownerC)
+		s.require(!s.warns(ownerA, "member-down"), "the failure detector is too quick for the schedule")
+		hinted := s.watch(rig.Is[*wire.Stored], from(outsider, otherOutsider))
+
+		s.failed(s.tryPut(ownerA, "second", options{Query: "pw=quorum&timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
+		s.require(len(hinted.Caught()) == 2, "%d fallbacks answered, want 2", len(hinted.Caught()))
+		s.failed(s.tryGet(ownerA, "pr=quorum&timeout=200"), http.StatusServiceUnavailable, "")
+
+		s.requireSloppy(s.put(ownerA, "third", options{Query: "pw=1&timeout=200"}), true)
+		s.requireSloppy(s.shows(ownerA, "pr=1&timeout=200", "third"), true)
+	})
+}
+
+func TestAFallbackDoesNotCountWhileEnoughOwnersAnswer(t *testing.T) {
+	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		s.Crash(ownerC)
+		s.awaitSeemDown(ownerA, ownerC)
+		slow := s.hold(stores, to(ownerB))
+
+		finish := s.startPut(ownerA, "v", options{})
+		s.require(s.status(outsider).Hints == 1, "the fallback holds no hint")
+		deliver(s.caught(slow))
+
+		s.requireSloppy(s.succeeded(finish()), false)
+	})
+}
+
+func TestNoNodeCountsTwice(t *testing.T) {
+	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		s.Partition(ownerB, ownerC)
+		s.failed(s.tryPut(ownerA, "v", options{Query: "w=3"}), http.StatusServiceUnavailable, workload.Unknown)
+		s.require(s.status(outsider).Hints == 1, "the fallback holds no hint")
+	})
+}
+
+func TestFallbacksWithNothingCannotSayNotFound(t *testing.T) {
+	stage{nodes: 5, mode: siblings}.play(t, func(s *script) {
+		s.put(ownerA, "v", options{})
+		s.Partition(firstOwners...)
+		answered := s.watch(rig.Is[*wire.Found], from(otherOutsider))
+
+		s.failed(s.tryGet(outsider, "timeout=200"), http.StatusServiceUnavailable, "")
+
+		s.caught(answered)
+	})
+}
+
+func TestAnOriginStandsInForOwnersThatHaveJustFallenSilent(t *testing.T) {
+	stage{nodes: 5, mode: siblings}.play(t, func(s *script) {
+		s.Partition(firstOwners...)
+		s.requireSloppy(s.put(outsider, "v", options{Query: "timeout=2000"}), true)
+		s.require(!s.warns(outsider, "member-down"), "the failure detector is too quick for the schedule")
+	})
+}
+
+func TestHintsSurviveACrashOfAllThatHoldThem(t *testing.T) {
+	stage{nodes: 5}.playInBothModes(t, func(s *script) {
+		s.Partition(firstOwners...)
+		s.awaitSeemDown(outsider, firstOwners...)
+		s.requireSloppy(s.put(outsider, "v", options{}), true)
+		s.requireSloppy(s.shows(otherOutsider, "timeout=200", "v"), true)
+		s.Crash(outsider)
+		s.Crash(otherOutsider)
+		s.Net.Heal()
+		s.requireAbsentAt(firstOwners...)
+
+		s.Start(outsider)
+		s.awaitHintsDelivered()
+
+		s.requireSloppy(s.shows(ownerA, "r=all", "v"), false)
+	})
+}
+
+func TestAFallbackAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
+	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		s.Partition(ownerB, ownerC)
+		asked := s.watch(stores, to(outsider))
+		s.holdDisk(outsider)
+
+		s.failed(s.tryPut(ownerA, "v", options{Query: "timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
+
+		s.caught(asked)
+	})
+}
+
+func TestAHintThatChangesDuringItsDeliveryIsKept(t *testing.T) {
+	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		acks := s.hold(rig.Is[*wire.Stored], to(outsider))
+		s.hold(stores, from(ownerA), to(ownerB, ownerC))
+		s.put(ownerA, "first", options{Query: "timeout=200"})
+		s.caught(acks, from(ownerC))
+		s.put(ownerA, "second", options{Query: "timeout=200"})
+
+		acks.Release()
+		s.awaitHintsDelivered()
+
+		s.require(len(s.copyAt(ownerC).Siblings) == 2, "the owner holds %+v, want both writes", s.copyAt(ownerC))
+	})
+}
+
+func TestHintsAreBoundedOnDisk(t *testing.T) {
+	const limit, valueBytes = 16 << 10, 1 << 10
+	small := func(s *node.Settings) { s.MaxHintBytes = limit }
+	stage{nodes: 4, mode: siblings, settings: small}.play(t, func(s *script) {
+		s.Crash(ownerC)
+		s.awaitSeemDown(ownerA, ownerC)
+		disk := s.Machine(outsider).Disk
+		before := disk.Size()
+
+		for i := range 3 * limit / valueBytes {
+			s.key.Name = fmt.Sprint(i)
+			s.put(ownerA, strings.Repeat("v", valueBytes), options{})
+		}
+
+		grown := disk.Size() - before
+		s.require(limit/2 < grown && grown < limit+valueBytes, "hints take %d bytes; the limit is %d", grown, limit)
+		s.require(s.warns(outsider, "hints-full"), "the status does not say that hints are full")
+		s.Start(ownerC)
+		s.awaitHintsDelivered()
+		s.require(!s.warns(outsider, "hints-full"), "the warning outlasts the hints")
+	})
+}
+
+func TestAHintGoesToTheNewOwnersAfterAMove(t *testing.T) {
+	roomToMove.play(t, func(s *script) {
+		heirs, fallback := s.succession()
+		handOver := s.hold(hints)
+		s.hold(forwards)
+		s.Partition(fallback)
+		s.awaitSeemDown(fallback, firstOwners...)
+		spread := s.hold(stores)
+		s.put(fallback, "v", options{Query: "w=1"})
+		s.Net.Heal()
+		s.caught(handOver, to(ownerA))
+		spread.Lift()
+		s.seeOff(s.moveToHeirs(heirs))
+		s.requireAbsentAt(heirs...)
+
+		s.lose(handOver)
+		s.awaitHintsDelivered()
+
+		s.shows(heirs[0], "r=all", "v")
+	})
+}

@@ -1,0 +1,130 @@
+package requests
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+// showsWithout is shows with one owner left unasked.
+func (s *script) showsWithout(owner, via int, values ...string) {
+	s.t.Helper()
+	unread := s.hold(reads, to(owner))
+	s.shows(via, "", values...)
+	unread.Lift()
+}
+
+func TestAReadNeverGoesBackOnWhatAnotherShowed(t *testing.T) {
+	stage{nodes: 3}.playInBothModes(t, func(s *script) {
+		s.put(ownerA, "old", options{})
+		s.putUnseen(ownerA, "new", options{Context: s.shows(ownerA, "", "old").Context})
+		s.showsWithout(ownerA, ownerC, "old")
+
+		s.shows(ownerA, "", "new")
+
+		s.showsWithout(ownerA, ownerC, "new")
+	})
+}
+
+func TestAReadShowsNothingThatItCouldNotWriteBack(t *testing.T) {
+	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		s.putUnseen(ownerA, "v", options{})
+		repair := s.hold(writeBacks)
+
+		s.failed(s.tryGet(ownerA, "timeout=200"), http.StatusServiceUnavailable, "")
+
+		s.lose(repair)
+	})
+}
+
+func TestAReadOfOwnersThatAgreeWritesNothing(t *testing.T) {
+	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		s.put(ownerA, "v", options{})
+		asked, stored := s.watch(reads), s.watch(stores)
+
+		s.shows(ownerA, "", "v")
+
+		s.require(len(asked.Caught()) == 1 && len(stored.Caught()) == 0,
+			"it sent %d reads and %d stores, want 1 and 0", len(asked.Caught()), len(stored.Caught()))
+	})
+}
+
+func TestAReadDoesNotSeeAWriteThatIsStillSyncing(t *testing.T) {
+	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		release := s.holdDisk(ownerA)
+		s.putUnseen(ownerA, "v", options{})
+		s.shows(ownerA, "r=1")
+		release()
+		s.await("the write has synced", func() bool { return s.copyAt(ownerA).State == "value" })
+		s.shows(ownerA, "r=1", "v")
+	})
+}
+
+func TestReturnbodyIsAReadThatWritesBack(t *testing.T) {
+	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		s.putUnseen(ownerC, "unseen", options{})
+		unread := s.hold(reads, to(ownerB))
+
+		r := s.put(ownerA, "v", options{Query: "returnbody=true"})
+
+		unread.Lift()
+		s.require(sameSet(r.Values, []string{"unseen", "v"}), "got %s, want both siblings", r)
+		s.showsWithout(ownerC, ownerB, "unseen", "v")
+		plain := s.put(ownerB, "resolved", options{Context: r.Context})
+		s.require(plain.Context == "", "a plain %d carries a context", plain.Status)
+		s.shows(ownerC, "", "resolved")
+	})
+}
+
+func TestAWriteThatCannotBeReadBackIsNotCalledNotApplied(t *testing.T) {
+	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		unread := s.hold(reads)
+		r := s.tryPut(ownerA, "v", options{Query: "returnbody=true&timeout=200"})
+		s.lose(unread)
+
+		s.failed(r, http.StatusServiceUnavailable, workload.Unknown)
+		s.shows(ownerB, "", "v")
+	})
+}
+
+// hedgeBound is well below the time after which a silent node is given up, or asked again.
+const hedgeBound = 100 * time.Millisecond
+
+// silenceFirstAsked holds all of a request's messages to the owner that it turns to first.
+func (s *script) silenceFirstAsked(kind match) (lift func()) {
+	first := make(chan string, 1)
+	first <- ""
+	trap := s.hold(kind, func(m rig.Message) bool {
+		silent := <-first
+		if silent == "" {
+			silent = m.To
+		}
+		first <- silent
+		return m.To == silent
+	})
+	return func() {
+		s.t.Helper()
+		s.lose(trap)
+	}
+}
+
+func TestRequestsHedgeRoundASilentOwner(t *testing.T) {
+	stage{nodes: 4}.playInBothModes(t, func(s *script) {
+		for _, step := range []struct {
+			kind    match
+			request func() response
+		}{
+			{forwards, func() response { return s.put(outsider, "v", options{}) }},
+			{reads, func() response { return s.shows(outsider, "", "v") }},
+			{stores, func() response { return s.put(ownerA, "w", options{}) }},
+		} {
+			lift, began := s.silenceFirstAsked(step.kind), time.Now()
+			s.requireSloppy(step.request(), false)
+			s.require(time.Since(began) < hedgeBound, "the request took %s", time.Since(began))
+			lift()
+		}
+	})
+}
