@@ -8,11 +8,13 @@ package coordinator
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -51,11 +53,28 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	if g.failure != nil {
 		return Result{}, errorOf(g.failure)
 	}
-	return g.result(r.Newest), nil
+	now := c.cfg.Clock.Now()
+	result := g.result(r.Newest, now)
+	// A retry that missed this write's receipt may yet spread, with a later timestamp.
+	// It has asked one of the owners that answered here, so it is older than now,
+	// whatever the wall clocks say, and a write with this context beats it too.
+	if slices.ContainsFunc(g.found.Object.Siblings, func(s object.Sibling) bool { return s.Keyed && s.LastWriteWins }) {
+		result.Context.Timestamp = max(result.Context.Timestamp, now)
+	}
+	return result, nil
 }
 
 // Put writes or deletes a key.
 func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
+	// Stamped by a clock that is behind, such a write would be acknowledged and never seen.
+	if doubted, _ := c.cfg.Clock.Doubt(); doubted && (w.LastWriteWins || w.TTL > 0) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.Timeout)
+		defer cancel()
+		if err := c.cfg.Clock.AwaitTrust(ctx); err != nil {
+			return Ack{}, &Error{Reason: Unavailable, Cause: "cannot stamp the write: " + err.Error()}
+		}
+	}
 	began, err := c.begin(ctx, w.Timeout)
 	if err != nil {
 		return Ack{}, err

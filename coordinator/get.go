@@ -41,7 +41,8 @@ func (g *get) step(s *scene, reply peer.Reply) bool {
 		if !g.read.step(s, reply) {
 			return false
 		}
-		if agreed := g.merge(); agreed || g.failure != nil || g.ask.Probe {
+		// Hints alone are not written back: passed among fallbacks, they could outlive every sweep.
+		if agreed := g.merge(); agreed || g.failure != nil || g.ask.Probe || count(g.read.owners, answered) == 0 {
 			return true
 		}
 		g.writeBack = storeRound(wire.Store{
@@ -77,12 +78,12 @@ func (g *get) merge() (agreed bool) {
 }
 
 // result returns what a client is shown. An expired value uncovers no older one.
-func (g *get) result(newest bool) Result {
+func (g *get) result(newest bool, now vclock.Time) Result {
 	values := g.found.Object.Values()
 	if newest {
 		values = values[max(0, len(values)-1):]
 	}
-	values = slices.DeleteFunc(values, func(s object.Sibling) bool { return s.Expired(g.began) })
+	values = slices.DeleteFunc(values, func(s object.Sibling) bool { return s.Expired(now) })
 	return Result{Values: values, Context: g.found.Object.Context(), Sloppy: g.sloppy}
 }
 

@@ -119,7 +119,8 @@ func (c *contact) lost(s *scene) bool {
 	case s.down(c.id):
 		return s.now-c.first >= hedgeAfter || c.refusal != nil
 	}
-	return c.refusal == nil && s.now-c.first >= s.limit/2
+	// Half of the request's time, and not of the round's, so that a later round can still finish.
+	return c.refusal == nil && s.now >= s.limit/2 && s.now-c.first >= s.limit/8
 }
 
 // byPreference orders nodes for asking: this one, then those that seem up, from

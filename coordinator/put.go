@@ -42,7 +42,7 @@ type put struct {
 // that a retry which misses its first try is older than whatever replaced that.
 func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
 	p := &put{want: w.Quorums, spare: spare, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
-		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
+		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
 	}}}
 	// Only a majority of owners is sure to include one with the receipt of an earlier try.
 	ask, majority := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}, Quorums{Majority, Majority}
@@ -107,7 +107,7 @@ func (p *put) step(s *scene, reply peer.Reply) bool {
 func (p *put) lookedUp(s *scene) bool {
 	g := p.lookup
 	p.lookup, p.ack.Sloppy = nil, g.sloppy
-	switch found := g.result(p.write.Sibling.LastWriteWins); {
+	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
 	case g.failure != nil:
 		return p.finish(&wire.Answer{Refusal: g.failure})
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
@@ -216,6 +216,7 @@ func (p *put) standIn(s *scene) bool {
 		return false
 	}
 	sibling := p.write.Sibling
+	p.minted = true
 	sibling.Dot = vclock.Dot{Actor: p.spare, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
 	p.coordinate(s).spread(wire.Copy{
 		Object:   object.Object{}.Write(sibling, p.write.Seen),

@@ -25,7 +25,7 @@ const (
 
 var (
 	errDown    = errors.New("it is down")
-	errDamaged = errors.New("it has a damaged record that has yet to be mended")
+	errDamaged = errors.New("it has a damaged record that has yet to be mended; its status names the key")
 )
 
 // ask calls a source, again for as long as it is silent but seems up.

@@ -3,6 +3,7 @@ package handoff
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -22,32 +23,65 @@ const (
 	largeHint = 1 << 20
 	// hintTimeout is how long owners have to store a hint, plus as much for each largeHint bytes.
 	hintTimeout = 2 * time.Second
+	// hintDelay is how long after its write a hint is expected to have been stored.
+	hintDelay = 5 * time.Second
 )
 
 func (s *Service) handOffHints(ctx context.Context) {
 	// A pass reads every hint, so it grows rare while an owner stays away. The owner's return cuts the wait short.
 	backoff := tasks.Backoff{Min: time.Second, Max: 8 * time.Second}
+	var spread vclock.Time
 	for tasks.Sleep(ctx, backoff.Next(), s.hintsDue) {
+		if s.ownersChanged.Swap(false) {
+			spread = 0
+		}
 		if s.cfg.Host.Usage().Hints == 0 {
 			backoff.Reset()
-		} else if err := s.deliverHints(ctx); err != nil {
+			continue
+		}
+		d := delivery{Service: s, spread: spread}
+		if err := d.run(ctx); err != nil {
 			s.cfg.Log.Debug("hints remain", "err", err)
 		}
+		if d.finished && len(d.failed) == 0 {
+			spread = d.began.Add(-hintDelay)
+		}
 	}
+}
+
+// wakeHints says that owners may be in reach that have not been offered the hints.
+func (s *Service) wakeHints() {
+	s.ownersChanged.Store(true)
+	s.hintsDue.Ring()
 }
 
 // deliverHints returns nil if every current owner has durably taken each hint
 // that the node held when it began.
 func (s *Service) deliverHints(ctx context.Context) error {
-	began, err := s.cfg.Clock.Begin(ctx)
-	if err != nil {
+	return (&delivery{Service: s, spread: math.MaxInt64}).run(ctx)
+}
+
+// A delivery is one pass over the hints. A hint that cannot reach all its owners
+// is kept, but still goes to the others, whose reads would otherwise miss it.
+type delivery struct {
+	*Service
+	// spread is the age from which those others have had a hint already.
+	spread, began vclock.Time
+	finished      bool
+
+	mu     sync.Mutex
+	failed map[ring.NodeID]error // owners that seem up, and are not to be waited for again
+}
+
+func (d *delivery) run(ctx context.Context) (err error) {
+	if d.began, err = d.cfg.Clock.Begin(ctx); err != nil {
 		return err
 	}
-	defer s.cfg.Clock.End(began)
-	d := delivery{Service: s, began: began, failed: map[ring.NodeID]error{}}
+	defer d.cfg.Clock.End(d.began)
+	d.failed = map[ring.NodeID]error{}
 	var group errgroup.Group
 	group.SetLimit(maxHintsInFlight)
-	for hint, err := range s.cfg.Host.Hints(ctx) {
+	for hint, err := range d.cfg.Host.Hints(ctx) {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return errors.Join(err, group.Wait())
 		}
@@ -56,25 +90,16 @@ func (s *Service) deliverHints(ctx context.Context) error {
 			_ = group.Wait() // the last Wait reports the same error
 		}
 	}
+	d.finished = true
 	return group.Wait()
-}
-
-// A delivery is one pass over the hints.
-type delivery struct {
-	*Service
-	began vclock.Time
-
-	mu     sync.Mutex
-	failed map[ring.NodeID]error // owners not to wait for again
 }
 
 func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 	state := d.cfg.Hub.State()
-	owners := replicas(state, state.Locate(hint.Key.Hash()))
-	if err := d.obstacle(owners); err != nil {
-		return err
+	owners, failure := d.inReach(replicas(state, state.Locate(hint.Key.Hash())))
+	if failure != nil && hint.Copy.Object.Clock.Latest() < d.spread {
+		return failure
 	}
-	var failure error
 	store := &wire.Store{Key: hint.Key, Epoch: state.Epoch(), Began: d.began, Purpose: wire.Hint, Copy: hint.Copy}
 	timeout := hintTimeout * time.Duration(1+hint.Size()/largeHint)
 	peer.Gather(ctx, d.cfg.Hub, owners, store, timeout, func(owner ring.NodeID, _ *wire.Stored, err error) bool {
@@ -84,7 +109,7 @@ func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 			defer d.mu.Unlock()
 			d.failed[owner] = failure
 		}
-		return err == nil
+		return true
 	})
 	if failure != nil {
 		return failure
@@ -92,16 +117,19 @@ func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 	return d.cfg.Host.DropHint(ctx, hint)
 }
 
-func (d *delivery) obstacle(owners []ring.NodeID) error {
+// inReach returns the owners that are worth asking, and why one is not, if so.
+func (d *delivery) inReach(owners []ring.NodeID) (reachable []ring.NodeID, obstacle error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, owner := range owners {
-		if d.cfg.Hub.Down(owner) {
-			return d.about(owner, errDown)
-		}
-		if err := d.failed[owner]; err != nil {
-			return err
+		switch {
+		case d.cfg.Hub.Down(owner):
+			obstacle = d.about(owner, errDown)
+		case d.failed[owner] != nil:
+			obstacle = d.failed[owner]
+		default:
+			reachable = append(reachable, owner)
 		}
 	}
-	return nil
+	return reachable, obstacle
 }

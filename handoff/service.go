@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -44,6 +45,7 @@ type Service struct {
 	limiter *rate.Limiter
 
 	repairDue, hintsDue tasks.Bell
+	ownersChanged       atomic.Bool
 
 	moves  moves
 	sweeps sweeps
@@ -74,7 +76,7 @@ func (s *Service) Start() {
 // Returned says that a peer is back, and so may have or lack what this node lacks or has.
 func (s *Service) Returned() {
 	s.repairDue.Ring()
-	s.hintsDue.Ring()
+	s.wakeHints()
 }
 
 // forEachLayout runs job once for each arrangement of members and owners, and

@@ -23,6 +23,6 @@ func (s *Service) tidy(ctx context.Context) {
 			continue
 		}
 		_, _ = s.cfg.Keeper.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) || now.Horizon() != state.Horizon() })
-		s.hintsDue.Ring()
+		s.wakeHints()
 	}
 }

@@ -31,7 +31,9 @@ type Sibling struct {
 	Stamp Stamp      `msgpack:"s"`
 	// Repeatable says that the request may reach an owner again, and so needs a
 	// receipt once this sibling has died.
-	Repeatable    bool `msgpack:"r,omitempty"`
+	Repeatable bool `msgpack:"r,omitempty"`
+	// Keyed says that the client may repeat it, and so give a twin a later timestamp.
+	Keyed         bool `msgpack:"k,omitempty"`
 	LastWriteWins bool `msgpack:"l,omitempty"`
 	// Content is nil in a tombstone.
 	Content *Content `msgpack:"c,omitempty"`

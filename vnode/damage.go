@@ -3,6 +3,8 @@ package vnode
 import (
 	"context"
 	"iter"
+	"maps"
+	"slices"
 
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/object"
@@ -50,7 +52,8 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	if _, err := c.submit(); err != nil {
 		return err
 	}
-	v.cfg.Log.Warn("found damaged records; peers will mend them", "partition", v.partition, "corrupt", len(corrupt))
+	v.cfg.Log.Warn("found damaged records; peers will mend them", "partition", v.partition, "corrupt", len(corrupt),
+		"keys", slices.Collect(maps.Keys(lost)))
 	return nil
 }
 

@@ -146,7 +146,12 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store) error {
 		if self, ok := v.cfg.State().Member(v.cfg.Self); !ok || self.Phase != ring.Active {
 			return old, wire.Refuse(wire.Failed, "only an active member takes hints")
 		}
-		return old.Merge(m.Copy.Object), nil
+		next := old.Merge(m.Copy.Object)
+		if m.Purpose == wire.NewValue {
+			// With no owner in reach, nobody else has checked the limits.
+			return next, v.checkRoom(old, next)
+		}
+		return next, nil
 	})
 	if err != nil {
 		return err

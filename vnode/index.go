@@ -2,27 +2,54 @@ package vnode
 
 import (
 	"bytes"
+	"context"
 
 	"github.com/kvd/kvd/internal/index"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/storage"
 )
 
+const (
+	// indexBatchBytes is how much of a batch index rows may take, each counted
+	// with indexRowOverhead. It leaves storage's limits far away.
+	indexBatchBytes  = 1 << 20
+	indexRowOverhead = 128
+)
+
 func (v *vnode) indexKey(position []byte) []byte {
 	return append(partitionPrefix(indexPrefix, v.partition), position...)
 }
 
-// reindex writes the index rows in which next differs from old, so that they commit with it.
+// An indexEdit sets a row's facts, or deletes the row if they are nil.
+type indexEdit struct {
+	key   []byte
+	facts *index.Facts
+}
+
+func (e indexEdit) apply(b *storage.Batch) {
+	if e.facts == nil {
+		b.Delete(e.key)
+	} else {
+		b.Set(e.key, e.facts.Bytes())
+	}
+}
+
+func (e indexEdit) doubt(b *storage.Batch) { b.Set(e.key, index.Facts{Mark: index.Unsure}.Bytes()) }
+
+// reindex edits the index rows in which next differs from old.
 func (c *change) reindex(key object.Key, old, next object.Object) {
 	before, after := index.Of(old), index.Of(next)
+	edit := func(term object.Pair, facts *index.Facts) {
+		c.edits = append(c.edits, indexEdit{c.v.indexKey(index.Row{Key: key, Term: term}.Position()), facts})
+	}
 	for term := range before {
 		if _, kept := after[term]; !kept {
-			c.batch.Delete(c.v.indexKey(index.Row{Key: key, Term: term}.Position()))
+			edit(term, nil)
 		}
 	}
 	for term, facts := range after {
 		if had, existed := before[term]; !existed || had != facts {
-			c.batch.Set(c.v.indexKey(index.Row{Key: key, Term: term}.Position()), facts.Bytes())
+			edit(term, &facts)
 		}
 	}
 }
@@ -36,8 +63,57 @@ func (c *change) unindex(lost map[object.Key]bool) error {
 	prefix := c.v.indexKey(nil)
 	return c.v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
 		if r, err := index.Parse(bytes.TrimPrefix(stored.Key, prefix)); err != nil || lost[r.Key] {
-			c.batch.Delete(stored.Key)
+			c.edits = append(c.edits, indexEdit{key: stored.Key})
 		}
 		return true
 	})
+}
+
+// submitIndexed submits the change's batch with its index rows in it.
+//
+// Many siblings, each with many terms, can have more rows than fit. Those rows are
+// first marked as unsure, and put right after the batch. Wherever that is
+// interrupted, queries stay right: a read decides about an unsure row.
+func (c *change) submitIndexed() (*storage.Commit, error) {
+	if fitting(c.edits) == len(c.edits) {
+		for _, e := range c.edits {
+			e.apply(&c.batch)
+		}
+		return c.v.submit(&c.batch)
+	}
+	if err := c.writeInParts(indexEdit.doubt); err != nil {
+		return nil, err
+	}
+	commit, err := c.v.submit(&c.batch)
+	if err == nil {
+		_ = c.writeInParts(indexEdit.apply) // the change itself stands
+	}
+	return commit, err
+}
+
+// fitting returns how many leading edits go in one batch.
+func fitting(edits []indexEdit) int {
+	size := 0
+	for i, e := range edits {
+		if size += len(e.key) + indexRowOverhead; size > indexBatchBytes {
+			return i
+		}
+	}
+	return len(edits)
+}
+
+func (c *change) writeInParts(write func(indexEdit, *storage.Batch)) error {
+	for left := c.edits; len(left) > 0; {
+		var b storage.Batch
+		n := fitting(left)
+		for _, e := range left[:n] {
+			write(e, &b)
+		}
+		// Storage ends the wait if the disk hangs.
+		if err := c.v.cfg.DB.Write(context.Background(), &b); err != nil {
+			return err
+		}
+		left = left[n:]
+	}
+	return nil
 }

@@ -48,6 +48,10 @@ func (l ledger) absorb(old object.Object, in wire.Copy) object.Object {
 	return next
 }
 
+// maxReceiptsInBatch keeps a batch within storage's limits. Any more are stored
+// ahead of their object, where they mean nothing until it arrives.
+const maxReceiptsInBatch = 200
+
 // merged is what a merge left in the vnode.
 type merged struct {
 	row    row
@@ -75,13 +79,19 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 			c.put(old, next.record)
 		}
 	}
-	if !next.Object.Equal(old.Object) {
-		put(old, next)
-	}
 	for request, r := range stored {
+		if c.batch.Len() == maxReceiptsInBatch {
+			if _, err := c.submit(); err != nil {
+				return merged{}, err
+			}
+			c = v.change()
+		}
 		if len(l[request]) > len(r.Dots) {
 			put(r, r.with(record{Dots: l[request]}))
 		}
+	}
+	if !next.Object.Equal(old.Object) {
+		put(old, next)
 	}
 	commit, err := c.submit()
 	return merged{next, l, commit}, err

@@ -64,6 +64,7 @@ func (v *vnode) scan(id leafID, from []byte, visit func(row) bool) (corrupt [][]
 type change struct {
 	v      *vnode
 	batch  storage.Batch
+	edits  []indexEdit
 	deltas map[leafID]summary
 }
 
@@ -95,7 +96,7 @@ func (c *change) submit() (*storage.Commit, error) {
 			c.batch.Set(key, codec.Append(nil, &s))
 		}
 	}
-	commit, err := c.v.submit(&c.batch)
+	commit, err := c.submitIndexed()
 	if err == nil {
 		c.v.tree.update(leaves)
 	}

@@ -21,8 +21,8 @@ const (
 	// lease is how far ahead of its use time is reserved on disk. A longer one
 	// saves syncs, and makes a node wait longer after a crash.
 	lease = 500 * time.Millisecond
-	// drainPoll is how often Drain looks at the operations in flight.
-	drainPoll = 5 * time.Millisecond
+	// pollEvery is how often Drain and AwaitTrust look at what they wait for.
+	pollEvery = 5 * time.Millisecond
 )
 
 // Clock is one node's time.
@@ -105,7 +105,7 @@ func (c *Clock) End(began vclock.Time) {
 func (c *Clock) Drain(ctx context.Context, mark vclock.Time) error {
 	c.Raise(mark)
 	for c.busyAt(mark) {
-		if !tasks.Sleep(ctx, drainPoll, nil) {
+		if !tasks.Sleep(ctx, pollEvery, nil) {
 			return ctx.Err()
 		}
 	}

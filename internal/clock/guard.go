@@ -2,6 +2,7 @@ package clock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -99,28 +100,31 @@ func (g *guard) await(ctx context.Context) error {
 }
 
 // judge takes how far each peer that answered is ahead of the wall clock.
-func (g *guard) judge(offsets []time.Duration, alone bool) {
+func (g *guard) judge(offsets []time.Duration, peers int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.release()
 	far := slices.DeleteFunc(slices.Clone(offsets), func(d time.Duration) bool { return d.Abs() <= MaxSkew })
 	switch {
-	case len(offsets) == 0 && !alone:
+	case len(offsets) == 0 && peers > 0:
 		// Nobody can tell. Keep counting from the trusted reading, which poisons nothing.
 	case 2*len(far) <= len(offsets):
 		g.trust(g.raw())
 	default:
 		slices.Sort(far)
 		offset := far[len(far)/2]
-		g.trusted, g.trustedAt = g.raw().Add(offset), time.Now()
+		// Hybrid time never goes back, so only a majority of all members may move it.
+		if 2*len(far) > peers+1 {
+			g.trusted, g.trustedAt = g.raw().Add(offset), time.Now()
+		}
 		g.wrong = fmt.Errorf("this node's clock is %s away from its peers'; it coordinates nothing until the clock is set right",
 			offset.Abs().Round(time.Second))
 	}
 }
 
 // A Survey asks peers how far their wall clocks are ahead of this node's. It
-// returns the answers, and whether there are no peers to ask.
-type Survey func(context.Context) (offsets []time.Duration, alone bool)
+// returns the answers, and how many peers there are.
+type Survey func(context.Context) (offsets []time.Duration, peers int)
 
 // Watch checks each jump of the wall clock with a survey, until ctx ends.
 func (c *Clock) Watch(ctx context.Context, survey Survey, log *slog.Logger) {
@@ -130,12 +134,12 @@ func (c *Clock) Watch(ctx context.Context, survey Survey, log *slog.Logger) {
 		if verdict != nil {
 			before := c.guard.raw()
 			start := time.Now()
-			offsets, alone := survey(ctx)
+			offsets, peers := survey(ctx)
 			// Offsets from before a second jump say nothing about the clock after it.
 			if (time.Duration(c.guard.raw()-before) - time.Since(start)).Abs() > maxJump {
 				continue
 			}
-			c.guard.judge(offsets, alone)
+			c.guard.judge(offsets, peers)
 			_, wrong = c.guard.doubt()
 		}
 		if wrong != nil && reported == nil {
@@ -156,6 +160,19 @@ func (c *Clock) Wall() vclock.Time { return c.guard.raw() }
 // Await waits until a jump of the wall clock, if there was one, has been checked.
 // It returns why the node must not coordinate, if so.
 func (c *Clock) Await(ctx context.Context) error { return c.guard.await(ctx) }
+
+// AwaitTrust waits until the wall clock is being followed. Without that the
+// node's time is safe, but may be far behind.
+func (c *Clock) AwaitTrust(ctx context.Context) error {
+	for {
+		if doubted, wrong := c.Doubt(); !doubted || wrong != nil {
+			return wrong
+		}
+		if !tasks.Sleep(ctx, pollEvery, nil) {
+			return errors.New("no peer has confirmed this node's clock since it jumped or the node started")
+		}
+	}
+}
 
 // Doubt reports whether the wall clock is not being followed, and if peers
 // contradict it, how.

@@ -18,7 +18,7 @@ const (
 	// sole marks the rows of an object whose only sibling is last-write-wins. The
 	// merge of such objects is one of them, and an overwrite need not touch the row.
 	sole Mark = 0
-	// Unsure is the mark of a corrupt row. It agrees with nothing.
+	// Unsure is the mark of a row that is corrupt, or in the middle of a change. It agrees with nothing.
 	Unsure Mark = 1
 )
 

@@ -54,7 +54,8 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.GetState:
 		return &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()}, nil
 	case *wire.GetTime:
-		return &wire.Time{Wall: n.clock.Wall()}, nil
+		_, wrong := n.clock.Doubt()
+		return &wire.Time{Wall: n.clock.Wall(), Disputed: wrong != nil}, nil
 	case *wire.Ping:
 		return &wire.OK{}, nil
 	}
@@ -72,16 +73,18 @@ func (n *Node) others(state *ring.State) []ring.NodeID {
 	return slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return id == n.identity.ID })
 }
 
-func (n *Node) surveyClocks(ctx context.Context) (offsets []time.Duration, alone bool) {
+func (n *Node) surveyClocks(ctx context.Context) (offsets []time.Duration, asked int) {
 	peers, agreeing := n.others(n.keeper.State()), 0
 	peer.Gather(ctx, n.hub, peers, &wire.GetTime{}, askTimeout, func(_ ring.NodeID, t *wire.Time, err error) bool {
 		if err == nil {
-			offset := time.Duration(t.Wall - n.clock.Wall())
-			if offsets = append(offsets, offset); offset.Abs() <= clock.MaxSkew {
-				agreeing++
+			// A clock that is known to be wrong must not put a right one in doubt.
+			if offset := time.Duration(t.Wall - n.clock.Wall()); offset.Abs() <= clock.MaxSkew {
+				offsets, agreeing = append(offsets, offset), agreeing+1
+			} else if !t.Disputed {
+				offsets = append(offsets, offset)
 			}
 		}
 		return 2*agreeing < len(peers) // once half agree, the rest cannot change the verdict
 	})
-	return offsets, len(peers) == 0
+	return offsets, len(peers)
 }

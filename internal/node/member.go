@@ -21,6 +21,9 @@ const (
 	linger = time.Second
 )
 
+// ErrGone is wrapped by the error of Start on the directory of a node that has left.
+var ErrGone = errors.New("this node has left its cluster")
+
 // takePlace founds, joins or resumes, and starts the background jobs.
 func (n *Node) takePlace(ctx context.Context) error {
 	if n.keeper.State() == nil {
@@ -34,7 +37,7 @@ func (n *Node) takePlace(ctx context.Context) error {
 	case state.Fate(self) == ring.Removed:
 		return n.errRemoved()
 	case n.identity.Gone:
-		return fmt.Errorf("this node has left its cluster, and cannot return; to join again, empty %s", n.settings.DataDir)
+		return fmt.Errorf("%w, and cannot return; to join again, empty %s", ErrGone, n.settings.DataDir)
 	case member:
 		if _, err := state.Update(n.describe(known)); err != nil {
 			return err

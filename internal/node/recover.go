@@ -59,6 +59,8 @@ func Recover(ctx context.Context, cfg RecoverConfig) (_ Recovery, err error) {
 		if s.state.Cluster() != first.state.Cluster() {
 			return Recovery{}, fmt.Errorf("cannot recover: %s and %s belong to different clusters", first.dir, s.dir)
 		}
+	}
+	for _, s := range survivors {
 		if err := s.ownEverything(ctx, last, cluster, log); err != nil {
 			return Recovery{}, fmt.Errorf("cannot recover from %s: %w", s.dir, err)
 		}

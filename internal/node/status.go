@@ -97,7 +97,13 @@ func (n *Node) warnings(state *ring.State, usage vnode.Usage) []admin.Warning {
 		fmt.Sprintf("each key has %d of the %d copies wanted; add nodes", len(members), state.Replicas()))
 	warnIf(n.db.NearlyFull(), "disk-nearly-full", "this node's disk is nearly full, so it refuses new values")
 	warnIf(usage.HintsFull, "hints-full", "this node has no room for more hints")
-	warnIf(usage.Damaged > 0, "damaged-records", fmt.Sprintf("%d damaged records on this node wait to be mended", usage.Damaged))
+	if usage.Damaged > 0 {
+		for key := range n.host.Damaged() {
+			warnIf(true, "damaged-records", fmt.Sprintf(
+				"%d damaged records on this node wait to be mended, such as %s; if no other owner has a key, write it again", usage.Damaged, key))
+			break
+		}
+	}
 	doubted, wrong := n.clock.Doubt()
 	warnIf(wrong != nil, "clock-wrong", fmt.Sprint(wrong))
 	warnIf(doubted && wrong == nil, "clock-unchecked", "no peer has confirmed this node's clock since it jumped or the node started")

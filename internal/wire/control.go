@@ -57,7 +57,11 @@ type Vote struct {
 type GetTime struct{}
 
 // Time is a wall clock's reading, trusted or not.
-type Time struct{ Wall vclock.Time }
+type Time struct {
+	Wall vclock.Time
+	// Disputed says that the node's peers have contradicted it.
+	Disputed bool
+}
 
 // GetProgress asks how far a member is with its part of a move. Progress answers.
 type GetProgress struct{}
