@@ -57,14 +57,17 @@ func through[Request, Result any](ctx context.Context, g *gate, serve func(conte
 type gatedStore struct{ node *Node }
 
 func (s gatedStore) Get(ctx context.Context, r coordinator.Read) (coordinator.Result, error) {
+	s.node.trace(ctx, "get", r.ID)
 	return through(ctx, &s.node.gate, s.node.coordinator.Get, r)
 }
 
 func (s gatedStore) Put(ctx context.Context, w coordinator.Write) (coordinator.Ack, error) {
+	s.node.trace(ctx, "put", w.ID)
 	return through(ctx, &s.node.gate, s.node.coordinator.Put, w)
 }
 
 func (s gatedStore) Query(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
+	s.node.trace(ctx, "query", q.ID)
 	return through(ctx, &s.node.gate, s.node.coordinator.Query, q)
 }
 
