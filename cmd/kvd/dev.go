@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -48,7 +50,13 @@ Without --data, everything is kept in a temporary directory and removed at the e
 			return err
 		}
 		cfg.Logger = logger()
-		return p.dev(cmd.Context(), cfg, *nodes)
+		ctx := cmd.Context()
+		if !signal.Ignored(syscall.SIGHUP) { // closing the terminal must not leave the temporary directory behind
+			var release context.CancelFunc
+			ctx, release = signal.NotifyContext(ctx, syscall.SIGHUP)
+			defer release()
+		}
+		return p.dev(ctx, cfg, *nodes)
 	}
 	return cmd
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/internal/node"
 )
 
 // A devCluster is nodes n1, n2 and so on, each in the subdirectory of that name.
@@ -29,6 +30,19 @@ type devCluster struct {
 
 // start resumes the nodes in the directory and adds new ones up to count, where 0 means no wish.
 func (c *devCluster) start(ctx context.Context, shared kvd.Config, count int) error {
+	for {
+		err := c.startAll(ctx, shared, count)
+		if !errors.Is(err, node.ErrGone) {
+			return err
+		}
+		// A node had left just before the last stop. Without it, the others get other ports.
+		if err := c.close(); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int) error {
 	numbers, err := nodesIn(c.dir)
 	if err != nil {
 		return err
@@ -50,7 +64,11 @@ func (c *devCluster) start(ctx context.Context, shared kvd.Config, count int) er
 		cfg := shared
 		cfg.Name, cfg.HTTPAddr, cfg.Join = devName(numbers[i]), addrs[i], join
 		cfg.DataDir = filepath.Join(c.dir, cfg.Name)
-		if c.nodes[i], err = kvd.Start(ctx, cfg); err != nil {
+		c.nodes[i], err = kvd.Start(ctx, cfg)
+		if errors.Is(err, node.ErrGone) {
+			err = cmp.Or(os.RemoveAll(cfg.DataDir), err)
+		}
+		if err != nil {
 			return fmt.Errorf("cannot start %s: %w", cfg.Name, err)
 		}
 		return nil

@@ -61,9 +61,9 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // errorText keeps joined errors on their own lines, indented so that none can pass for other output.
 func errorText(err error) string {
-	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	lines := strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' })
 	for i, line := range lines {
-		lines[i] = screen.Text(line)
+		lines[i] = screen.Text(strings.TrimSpace(line))
 	}
 	return strings.Join(lines, "\n  ")
 }

@@ -41,6 +41,12 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	group("Look at a cluster", statusCommand(p), inspectCommand(p))
 	group("Change a cluster", joinCommand(p), leaveCommand(p), removeCommand(p), replicasCommand(p), cancelCommand(p), recoverCommand(p))
 	root.AddCommand(versionCommand(p))
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = func(_ *cobra.Command, topic []string) error { // cobra would exit 0 for an unknown one
+		_, _, err := root.Find(topic)
+		return err
+	}
 	root.SetVersionTemplate("kvd {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetOut(p.stdout)
