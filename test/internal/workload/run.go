@@ -61,11 +61,11 @@ type Config struct {
 	Seed uint64
 	HTTP *http.Client
 	// URLs returns the nodes to choose from. It is called concurrently, before each request.
-	URLs    func() []string
+	URLs func() []string
+	// Targets and Mix are what clients draw from; repeat an entry to give it more weight.
 	Targets []Target
+	Mix     []Action
 	Clients int
-	// Mix is what clients draw from; repeat an action to give it more weight.
-	Mix []Action
 	// Quorums is drawn from for each read and each write. The default is Default.
 	Quorums []Quorum
 	// Pause is the mean wait before each request.
@@ -126,6 +126,16 @@ func (r *Run) record(op history.Op) int {
 	return op.ID
 }
 
+// Targets returns each target once.
+func (r *Run) Targets() (once []Target) {
+	for _, t := range r.cfg.Targets {
+		if !slices.Contains(once, t) {
+			once = append(once, t)
+		}
+	}
+	return once
+}
+
 // Len returns how many operations have ended.
 func (r *Run) Len() int {
 	r.mu.Lock()
@@ -147,7 +157,7 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 	r.Stop()
 	s := r.newSession(ctx, r.cfg.Clients)
 	s.settled = settled
-	for _, target := range r.cfg.Targets {
+	for _, target := range r.Targets() {
 		if _, err := s.insist(target); err != nil {
 			return r.History(), err
 		}

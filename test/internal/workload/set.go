@@ -35,7 +35,7 @@ func (r *Run) CheckSets(ctx context.Context) (SetReport, error) {
 	r.Stop()
 	var report SetReport
 	s := r.newSession(ctx, r.cfg.Clients)
-	for _, target := range r.cfg.Targets {
+	for _, target := range r.Targets() {
 		seen, err := s.insist(target)
 		if err != nil {
 			return report, err

@@ -1,0 +1,146 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/test/internal/fakedisk"
+	"github.com/kvd/kvd/test/internal/rig"
+)
+
+const (
+	// restartAfter is how long a supervisor waits after a node has failed to start.
+	restartAfter = 300 * time.Millisecond
+	// A sync always takes some time, or nothing would ever be in flight on a disk.
+	fastestSync, usualSync = 100 * time.Microsecond, 2 * time.Millisecond
+	slowestSync            = 150 * time.Millisecond
+)
+
+var errKilled = errors.New("killed by the simulation")
+
+// A machine has a supervisor, which keeps its node running until the cluster is done with it.
+type machine struct {
+	*rig.Machine
+	number        int
+	url, peerAddr string
+	// skew is the clock's usual offset, to which it returns after a jump.
+	skew time.Duration
+
+	outages chan outage
+	disk    atomic.Pointer[fakedisk.Disk]
+	retired atomic.Bool
+}
+
+// An outage stops a node, which starts again when meanwhile returns.
+type outage struct {
+	orderly, wipe bool
+	meanwhile     func()
+}
+
+func (w *world) addMachine() *machine {
+	i := w.cluster.NewMachine()
+	m := &machine{Machine: w.cluster.Machine(i), number: i, outages: make(chan outage)}
+	m.url, m.peerAddr = "http://"+m.HTTPAddr, m.PeerAddr
+	if w.has(skew) {
+		m.skew = w.dice.upTo(2*maxSkew) - maxSkew
+		m.Skew.Store(int64(m.skew))
+	}
+	w.newDisk(m)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.machines = append(w.machines, m)
+	w.all.Go(func() { w.supervise(m) })
+	return m
+}
+
+func (w *world) newDisk(m *machine) {
+	m.Disk = fakedisk.New()
+	m.Disk.SetSyncDelay(func() time.Duration {
+		if w.has(slowDisks) && w.calm.Err() == nil && w.dice.chance(0.2) {
+			return fastestSync + w.dice.mostlyShort(slowestSync)
+		}
+		return fastestSync + w.dice.upTo(usualSync)
+	})
+	m.disk.Store(m.Disk)
+}
+
+// interrupt begins an outage, unless the machine is in one.
+func (m *machine) interrupt(o outage) bool {
+	select {
+	case m.outages <- o:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *world) supervise(m *machine) {
+	defer m.retired.Store(true)
+	replace := ""
+	for w.ended.Err() == nil {
+		life, cancel := context.WithCancel(context.Background())
+		exit := make(chan error, 1)
+		go func() { exit <- w.live(life, m, replace) }()
+		kill := func() {
+			w.cluster.Net.Kill(m.Name)
+			m.Disk.Crash()
+			cancel()
+			<-exit
+		}
+		select {
+		case <-w.ended.Done():
+			kill()
+		case o := <-m.outages:
+			if o.orderly && m.Running() {
+				_ = m.Node().Close() // it may be stopping for another reason
+			}
+			kill()
+			if o.wipe {
+				w.newDisk(m)
+				replace = m.Name
+			}
+			o.meanwhile()
+			w.journal.note("%s starts again", m.Name)
+		case err := <-exit:
+			cancel()
+			if !w.mayRestart(m, err) {
+				return
+			}
+			tasks.Sleep(w.ended, restartAfter, nil)
+		}
+	}
+}
+
+// live runs a node until it stops by itself or ctx ends, and returns why it stopped.
+func (w *world) live(ctx context.Context, m *machine, replace string) error {
+	if err := w.cluster.TryStart(ctx, m.number, func(s *node.Settings) { s.Replace = replace }); err != nil {
+		return err
+	}
+	n := m.Node()
+	tasks.Sleep(ctx, 1000*time.Hour, n.Done())
+	n.Stop(errKilled)
+	return n.Err()
+}
+
+// mayRestart judges a node that has stopped by itself. It may do so only because
+// it has left or been removed, or cannot join just now.
+func (w *world) mayRestart(m *machine, err error) bool {
+	w.journal.note("%s has stopped: %v", m.Name, err)
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+	}
+	switch {
+	case err == nil || says("cannot return", "has left", "removed"):
+		return false
+	case says("cannot join", "cannot replace"):
+		return true
+	}
+	w.t.Errorf("%s stopped for no good reason: %v", m.Name, err)
+	return false
+}

@@ -1,0 +1,87 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A path is a part of the protocol that a healthy cluster seldom runs.
+type path string
+
+const (
+	threeHops   path = "three hops"
+	twins       path = "twins"
+	fenced      path = "fenced by a sweep"
+	stale       path = "refused for an old epoch"
+	writeBack   path = "write-back"
+	hintHandoff path = "hint delivered"
+	cannotTell  path = "damaged record met"
+)
+
+var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell}
+
+// pathsIn counts the rare paths that left a trace in the messages between nodes.
+func pathsIn(packets []packet) map[path]int {
+	counts := map[path]int{}
+	telling := []kind{kindOf(&wire.Refusal{}), kindOf(&wire.Answer{}), kindOf(&wire.Store{})}
+	dots := map[object.RequestID][]vclock.Dot{}
+	for _, p := range packets {
+		if !slices.Contains(telling, p.kind()) {
+			continue
+		}
+		switch _, body, _ := wire.Decode(p.data); m := body.(type) {
+		case *wire.Refusal:
+			counts[map[wire.Code]path{wire.Fenced: fenced, wire.Stale: stale, wire.CannotTell: cannotTell}[m.Code]]++
+		case *wire.Answer:
+			if len(m.Chain) >= 3 {
+				counts[threeHops]++
+			}
+		case *wire.Store:
+			counts[map[wire.Purpose]path{wire.WriteBack: writeBack, wire.Hint: hintHandoff}[m.Purpose]]++
+			for _, r := range m.Copy.Receipts {
+				if !slices.Contains(dots[r.Request], r.Dot) {
+					if dots[r.Request] = append(dots[r.Request], r.Dot); len(dots[r.Request]) == 2 {
+						counts[twins]++
+					}
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(counts, func(p path, _ int) bool { return p == "" })
+	return counts
+}
+
+// A tally sums up many runs.
+type tally struct {
+	mu                        sync.Mutex
+	runs, requests, successes int
+	times, seeds              map[path]int
+}
+
+func newTally() *tally { return &tally{times: map[path]int{}, seeds: map[path]int{}} }
+
+func (t *tally) add(requests, successes int, counts map[path]int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.runs, t.requests, t.successes = t.runs+1, t.requests+requests, t.successes+successes
+	for p, n := range counts {
+		t.times[p] += n
+		t.seeds[p]++
+	}
+}
+
+func (t *tally) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%d runs, %d requests, of which %d succeeded", t.runs, t.requests, t.successes)
+	for _, p := range rarePaths {
+		fmt.Fprintf(&b, "\n%-26s %8d times in %5d runs", p, t.times[p], t.seeds[p])
+	}
+	return b.String()
+}

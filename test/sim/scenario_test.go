@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/test/internal/history"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+// A fault is one kind of trouble. Each seed enables about half of them: with all
+// at once little succeeds, and one fault hides the harm of another.
+type fault string
+
+const (
+	delay       fault = "delay"
+	loss        fault = "loss"
+	duplication fault = "duplication"
+	reordering  fault = "reordering"
+	partitions  fault = "partitions"
+	slowDisks   fault = "slow-disks"
+	crashes     fault = "crashes"
+	wipes       fault = "wipes"
+	corruption  fault = "corruption"
+	skew        fault = "skew"
+	jumps       fault = "jumps"
+	joins       fault = "joins"
+	leaves      fault = "leaves"
+	removals    fault = "removals"
+	cancels     fault = "cancels"
+	sweeps      fault = "sweeps"
+	modeChanges fault = "mode-changes"
+	retries     fault = "retries"
+	lowQuorums  fault = "low-quorums"
+)
+
+// odds holds each fault's chance of being enabled. Those that void a promise are rarer.
+var odds = []struct {
+	fault  fault
+	chance float64
+}{
+	{delay, 0.7}, {loss, 0.5}, {duplication, 0.4}, {reordering, 0.7}, {partitions, 0.5}, {slowDisks, 0.4},
+	{crashes, 0.5}, {wipes, 0.2}, {corruption, 0.15}, {skew, 0.2}, {jumps, 0.15},
+	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
+	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
+}
+
+const (
+	// maxSkew is how far a skewed clock is off, and nearJump a step that peers must confirm but then accept.
+	maxSkew  = time.Second
+	nearJump = 7 * time.Second
+	// requests is about how many the clients would make if none were slow.
+	requests = 400
+
+	siblingBucket  = "siblings"
+	changingBucket = "changing"
+)
+
+// A scenario is what a seed fixes before the run.
+type scenario struct {
+	seed              uint64
+	faults            []fault
+	nodes, partitions int
+	clients           int
+	// length is how long the faults go on, and timeout each request's.
+	length, timeout time.Duration
+}
+
+func newScenario(seed uint64) scenario {
+	d := newDice(seed, 0)
+	s := scenario{
+		seed: seed, nodes: oneOf(d, 3, 4, 4, 5), partitions: oneOf(d, 1, 2, 4), clients: oneOf(d, 3, 5, 8),
+		length: oneOf[time.Duration](d, 2, 4, 4, 12) * time.Second, timeout: oneOf[time.Duration](d, 200, 700, 1500) * time.Millisecond,
+	}
+	for _, o := range odds {
+		if d.chance(o.chance) {
+			s.faults = append(s.faults, o.fault)
+		}
+	}
+	return s
+}
+
+func (s scenario) has(f fault) bool { return slices.Contains(s.faults, f) }
+
+func (s scenario) String() string {
+	return fmt.Sprintf("seed %d: %d nodes, %d partitions, %d clients, %s, timeout %s, %v",
+		s.seed, s.nodes, s.partitions, s.clients, s.length, s.timeout, s.faults)
+}
+
+func (s scenario) retryFor() time.Duration { return 2 * s.timeout }
+
+// retryWindow is as short as the clients and clocks allow, so that receipts and tombstones go during the run.
+func (s scenario) retryWindow() time.Duration {
+	if !s.has(retries) {
+		return time.Millisecond
+	}
+	window := s.retryFor() + s.timeout
+	if s.has(skew) {
+		window += 2 * maxSkew
+	}
+	if s.has(jumps) {
+		window += 2 * nearJump
+	}
+	return window
+}
+
+func (s scenario) sweepInterval() time.Duration {
+	if s.has(sweeps) {
+		return s.length / 16
+	}
+	return s.length
+}
+
+// workload leaves out only how to reach the nodes.
+func (s scenario) workload() workload.Config {
+	cfg := workload.Config{
+		Seed: s.seed, Clients: s.clients, Mix: workload.Everything, Timeout: s.timeout,
+		Pause:   s.length * time.Duration(s.clients) / requests,
+		Quorums: []workload.Quorum{workload.Default, workload.Default, workload.Strict},
+	}
+	if s.has(retries) {
+		cfg.Keyed, cfg.RetryFor = 0.6, s.retryFor()
+	}
+	if s.has(lowQuorums) {
+		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)
+	}
+	buckets := [][]workload.Target{workload.Targets("registers", history.Register, 3), workload.Targets(siblingBucket, history.Siblings, 3)}
+	if s.has(modeChanges) {
+		buckets = append(buckets, workload.Targets(changingBucket, history.Changing, 3))
+	}
+	// One key of each bucket is contended. The others rest long enough to be forgotten.
+	for _, keys := range buckets {
+		cfg.Targets = slices.Concat(cfg.Targets, keys, slices.Repeat(keys[:1], 5))
+	}
+	return cfg
+}
+
+// dice is a random stream that goroutines may share.
+type dice struct {
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, ^stream))} }
+
+func (d *dice) float() float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.Float64()
+}
+
+func (d *dice) chance(p float64) bool { return d.float() < p }
+
+func (d *dice) upTo(most time.Duration) time.Duration {
+	return time.Duration(d.float() * float64(most))
+}
+
+// mostlyShort returns up to most, and half the time less than an eighth of that.
+func (d *dice) mostlyShort(most time.Duration) time.Duration {
+	x := d.float()
+	return time.Duration(x * x * x * float64(most))
+}
+
+func oneOf[T any](d *dice, choices ...T) T { return choices[int(d.float()*float64(len(choices)))] }

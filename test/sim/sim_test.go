@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/test/internal/history"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+const (
+	handful = 16
+	// longRun is the number of seeds from which every rare path must have run.
+	longRun = 200
+)
+
+var (
+	seedCount = flag.Uint64("seeds", handful, "how many seeds to run")
+	firstSeed = flag.Uint64("from", 1, "the first seed")
+	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
+)
+
+func TestPromisesHoldUnderRandomFaults(t *testing.T) {
+	first, count := *firstSeed, *seedCount
+	if *onlySeed != 0 {
+		first, count = *onlySeed, 1
+	}
+	total := newTally()
+	t.Cleanup(func() {
+		t.Log(total)
+		for _, p := range rarePaths {
+			if total.runs >= longRun && total.times[p] == 0 {
+				t.Errorf("no run took the path %q, so nothing is known about it", p)
+			}
+		}
+	})
+	for seed := first; seed < first+count; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, newScenario(seed))
+				defer w.close()
+				h := w.play(w.workload(), w.injectFaults)
+				total.add(len(h.Ops), h.Count(history.OK), pathsIn(w.net.sent()))
+				if t.Failed() {
+					t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", w.scenario, seed, w.journal)
+				}
+			})
+		})
+	}
+}
+
+// play runs the workload for as long as trouble takes, heals the cluster, and checks all that is promised.
+func (w *world) play(cfg workload.Config, trouble func()) history.History {
+	if err := w.prepare(); err != nil {
+		w.t.Error(err)
+		return history.History{}
+	}
+	w.journal.restart()
+	w.cluster.Net.Intercept(w.net.carry)
+	cfg.HTTP, cfg.URLs = w.cluster.HTTP, w.cluster.URLs
+	run := workload.Start(cfg)
+	trouble()
+	w.heal()
+	run.Stop()
+
+	targets := run.Targets()
+	err := w.recoverFully(run, targets)
+	h := run.History()
+	h.Skewed, h.LostCopies = w.has(skew) || w.jumper != nil, w.lostCopies
+	for _, v := range h.Check() {
+		w.t.Error(v)
+		w.reportKey(h, targets[slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key })])
+	}
+	if err != nil {
+		w.t.Error(err)
+		w.reportStatus()
+	}
+	if d, ok := errors.AsType[disagreement](err); ok {
+		w.reportKey(h, d.target)
+	}
+	return h
+}
+
+func (w *world) prepare() error {
+	if err := await(w.settled); err != nil {
+		return err
+	}
+	return w.client(w.running()[0]).SetProps(w.ended, workload.Key{Bucket: siblingBucket}, `{"allow_mult":true}`)
+}
+
+// recoverFully demands progress of a healed cluster. It reads every key before
+// and after the last forgetting, which must change nothing.
+func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error {
+	hints := w.none("hints", func(s admin.Status) int64 { return s.Hints })
+	tombstones := w.none("tombstones", func(s admin.Status) int64 { return s.Tombstones })
+	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
+	for _, checks := range [][]func() error{
+		{w.settled, hints, w.agreeOn(targets)},
+		{w.settled, hints, tombstones, receipts, w.agreeOn(targets)},
+	} {
+		if err := await(checks...); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(w.ended, patience)
+		_, err := run.Finish(ctx, true)
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) reportStatus() {
+	for _, m := range w.running() {
+		status, err := m.Node().Status(w.ended)
+		w.t.Logf("%s: %+v, move %+v, %v", m.Name, status, status.Move, err)
+	}
+}
