@@ -117,7 +117,7 @@ func TestAReadOfOldOwnersIsFencedOnceTheMoveHasFinished(t *testing.T) {
 }
 
 func TestASourceWaitsForAWriteThatItAdmittedBeforeTheMove(t *testing.T) {
-	const syncTime = 500 * time.Millisecond
+	const syncTime = 10 * time.Second
 	stage.Run(t, stage.Config{Nodes: 4}, func(t *testing.T, s *stage.Stage) {
 		first, stale, leaver, heir := cast(t, s)
 		disk := s.Machine(leaver).Disk
@@ -133,7 +133,7 @@ func TestASourceWaitsForAWriteThatItAdmittedBeforeTheMove(t *testing.T) {
 		news.Release()
 		synctest.Wait()
 		s.Hold(stage.Any[*wire.Store]().To(first))
-		answer := s.StartPut(stale, key, "v", stage.ByMajority)
+		answer := s.StartPut(stale, key, "v", stage.Query("pw=quorum&timeout=30000"))
 		synctest.Wait()
 		disk.SetSyncDelay(func() time.Duration { return syncTime })
 		release()
@@ -142,16 +142,16 @@ func TestASourceWaitsForAWriteThatItAdmittedBeforeTheMove(t *testing.T) {
 
 		sourced := s.Watch(stage.Exchanges().From(heir).To(leaver))
 		exchanges.Lift()
-		s.Restart(heir) // so that it asks at once
 		s.Await("the heir asks the leaver", sourced)
 		if !s.State(leaver).Moving() || s.Stores(leaver, key) {
 			t.Fatal("the leaver was not asked between storing the epoch and syncing the write")
 		}
+		// A new owner that is complete must not have the write brought by repair.
+		s.AwaitCopied(leaver, first, heir)
+		s.Hold(stage.Exchanges().From(first, heir))
 		if r := <-answer; !r.OK() || s.State(stale).Moving() {
 			t.Fatalf("the write was not acknowledged under the old epoch: %v", r)
 		}
-		s.AwaitCopied(leaver, first, heir)
-		s.Hold(stage.Exchanges().From(first, heir))
 		staleNews.Release()
 		s.AwaitLeft(leaver)
 		expectOnNewOwners(s, heir, stale, "v")
