@@ -49,7 +49,7 @@ func change(action admin.Action) handler {
 			}
 		}
 		asked := admin.Change{Action: action}
-		if err := readJSON(c, &asked); err != nil {
+		if err := readJSON(c, maxJSONBytes, &asked); err != nil {
 			return err
 		}
 		switch {

@@ -1,17 +1,10 @@
 package httpapi
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
@@ -21,14 +14,15 @@ const plainText = "text/plain; charset=utf-8"
 
 // A call is one request on its way to an answer.
 type call struct {
-	*api
+	*server
 	w  http.ResponseWriter
 	r  *http.Request
 	id object.RequestID
 
 	// key holds the names in the path; those that the route lacks are empty.
 	key     object.Key
-	oldForm bool // the path is under /riak
+	names   map[string]string // all of the path's variables
+	oldForm bool              // the path is under /riak
 	query   url.Values
 
 	lane      lane
@@ -71,10 +65,8 @@ func (c *call) serve() error {
 
 func (c *call) parseURL(path string, names map[string]string) (err error) {
 	c.oldForm = strings.HasPrefix(path, "/riak/")
-	c.key = object.Key{Type: names["type"], Bucket: names["bucket"], Name: names["key"]}
-	if c.key.Type == "default" {
-		c.key.Type = ""
-	}
+	c.key = keyOf(names["type"], names["bucket"], names["key"])
+	c.names = names
 	whole := c.key // a name that the route lacks is not at fault
 	if whole.Bucket == "" {
 		whole.Bucket = "-"
@@ -91,6 +83,13 @@ func (c *call) parseURL(path string, names map[string]string) (err error) {
 		}
 	}
 	return nil
+}
+
+func keyOf(bucketType, bucket, name string) object.Key {
+	if bucketType == "default" {
+		bucketType = ""
+	}
+	return object.Key{Type: bucketType, Bucket: bucket, Name: name}
 }
 
 func (c *call) scope() ring.Scope { return ring.Scope{Type: c.key.Type, Bucket: c.key.Bucket} }
@@ -132,46 +131,4 @@ func (c *call) send(status int, contentType string, body ...[]byte) {
 			return // the client has gone
 		}
 	}
-}
-
-func sendJSON[T any](c *call, document T) error {
-	body, err := json.Marshal(document)
-	if err != nil {
-		return err
-	}
-	c.send(http.StatusOK, "application/json", body, []byte("\n"))
-	return nil
-}
-
-// readJSON decodes a body that may have been saved by any editor. An empty
-// body leaves the document as it is.
-func readJSON[T any](c *call, document *T) error {
-	body, err := c.body(maxJSONBytes)
-	if err != nil {
-		return err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
-	if err != nil {
-		return badRequest("the body is not text: %v", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(document)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:min(syntax.Offset, int64(len(text)))], []byte("\n"))
-		return badRequest("the body is not valid JSON in UTF-8: line %d: %v", line, err)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if mismatch.Field == "" {
-			return badRequest("the body must be a JSON object, not a JSON %s", mismatch.Value)
-		}
-		return badRequest("the field %q cannot be a JSON %.40s", mismatch.Field, mismatch.Value)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return badRequest("the body is not the JSON that this route takes: %.200s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return badRequest("the body goes on after its JSON object")
-	}
-	return nil
 }

@@ -6,26 +6,29 @@ import (
 	"encoding/base64"
 	"mime"
 	"net/http"
-	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
 )
 
-// The prefixes of header names, as net/http spells them.
-const (
-	metaPrefix  = "X-Riak-Meta-"
-	indexPrefix = "X-Riak-Index-"
-)
+const plainBytes = "application/octet-stream"
 
 // content returns what a put stores. It reads the body last, once the headers have passed.
 func (c *call) content() (*object.Content, error) {
 	h := c.r.Header
 	content := &object.Content{Encoding: strings.Join(h["Content-Encoding"], ", ")}
-	var err error
-	if content.MediaType, content.Charset, err = c.mediaType(); err != nil {
+	header, err := c.single("Content-Type")
+	if err != nil {
+		return nil, err
+	}
+	if header == "" {
+		return nil, badRequest("the request has no Content-Type header; for plain bytes send %s", plainBytes)
+	}
+	if content.MediaType, content.Charset, err = parseContentType(header); err != nil {
 		return nil, err
 	}
 	if content.Meta, err = parseMeta(h); err != nil {
@@ -49,15 +52,8 @@ func (c *call) content() (*object.Content, error) {
 	return content, nil
 }
 
-// mediaType returns the parts of Content-Type that Riak keeps. The charset keeps its quotes.
-func (c *call) mediaType() (mediaType, charset string, err error) {
-	header, err := c.single("Content-Type")
-	if err != nil {
-		return "", "", err
-	}
-	if header == "" {
-		return "", "", badRequest("the request has no Content-Type header; for plain bytes send application/octet-stream")
-	}
+// parseContentType returns the parts that Riak keeps. The charset keeps its quotes.
+func parseContentType(header string) (mediaType, charset string, err error) {
 	mediaType, params, err := mime.ParseMediaType(header)
 	charset = params["charset"]
 	if err != nil || !strings.Contains(mediaType, "/") || charset != "" && !httpguts.ValidHeaderFieldName(charset) {
@@ -70,28 +66,11 @@ func (c *call) mediaType() (mediaType, charset string, err error) {
 }
 
 func contentType(content *object.Content) string {
-	mediaType := cmp.Or(content.MediaType, "application/octet-stream")
+	mediaType := cmp.Or(content.MediaType, plainBytes)
 	if content.Charset != "" {
 		return mediaType + "; charset=" + content.Charset
 	}
 	return mediaType
-}
-
-// parseMeta returns the user's metadata in order of name, which is in lower case and has no prefix.
-func parseMeta(h http.Header) ([]object.Pair, error) {
-	var meta []object.Pair
-	for header, values := range h {
-		name, ok := strings.CutPrefix(header, metaPrefix)
-		if !ok {
-			continue
-		}
-		if name == "" {
-			return nil, badRequest("the header %s needs a name after its prefix", header)
-		}
-		meta = append(meta, object.Pair{Name: strings.ToLower(name), Value: strings.Join(values, ", ")})
-	}
-	slices.SortFunc(meta, func(a, b object.Pair) int { return cmp.Compare(a.Name, b.Name) })
-	return meta, nil
 }
 
 // setMetadata sets the headers that a value has both alone and as one part of
@@ -103,11 +82,23 @@ func (c *call) setMetadata(h http.Header, s object.Sibling) {
 	if s.Content.Encoding != "" {
 		h.Set("Content-Encoding", s.Content.Encoding)
 	}
+	if at := expiresAt(s.Content); !at.IsZero() {
+		h.Set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
+	}
 	for _, p := range s.Content.Meta {
-		h.Add(metaPrefix+p.Name, p.Value)
+		name, value := metaHeader(p)
+		h.Add(name, value)
 	}
 	for _, p := range s.Content.Indexes {
-		name := indexHeader(p)
-		h[name] = append(h[name], p.Value)
+		name, term := indexHeader(p)
+		h[name] = append(h[name], term)
 	}
+}
+
+// expiresAt returns the zero time for a value that never expires.
+func expiresAt(content *object.Content) time.Time {
+	if content.Expires == 0 {
+		return time.Time{}
+	}
+	return vclock.Time(content.Expires).Wall()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/api"
 )
 
 // A failure is an answer other than success.
@@ -17,6 +18,7 @@ type failure struct {
 	// mayHaveApplied is false only when it is certain that nothing changed.
 	mayHaveApplied bool
 	retrySoon      bool
+	chain          []string
 }
 
 func (f *failure) Error() string { return f.cause }
@@ -58,6 +60,8 @@ func statusOf(reason coordinator.Reason) int {
 		return http.StatusConflict
 	case coordinator.BadContext:
 		return http.StatusBadRequest
+	case coordinator.ConditionFailed:
+		return http.StatusPreconditionFailed
 	case coordinator.NotFound:
 		return http.StatusNotFound
 	default:
@@ -65,30 +69,38 @@ func statusOf(reason coordinator.Reason) int {
 	}
 }
 
-// fail answers with err. An error of no known kind proves nothing about the outcome.
-func (c *call) fail(err error) {
+// failure gives err its status, and logs it if the node is at fault. An error of
+// no known kind proves nothing about the outcome.
+func (c *call) failure(err error) *failure {
 	f := &failure{status: http.StatusServiceUnavailable, cause: err.Error(), mayHaveApplied: true}
 	if own, ok := errors.AsType[*failure](err); ok {
 		f = own
 	} else if failed, ok := errors.AsType[*coordinator.Error](err); ok {
-		f.status, f.mayHaveApplied = statusOf(failed.Reason), failed.MayHaveApplied
+		f.status, f.mayHaveApplied, f.chain = statusOf(failed.Reason), failed.MayHaveApplied, failed.Chain
 		f.retrySoon = failed.Reason == coordinator.Overloaded
-		c.setChain(failed.Chain)
-	}
-
-	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
-		outcome := "not-applied"
-		if f.mayHaveApplied {
-			outcome = "unknown"
-		}
-		c.w.Header().Set("X-Kvd-Outcome", outcome)
-	}
-	if f.retrySoon {
-		c.w.Header().Set("Retry-After", "1")
 	}
 	if f.status >= http.StatusInternalServerError {
 		c.Log.DebugContext(c.r.Context(), "request failed",
 			"request", c.id.String(), "method", c.r.Method, "status", f.status, "cause", f.cause)
+	}
+	return f
+}
+
+func (f *failure) outcome() api.Outcome {
+	if f.mayHaveApplied {
+		return api.Unknown
+	}
+	return api.NotApplied
+}
+
+func (c *call) fail(err error) {
+	f := c.failure(err)
+	c.setChain(f.chain)
+	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
+		c.w.Header().Set("X-Kvd-Outcome", string(f.outcome()))
+	}
+	if f.retrySoon {
+		c.w.Header().Set("Retry-After", "1")
 	}
 	c.send(f.status, plainText, []byte(f.cause+"\n"))
 }

@@ -52,11 +52,14 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 		{k + long("k", 4095), "X-Riak-Index-a_int: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16", 400, "65536"},
 		{k, "Link: <http://example.com/>", 400, "Link"},
 		{k, `Link: </riak/b/%zz>; riaktag="t"`, 400, "Link"},
-		{k, "If-None-Match: *", 501, "conditional"},
-		{k, `If-Match: "x"`, 501, "conditional"},
-		{k, "If-Unmodified-Since: x", 501, "conditional"},
-		{k, "X-Riak-If-Not-Modified: x", 501, "conditional"},
-		{k, "X-Kvd-TTL: 5", 501, "expiry"},
+		{k, "X-Kvd-Index-a_bin: %zz", 400, "malformed"},
+		{k, "If-Match: ", 400, "empty"},
+		{k, "X-Riak-If-Not-Modified: x", 400, "damaged"},
+		{k, "X-Kvd-TTL: 0", 400, "seconds from 1"},
+		{k, "X-Kvd-TTL: -1", 400, "seconds from 1"},
+		{k, "X-Kvd-TTL: 5m", 400, "seconds from 1"},
+		{k, "X-Kvd-TTL: 99999999999", 400, "seconds from 1"},
+		{k, "X-Kvd-TTL: ", 400, "seconds from 1"},
 		{k, "Content-Range: bytes 0-0/2", 501, "partial"},
 		{k, "Sec-Fetch-Site: cross-site", 403, "another site"},
 		{k, "Origin: null", 403, "another site"},
@@ -69,7 +72,6 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 	}
 	s.do("PUT "+k, "v").is(400).mentions("Content-Type")
 	s.do("PUT "+k, "v", "Content-Type: text").is(415)
-	s.do("DELETE "+k, "", `If-Match: "x"`).is(501)
 	s.do("PATCH "+k, "").is(405, "Allow: DELETE, GET, HEAD, POST, PUT")
 	if len(s.writes) > 0 {
 		t.Errorf("refused writes reached the store: %v", s.writes)
@@ -78,16 +80,11 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 
 func TestMissingFeaturesSaySo(t *testing.T) {
 	s := newSite(t)
-	for _, line := range []string{
-		"GET /buckets?buckets=true", "GET /riak?buckets=true", "GET /types/t/buckets/b/keys?keys=true",
-		"GET /riak/b?keys=stream", "GET /buckets/b/index/a_int/1/2", "POST /batch", "GET /stats", "GET /metrics",
-	} {
-		s.do(line, "").is(501).mentions("does not support")
-	}
+	s.get("/metrics").is(501).mentions("does not support")
 	for _, line := range []string{"POST /mapred", "GET /search/query/i", "GET /types/t/buckets/b/datatypes/k", "POST /buckets/b/counters/k"} {
-		s.do(line, "").is(404).mentions("does not have")
+		s.do(line, "").is(404).mentions("does not support")
 	}
-	s.get("/riak/b/k/_,_,_").is(400).mentions("links")
+	s.get("/riak/b/k/_,_,_").is(400).mentions("link walking")
 }
 
 func TestStoreFailures(t *testing.T) {

@@ -1,10 +1,13 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +34,9 @@ type node struct {
 	replicas                          int
 	sloppy                            bool
 	getErr, putErr, adminErr, unready error
-	// gate, if set, holds every read and write until it is closed.
+	// query answers each step of a query.
+	query func(coordinator.Query) (coordinator.Page, error)
+	// gate, if set, holds every request until it is closed.
 	gate chan struct{}
 }
 
@@ -50,8 +55,26 @@ func (n *node) Get(_ context.Context, r coordinator.Read) (coordinator.Result, e
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.reads = append(n.reads, r)
-	o := n.objects[r.Key]
-	return coordinator.Result{Values: o.Values(), Context: o.Context(), Sloppy: n.sloppy}, n.getErr
+	return n.result(r.Key, r.Newest), n.getErr
+}
+
+func (n *node) result(key object.Key, newest bool) coordinator.Result {
+	values := n.objects[key].Values()
+	if newest {
+		values = values[max(0, len(values)-1):]
+	}
+	return coordinator.Result{Values: values, Context: n.objects[key].Context(), Sloppy: n.sloppy}
+}
+
+func (n *node) Query(_ context.Context, q coordinator.Query) (coordinator.Page, error) {
+	n.wait()
+	return n.query(q)
+}
+
+func (n *node) Scopes() []ring.Scope {
+	return slices.SortedFunc(maps.Keys(n.props), func(a, b ring.Scope) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
+	})
 }
 
 func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, error) {
@@ -61,6 +84,9 @@ func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, err
 	n.writes = append(n.writes, w)
 	if n.putErr != nil {
 		return coordinator.Ack{}, n.putErr
+	}
+	if w.Condition != nil && !w.Condition(n.result(w.Key, w.LastWriteWins)) {
+		return coordinator.Ack{}, &coordinator.Error{Reason: coordinator.ConditionFailed, Cause: "the condition does not hold"}
 	}
 	o := n.objects[w.Key]
 	var seen vclock.Clock

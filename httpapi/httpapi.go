@@ -1,6 +1,6 @@
-// Package httpapi is kvd's HTTP interface: Riak's object and property routes,
-// health checks and administration. It checks what clients send, turns it into
-// calls on a Store and an Admin, and keeps no data of its own.
+// Package httpapi is kvd's HTTP interface: Riak's routes for objects, properties
+// and queries, and batches, health checks and administration. It checks what clients
+// send, turns it into calls on a Store and an Admin, and keeps no data of its own.
 package httpapi
 
 import (
@@ -8,6 +8,8 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
@@ -26,10 +28,11 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// A Store reads and writes objects. Its errors are of type *coordinator.Error.
+// A Store reads, writes and queries objects. Its errors are of type *coordinator.Error.
 type Store interface {
 	Get(ctx context.Context, read coordinator.Read) (coordinator.Result, error)
 	Put(ctx context.Context, write coordinator.Write) (coordinator.Ack, error)
+	Query(ctx context.Context, query coordinator.Query) (coordinator.Page, error)
 }
 
 // An Admin knows and changes the cluster state. An error is an admin.Refusal,
@@ -43,6 +46,8 @@ type Admin interface {
 	// Props returns the overrides stored for a bucket or a type, which the caller
 	// must not modify, and whether the scope exists. It may exist with none.
 	Props(scope ring.Scope) (map[string]string, bool)
+	// Scopes lists those that exist, each type before its buckets.
+	Scopes() []ring.Scope
 	// UpdateProps has the cluster agree on what update returns; a nil map deletes
 	// the scope. It may call update more than once, and returns its error as is.
 	UpdateProps(ctx context.Context, scope ring.Scope, update func(old map[string]string) (map[string]string, error)) error
@@ -51,27 +56,29 @@ type Admin interface {
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 }
 
-type api struct {
+type server struct {
 	Config
 	router      router
 	origins     http.CrossOriginProtection
 	data, admin lane
+	queries     *semaphore.Weighted
 }
 
 // New returns the handler for every route.
 func New(cfg Config) http.Handler {
 	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValueBytes)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	return &api{
-		Config: cfg,
-		router: newRouter(routes()),
-		data:   newLane(maxDataRequests, max(maxBodyBytesInFlight, 2*cfg.MaxValueBytes)),
-		admin:  newLane(maxAdminRequests, maxAdminRequests*maxJSONBytes),
+	return &server{
+		Config:  cfg,
+		router:  newRouter(routes()),
+		data:    newLane(maxDataRequests, max(maxBodyBytesInFlight, 2*cfg.MaxValueBytes)),
+		admin:   newLane(maxAdminRequests, maxAdminRequests*maxJSONBytes),
+		queries: semaphore.NewWeighted(maxQueries),
 	}
 }
 
-func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{api: a, w: w, r: r}
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{server: s, w: w, r: r}
 	c.identify(randomID())
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := c.serve(); err != nil {

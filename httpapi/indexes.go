@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,21 +15,21 @@ import (
 // As in Riak, a comma without a space after it is part of a term.
 var termSeparator = regexp.MustCompile(`,\s+`)
 
-// parseIndexes returns the index terms of a value, sorted and without repeats.
+// parseIndexes returns the index terms in a request's headers.
 func parseIndexes(h http.Header, keyBytes int) ([]object.Pair, error) {
+	indexes, err := namedHeaders(h, "Index-", func(line string) []string { return termSeparator.Split(line, -1) })
+	if err != nil {
+		return nil, err
+	}
+	return indexRows(indexes, keyBytes)
+}
+
+// indexRows returns the terms of a value, sorted and without repeats. The names are in lower case.
+func indexRows(indexes map[string][]string, keyBytes int) ([]object.Pair, error) {
 	var rows []object.Pair
-	for header, lines := range h {
-		name, ok := strings.CutPrefix(header, indexPrefix)
-		if !ok {
-			continue
-		}
-		name = strings.ToLower(name)
-		if len(name) <= len("_bin") || !strings.HasSuffix(name, "_bin") && !isIntIndex(name) {
-			return nil, badRequest("the index %.100q needs a name followed by _bin or _int", name)
-		}
-		var terms []string
-		for _, line := range lines {
-			terms = append(terms, termSeparator.Split(line, -1)...)
+	for name, terms := range indexes {
+		if err := checkIndexName(name); err != nil {
+			return nil, err
 		}
 		terms, err := normalTerms(name, terms)
 		if err != nil {
@@ -48,6 +49,13 @@ func parseIndexes(h http.Header, keyBytes int) ([]object.Pair, error) {
 	return rows, nil
 }
 
+func checkIndexName(name string) error {
+	if len(name) <= len("_bin") || !strings.HasSuffix(name, "_bin") && !isIntIndex(name) {
+		return badRequest("the index %.100q needs a name followed by _bin or _int", name)
+	}
+	return nil
+}
+
 func isIntIndex(name string) bool { return strings.HasSuffix(name, "_int") }
 
 // normalTerms gives the terms of one index one spelling and one order.
@@ -65,7 +73,7 @@ func normalTerms(name string, terms []string) ([]string, error) {
 	for i, term := range terms {
 		var err error
 		if numbers[i], err = strconv.ParseInt(term, 10, 64); err != nil {
-			return nil, badRequest("the index %.100q has the term %.40q; it takes 64-bit integers, with a comma and a space between them", name, term)
+			return nil, badRequest("the index %.100q has the term %.40q; it takes 64-bit integers, in a header with a comma and a space between them", name, term)
 		}
 	}
 	slices.Sort(numbers)
@@ -75,13 +83,18 @@ func normalTerms(name string, terms []string) ([]string, error) {
 	return slices.Compact(terms), nil
 }
 
-// indexHeader is in lower case, as Riak sends it.
-func indexHeader(row object.Pair) string { return "x-riak-index-" + row.Name }
+// indexHeader returns the name in lower case, as Riak sends it.
+func indexHeader(row object.Pair) (name, term string) {
+	if fitsHeader(row.Value) && !termSeparator.MatchString(row.Value) {
+		return "x-riak-index-" + row.Name, row.Value
+	}
+	return "x-kvd-index-" + row.Name, url.QueryEscape(row.Value)
+}
 
 // joinIndexTerms puts the terms of each index on one line.
 func joinIndexTerms(h http.Header, rows []object.Pair) {
 	for _, row := range rows {
-		if name := indexHeader(row); len(h[name]) > 1 {
+		if name, _ := indexHeader(row); len(h[name]) > 1 {
 			h[name] = []string{strings.Join(h[name], ", ")}
 		}
 	}

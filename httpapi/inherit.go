@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/api"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -56,6 +57,7 @@ func (p props) quorum(name string) coordinator.Quorum {
 type settings struct {
 	r, w, rw, dw, pr, pw, nodeConfirms     coordinator.Quorum
 	lastWriteWins, notFoundOK, basicQuorum bool
+	ttl                                    api.TTL
 }
 
 // settings parses no JSON, since each stored value has just one spelling.
@@ -66,6 +68,9 @@ func (p props) settings() settings {
 		lastWriteWins: p.flag("last_write_wins") || !p.flag("allow_mult"),
 		notFoundOK:    p.flag("notfound_ok"),
 		basicQuorum:   p.flag("basic_quorum"),
+	}
+	if ttl := p.value("ttl"); ttl != "" {
+		s.ttl, _ = api.ParseTTL(ttl) // a stored 0 gives 0
 	}
 	if s.dw == coordinator.Majority { // Riak's default must not overrule a lower w
 		s.dw = 0

@@ -18,7 +18,12 @@ const (
 	defaultMaxValueBytes = 16 << 20
 	maxJSONBytes         = 64 << 10 // properties, or a change to the cluster
 	maxIndexTermBytes    = 1 << 10
-	maxIndexRowsBytes    = 64 << 10 // name, term and key of each row of one value
+	maxIndexRowsBytes    = 64 << 10           // name, term and key of each row of one value
+	maxMetadataBytes     = 2 * MaxHeaderBytes // of a value in a batch: room for all that headers can store
+	maxRegexBytes        = 4 << 10
+	// maxBufferedBytes is how much of an unstreamed query is held back, so that a failure can still be a status.
+	maxBufferedBytes = 1 << 20
+	maxBatchWorkers  = 128
 
 	defaultTimeout       = 5 * time.Second
 	defaultChangeTimeout = 30 * time.Second // a change may have to queue behind others
@@ -31,6 +36,7 @@ const (
 // Limits on all the requests in flight.
 const (
 	maxDataRequests      = 4096
+	maxQueries           = 256 // of those; each holds a page from every member
 	maxAdminRequests     = 64
 	maxBodyBytesInFlight = 256 << 20
 	// firstBufferBytes is all that a client gets for merely announcing a body.
@@ -59,6 +65,15 @@ func (c *call) admitted(l lane, handle handler) error {
 	return handle(c)
 }
 
+// hold counts bytes against the lane until the call ends, if it has room for them.
+func (c *call) hold(bytes int64) bool {
+	ok := c.lane.bodyBytes.TryAcquire(bytes)
+	if ok {
+		c.heldBytes += bytes
+	}
+	return ok
+}
+
 // body reads the request's body into a buffer that doubles as bytes arrive.
 func (c *call) body(limit int64) ([]byte, error) {
 	most := c.r.ContentLength
@@ -72,11 +87,9 @@ func (c *call) body(limit int64) ([]byte, error) {
 	for int64(len(b)) < most {
 		if len(b) == cap(b) {
 			size := min(max(2*int64(cap(b)), firstBufferBytes), most)
-			more := size - int64(cap(b))
-			if !c.lane.bodyBytes.TryAcquire(more) {
+			if !c.hold(size - int64(cap(b))) {
 				return nil, overloaded("bytes of request bodies")
 			}
-			c.heldBytes += more
 			b = append(make([]byte, 0, size), b...)
 		}
 		n, err := c.r.Body.Read(b[len(b):cap(b)])

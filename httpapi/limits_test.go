@@ -65,7 +65,7 @@ func TestOnlyBytesThatArriveCountAgainstMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 1 << 20
 		n := newNode()
-		h := New(Config{Store: n, Admin: n}).(*api)
+		h := New(Config{Store: n, Admin: n}).(*server)
 		h.data = newLane(maxDataRequests, size+size/2)
 		value := strings.Repeat("v", size)
 		store := func() reply { return serve(t, h, "PUT "+k, strings.NewReader(value), size) }

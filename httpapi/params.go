@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/api"
 )
 
 // options is what a bucket's properties and a request's parameters come to.
@@ -17,17 +18,19 @@ type options struct {
 	// absentNodes is how many nodes must agree that a key is absent.
 	absentNodes coordinator.Quorum
 	timeout     time.Duration
+	// ttl is the bucket's; 0 if it has none.
+	ttl api.TTL
 }
 
-// options checks every parameter, also those that the method has no use for.
-func (c *call) options() (options, error) {
+// options checks every parameter, also those that the verb has no use for.
+func (c *call) options(verb api.Verb) (options, error) {
 	props, err := c.props()
 	if err != nil {
 		return options{}, err
 	}
 	replicas := c.Admin.Replicas()
 	s := props.settings()
-	if len(c.query) == 0 && c.r.Method != del {
+	if len(c.query) == 0 && verb != api.Delete {
 		return s.options(replicas, defaultTimeout), nil
 	}
 
@@ -35,7 +38,7 @@ func (c *call) options() (options, error) {
 	if err := c.quorumParam("rw", 1, replicas, &s.rw); err != nil {
 		return options{}, err
 	}
-	if c.r.Method == del {
+	if verb == api.Delete {
 		s.r, s.w = s.rw, s.rw
 	}
 	for _, p := range []struct {
@@ -72,6 +75,7 @@ func (s settings) options(replicas int, timeout time.Duration) options {
 		lastWriteWins: s.lastWriteWins,
 		absentNodes:   s.r,
 		timeout:       timeout,
+		ttl:           s.ttl,
 	}
 	// Without notfound_ok, Riak gives up only when r values can no longer be found.
 	if rest := replicas - int(s.r) + 1; !s.notFoundOK && s.r > 0 && rest > int(s.r) {

@@ -5,9 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"mime"
 	"net/http"
 	"slices"
+
+	"github.com/kvd/kvd/internal/api"
 )
 
 type propsDocument struct {
@@ -15,28 +16,40 @@ type propsDocument struct {
 }
 
 func (c *call) getProps() error {
-	p, err := c.props()
+	document, err := c.propsDocument()
 	if err != nil {
 		return err
 	}
-	all := p.report(c.Admin.Replicas())
-	if c.key.Bucket != "" {
-		if all["name"], err = json.Marshal(c.key.Bucket); err != nil {
-			return err
-		}
-	}
-	return sendJSON(c, propsDocument{all})
+	return sendJSON(c, document)
 }
 
-// getOldBucket serves /riak/B, where parameters choose between properties and keys.
-func (c *call) getOldBucket() error {
-	if keys := c.query.Get("keys"); keys == "true" || keys == "stream" {
-		return notImplemented("key listings")
+func (c *call) propsDocument() (propsDocument, error) {
+	p, err := c.props()
+	if err != nil {
+		return propsDocument{}, err
 	}
-	if c.query.Get("props") == "false" {
-		return refuse(http.StatusNotFound, "with props=false and no keys there is nothing to return")
+	all := p.report(c.Admin.Replicas())
+	if c.key.Bucket != "" {
+		all["name"] = appendName(nil, c.key.Bucket)
 	}
-	return c.getProps()
+	return propsDocument{all}, nil
+}
+
+// getStoredProps lists what was set, so that a restored bucket goes on inheriting the rest.
+func (c *call) getStoredProps() error {
+	all := api.StoredProps{Scopes: []api.Scope{}}
+	for _, scope := range c.Admin.Scopes() {
+		stored, exists := c.Admin.Props(scope)
+		if !exists {
+			continue // reset just now
+		}
+		values := make(map[string]json.RawMessage)
+		for name, value := range stored {
+			values[name] = json.RawMessage(value)
+		}
+		all.Scopes = append(all.Scopes, api.Scope{Type: api.Bytes(scope.Type), Bucket: api.Bytes(scope.Bucket), Props: values})
+	}
+	return sendJSON(c, all)
 }
 
 // putProps merges a document into the overrides of a bucket or a type, which it creates if need be.
@@ -50,11 +63,11 @@ func (c *call) putProps() error {
 	} else if c.key.Type == "" {
 		return badRequest("the default type cannot be changed; set properties on a bucket, or create a type")
 	}
-	if mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); mediaType != "application/json" {
-		return refuse(http.StatusUnsupportedMediaType, "send properties with Content-Type: application/json")
+	if err := c.requireJSON("properties"); err != nil {
+		return err
 	}
 	var document propsDocument
-	if err := readJSON(c, &document); err != nil {
+	if err := readJSON(c, maxJSONBytes, &document); err != nil {
 		return err
 	}
 	if document.Props == nil {

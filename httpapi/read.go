@@ -2,25 +2,22 @@ package httpapi
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/api"
 	"github.com/kvd/kvd/object"
 )
 
 func (c *call) getObject() error {
-	o, err := c.options()
+	o, err := c.options(api.Get)
 	if err != nil {
 		return err
 	}
-	began := time.Now()
-	result, err := c.read(o, o.timeout)
-	if err == nil && result.Context.Clock.IsZero() && o.absentNodes != o.read.Nodes {
-		o.read.Nodes = o.absentNodes
-		result, err = c.read(o, timeLeft(began, o.timeout))
-	}
+	result, err := c.find(o)
 	if err != nil {
 		return err
 	}
@@ -55,13 +52,20 @@ func (c *call) getObject() error {
 	return nil
 }
 
-// read returns the values that the bucket's mode shows. The context still covers the rest.
-func (c *call) read(o options, timeout time.Duration) (coordinator.Result, error) {
-	result, err := c.Store.Get(c.r.Context(), coordinator.Read{Key: c.key, ID: c.id, Quorums: o.read, Timeout: timeout})
-	if n := len(result.Values); o.lastWriteWins && n > 1 {
-		result.Values = result.Values[n-1:]
+// find is read, with a second opinion on an absent key if the options ask for one.
+func (c *call) find(o options) (coordinator.Result, error) {
+	began := time.Now()
+	result, err := c.read(o, o.timeout)
+	if err == nil && result.Context.Clock.IsZero() && o.absentNodes != o.read.Nodes {
+		o.read.Nodes = o.absentNodes
+		return c.read(o, timeLeft(began, o.timeout))
 	}
 	return result, err
+}
+
+// read returns the values that the bucket's mode shows. The context still covers the rest.
+func (c *call) read(o options, timeout time.Duration) (coordinator.Result, error) {
+	return c.Store.Get(c.r.Context(), coordinator.Read{Key: c.key, ID: c.id, Quorums: o.read, Newest: o.lastWriteWins, Timeout: timeout})
 }
 
 // timeLeft is never zero, which a Store might take for no limit.
@@ -84,6 +88,15 @@ func (c *call) setContext(result coordinator.Result) {
 // vtag names a sibling by its request, so twins have the same one.
 func vtag(s object.Sibling) string { return base62(s.Stamp.Request) }
 
+// etag returns the entity tag of one value, or of a set of siblings.
+func etag(values ...object.Sibling) string {
+	if len(values) == 1 {
+		return `"` + vtag(values[0]) + `"`
+	}
+	sum := sha256.Sum256(vtagList(values))
+	return `"` + base62(object.RequestID(sum[:])) + `"`
+}
+
 func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(http.TimeFormat) }
 
 // describe sets the headers of a response that is one value.
@@ -91,7 +104,7 @@ func (c *call) describe(s object.Sibling) {
 	h := c.w.Header()
 	c.setMetadata(h, s)
 	joinIndexTerms(h, s.Content.Indexes)
-	h.Set("Etag", `"`+vtag(s)+`"`)
+	h.Set("Etag", etag(s))
 	h.Set("Accept-Ranges", "bytes")
 	// A stored page must not act with this origin's right to the admin routes.
 	h.Set("Content-Security-Policy", "sandbox")

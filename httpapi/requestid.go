@@ -5,9 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math/big"
+	"strconv"
 	"strings"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
 )
 
@@ -27,12 +27,13 @@ func base62(id object.RequestID) string {
 
 // keyedID returns the ID of a write that carries an Idempotency-Key. It covers
 // all that decides the write's effect, and nothing that a retry may fairly
-// change, such as quorums. The name of a key yet to be generated is empty.
+// change, such as quorums, nor the bucket's properties, which may change between
+// tries. The name of a key yet to be generated is empty.
 //
 // Receipts store these IDs, so every version must compute the same ones. Each
 // field has its length before it, each list its count, and a later version may
 // only append a tagged part, to requests that use the new feature.
-func keyedID(idempotencyKey string, w coordinator.Write) object.RequestID {
+func (w *write) keyedID() object.RequestID {
 	var b []byte
 	count := func(n int) { b = binary.BigEndian.AppendUint64(b, uint64(n)) }
 	text := func(fields ...string) {
@@ -45,7 +46,7 @@ func keyedID(idempotencyKey string, w coordinator.Write) object.RequestID {
 	if w.Context != nil {
 		token = w.Context.Token(nil)
 	}
-	text(idempotencyKey, w.Key.Type, w.Key.Bucket, w.Key.Name, token)
+	text(w.idempotencyKey, w.Key.Type, w.Key.Bucket, w.Key.Name, token)
 	if content := w.Content; content == nil {
 		text("delete")
 	} else {
@@ -61,6 +62,15 @@ func keyedID(idempotencyKey string, w coordinator.Write) object.RequestID {
 		for _, l := range content.Links {
 			text(l.Bucket, l.Key, l.Tag)
 		}
+		if content.Expires != 0 {
+			text("expires", strconv.FormatInt(int64(content.Expires), 10))
+		}
+	}
+	if w.ownTTL != 0 {
+		text("ttl", w.ownTTL.String())
+	}
+	if c := w.conditions; c != (conditions{}) {
+		text("if", c.match, c.noneMatch, c.unmodifiedSince, c.context)
 	}
 	sum := sha256.Sum256(b)
 	return object.RequestID(sum[:])

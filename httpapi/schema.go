@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/kvd/kvd/internal/api"
 )
 
 // A property is one setting of a bucket or a type. Values are JSON text.
@@ -42,6 +44,7 @@ var schema = map[string]property{
 	"node_confirms":   always("0", normalQuorum(0)),
 	"sync_on_write":   always(`"backend"`, normalSyncMode),
 	"n_val":           {normal: normalCopies},
+	"ttl":             {normal: normalTTL},
 
 	// The path names the bucket, so one bucket's document can be put to another.
 	"name": {normal: func(string, int) (string, error) { return "", nil }},
@@ -62,7 +65,6 @@ var schema = map[string]property{
 	"search_index": {normal: only(`"_dont_index_"`, "kvd has no search")},
 	"datatype":     {normal: never("kvd has no data types")},
 	"backend":      {normal: never("kvd has one storage engine")},
-	"ttl":          {normal: never("this version of kvd does not support expiry")},
 }
 
 // word returns a value without its quotes: Riak takes "true" for true and "2" for 2.
@@ -99,6 +101,15 @@ func normalCopies(value string, replicas int) (string, error) {
 		return "", fmt.Errorf("it must be an integer from 1 to the cluster's %d replicas", replicas)
 	}
 	return strconv.Itoa(n), nil
+}
+
+// normalTTL stores "never" as 0, with which a bucket overrides its type's ttl.
+func normalTTL(value string, _ int) (string, error) {
+	ttl, err := api.ParseTTL(word(value))
+	if word(value) == "0" || ttl == api.Never {
+		return "0", nil
+	}
+	return ttl.String(), err
 }
 
 func only(allowed, why string) func(string, int) (string, error) {

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/sha256"
 	"net/http"
 	"strings"
 
@@ -19,13 +18,9 @@ const (
 
 // sendSiblings answers 300 with the vtags of the values, or with the values themselves.
 func (c *call) sendSiblings(values []object.Sibling) {
-	list := []byte("Siblings:\n")
-	for _, s := range values {
-		list = append(append(list, vtag(s)...), '\n')
-	}
-	sum, newest := sha256.Sum256(list), values[len(values)-1]
+	newest := values[len(values)-1]
 	h := c.w.Header()
-	h.Set("Etag", `"`+base62(object.RequestID(sum[:]))+`"`)
+	h.Set("Etag", etag(values...))
 	h.Set("Last-Modified", lastModified(newest))
 	h.Set("Vary", "Accept")
 	if c.selective() && !c.conditionsHold(newest) {
@@ -41,11 +36,19 @@ func (c *call) sendSiblings(values []object.Sibling) {
 		format = formats[0]
 	}
 	if format == siblingList {
-		c.send(http.StatusMultipleChoices, siblingList, list)
+		c.send(http.StatusMultipleChoices, siblingList, vtagList(values))
 		return
 	}
 	boundary := rand.Text()
 	c.send(http.StatusMultipleChoices, siblingParts+"; boundary="+boundary, c.parts(values, boundary)...)
+}
+
+func vtagList(values []object.Sibling) []byte {
+	list := []byte("Siblings:\n")
+	for _, s := range values {
+		list = append(append(list, vtag(s)...), '\n')
+	}
+	return list
 }
 
 // parts returns a multipart body. Unlike multipart.Writer it starts with a line

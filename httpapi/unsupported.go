@@ -2,23 +2,11 @@ package httpapi
 
 import "net/http"
 
-// unsupportedWriteHeaders would change what a write means, so ignoring one
-// would store something that the client did not ask for.
-var unsupportedWriteHeaders = [...]struct{ name, feature string }{
-	{"If-Match", "conditional writes"},
-	{"If-None-Match", "conditional writes"},
-	{"If-Unmodified-Since", "conditional writes"},
-	{"X-Riak-If-Not-Modified", "conditional writes"},
-	{"X-Kvd-Ttl", "expiry"},
-	{"Content-Range", "partial writes"},
-}
-
-// refuseUnsupportedWrite fails if a write or delete asks for more than kvd does.
+// refuseUnsupportedWrite fails if ignoring a part of the request would store
+// something that the client did not ask for.
 func (c *call) refuseUnsupportedWrite() error {
-	for _, header := range unsupportedWriteHeaders {
-		if _, sent := c.r.Header[header.name]; sent {
-			return notImplemented(header.feature + " (" + header.name + ")")
-		}
+	if c.r.Header["Content-Range"] != nil {
+		return notImplemented("partial writes (Content-Range)")
 	}
 	asis, err := c.boolParam("asis", false)
 	if asis {
@@ -37,10 +25,10 @@ func notYet(feature string) handler {
 
 // absent answers as a Riak without the feature does, which its clients expect.
 func absent(feature string) handler {
-	return func(*call) error { return refuse(http.StatusNotFound, "kvd does not have Riak's %s", feature) }
+	return func(*call) error { return refuse(http.StatusNotFound, "kvd does not support Riak's %s", feature) }
 }
 
 // linkWalk is not a 404: the likelier cause is an unescaped key, which may exist.
 func linkWalk(*call) error {
-	return badRequest("the path goes on after the key, and kvd does not walk links; write a slash in a key as %%2F")
+	return badRequest("the path goes on after the key, and kvd does not support link walking; write a slash in a key as %%2F")
 }

@@ -73,6 +73,18 @@ type Link struct {
 	Tag    Bytes `json:"tag"`
 }
 
+// UnmarshalJSON implements json.Unmarshaler. It requires every field.
+func (l *Link) UnmarshalJSON(data []byte) error {
+	type plain Link
+	if err := json.Unmarshal(data, (*plain)(l)); err != nil {
+		return err
+	}
+	if l.Bucket == "" || l.Key == "" || l.Tag == "" {
+		return errors.New("a link needs a bucket, a key and a tag")
+	}
+	return nil
+}
+
 // BatchResults is the answer to a Batch: one Result for each Op, in the same order.
 type BatchResults struct {
 	Results []Result `json:"results"`

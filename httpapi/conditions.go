@@ -1,0 +1,77 @@
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
+)
+
+// conditions holds a write's conditional headers; one that is empty was not sent.
+type conditions struct {
+	match, noneMatch, unmodifiedSince string
+	// context is X-Riak-If-Not-Modified, as a token for no key.
+	context string
+}
+
+func (c *call) parseConditions() (conditions, error) {
+	var parsed conditions
+	var token string
+	for _, header := range [...]struct {
+		name  string
+		value *string
+	}{{"If-Match", &parsed.match}, {"If-None-Match", &parsed.noneMatch}, {"X-Riak-If-Not-Modified", &token}} {
+		lines := c.r.Header[header.name]
+		// An unset variable in a script must not turn a guarded write into a blind one.
+		if *header.value = strings.Join(lines, ","); lines != nil && *header.value == "" {
+			return parsed, badRequest("the header %s is empty", header.name)
+		}
+	}
+	parsed.unmodifiedSince = c.r.Header.Get("If-Unmodified-Since")
+	if token != "" {
+		seen, err := c.parseContext(token)
+		if err != nil {
+			return parsed, badRequest("X-Riak-If-Not-Modified: %v", err)
+		}
+		parsed.context = seen.Token(nil)
+	}
+	return parsed, nil
+}
+
+// check judges what a read found, in the order of RFC 9110.
+func (c conditions) check(found coordinator.Result) error {
+	const failed = http.StatusPreconditionFailed
+	switch values := found.Values; {
+	case c.match != "" && !listsTag(c.match, values):
+		return refuse(failed, "If-Match does not hold: the key has no value, or another ETag")
+	case c.match == "" && modifiedSince(c.unmodifiedSince, values):
+		return refuse(failed, "If-Unmodified-Since does not hold: the key was written later")
+	case listsTag(strings.ReplaceAll(c.noneMatch, `W/"`, `"`), values):
+		return refuse(failed, "If-None-Match does not hold: the key has such a value")
+	case c.context != "" && (len(values) == 0 || c.context != found.Context.Token(nil)):
+		return refuse(http.StatusConflict, "X-Riak-If-Not-Modified does not hold: the key has no value, or has changed")
+	}
+	return nil
+}
+
+// listsTag can split at every comma, since kvd's own tags have none.
+func listsTag(list string, values []object.Sibling) bool {
+	if len(values) == 0 {
+		return false
+	}
+	current := etag(values...)
+	for tag := range strings.SplitSeq(list, ",") {
+		if tag = strings.TrimSpace(tag); tag == "*" || tag == current {
+			return true
+		}
+	}
+	return false
+}
+
+// modifiedSince ignores a date that it cannot read, as HTTP requires.
+func modifiedSince(date string, values []object.Sibling) bool {
+	since, err := http.ParseTime(date)
+	return err == nil && len(values) > 0 && values[len(values)-1].Stamp.Time.Wall().Truncate(time.Second).After(since)
+}

@@ -1,0 +1,293 @@
+openapi: 3.1.0
+info:
+  title: kvd
+  version: "1"
+  description: >-
+    A replicated key/value store that speaks Riak KV's HTTP API. Any node answers any request, and every GET also
+    answers HEAD. In a path "+" is a space, "%2B" a plus and "%2F" a slash. docs/api.md has the details and limits.
+servers:
+  - url: http://127.0.0.1:8098
+
+components:
+  parameters:
+    type: &type {name: type, in: path, required: true, description: A bucket type, schema: &string {type: string}}
+    bucket: &bucket {name: bucket, in: path, required: true, schema: *string}
+    key: &key {name: key, in: path, required: true, schema: *string}
+    index: &index {name: index, in: path, required: true, description: "NAME_bin, NAME_int, $key or $bucket", schema: *string}
+    term: &term {name: term, in: path, required: true, schema: *string}
+    low: &low {name: low, in: path, required: true, description: Included, schema: *string}
+    high: &high {name: high, in: path, required: true, description: Included, schema: *string}
+
+    r: &r {name: r, in: query, description: Nodes that must answer a read, schema: &quorum {$ref: "#/components/schemas/Quorum"}}
+    w: &w {name: w, in: query, description: Nodes that must store a write, schema: *quorum}
+    pr: &pr {name: pr, in: query, description: Owners that must answer a read, schema: *quorum}
+    pw: &pw {name: pw, in: query, description: Owners that must store a write, schema: *quorum}
+    rw: &rw {name: rw, in: query, description: The default of r and w in a delete, schema: *quorum}
+    dw: &dw {name: dw, in: query, description: Raises w, schema: *quorum}
+    node_confirms: &node_confirms {name: node_confirms, in: query, description: Raises w, schema: *quorum}
+    notfound_ok: &notfound_ok {name: notfound_ok, in: query, description: "False: ask more nodes before a 404", schema: &boolean {type: boolean}}
+    basic_quorum: &basic_quorum {name: basic_quorum, in: query, description: "True: but only a majority", schema: *boolean}
+    timeout: &timeout
+      {name: timeout, in: query, description: "Milliseconds; in a query, for each step", schema: {type: integer, minimum: 0, maximum: 60000}}
+    returnbody: &returnbody {name: returnbody, in: query, description: Answer with a read of the key, schema: *boolean}
+    vtag: &vtag {name: vtag, in: query, description: Selects one sibling, schema: *string}
+
+    buckets: &buckets {name: buckets, in: query, required: true, schema: &mode {type: string, enum: ["true", stream]}}
+    keys: &keys {name: keys, in: query, description: Without it no keys are listed, schema: *mode}
+    props: &props {name: props, in: query, description: "False: only the keys", schema: *boolean}
+    prefix: &prefix {name: prefix, in: query, description: Only the keys that start with it, schema: *string}
+    max_results: &max_results {name: max_results, in: query, description: The size of a page, schema: {type: integer, minimum: 1}}
+    continuation: &continuation {name: continuation, in: query, description: From the page before, schema: *string}
+    binary: &binary {name: binary, in: query, description: Allows names and terms that are not UTF-8, schema: *boolean}
+    stream: &stream {name: stream, in: query, description: Answer as multipart/mixed, schema: *boolean}
+    return_terms: &return_terms {name: return_terms, in: query, description: For a range of _bin or _int, schema: *boolean}
+    term_regex: &term_regex {name: term_regex, in: query, description: An unanchored RE2 filter, schema: *string}
+
+    context: &context {name: X-Riak-Vclock, in: header, description: "From a read: what this write replaces", schema: *string}
+    idempotency: &idempotency {name: Idempotency-Key, in: header, description: Makes a retry safe, schema: *string}
+    ttl: &ttl {name: X-Kvd-TTL, in: header, schema: {$ref: "#/components/schemas/TTL"}}
+    match: &match {name: If-Match, in: header, description: Not atomic with a write, schema: *string}
+    noneMatch: &noneMatch {name: If-None-Match, in: header, description: Not atomic with a write, schema: *string}
+    unmodified: &unmodified {name: If-Unmodified-Since, in: header, description: Not atomic with a write, schema: *string}
+    unchanged: &unchanged {name: X-Riak-If-Not-Modified, in: header, description: A context; 409 unless it is current, schema: *string}
+    modified: &modified {name: If-Modified-Since, in: header, schema: *string}
+    range: &range {name: Range, in: header, schema: *string}
+
+  requestBodies:
+    Value: &valueBody
+      description: Stored with its Content-Type, Content-Encoding, Link, X-Riak-Meta-* and X-Riak-Index-* headers
+      content: {"*/*": {}}
+
+  responses:
+    Failure: &failure
+      description: A sentence that names the cause
+      headers:
+        X-Kvd-Outcome: {description: On all but GET and HEAD, schema: &outcome {type: string, enum: [not-applied, unknown]}}
+      content: {text/plain: {schema: *string}}
+    Value: &value
+      description: The value, with the headers that it was stored with
+      headers:
+        X-Riak-Vclock: {schema: *string}
+        ETag: {schema: *string}
+        X-Kvd-Expires: {schema: &time {type: string, format: date-time}}
+      content: {"*/*": {}}
+    Siblings: &siblings
+      description: Several values, as a list of vtags or whole
+      headers: {X-Riak-Vclock: {schema: *string}}
+      content: {text/plain: {}, multipart/mixed: {}}
+    Done: &done {description: Done}
+    Listing: &listing
+      description: The results. A streamed listing is a series of such objects, and a streamed index query has one in each part.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Listing"}}, multipart/mixed: {}}
+
+  schemas:
+    Bytes:
+      description: A string if the bytes are UTF-8
+      oneOf:
+        - *string
+        - {type: object, required: [base64], properties: {base64: {type: string, contentEncoding: base64}}}
+    Quorum:
+      oneOf: [{type: integer, minimum: 0}, {type: string, pattern: "^(one|quorum|all|default|[0-9]+)$"}]
+    TTL:
+      description: Seconds until the value expires
+      oneOf: [{type: integer, minimum: 1}, {const: never}]
+    Content:
+      type: object
+      properties:
+        value: &bytes {$ref: "#/components/schemas/Bytes"}
+        media_type: *string
+        charset: *string
+        encoding: *bytes
+        meta: {type: object, additionalProperties: *bytes}
+        indexes: {type: object, additionalProperties: &bytesList {type: array, items: *bytes}}
+        links: {type: array, items: {$ref: "#/components/schemas/Link"}}
+        expires: *time
+    Link:
+      type: object
+      required: [bucket, key, tag]
+      properties: {bucket: *bytes, key: *bytes, tag: *bytes}
+    Batch:
+      type: object
+      required: [ops]
+      properties: {ops: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Op"}}}
+    Op:
+      type: object
+      required: [op, bucket, key]
+      properties:
+        op: {type: string, enum: [get, put, delete]}
+        type: *bytes
+        bucket: *bytes
+        key: *bytes
+        content: &content {$ref: "#/components/schemas/Content"}
+        ttl: {$ref: "#/components/schemas/TTL"}
+        context: *string
+        idempotency_key: *bytes
+        r: *quorum
+        w: *quorum
+        pr: *quorum
+        pw: *quorum
+    BatchResults:
+      type: object
+      properties: {results: {type: array, items: {$ref: "#/components/schemas/Result"}}}
+    Result:
+      type: object
+      required: [status]
+      properties:
+        status: &integer {type: integer}
+        error: *string
+        outcome: *outcome
+        deferred: {type: boolean, description: Not run for want of room or time; send it again}
+        siblings: {type: array, items: {$ref: "#/components/schemas/Sibling"}}
+        context: *string
+        request: *string
+        chain: {type: array, items: *string}
+        sloppy: *boolean
+    Sibling:
+      type: object
+      properties: {content: *content, vtag: *string, modified: *time}
+    Listing:
+      type: object
+      properties:
+        buckets: *bytesList
+        keys: *bytesList
+        results:
+          type: array
+          description: A Match with binary=true, and otherwise an object from the term to the key
+          items: {anyOf: [{$ref: "#/components/schemas/Match"}, {type: object, additionalProperties: *string}]}
+        continuation: *string
+        error: {type: string, description: Ends a stream that failed}
+    Match:
+      type: object
+      required: [term, key]
+      properties: {term: *bytes, key: *bytes}
+    Props:
+      type: object
+      required: [props]
+      properties: {props: &object {type: object}}
+    StoredProps:
+      type: object
+      properties: {scopes: {type: array, items: {$ref: "#/components/schemas/Scope"}}}
+    Scope:
+      type: object
+      properties: {type: *bytes, bucket: *bytes, props: *object}
+    Change:
+      type: object
+      properties: {peer: *string, name: *string, replicas: *integer, dry_run: *boolean, force: *boolean}
+
+paths:
+  /buckets/{bucket}/keys/{key}: &objects
+    parameters: [*bucket, *key]
+    get:
+      summary: Read a key
+      parameters: [*r, *pr, *notfound_ok, *basic_quorum, *timeout, *vtag, *match, *noneMatch, *modified, *unmodified, *range]
+      responses: {"200": *value, "206": *value, "300": *siblings, "304": {description: Not modified}, default: *failure}
+    put: &put
+      summary: Store a value
+      parameters:
+        [*w, *pw, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *match, *noneMatch, *unmodified, *unchanged]
+      requestBody: *valueBody
+      responses: {"200": *value, "204": *done, "300": *siblings, default: *failure}
+    post: *put
+    delete:
+      summary: Delete what the context covers, or without one what a read finds
+      parameters: [*rw, *r, *w, *pr, *pw, *dw, *node_confirms, *timeout, *context, *idempotency, *match, *noneMatch, *unmodified, *unchanged]
+      responses: &changed {"204": *done, default: *failure}
+  /types/{type}/buckets/{bucket}/keys/{key}: {<<: *objects, parameters: [*type, *bucket, *key]}
+  /riak/{bucket}/{key}: *objects
+
+  /buckets/{bucket}/keys: &keyList
+    parameters: [*bucket]
+    get:
+      summary: List keys, in byte order
+      parameters: [*keys, *prefix, *max_results, *continuation, *binary, *timeout]
+      responses: &listed {"200": *listing, default: *failure}
+    post: &create
+      summary: Store a value under a generated key
+      parameters: [*w, *pw, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl]
+      requestBody: *valueBody
+      responses: {"201": {description: Stored, headers: {Location: {schema: *string}}}, default: *failure}
+  /types/{type}/buckets/{bucket}/keys: {<<: *keyList, parameters: [*type, *bucket]}
+
+  /buckets: &bucketList
+    get:
+      summary: List the buckets that hold a value
+      parameters: [*buckets, *max_results, *continuation, *binary, *timeout]
+      responses: *listed
+  /types/{type}/buckets: {<<: *bucketList, parameters: [*type]}
+  /riak: *bucketList
+
+  /buckets/{bucket}/index/{index}/{term}:
+    parameters: [*bucket, *index, *term]
+    get: &query
+      summary: Query an index, in order of term and key
+      parameters: [*max_results, *continuation, *return_terms, *term_regex, *stream, *binary, *timeout]
+      responses: *listed
+  /buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*bucket, *index, *low, *high]}
+  /types/{type}/buckets/{bucket}/index/{index}/{term}: {get: *query, parameters: [*type, *bucket, *index, *term]}
+  /types/{type}/buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*type, *bucket, *index, *low, *high]}
+
+  /batch:
+    post:
+      summary: Run many gets, puts and deletes; not atomic
+      parameters: [*r, *w, *pr, *pw, *timeout]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+      responses:
+        "200": {description: A result for each operation, content: {application/json: {schema: {$ref: "#/components/schemas/BatchResults"}}}}
+        default: *failure
+
+  /buckets/{bucket}/props: &bucketProps
+    parameters: [*bucket]
+    get: &getProps
+      summary: Read the properties in force
+      responses:
+        "200": {description: The properties, content: &propsJSON {application/json: {schema: {$ref: "#/components/schemas/Props"}}}}
+        default: *failure
+    put: &putProps
+      summary: Change some properties
+      parameters: [*timeout]
+      requestBody: {required: true, content: *propsJSON}
+      responses: *changed
+    delete: {summary: Reset the properties, parameters: [*timeout], responses: *changed}
+  /types/{type}/buckets/{bucket}/props: {<<: *bucketProps, parameters: [*type, *bucket]}
+  /types/{type}/props:
+    parameters: [*type]
+    get: *getProps
+    put: {<<: *putProps, summary: Create a type or change its properties}
+  /riak/{bucket}:
+    parameters: [*bucket]
+    get:
+      summary: Read the properties, the keys or both
+      parameters: [*props, *keys, *prefix, *max_results, *continuation, *binary, *timeout]
+      responses: &document {"200": {description: An object, content: {application/json: {schema: *object}}}, default: *failure}
+    put: *putProps
+    post: *create
+  /props:
+    get:
+      summary: List every type and bucket with the properties that were set on it
+      responses:
+        "200": {description: Types before their buckets, content: {application/json: {schema: {$ref: "#/components/schemas/StoredProps"}}}}
+        default: *failure
+
+  /:
+    get: {summary: List resources as Riak does, responses: {"200": {description: By Accept, content: {text/html: {}, application/json: {}}}}}
+  /stats: {get: {summary: Name the version of Riak's API that kvd follows, responses: *document}}
+  /openapi.yaml: {get: {summary: This description, responses: {"200": {description: OpenAPI, content: {application/yaml: {}}}}}}
+  /ping: {get: {summary: Check that the process is up, responses: {"200": {description: OK, content: {text/html: {}}}}}}
+  /livez: {get: {summary: Check that the process is up, responses: &ok {"200": {description: OK, content: {text/plain: {}}}, default: *failure}}}
+  /readyz: {get: {summary: Check that the node can serve data, responses: *ok}}
+
+  /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
+  /admin/join:
+    post: &change
+      summary: Join the cluster of a peer
+      parameters: [*timeout]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}}
+      responses: *document
+  /admin/leave: {post: {<<: *change, summary: Have a member hand everything over}}
+  /admin/remove: {post: {<<: *change, summary: Replace a dead member by copies from the survivors}}
+  /admin/cancel: {post: {<<: *change, summary: Turn back the moves that have not finished}}
+  /admin/replicas: {post: {<<: *change, summary: Set the number of copies}}
+  /admin/inspect/buckets/{bucket}/keys/{key}:
+    parameters: [*bucket, *key]
+    get: &inspect {summary: Every owner's copy of a key, parameters: [*timeout], responses: *document}
+  /admin/inspect/types/{type}/buckets/{bucket}/keys/{key}: {get: *inspect, parameters: [*type, *bucket, *key]}
