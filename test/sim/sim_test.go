@@ -5,9 +5,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"testing/synctest"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/test/internal/history"
@@ -31,6 +35,8 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 	if *onlySeed != 0 {
 		first, count = *onlySeed, 1
 	}
+	// The heap is a few megabytes, so at the usual pace the collector would take a fifth of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	total := newTally()
 	t.Cleanup(func() {
 		t.Log(total)
@@ -40,19 +46,27 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 			}
 		}
 	})
+	// A pool, not t.Parallel: seeds then start in order, and -failfast can stop them.
+	var pool errgroup.Group
+	pool.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := first; seed < first+count; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, newScenario(seed))
-				defer w.close()
-				h := w.play(w.workload(), w.injectFaults)
-				total.add(len(h.Ops), h.Count(history.OK), pathsIn(w.net.sent()))
-				if t.Failed() {
-					t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", w.scenario, seed, w.journal)
-				}
+		pool.Go(func() error {
+			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { simulate(t, newScenario(seed), total) })
 			})
+			return nil
 		})
+	}
+	_ = pool.Wait() // the subtests report
+}
+
+func simulate(t *testing.T, s scenario, total *tally) {
+	w := newWorld(t, s)
+	defer w.close()
+	h := w.play(s.workload(), w.injectFaults)
+	total.add(len(h.Ops), h.Count(history.OK), pathsIn(w.net.sent()))
+	if t.Failed() {
+		t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", s, s.seed, w.journal)
 	}
 }
 
