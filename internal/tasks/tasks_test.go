@@ -1,0 +1,65 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestStopWaitsForGoroutinesAndStartsNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, finished, nested := NewGroup(), false, false
+		g.Go(func(ctx context.Context) {
+			<-ctx.Done()
+			nested = g.Go(func(context.Context) {})
+			time.Sleep(time.Second)
+			finished = true
+		})
+		if g.Stop(); !finished || nested {
+			t.Fatalf("finished %t, started another %t", finished, nested)
+		}
+	})
+}
+
+func TestATurnIsPassedOnlyAfterItsHolderAndAWaitCanEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turn, start := NewTurn(), time.Now()
+		if err := turn.Take(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(time.Minute, turn.Release)
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := turn.Pass(impatient); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("the impatient one got %v", err)
+		}
+		if err := turn.Pass(t.Context()); err != nil || time.Since(start) != time.Minute {
+			t.Fatalf("passed after %s: %v", time.Since(start), err)
+		}
+	})
+}
+
+func TestRingsWhileAwakeCutOneSleepShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bell, start := NewBell(), time.Now()
+		bell.Ring()
+		bell.Ring()
+		for _, want := range []time.Duration{0, time.Minute} {
+			if !Sleep(t.Context(), time.Minute, bell) || time.Since(start) != want {
+				t.Fatalf("woke at %s; want %s", time.Since(start), want)
+			}
+		}
+	})
+}
+
+func TestBackoffDoublesUpToItsLimit(t *testing.T) {
+	b := Backoff{Min: 2, Max: 10}
+	for range 2 {
+		if got := [...]time.Duration{b.Next(), b.Next(), b.Next(), b.Next(), b.Next()}; got != [...]time.Duration{2, 4, 8, 10, 10} {
+			t.Fatal(got)
+		}
+		b.Reset()
+	}
+}
