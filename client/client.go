@@ -1,0 +1,103 @@
+// Package client is the Go client of the kvd key/value store.
+//
+// A Client spreads requests over a cluster's nodes, and moves on from one that
+// is down, frozen or cut off. Every try of a write carries the same idempotency
+// key, so the write takes effect at most once.
+//
+// A bucket with the property allow_mult keeps concurrent writes to a key as
+// siblings. [Client.Update] merges them, and loses no write. In any other bucket
+// the last write wins.
+//
+// Write the structs of this package with field names: they will gain fields.
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/kvd/kvd/internal/failover"
+)
+
+const (
+	defaultRetryFor = 30 * time.Second
+	defaultPatience = 500 * time.Millisecond
+)
+
+// Config describes a Client. Only URLs is required; a zero field means its default.
+type Config struct {
+	// URLs are nodes of one cluster, such as "http://10.0.0.1:8098". Any node
+	// answers any request, so a few are enough.
+	URLs []string
+	// HTTPClient sends the requests. Its redirect policy is not used: no redirect is followed.
+	HTTPClient *http.Client
+	// RetryFor (default 30s) is how long a call goes on trying after a failure.
+	// Every node gets one try in any case. A call also ends with its context.
+	// Keep it well below the cluster's retry window.
+	RetryFor time.Duration
+	// Patience (default 500ms) is how long a node may be silent before it is
+	// pinged. If the ping is as slow, the request moves to another node. Less
+	// leaves a frozen node sooner, and repeats more requests to a slow one.
+	Patience time.Duration
+}
+
+// A Client talks to one cluster. It is safe for concurrent use.
+type Client struct {
+	pool    *failover.Pool
+	own     *http.Client // nil if the caller gave one
+	options Options
+}
+
+// New returns a client. It sends nothing, so the cluster need not be up yet.
+func New(cfg Config) (*Client, error) {
+	if cfg.RetryFor < 0 || cfg.Patience < 0 {
+		return nil, errors.New("neither RetryFor nor Patience may be negative")
+	}
+	c := &Client{}
+	if cfg.HTTPClient == nil {
+		c.own = failover.NewHTTPClient()
+	}
+	var err error
+	c.pool, err = failover.New(failover.Config{
+		URLs: cfg.URLs, HTTP: cmp.Or(cfg.HTTPClient, c.own),
+		RetryFor: cmp.Or(cfg.RetryFor, defaultRetryFor), Patience: cmp.Or(cfg.Patience, defaultPatience),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a client: %w", err)
+	}
+	return c, nil
+}
+
+// Close releases idle connections, unless they are those of Config.HTTPClient.
+func (c *Client) Close() {
+	if c.own != nil {
+		c.own.CloseIdleConnections()
+	}
+}
+
+// Options change how keys are read and written. A zero field leaves that to the bucket's properties.
+type Options struct {
+	// R and W are how many nodes must answer a read, and store a write.
+	R, W Quorum
+	// PR and PW are how many of those must be the key's owners, rather than fallbacks.
+	PR, PW Quorum
+}
+
+// A Quorum is a number of copies: one of the constants, or a count such as "2".
+type Quorum string
+
+// The quorums that suit any number of copies.
+const (
+	One      Quorum = "one"
+	Majority Quorum = "quorum"
+	All      Quorum = "all"
+)
+
+// With returns a client that has these options instead of c's, and shares all else with it.
+func (c *Client) With(options Options) *Client {
+	derived := *c
+	derived.options = options
+	return &derived
+}

@@ -1,0 +1,106 @@
+package client
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/mediatype"
+)
+
+// A Value is some bytes and all that is stored with them. A write replaces all of it.
+type Value struct {
+	Data []byte
+	// ContentType is a media type and perhaps a charset. The default is application/octet-stream.
+	ContentType string
+	// Encoding is a Content-Encoding, such as gzip. It is only a label: Data is never changed.
+	Encoding string
+	// Meta is the application's metadata. Names are as in HTTP headers, and come back in lower case.
+	Meta map[string]string
+	// Indexes maps the name of an index, which ends in _bin or _int, to this value's terms in it.
+	Indexes map[string][]string
+	Links   []Link
+
+	// Expires is when the value disappears; zero in one that never does.
+	Expires time.Time
+	// TTL, in a write, takes the place of Expires. It is rounded up to seconds,
+	// or is Forever. With neither, the bucket's property ttl applies.
+	TTL time.Duration
+
+	// Modified is when the value was written. A write ignores it.
+	Modified time.Time
+}
+
+// Forever is the TTL of a value that stays, whatever its bucket's ttl.
+const Forever time.Duration = 1<<63 - 1
+
+// A Link is a tagged reference to another key.
+type Link struct{ Bucket, Key, Tag string }
+
+// An Object is what a read found under a key.
+type Object struct {
+	Key Key
+	// Values holds the siblings, oldest first. There can be several only in a bucket with allow_mult.
+	Values []Value
+	// Context stands for all that the read saw. It is opaque text, good for this
+	// key on any node, so it can be kept in a form or a cookie until the write.
+	Context string
+}
+
+func (v Value) encode() (*api.Content, api.TTL, error) {
+	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}}
+	var err error
+	if content.MediaType, content.Charset, err = mediatype.Split(v.ContentType); err != nil {
+		return nil, 0, err
+	}
+	for name, value := range v.Meta {
+		content.Meta[name] = api.Bytes(value)
+	}
+	for name, terms := range v.Indexes {
+		for _, term := range terms {
+			content.Indexes[name] = append(content.Indexes[name], api.Bytes(term))
+		}
+	}
+	for _, l := range v.Links {
+		content.Links = append(content.Links, api.Link{Bucket: api.Bytes(l.Bucket), Key: api.Bytes(l.Key), Tag: api.Bytes(l.Tag)})
+	}
+	switch {
+	case v.TTL == 0:
+		content.Expires = v.Expires
+		return content, 0, nil
+	case v.TTL == Forever:
+		return content, api.Never, nil
+	case v.TTL < 0 || seconds(v.TTL) > api.MaxTTL:
+		return nil, 0, fmt.Errorf("the TTL is %s; it must be positive and at most %d seconds, or Forever", v.TTL, api.MaxTTL)
+	}
+	return content, seconds(v.TTL), nil
+}
+
+// seconds rounds up, to at least one.
+func seconds(d time.Duration) api.TTL { return api.TTL((max(d, 1)-1)/time.Second + 1) }
+
+func decodeValue(s api.Sibling) Value {
+	c := s.Content
+	v := Value{
+		Data: []byte(c.Value), ContentType: mediatype.Join(c.MediaType, c.Charset), Encoding: string(c.Encoding),
+		Expires: c.Expires, Modified: s.Modified,
+	}
+	if len(c.Meta) > 0 {
+		v.Meta = make(map[string]string, len(c.Meta))
+	}
+	for name, value := range c.Meta {
+		v.Meta[name] = string(value)
+	}
+	if len(c.Indexes) > 0 {
+		v.Indexes = make(map[string][]string, len(c.Indexes))
+	}
+	for name, terms := range c.Indexes {
+		for _, term := range terms {
+			v.Indexes[name] = append(v.Indexes[name], string(term))
+		}
+	}
+	for _, l := range c.Links {
+		v.Links = append(v.Links, Link{Bucket: string(l.Bucket), Key: string(l.Key), Tag: string(l.Tag)})
+	}
+	return v
+}

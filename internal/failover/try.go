@@ -1,0 +1,152 @@
+package failover
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// longestSilence ends a try even if the node answers pings: a single connection can die unnoticed.
+// A node gives up on a request well before this.
+const longestSilence = 20 * time.Second
+
+var errFrozen = errors.New("it does not answer a ping either")
+
+// A Request can be sent any number of times.
+type Request struct {
+	Method string
+	// Path is already escaped, and has the query.
+	Path   string
+	Header http.Header
+	Body   []byte
+	// Stream, if set, is given the body of a 200 as it arrives. Its owner bounds
+	// the wait, since such an answer may be silent for long.
+	Stream func(io.Reader) error
+}
+
+// An Answer is what came of one try.
+type Answer struct {
+	// Node is the URL that was tried.
+	Node string
+	// Err says why there is no whole response.
+	Err    error
+	Status int
+	Header http.Header
+	Body   []byte
+	// Unheard says that a copy of the request may have reached the node without its answer being
+	// heard. That can be so beside a response, since net/http repeats some requests by itself.
+	Unheard bool
+}
+
+// Try sends the request to one node, and gives up on it if it is frozen.
+func (c *Call) Try(ctx context.Context, r Request) Answer {
+	c.last = c.pool.pick()
+	ctx, cancel := context.WithCancelCause(ctx)
+	w := &watch{pool: c.pool, node: c.last}
+	w.stir()
+	var watching sync.WaitGroup
+	if r.Stream == nil {
+		watching.Go(func() { cancel(w.run(ctx, c.patience)) })
+	}
+
+	var dialed atomic.Bool
+	var connections atomic.Int32
+	a := w.send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { dialed.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connections.Add(1) },
+	}), r)
+	cause := context.Cause(ctx)
+	cancel(nil)
+	watching.Wait()
+
+	a.Node, a.Unheard = c.last.shown, connections.Load() > 1
+	if a.Err != nil {
+		// A transport that reports no dialing proves nothing by reporting no connection.
+		a.Unheard = connections.Load() > 0 || !dialed.Load()
+		a.Err = fmt.Errorf("no answer from %s: %w", a.Node, cmp.Or(cause, a.Err))
+	}
+	if errors.Is(cause, errFrozen) {
+		c.patience = min(2*c.patience, longestSilence) // all nodes may be slow, rather than this one frozen
+	}
+	return a
+}
+
+// A watch tells a node that is busy with a request from one that is frozen.
+type watch struct {
+	pool    *Pool
+	node    *node
+	stirred atomic.Int64 // when bytes last moved
+}
+
+func (w *watch) stir() { w.stirred.Store(w.pool.now()) }
+
+func (w *watch) silence() time.Duration { return time.Duration(w.pool.now() - w.stirred.Load()) }
+
+// run returns the reason to give up, or nil once ctx has ended.
+func (w *watch) run(ctx context.Context, patience time.Duration) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(patience):
+		}
+		switch {
+		case w.silence() >= max(longestSilence, patience):
+			return fmt.Errorf("it was silent for %s", w.silence().Round(time.Second))
+		case w.silence() >= patience && len(w.pool.nodes) > 1 && w.frozen(ctx, patience) && w.silence() >= patience:
+			return errFrozen
+		}
+	}
+}
+
+// frozen takes only silence for proof. A node that refuses the ping may be finishing its last requests.
+func (w *watch) frozen(ctx context.Context, patience time.Duration) bool {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errFrozen)
+	defer cancel()
+	pinger := watch{pool: w.pool, node: w.node}
+	return pinger.send(ctx, Request{Method: http.MethodGet, Path: "/ping"}).Err != nil && errors.Is(context.Cause(ctx), errFrozen)
+}
+
+func (w *watch) send(ctx context.Context, r Request) Answer {
+	req, err := http.NewRequestWithContext(ctx, r.Method, w.node.base+r.Path, nil)
+	if err != nil {
+		return Answer{Err: err}
+	}
+	maps.Copy(req.Header, r.Header)
+	if len(r.Body) > 0 {
+		body := func() io.ReadCloser { return io.NopCloser(watched{bytes.NewReader(r.Body), w}) }
+		req.Body, req.ContentLength = body(), int64(len(r.Body))
+		req.GetBody = func() (io.ReadCloser, error) { return body(), nil }
+	}
+	resp, err := w.pool.cfg.HTTP.Do(req)
+	if err != nil {
+		return Answer{Err: cmp.Or(errors.Unwrap(err), err)}
+	}
+	defer func() { _ = resp.Body.Close() }()
+	a := Answer{Status: resp.StatusCode, Header: resp.Header}
+	if r.Stream != nil && a.Status == http.StatusOK {
+		a.Err = r.Stream(resp.Body)
+	} else {
+		a.Body, a.Err = io.ReadAll(watched{resp.Body, w})
+	}
+	return a
+}
+
+type watched struct {
+	from  io.Reader
+	watch *watch
+}
+
+func (r watched) Read(p []byte) (int, error) {
+	defer r.watch.stir()
+	return r.from.Read(p)
+}
