@@ -9,7 +9,7 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
-	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 )
 
 // In these scenarios a node mints without holding an earlier write of its own. If
@@ -24,7 +24,7 @@ func (s *script) holdDisk(i int) (release func()) {
 }
 
 func TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		release := s.holdDisk(ownerA)
 		s.put(ownerA, "first", options{})
 		s.put(ownerA, "second", options{})
@@ -44,14 +44,14 @@ func (s *script) clogDisk() (release func()) {
 	filler.key.Name = "large"
 	filler.putUnseen(ownerA, strings.Repeat("v", 1<<20), options{})
 	release = s.holdDisk(ownerA)
-	for busy := s.watch(refusals(wire.Busy), from(ownerA)); len(busy.Caught()) == 0; {
+	for busy := s.Watch(stage.Refusals(wire.Busy).From(ownerA)); len(busy.Caught()) == 0; {
 		filler.put(ownerB, "v", options{})
 	}
 	return release
 }
 
 func TestAWriteWhoseBatchWasRefusedSurvivesTheOwnersNext(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		release := s.clogDisk()
 		first := s.put(ownerA, "first", options{})
 		release()
@@ -66,7 +66,7 @@ func TestAWriteWhoseBatchWasRefusedSurvivesTheOwnersNext(t *testing.T) {
 }
 
 func TestAWriteAfterACrashSparesTheOneThatTheDiskForgot(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		for _, value := range []string{"first", "second", "third"} {
 			release := s.holdDisk(ownerA)
 			r := s.put(ownerA, value, options{})
@@ -81,9 +81,9 @@ func TestAWriteAfterACrashSparesTheOneThatTheDiskForgot(t *testing.T) {
 }
 
 func TestAWriteOnACorruptRecordSparesWhatTheRecordHeld(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "first", options{})
-		s.hold(rig.Is[*wire.Inspect]) // no mending
+		s.Hold(stage.Any[*wire.Inspect]()) // no mending
 		rotten := s.Machine(ownerA).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
 		s.require(rotten == 1, "%d records were corrupted, want 1", rotten)
 		s.failed(s.tryGet(ownerA, "r=all"), http.StatusServiceUnavailable, "")
@@ -98,9 +98,9 @@ func TestAWriteOnACorruptRecordSparesWhatTheRecordHeld(t *testing.T) {
 // gainAndMint starts to make a third owner of a node, and has it mint before it has received anything.
 func (s *script) gainAndMint(gainer int, values ...string) {
 	s.t.Helper()
-	s.change(ownerA, admin.Change{Action: admin.SetReplicas, Replicas: 3})
+	s.Change(ownerA, admin.Change{Action: admin.SetReplicas, Replicas: 3})
 	s.requireAbsentAt(gainer)
-	oldOwners := s.hold(forwards)
+	oldOwners := s.Hold(forwards)
 	for _, value := range values {
 		s.put(gainer, value, options{})
 	}
@@ -108,16 +108,16 @@ func (s *script) gainAndMint(gainer int, values ...string) {
 }
 
 func TestAWriteAfterRegainingAPartitionSparesTheOneThatWasDropped(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
-		smaller, err := s.state(ownerA).SetReplicas(2)
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		smaller, err := s.State(ownerA).SetReplicas(2)
 		s.require(err == nil, "cannot plan: %v", err)
 		staying := s.numbers(smaller.Placement(0).Next)
 		loser := ownerA + ownerB + ownerC - staying[0] - staying[1]
 		s.put(loser, "first", options{})
 		s.exchanges.Lift()
-		s.change(ownerA, admin.Change{Action: admin.SetReplicas, Replicas: 2})
+		s.Change(ownerA, admin.Change{Action: admin.SetReplicas, Replicas: 2})
 		s.WaitSettled()
-		s.await("the copy is dropped", func() bool { return s.status(loser).Keys == 0 })
+		s.Until("the copy is dropped", func() bool { return s.Status(loser).Keys == 0 })
 		s.stopExchanges()
 
 		s.gainAndMint(loser, "second")
@@ -132,11 +132,11 @@ func TestANewOwnerDoesNotClaimToHaveSeenWhatASweepSpread(t *testing.T) {
 		quickSweeps(s)
 		s.Replicas = 2
 	}
-	stage{nodes: 3, mode: siblings, settings: twoCopies}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings, settings: twoCopies}.play(t, func(s *script) {
 		const gainer = 2
 		s.put(ownerA, "swept", options{})
 		s.exchanges.Lift()
-		s.await("a sweep has finished", func() bool { return s.state(gainer).Swept() > 0 })
+		s.Until("a sweep has finished", func() bool { return s.State(gainer).Swept() > 0 })
 		s.stopExchanges()
 
 		s.gainAndMint(gainer, "first", "second")
@@ -146,7 +146,7 @@ func TestANewOwnerDoesNotClaimToHaveSeenWhatASweepSpread(t *testing.T) {
 }
 
 func TestTwoWritesMintedByAFallbackAreBothKept(t *testing.T) {
-	stage{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.awaitSeemDown(outsider, firstOwners...)
 		for _, value := range []string{"first", "second"} {

@@ -10,21 +10,21 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
-	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
 func (s *script) awaitHintsDelivered() {
 	s.t.Helper()
 	for _, i := range s.Running() {
-		s.await("the hints are delivered", func() bool { return s.status(i).Hints == 0 })
+		s.Until("the hints are delivered", func() bool { return s.Status(i).Hints == 0 })
 	}
 }
 
 func (s *script) awaitSeemDown(observer int, nodes ...int) {
 	s.t.Helper()
-	s.await("the failure detector has noticed", func() bool {
-		return !slices.ContainsFunc(s.status(observer).Members, func(m admin.Member) bool { return m.Alive && among(m.Name, nodes) })
+	s.Until("the failure detector has noticed", func() bool {
+		return !slices.ContainsFunc(s.Status(observer).Members, func(m admin.Member) bool { return m.Alive && among(m.Name, nodes) })
 	})
 }
 
@@ -35,11 +35,11 @@ func (s *script) requireSloppy(r response, want bool) {
 
 // riak_kv#388 and #1835.
 func TestPrimaryQuorumsCountAnswersFromOwners(t *testing.T) {
-	stage{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
+	setup{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
 		s.requireSloppy(s.put(ownerA, "first", options{Query: "pw=quorum"}), false)
 		s.Partition(ownerB, ownerC)
-		s.require(!s.warns(ownerA, "member-down"), "the failure detector is too quick for the schedule")
-		hinted := s.watch(rig.Is[*wire.Stored], from(outsider, otherOutsider))
+		s.require(s.Warning(ownerA, "member-down") == "", "the failure detector is too quick for the schedule")
+		hinted := s.Watch(stage.Any[*wire.Stored]().From(outsider, otherOutsider))
 
 		s.failed(s.tryPut(ownerA, "second", options{Query: "pw=quorum&timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
 		s.require(len(hinted.Caught()) == 2, "%d fallbacks answered, want 2", len(hinted.Caught()))
@@ -51,13 +51,13 @@ func TestPrimaryQuorumsCountAnswersFromOwners(t *testing.T) {
 }
 
 func TestAFallbackDoesNotCountWhileEnoughOwnersAnswer(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		s.Crash(ownerC)
 		s.awaitSeemDown(ownerA, ownerC)
-		slow := s.hold(stores, to(ownerB))
+		slow := s.Hold(stores.To(ownerB))
 
 		finish := s.startPut(ownerA, "v", options{})
-		s.require(s.status(outsider).Hints == 1, "the fallback holds no hint")
+		s.require(s.Status(outsider).Hints == 1, "the fallback holds no hint")
 		deliver(s.caught(slow))
 
 		s.requireSloppy(s.succeeded(finish()), false)
@@ -65,18 +65,18 @@ func TestAFallbackDoesNotCountWhileEnoughOwnersAnswer(t *testing.T) {
 }
 
 func TestNoNodeCountsTwice(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		s.Partition(ownerB, ownerC)
 		s.failed(s.tryPut(ownerA, "v", options{Query: "w=3"}), http.StatusServiceUnavailable, workload.Unknown)
-		s.require(s.status(outsider).Hints == 1, "the fallback holds no hint")
+		s.require(s.Status(outsider).Hints == 1, "the fallback holds no hint")
 	})
 }
 
 func TestFallbacksWithNothingCannotSayNotFound(t *testing.T) {
-	stage{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "v", options{})
 		s.Partition(firstOwners...)
-		answered := s.watch(rig.Is[*wire.Found], from(otherOutsider))
+		answered := s.Watch(stage.Any[*wire.Found]().From(otherOutsider))
 
 		s.failed(s.tryGet(outsider, "timeout=200"), http.StatusServiceUnavailable, "")
 
@@ -85,15 +85,15 @@ func TestFallbacksWithNothingCannotSayNotFound(t *testing.T) {
 }
 
 func TestAnOriginStandsInForOwnersThatHaveJustFallenSilent(t *testing.T) {
-	stage{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.requireSloppy(s.put(outsider, "v", options{Query: "timeout=2000"}), true)
-		s.require(!s.warns(outsider, "member-down"), "the failure detector is too quick for the schedule")
+		s.require(s.Warning(outsider, "member-down") == "", "the failure detector is too quick for the schedule")
 	})
 }
 
 func TestHintsSurviveACrashOfAllThatHoldThem(t *testing.T) {
-	stage{nodes: 5}.playInBothModes(t, func(s *script) {
+	setup{nodes: 5}.playInBothModes(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.awaitSeemDown(outsider, firstOwners...)
 		s.requireSloppy(s.put(outsider, "v", options{}), true)
@@ -111,9 +111,9 @@ func TestHintsSurviveACrashOfAllThatHoldThem(t *testing.T) {
 }
 
 func TestAFallbackAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		s.Partition(ownerB, ownerC)
-		asked := s.watch(stores, to(outsider))
+		asked := s.Watch(stores.To(outsider))
 		s.holdDisk(outsider)
 
 		s.failed(s.tryPut(ownerA, "v", options{Query: "timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
@@ -123,11 +123,11 @@ func TestAFallbackAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
 }
 
 func TestAHintThatChangesDuringItsDeliveryIsKept(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
-		acks := s.hold(rig.Is[*wire.Stored], to(outsider))
-		s.hold(stores, from(ownerA), to(ownerB, ownerC))
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		acks := s.Hold(stage.Any[*wire.Stored]().To(outsider))
+		s.Hold(stores.From(ownerA).To(ownerB, ownerC))
 		s.put(ownerA, "first", options{Query: "timeout=200"})
-		s.caught(acks, from(ownerC))
+		s.Until("the owners have stored the hint", func() bool { return len(acks.Caught()) == len(firstOwners) })
 		s.put(ownerA, "second", options{Query: "timeout=200"})
 
 		acks.Release()
@@ -140,7 +140,7 @@ func TestAHintThatChangesDuringItsDeliveryIsKept(t *testing.T) {
 func TestHintsAreBoundedOnDisk(t *testing.T) {
 	const limit, valueBytes = 16 << 10, 1 << 10
 	small := func(s *node.Settings) { s.MaxHintBytes = limit }
-	stage{nodes: 4, mode: siblings, settings: small}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings, settings: small}.play(t, func(s *script) {
 		s.Crash(ownerC)
 		s.awaitSeemDown(ownerA, ownerC)
 		disk := s.Machine(outsider).Disk
@@ -153,24 +153,24 @@ func TestHintsAreBoundedOnDisk(t *testing.T) {
 
 		grown := disk.Size() - before
 		s.require(limit/2 < grown && grown < limit+valueBytes, "hints take %d bytes; the limit is %d", grown, limit)
-		s.require(s.warns(outsider, "hints-full"), "the status does not say that hints are full")
+		s.require(s.Warning(outsider, "hints-full") != "", "the status does not say that hints are full")
 		s.Start(ownerC)
 		s.awaitHintsDelivered()
-		s.require(!s.warns(outsider, "hints-full"), "the warning outlasts the hints")
+		s.require(s.Warning(outsider, "hints-full") == "", "the warning outlasts the hints")
 	})
 }
 
 func TestAHintGoesToTheNewOwnersAfterAMove(t *testing.T) {
 	roomToMove.play(t, func(s *script) {
 		heirs, fallback := s.succession()
-		handOver := s.hold(hints)
-		s.hold(forwards)
+		handOver := s.Hold(hints)
+		s.Hold(forwards)
 		s.Partition(fallback)
 		s.awaitSeemDown(fallback, firstOwners...)
-		spread := s.hold(stores)
+		spread := s.Hold(stores)
 		s.put(fallback, "v", options{Query: "w=1"})
 		s.Net.Heal()
-		s.caught(handOver, to(ownerA))
+		s.caught(handOver, ownerA)
 		spread.Lift()
 		s.seeOff(s.moveToHeirs(heirs))
 		s.requireAbsentAt(heirs...)

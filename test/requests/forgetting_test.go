@@ -7,7 +7,7 @@ import (
 
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
-	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 )
 
 const sweepInterval = 5 * time.Second
@@ -20,24 +20,24 @@ func (s *script) forgotten() bool {
 
 // The read begins after the first sweep's mark, so only the second sweep's promise can stop its write-back.
 func TestADelayedWriteBackDoesNotUndoAForgottenDelete(t *testing.T) {
-	stage{nodes: 3, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
-		missed := s.hold(stores, to(ownerC))
+	setup{nodes: 3, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
+		missed := s.Hold(stores.To(ownerC))
 		s.put(ownerA, "old", options{})
 		s.lose(missed)
-		missed = s.hold(stores, to(ownerB, ownerC))
+		missed = s.Hold(stores.To(ownerB, ownerC))
 		s.delete(ownerA, options{Context: s.shows(ownerA, "r=1", "old").Context, Query: "w=1"})
 		s.lose(missed)
 
-		s.caught(s.watch(where(func(m *wire.Sweep) bool { return m.Step == wire.Exchange })))
-		unread, delayed := s.hold(reads, to(ownerA)), s.hold(writeBacks, to(ownerA))
+		s.caught(s.Watch(stage.SweepStep(wire.Exchange)))
+		unread, delayed := s.Hold(reads.To(ownerA)), s.Hold(writeBacks.To(ownerA))
 		s.shows(ownerB, "", "old")
 		writeBack := s.caught(delayed)
 		unread.Lift()
 		delayed.Lift()
 		s.exchanges.Lift()
-		s.await("the delete is forgotten", s.forgotten)
+		s.Until("the delete is forgotten", s.forgotten)
 
-		refused := s.watch(rig.Is[*wire.Refusal], from(ownerA), to(ownerB))
+		refused := s.Watch(stage.Any[*wire.Refusal]().From(ownerA).To(ownerB))
 		deliver(writeBack)
 
 		s.shows(ownerA, "r=all")
@@ -47,17 +47,17 @@ func TestADelayedWriteBackDoesNotUndoAForgottenDelete(t *testing.T) {
 
 // The origin has long had its answer from another owner, so no sweep waits for this one.
 func TestAnOwnerThatKeepsResendingDoesNotUndoAForgottenDelete(t *testing.T) {
-	stage{nodes: 4, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
-		resent, tries := s.hold(stores, from(ownerA)), s.hold(forwards)
+	setup{nodes: 4, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
+		resent, tries := s.Hold(stores.From(ownerA)), s.Hold(forwards)
 		finish := s.startPut(outsider, "old", options{Query: "timeout=60000"})
-		deliver(s.caught(tries, to(ownerA)))
-		deliver(s.caught(tries, to(ownerB)))
+		deliver(s.caught(tries, ownerA))
+		deliver(s.caught(tries, ownerB))
 		s.succeeded(finish())
 		s.delete(ownerB, options{Context: s.shows(ownerB, "r=all", "old").Context})
 		s.exchanges.Lift()
-		s.await("the delete is forgotten", s.forgotten)
+		s.Until("the delete is forgotten", s.forgotten)
 
-		again, fenced := s.watch(stores, from(ownerA)), s.watch(refusals(wire.Fenced), to(ownerA))
+		again, fenced := s.Watch(stores.From(ownerA)), s.Watch(stage.Refusals(wire.Fenced).To(ownerA))
 		s.lose(resent)
 		s.caught(again)
 
@@ -69,10 +69,10 @@ func TestAnOwnerThatKeepsResendingDoesNotUndoAForgottenDelete(t *testing.T) {
 // hintFor has a fallback keep the copy of a write that ownerC misses, and stops its delivery.
 func (s *script) hintFor(write func()) (lift func()) {
 	s.t.Helper()
-	held, missed := s.hold(hints), s.hold(stores, from(ownerA), to(ownerC))
+	held, missed := s.Hold(hints), s.Hold(stores.From(ownerA).To(ownerC))
 	write()
 	s.lose(missed)
-	s.require(s.status(outsider).Hints == 1, "the fallback holds no hint")
+	s.require(s.Status(outsider).Hints == 1, "the fallback holds no hint")
 	return func() {
 		s.t.Helper()
 		s.caught(held)
@@ -82,26 +82,26 @@ func (s *script) hintFor(write func()) (lift func()) {
 }
 
 func TestAHintThatIsHeldBackDoesNotUndoADelete(t *testing.T) {
-	stage{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
+	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
 		handOver := s.hintFor(func() { s.put(ownerA, "old", options{Query: "w=3&timeout=200"}) })
 		s.delete(ownerA, options{})
 		s.exchanges.Lift()
-		time.Sleep(4 * sweepInterval)
+		s.Pass(4 * sweepInterval)
 
 		handOver()
 
 		s.shows(ownerA, "r=all")
-		s.await("the delete is forgotten", s.forgotten)
+		s.Until("the delete is forgotten", s.forgotten)
 	})
 }
 
 // Riak's "doomstones".
 func TestAnOldTombstoneFromAFallbackSparesANewValue(t *testing.T) {
-	stage{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
+	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "old", options{})
 		handOver := s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&timeout=200"}) })
 		s.exchanges.Lift()
-		time.Sleep(4 * sweepInterval)
+		s.Pass(4 * sweepInterval)
 		s.put(ownerA, "new", options{})
 
 		handOver()
@@ -111,12 +111,12 @@ func TestAnOldTombstoneFromAFallbackSparesANewValue(t *testing.T) {
 }
 
 func TestACopyOfATombstoneSparesAValueWrittenAfterItWasForgotten(t *testing.T) {
-	stage{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
+	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "old", options{})
-		sent := s.watch(hints, to(ownerA))
+		sent := s.Watch(hints.To(ownerA))
 		s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&timeout=200"}) })()
 		s.exchanges.Lift()
-		s.await("the delete is forgotten", s.forgotten)
+		s.Until("the delete is forgotten", s.forgotten)
 		s.put(ownerA, "new", options{})
 
 		deliver(s.caught(sent))

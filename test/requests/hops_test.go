@@ -8,22 +8,23 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
 // The scenarios here and in retries_test.go are those of riak_kv#1754.
 
 // roomToMove has three owners, three heirs, and a bystander that never owns the key.
-var roomToMove = stage{nodes: 7, mode: siblings}
+var roomToMove = setup{nodes: 7, mode: siblings}
 
 var firstOwners = []int{ownerA, ownerB, ownerC}
 
 // succession works out who will own the key when its first owners have left, and who will not.
 func (s *script) succession() (heirs []int, bystander int) {
 	s.t.Helper()
-	state := s.state(ownerA)
+	state := s.State(ownerA)
 	for _, i := range firstOwners {
-		m, _ := state.Named(name(i))
+		m, _ := state.Named(stage.Name(i))
 		var err error
 		state, err = state.Leave(m.ID, false)
 		s.require(err == nil, "cannot plan: %v", err)
@@ -35,16 +36,16 @@ func (s *script) succession() (heirs []int, bystander int) {
 // moveToHeirs has the first owners hand the key over and drop it. They stay up until the trap is lifted.
 func (s *script) moveToHeirs(heirs []int) (departures *rig.Trap) {
 	s.t.Helper()
-	departures = s.hold(where(func(m *wire.Accept) bool { return len(m.State.Members()) < s.Size() }))
+	departures = s.Hold(stage.Such(func(m *wire.Accept) bool { return len(m.State.Members()) < s.Size() }))
 	for _, i := range firstOwners {
-		s.change(ownerA, admin.Change{Action: admin.Leave, Name: name(i)})
+		s.Change(ownerA, admin.Change{Action: admin.Leave, Name: stage.Name(i)})
 	}
 	s.exchanges.Lift()
 	for _, i := range slices.Concat(firstOwners, heirs) {
-		s.await("the heirs own the key", func() bool { return slices.Equal(s.numbers(s.placement(i).Owners), heirs) })
+		s.Until("the heirs own the key", func() bool { return slices.Equal(s.numbers(s.placement(i).Owners), heirs) })
 	}
 	for _, i := range firstOwners {
-		s.await("the old copies are dropped", func() bool { return s.status(i).Keys == 0 })
+		s.Until("the old copies are dropped", func() bool { return s.Status(i).Keys == 0 })
 	}
 	s.stopExchanges()
 	return departures
@@ -54,7 +55,7 @@ func (s *script) moveToHeirs(heirs []int) (departures *rig.Trap) {
 func (s *script) seeOff(departures *rig.Trap) {
 	s.t.Helper()
 	departures.Lift()
-	s.await("the first owners have left", func() bool { return s.Running()[0] > ownerC })
+	s.Until("the first owners have left", func() bool { return s.Running()[0] > ownerC })
 	s.WaitSettled()
 }
 
@@ -62,7 +63,7 @@ func (s *script) seeOff(departures *rig.Trap) {
 func (s *script) staleOrigin() (origin int, heirs []int) {
 	s.t.Helper()
 	heirs, origin = s.succession()
-	s.hold(states, to(origin))
+	s.Hold(states.To(origin))
 	s.moveToHeirs(heirs)
 	believed := s.placement(origin)
 	s.require(slices.Equal(s.numbers(believed.All()), firstOwners), "the origin has heard of the move")
@@ -71,21 +72,21 @@ func (s *script) staleOrigin() (origin int, heirs []int) {
 
 func (s *script) requireThreeHops(r response, origin int, heirs []int) {
 	s.t.Helper()
-	s.require(len(r.Chain) == 3 && r.Chain[0] == name(origin) && among(r.Chain[1], firstOwners) && among(r.Chain[2], heirs),
+	s.require(len(r.Chain) == 3 && r.Chain[0] == stage.Name(origin) && among(r.Chain[1], firstOwners) && among(r.Chain[2], heirs),
 		"the chain is %v, want the origin, an old owner and a new one", r.Chain)
 }
 
 func TestTheThirdHopAnswersTheOrigin(t *testing.T) {
 	roomToMove.playInBothModes(t, func(s *script) {
 		origin, heirs := s.staleOrigin()
-		forwarded, answered, stored := s.watch(forwards), s.watch(answers), s.watch(stores)
+		forwarded, answered, stored := s.Watch(forwards), s.Watch(answers), s.Watch(stores)
 
 		r := s.put(origin, "v", options{})
 
 		s.requireThreeHops(r, origin, heirs)
 		s.require(len(forwarded.Caught()) == 2, "the write was forwarded %d times, want 2", len(forwarded.Caught()))
 		got := answered.Caught()
-		s.require(len(got) == 1 && got[0].From == r.Chain[2] && got[0].To == name(origin),
+		s.require(len(got) == 1 && got[0].From == r.Chain[2] && got[0].To == stage.Name(origin),
 			"want one answer, from the last hop to the origin; there were %d", len(got))
 		s.requireDots(r, stored, 1)
 		s.shows(heirs[0], "r=all", "v")
@@ -96,7 +97,7 @@ func TestARefusalAtTheThirdHopReachesTheOrigin(t *testing.T) {
 	roomToMove.playInBothModes(t, func(s *script) {
 		origin, heirs := s.staleOrigin()
 		s.fillDisks(heirs...)
-		forwarded, answered := s.watch(forwards, from(origin)), s.watch(answers, from(heirs...), to(origin))
+		forwarded, answered := s.Watch(forwards.From(origin)), s.Watch(answers.From(heirs...).To(origin))
 
 		r := s.tryPut(origin, "v", options{})
 
@@ -111,9 +112,9 @@ func TestARefusalAtTheThirdHopReachesTheOrigin(t *testing.T) {
 func TestALostAnswerFromTheThirdHopBringsNothingBack(t *testing.T) {
 	roomToMove.playInBothModes(t, func(s *script) {
 		origin, heirs := s.staleOrigin()
-		answer, stored := s.hold(answers, to(origin)), s.watch(stores)
+		answer, stored := s.Hold(answers.To(origin)), s.Watch(stores)
 		finish := s.startPut(origin, "old", options{})
-		retries := s.hold(forwards, from(origin))
+		retries := s.Hold(forwards.From(origin))
 		s.lose(answer)
 		s.shows(heirs[0], "r=all", "old")
 		want := threeNewerWrites(s, heirs[0])
@@ -128,11 +129,11 @@ func TestALostAnswerFromTheThirdHopBringsNothingBack(t *testing.T) {
 }
 
 func TestAWriteMintedByAStaleRingGoesToTheNewOwnersWithTheSameDot(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
-		news := s.hold(states, to(ownerA))
-		s.change(ownerB, admin.Change{Action: admin.Leave, Name: name(ownerC)})
-		s.require(!s.state(ownerA).Moving(), "the owner has heard of the move")
-		refused, stored := s.watch(refusals(wire.Stale), to(ownerA)), s.watch(stores)
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		news := s.Hold(states.To(ownerA))
+		s.Change(ownerB, admin.Change{Action: admin.Leave, Name: stage.Name(ownerC)})
+		s.require(!s.State(ownerA).Moving(), "the owner has heard of the move")
+		refused, stored := s.Watch(stage.Refusals(wire.Stale).To(ownerA)), s.Watch(stores)
 
 		finish := s.startPut(ownerA, "v", keyed)
 		s.require(len(refused.Caught()) > 0, "no owner refused the stale request")

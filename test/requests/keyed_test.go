@@ -8,14 +8,15 @@ import (
 
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 )
 
 // keyed makes every try of a request the same request.
 var keyed = options{IdempotencyKey: "once"}
 
 func TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect(t *testing.T) {
-	stage{nodes: 3}.playWithEachSequel(t, func(s *script, then sequel) {
-		missed := s.hold(stores, to(ownerC))
+	setup{nodes: 3}.playWithEachSequel(t, func(s *script, then sequel) {
+		missed := s.Hold(stores.To(ownerC))
 		first := s.put(ownerA, "old", keyed)
 		want := then(s, ownerA)
 		s.lose(missed)
@@ -29,14 +30,13 @@ func TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect(t *testing.T) 
 }
 
 func TestTwoKeyedTriesThatBothMintLeaveTheValue(t *testing.T) {
-	stage{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
-		spread := s.hold(stores)
+	setup{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
+		spread := s.Hold(stores)
 		early := s.startPut(ownerA, "v", keyed)
-		spreadByA := s.caught(spread, from(ownerA))
-		time.Sleep(time.Millisecond)
-		s.hold(reads, to(ownerA))
+		s.Pass(time.Millisecond)
+		s.Hold(reads.To(ownerA))
 		late := s.startPut(ownerB, "v", keyed)
-		a, b := stampIn(spreadByA), stampIn(s.caught(spread, from(ownerB)))
+		a, b := stampIn(s.caught(spread, ownerB)), stampIn(s.caught(spread, ownerA))
 		s.require(a < b, "the tries were stamped %d and %d", a, b)
 
 		spread.Release()
@@ -52,16 +52,16 @@ func stampIn(store rig.Message) int64 {
 }
 
 func TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt(t *testing.T) {
-	stage{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
-		noReceipt := s.hold(rig.Is[*wire.Found], to(ownerC))
-		s.hold(reads, to(ownerC))
-		missed, stored := s.hold(stores, to(ownerC)), s.watch(stores)
+	setup{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
+		noReceipt := s.Hold(stage.Any[*wire.Found]().To(ownerC))
+		s.Hold(reads.To(ownerC))
+		missed, stored := s.Hold(stores.To(ownerC)), s.Watch(stores)
 		slow := s.startPut(ownerC, "old", keyed)
-		time.Sleep(time.Millisecond)
+		s.Pass(time.Millisecond)
 		s.put(ownerA, "old", keyed)
 		s.replace(ownerA, "new")
 		s.lose(missed)
-		time.Sleep(time.Second)
+		s.Pass(time.Second)
 
 		deliver(s.caught(noReceipt))
 
@@ -71,8 +71,8 @@ func TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt(t *testing.T) {
 }
 
 func TestARetriedKeyedDeleteWithoutAContextSparesANewValue(t *testing.T) {
-	stage{nodes: 3}.playInBothModes(t, func(s *script) {
-		missed := s.hold(stores, to(ownerC))
+	setup{nodes: 3}.playInBothModes(t, func(s *script) {
+		missed := s.Hold(stores.To(ownerC))
 		s.put(ownerA, "old", options{})
 		s.delete(ownerA, keyed)
 		s.put(ownerA, "new", options{})
@@ -86,7 +86,7 @@ func TestARetriedKeyedDeleteWithoutAContextSparesANewValue(t *testing.T) {
 }
 
 func TestTheSameKeyWithAnotherBodyIsAnotherWrite(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "one", keyed)
 		s.put(ownerB, "two", keyed)
 		s.shows(ownerC, "", "one", "two")
@@ -94,9 +94,9 @@ func TestTheSameKeyWithAnotherBodyIsAnotherWrite(t *testing.T) {
 }
 
 func TestARetriedPostGetsTheSameGeneratedKey(t *testing.T) {
-	stage{nodes: 4}.playInBothModes(t, func(s *script) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.key.Name = ""
-		answer := s.hold(answers)
+		answer := s.Hold(answers)
 		first := s.tryPut(outsider, "v", options{IdempotencyKey: keyed.IdempotencyKey, Query: "timeout=40"})
 		s.lose(answer)
 		retry := s.put(ownerB, "v", keyed)
@@ -104,7 +104,7 @@ func TestARetriedPostGetsTheSameGeneratedKey(t *testing.T) {
 		location := retry.Header.Get("Location")
 		s.require(!first.OK() && retry.Status == http.StatusCreated && first.Header.Get("Location") == location,
 			"the tries got %s at %q and %s at %q", first, first.Header.Get("Location"), retry, location)
-		s.require(s.status(ownerB).Keys == 1, "there are %d keys, want 1", s.status(ownerB).Keys)
+		s.require(s.Status(ownerB).Keys == 1, "there are %d keys, want 1", s.Status(ownerB).Keys)
 		other := s.put(ownerB, "v", options{IdempotencyKey: "another"})
 		s.require(other.Header.Get("Location") != location, "another request was given the same key")
 

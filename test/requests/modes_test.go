@@ -10,11 +10,11 @@ import (
 )
 
 func TestAContextBeatsAClockThatIsAhead(t *testing.T) {
-	stage{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
 		s.Machine(ownerA).Skew.Store(int64(30 * time.Second))
 		s.put(ownerA, "from the future", options{})
 		seen := s.shows(ownerA, "", "from the future").Context
-		forwarded := s.watch(forwards)
+		forwarded := s.Watch(forwards)
 
 		s.put(outsider, "later", options{Context: seen})
 
@@ -26,10 +26,10 @@ func TestAContextBeatsAClockThatIsAhead(t *testing.T) {
 }
 
 func TestTheLaterOfTwoWritesWinsWhicheverArrivesLast(t *testing.T) {
-	stage{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-		delayed := s.hold(forwards)
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		delayed := s.Hold(forwards)
 		finish := s.startPut(outsider, "earlier", options{})
-		time.Sleep(time.Millisecond)
+		s.Pass(time.Millisecond)
 		s.put(ownerA, "later", options{})
 
 		deliver(s.caught(delayed))
@@ -40,7 +40,7 @@ func TestTheLaterOfTwoWritesWinsWhicheverArrivesLast(t *testing.T) {
 }
 
 func TestSiblingsOutlastAChangeOfModeUntilTheNextWrite(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "one", options{})
 		s.put(ownerB, "two", options{})
 
@@ -59,8 +59,8 @@ func TestSiblingsOutlastAChangeOfModeUntilTheNextWrite(t *testing.T) {
 }
 
 func TestOwnersAgreeWhateverTheOrderOfWritesInDifferentModes(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
-		delayed := s.hold(stores)
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		delayed := s.Hold(stores)
 		for _, w := range []struct {
 			mode  mode
 			owner int

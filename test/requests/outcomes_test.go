@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
@@ -24,7 +25,7 @@ func (s *script) crashAndRestart(nodes ...int) {
 }
 
 func TestAcknowledgedWritesSurviveACrashOfAllNodes(t *testing.T) {
-	stage{nodes: 3}.playInBothModes(t, func(s *script) {
+	setup{nodes: 3}.playInBothModes(t, func(s *script) {
 		for _, i := range firstOwners {
 			s.Machine(i).Disk.SetSyncDelay(func() time.Duration { return time.Duration(1+i) * time.Millisecond })
 		}
@@ -38,10 +39,10 @@ func TestAcknowledgedWritesSurviveACrashOfAllNodes(t *testing.T) {
 }
 
 func TestAWriteThatIsSyncedOnOneNodeIsNotAcknowledged(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.holdDisk(ownerB)
 		s.holdDisk(ownerC)
-		sent := s.watch(stores)
+		sent := s.Watch(stores)
 
 		s.failed(s.tryPut(ownerA, "v", options{Query: "timeout=1200"}), http.StatusServiceUnavailable, workload.Unknown)
 
@@ -51,7 +52,7 @@ func TestAWriteThatIsSyncedOnOneNodeIsNotAcknowledged(t *testing.T) {
 }
 
 func TestAWriteThatReachedNoOwnerIsNotApplied(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		for _, i := range firstOwners {
 			s.Crash(i)
 		}
@@ -68,9 +69,9 @@ func TestAWriteThatReachedNoOwnerIsNotApplied(t *testing.T) {
 }
 
 func TestOneUnansweredAttemptMakesTheOutcomeUnknown(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		s.fillDisks(ownerB, ownerC)
-		late, refused := s.hold(forwards, to(ownerA)), s.watch(answers, from(ownerB, ownerC))
+		late, refused := s.Hold(forwards.To(ownerA)), s.Watch(answers.From(ownerB, ownerC))
 
 		r := s.tryPut(outsider, "v", options{Query: "w=1&timeout=400"})
 
@@ -82,7 +83,7 @@ func TestOneUnansweredAttemptMakesTheOutcomeUnknown(t *testing.T) {
 }
 
 func TestAWriteThatWasMintedAndThenRefusedHasAnUnknownOutcome(t *testing.T) {
-	stage{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		s.fillDisks(ownerB, ownerC)
 
 		s.failed(s.tryPut(outsider, "v", options{}), http.StatusInsufficientStorage, workload.Unknown)
@@ -94,13 +95,13 @@ func TestAWriteThatWasMintedAndThenRefusedHasAnUnknownOutcome(t *testing.T) {
 func twoSiblings(s *node.Settings) { s.MaxSiblings, s.MaxSiblingBytes = 2, 1000 }
 
 func TestARefusalOfTheSecondTryDoesNotHideThatTheFirstCommitted(t *testing.T) {
-	stage{nodes: 4, mode: siblings, settings: twoSiblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings, settings: twoSiblings}.play(t, func(s *script) {
 		s.putUnseen(ownerC, "one", options{})
 		s.putUnseen(ownerC, "two", options{})
-		s.hold(stores, to(ownerC))
+		s.Hold(stores.To(ownerC))
 		p := s.stallPut(outsider)
 
-		deliver(s.caught(p.retries, to(ownerC)))
+		deliver(s.caught(p.retries, ownerC))
 
 		s.failed(p.finish(), http.StatusConflict, workload.Unknown)
 		s.showsWithout(ownerC, ownerA, "old")
@@ -108,9 +109,9 @@ func TestARefusalOfTheSecondTryDoesNotHideThatTheFirstCommitted(t *testing.T) {
 }
 
 func TestSiblingLimitsRefuseOnlyWritesThatAddToThem(t *testing.T) {
-	stage{nodes: 4, mode: siblings, settings: twoSiblings}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings, settings: twoSiblings}.play(t, func(s *script) {
 		s.putUnseen(ownerC, "merged", options{})
-		missed := s.hold(stores, to(ownerC))
+		missed := s.Hold(stores.To(ownerC))
 		s.put(ownerA, "one", options{})
 		s.failed(s.tryPut(ownerA, strings.Repeat("v", 1000), options{}), http.StatusConflict, workload.NotApplied)
 		s.put(ownerA, "two", options{})
@@ -145,7 +146,7 @@ func (j *journal) mentions(i int, request string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.ContainsFunc(j.lines, func(line string) bool {
-		return strings.Contains(line, "node="+name(i)) && strings.Contains(line, "request="+request)
+		return strings.Contains(line, "node="+stage.Name(i)) && strings.Contains(line, "request="+request)
 	})
 }
 
@@ -154,12 +155,12 @@ func TestARequestsIDIsInTheLogOfEveryNodeThatItTouched(t *testing.T) {
 	debug := func(s *node.Settings) {
 		s.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
-	stage{nodes: 4, mode: siblings, settings: debug}.play(t, func(s *script) {
+	setup{nodes: 4, mode: siblings, settings: debug}.play(t, func(s *script) {
 		put, get := s.put(outsider, "v", options{}), s.shows(outsider, "r=all", "v")
 		s.require(put.RequestID != "" && put.RequestID != get.RequestID, "the IDs are %q and %q", put.RequestID, get.RequestID)
 		for _, i := range s.Running() {
-			s.require(log.mentions(i, put.RequestID), "%s did not log the write's ID", name(i))
-			s.require(log.mentions(i, get.RequestID), "%s did not log the read's ID", name(i))
+			s.require(log.mentions(i, put.RequestID), "%s did not log the write's ID", stage.Name(i))
+			s.require(log.mentions(i, get.RequestID), "%s did not log the read's ID", stage.Name(i))
 		}
 	})
 }

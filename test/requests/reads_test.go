@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
 // showsWithout is shows with one owner left unasked.
 func (s *script) showsWithout(owner, via int, values ...string) {
 	s.t.Helper()
-	unread := s.hold(reads, to(owner))
+	unread := s.Hold(reads.To(owner))
 	s.shows(via, "", values...)
 	unread.Lift()
 }
 
 func TestAReadNeverGoesBackOnWhatAnotherShowed(t *testing.T) {
-	stage{nodes: 3}.playInBothModes(t, func(s *script) {
+	setup{nodes: 3}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "old", options{})
 		s.putUnseen(ownerA, "new", options{Context: s.shows(ownerA, "", "old").Context})
 		s.showsWithout(ownerA, ownerC, "old")
@@ -30,9 +31,9 @@ func TestAReadNeverGoesBackOnWhatAnotherShowed(t *testing.T) {
 }
 
 func TestAReadShowsNothingThatItCouldNotWriteBack(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.putUnseen(ownerA, "v", options{})
-		repair := s.hold(writeBacks)
+		repair := s.Hold(writeBacks)
 
 		s.failed(s.tryGet(ownerA, "timeout=200"), http.StatusServiceUnavailable, "")
 
@@ -41,9 +42,9 @@ func TestAReadShowsNothingThatItCouldNotWriteBack(t *testing.T) {
 }
 
 func TestAReadOfOwnersThatAgreeWritesNothing(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "v", options{})
-		asked, stored := s.watch(reads), s.watch(stores)
+		asked, stored := s.Watch(reads), s.Watch(stores)
 
 		s.shows(ownerA, "", "v")
 
@@ -53,20 +54,20 @@ func TestAReadOfOwnersThatAgreeWritesNothing(t *testing.T) {
 }
 
 func TestAReadDoesNotSeeAWriteThatIsStillSyncing(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		release := s.holdDisk(ownerA)
 		s.putUnseen(ownerA, "v", options{})
 		s.shows(ownerA, "r=1")
 		release()
-		s.await("the write has synced", func() bool { return s.copyAt(ownerA).State == "value" })
+		s.Until("the write has synced", func() bool { return s.copyAt(ownerA).State == "value" })
 		s.shows(ownerA, "r=1", "v")
 	})
 }
 
 func TestReturnbodyIsAReadThatWritesBack(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.putUnseen(ownerC, "unseen", options{})
-		unread := s.hold(reads, to(ownerB))
+		unread := s.Hold(reads.To(ownerB))
 
 		r := s.put(ownerA, "v", options{Query: "returnbody=true"})
 
@@ -80,8 +81,8 @@ func TestReturnbodyIsAReadThatWritesBack(t *testing.T) {
 }
 
 func TestAWriteThatCannotBeReadBackIsNotCalledNotApplied(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
-		unread := s.hold(reads)
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		unread := s.Hold(reads)
 		r := s.tryPut(ownerA, "v", options{Query: "returnbody=true&timeout=200"})
 		s.lose(unread)
 
@@ -94,10 +95,13 @@ func TestAWriteThatCannotBeReadBackIsNotCalledNotApplied(t *testing.T) {
 const hedgeBound = 100 * time.Millisecond
 
 // silenceFirstAsked holds all of a request's messages to the owner that it turns to first.
-func (s *script) silenceFirstAsked(kind match) (lift func()) {
+func (s *script) silenceFirstAsked(kind stage.Match) (lift func()) {
 	first := make(chan string, 1)
 	first <- ""
-	trap := s.hold(kind, func(m rig.Message) bool {
+	trap := s.Hold(func(m rig.Message) bool {
+		if !kind(m) {
+			return false
+		}
 		silent := <-first
 		if silent == "" {
 			silent = m.To
@@ -112,9 +116,9 @@ func (s *script) silenceFirstAsked(kind match) (lift func()) {
 }
 
 func TestRequestsHedgeRoundASilentOwner(t *testing.T) {
-	stage{nodes: 4}.playInBothModes(t, func(s *script) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		for _, step := range []struct {
-			kind    match
+			kind    stage.Match
 			request func() response
 		}{
 			{forwards, func() response { return s.put(outsider, "v", options{}) }},

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
@@ -26,10 +27,10 @@ func aDelete(s *script, via int) []string {
 	return nil
 }
 
-func (st stage) playWithEachSequel(t *testing.T, scenario func(*script, sequel)) {
+func (st setup) playWithEachSequel(t *testing.T, scenario func(*script, sequel)) {
 	t.Helper()
-	for name, then := range map[string]sequel{"overwritten": threeNewerWrites, "deleted": aDelete} {
-		t.Run(name, func(t *testing.T) { st.playInBothModes(t, func(s *script) { scenario(s, then) }) })
+	for what, then := range map[string]sequel{"overwritten": threeNewerWrites, "deleted": aDelete} {
+		t.Run(what, func(t *testing.T) { st.playInBothModes(t, func(s *script) { scenario(s, then) }) })
 	}
 }
 
@@ -42,11 +43,11 @@ type stalledPut struct {
 // stallPut has ownerA coordinate a write of "old".
 func (s *script) stallPut(origin int) stalledPut {
 	s.t.Helper()
-	p := stalledPut{stored: s.watch(stores)}
-	tries, answer := s.hold(forwards, from(origin)), s.hold(answers, to(origin))
+	p := stalledPut{stored: s.Watch(stores)}
+	tries, answer := s.Hold(forwards.From(origin)), s.Hold(answers.To(origin))
 	p.finish = s.startPut(origin, "old", options{Query: "timeout=60000"})
-	first := s.caught(tries, to(ownerA))
-	p.retries = s.hold(forwards, from(origin))
+	first := s.caught(tries, ownerA)
+	p.retries = s.Hold(forwards.From(origin))
 	tries.Lift()
 	deliver(first)
 	s.lose(answer)
@@ -56,31 +57,33 @@ func (s *script) stallPut(origin int) stalledPut {
 // retryAt lets one retry arrive, which must complete the put.
 func (s *script) retryAt(owner int, p stalledPut) response {
 	s.t.Helper()
-	deliver(s.caught(p.retries, to(owner)))
+	deliver(s.caught(p.retries, owner))
 	r := s.succeeded(p.finish())
-	s.require(r.Chain[len(r.Chain)-1] == name(owner), "the chain is %v, want it to end at %s", r.Chain, name(owner))
+	s.require(r.Chain[len(r.Chain)-1] == stage.Name(owner), "the chain is %v, want it to end at %s", r.Chain, stage.Name(owner))
 	return r
 }
 
 func TestALateRetryFindsItsReceipt(t *testing.T) {
 	for at, owner := range map[string]int{"same owner": ownerA, "other owner": ownerB} {
 		t.Run(at, func(t *testing.T) {
-			stage{nodes: 4}.playWithEachSequel(t, func(s *script, then sequel) {
+			setup{nodes: 4}.playWithEachSequel(t, func(s *script, then sequel) {
 				p := s.stallPut(outsider)
 				s.shows(ownerA, "r=all", "old")
 				want := then(s, ownerA)
 
-				s.requireDots(s.retryAt(owner, p), p.stored, 1)
+				r := s.retryAt(owner, p)
+
 				s.shows(outsider, "r=all", want...)
+				s.requireDots(r, p.stored, 1)
 			})
 		})
 	}
 }
 
 func TestALateRetryAtAnOwnerThatMissedEverythingHasNoEffect(t *testing.T) {
-	stage{nodes: 4}.playWithEachSequel(t, func(s *script, then sequel) {
-		missed := s.hold(stores, to(ownerC))
-		s.hold(reads, to(ownerC))
+	setup{nodes: 4}.playWithEachSequel(t, func(s *script, then sequel) {
+		missed := s.Hold(stores.To(ownerC))
+		s.Hold(reads.To(ownerC))
 		p := s.stallPut(outsider)
 		want := then(s, ownerA)
 		s.requireAbsentAt(ownerC)
@@ -111,7 +114,7 @@ func TestALateRetryAfterEveryFirstOwnerHasLeftHasNoEffect(t *testing.T) {
 func TestAClientsRetryAfterEveryFirstOwnerHasLeftHasNoEffect(t *testing.T) {
 	roomToMove.playWithEachSequel(t, func(s *script, then sequel) {
 		heirs, origin := s.succession()
-		answer, stored := s.hold(answers), s.watch(stores)
+		answer, stored := s.Hold(answers), s.Watch(stores)
 		first := s.tryPut(origin, "old", options{IdempotencyKey: "once", Query: "timeout=40"})
 		s.failed(first, http.StatusServiceUnavailable, workload.Unknown)
 		s.lose(answer)
@@ -127,7 +130,7 @@ func TestAClientsRetryAfterEveryFirstOwnerHasLeftHasNoEffect(t *testing.T) {
 }
 
 func TestLiveTwinsAreShownOnceAndReplacedTogether(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.putUnseen(ownerA, "v", keyed)
 		s.putUnseen(ownerB, "v", keyed)
 
@@ -140,9 +143,9 @@ func TestLiveTwinsAreShownOnceAndReplacedTogether(t *testing.T) {
 }
 
 func TestAReadLeavesOutTheTwinOfAReplacedWrite(t *testing.T) {
-	stage{nodes: 3, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
 		s.putUnseen(ownerC, "old", keyed)
-		missed, unread := s.hold(stores, to(ownerC)), s.hold(reads, to(ownerC))
+		missed, unread := s.Hold(stores.To(ownerC)), s.Hold(reads.To(ownerC))
 		s.put(ownerA, "old", keyed)
 		s.replace(ownerA, "new")
 		s.lose(missed)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/rig"
+	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
@@ -40,29 +40,29 @@ type (
 
 // A script drives one key on a simulated cluster. Its methods fail the test.
 type script struct {
-	*rig.Cluster
+	*stage.Stage
 	t   *testing.T
 	key workload.Key
 	// exchanges keeps repair from covering up for a request. Moves and sweeps wait for it too.
 	exchanges *rig.Trap
 }
 
-// A stage is the cluster that a script starts with.
-type stage struct {
+// A setup is the cluster that a script starts with.
+type setup struct {
 	nodes    int
 	mode     mode
 	settings func(*node.Settings)
 }
 
-func (st stage) play(t *testing.T, scenario func(*script)) {
+func (st setup) play(t *testing.T, scenario func(*script)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{t: t, key: workload.Key{Bucket: "b", Name: "k"}}
-		s.Cluster = rig.New(t, rig.Config{Nodes: st.nodes, Simulated: true, Settings: func(_ int, settings *node.Settings) {
+		s.Stage = stage.On(t, rig.New(t, rig.Config{Nodes: st.nodes, Simulated: true, Settings: func(_ int, settings *node.Settings) {
 			if settings.Partitions = 1; st.settings != nil {
 				st.settings(settings)
 			}
-		}})
+		}}))
 		s.setMode(st.mode)
 		owners := s.numbers(s.placement(ownerA).Owners)
 		s.require(owners[len(owners)-1] == len(owners)-1, "the owners are %v, not the first nodes", owners)
@@ -71,7 +71,7 @@ func (st stage) play(t *testing.T, scenario func(*script)) {
 	})
 }
 
-func (st stage) playInBothModes(t *testing.T, scenario func(*script)) {
+func (st setup) playInBothModes(t *testing.T, scenario func(*script)) {
 	t.Helper()
 	for _, st.mode = range []mode{siblings, lastWriteWins} {
 		t.Run(string(st.mode), func(t *testing.T) { st.play(t, scenario) })
@@ -85,46 +85,18 @@ func (s *script) require(holds bool, format string, args ...any) {
 	}
 }
 
-// await lets simulated time pass until a condition holds.
-func (s *script) await(what string, holds func() bool) {
-	s.t.Helper()
-	s.Eventually(func(context.Context) error {
-		if synctest.Wait(); !holds() {
-			return fmt.Errorf("waited in vain until %s", what)
-		}
-		return nil
-	})
-}
-
-func (s *script) client(i int) workload.Client { return workload.Client{HTTP: s.HTTP, URL: s.URL(i)} }
-
 func (s *script) setMode(m mode) {
 	s.t.Helper()
-	err := s.client(ownerA).SetProps(s.t.Context(), s.key, fmt.Sprintf(`{"allow_mult":%t}`, m == siblings))
+	err := s.Client(ownerA).SetProps(s.t.Context(), s.key, fmt.Sprintf(`{"allow_mult":%t}`, m == siblings))
 	s.require(err == nil, "cannot set the mode: %v", err)
 }
 
-func (s *script) change(via int, change admin.Change) {
-	s.t.Helper()
-	_, err := s.client(via).Change(s.t.Context(), change)
-	s.require(err == nil, "cannot %s: %v", change.Action, err)
-}
-
-func (s *script) status(i int) admin.Status {
-	s.t.Helper()
-	status, err := s.client(i).Status(s.t.Context())
-	s.require(err == nil, "no status: %v", err)
-	return status
-}
-
-func (s *script) state(i int) *ring.State { return s.Machine(i).Node().State() }
-
-func (s *script) placement(i int) ring.Placement { return s.state(i).Placement(0) }
+func (s *script) placement(i int) ring.Placement { return s.State(i).Placement(0) }
 
 // numbers returns the machines of some members, in order.
 func (s *script) numbers(ids []ring.NodeID) (numbers []int) {
 	for _, i := range s.Running() {
-		if m, ok := s.state(i).Named(name(i)); ok && slices.Contains(ids, m.ID) {
+		if m, ok := s.State(i).Named(stage.Name(i)); ok && slices.Contains(ids, m.ID) {
 			numbers = append(numbers, i)
 		}
 	}
@@ -134,9 +106,9 @@ func (s *script) numbers(ids []ring.NodeID) (numbers []int) {
 // copyAt returns what an owner durably holds of the key.
 func (s *script) copyAt(owner int) admin.Copy {
 	s.t.Helper()
-	found, err := s.client(owner).Inspect(s.t.Context(), s.key)
-	i := slices.IndexFunc(found.Copies, func(c admin.Copy) bool { return c.Node == name(owner) })
-	s.require(i >= 0, "%s has no copy: %v", name(owner), err)
+	found, err := s.Client(owner).Inspect(s.t.Context(), s.key)
+	i := slices.IndexFunc(found.Copies, func(c admin.Copy) bool { return c.Node == stage.Name(owner) })
+	s.require(i >= 0, "%s has no copy: %v", stage.Name(owner), err)
 	return found.Copies[i]
 }
 
@@ -153,16 +125,12 @@ func (s *script) fillDisks(nodes ...int) {
 	s.t.Helper()
 	for _, i := range nodes {
 		s.Machine(i).Disk.SetFree(100 << 20)
-		s.await("the disk is nearly full", func() bool { return s.warns(i, "disk-nearly-full") })
+		s.Until("the disk is nearly full", func() bool { return s.Warning(i, "disk-nearly-full") != "" })
 	}
 }
 
-func (s *script) warns(i int, code string) bool {
-	return slices.ContainsFunc(s.status(i).Warnings, func(w admin.Warning) bool { return w.Code == code })
-}
-
 func (s *script) stopExchanges() {
-	s.exchanges = s.Hold(rig.Is[*wire.Compare])
+	s.exchanges = s.Hold(stage.Exchanges())
 	synctest.Wait()
 }
 
@@ -186,7 +154,7 @@ func (s *script) start(send func(context.Context) (response, error)) (finish fun
 }
 
 func (s *script) startPut(via int, value string, o options) (finish func() response) {
-	return s.start(func(ctx context.Context) (response, error) { return s.client(via).Put(ctx, s.key, value, o) })
+	return s.start(func(ctx context.Context) (response, error) { return s.Client(via).Put(ctx, s.key, value, o) })
 }
 
 func (s *script) tryPut(via int, value string, o options) response {
@@ -197,7 +165,7 @@ func (s *script) tryPut(via int, value string, o options) response {
 func (s *script) tryGet(via int, query string) response {
 	s.t.Helper()
 	return s.start(func(ctx context.Context) (response, error) {
-		return s.client(via).Get(ctx, s.key, options{Query: query})
+		return s.Client(via).Get(ctx, s.key, options{Query: query})
 	})()
 }
 
@@ -208,7 +176,7 @@ func (s *script) put(via int, value string, o options) response {
 
 func (s *script) delete(via int, o options) {
 	s.t.Helper()
-	s.succeeded(s.start(func(ctx context.Context) (response, error) { return s.client(via).Delete(ctx, s.key, o) })())
+	s.succeeded(s.start(func(ctx context.Context) (response, error) { return s.Client(via).Delete(ctx, s.key, o) })())
 }
 
 // replace writes a value over what a read finds.
@@ -234,7 +202,7 @@ func (s *script) shows(via int, query string, values ...string) response {
 	s.t.Helper()
 	r := s.tryGet(via, query)
 	s.require((r.OK() || r.Status == http.StatusNotFound) && sameSet(r.Values, values),
-		"a read through %s got %s, want %q", name(via), r, values)
+		"a read through %s got %s, want %q", stage.Name(via), r, values)
 	return r
 }
 
