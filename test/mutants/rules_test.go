@@ -1,0 +1,146 @@
+package mutants
+
+// A vnode draws a new actor whenever it may have lost something that it stored.
+var actorMutants = []mutant{{
+	name:  "same-actor-after-restart",
+	edits: []edit{{"vnode/host.go", "v.run.Store(newRun(h.started))", "v.run.Store(&run{vclock.Actor(h.cfg.Self), h.started})"}},
+	pkg:   requests, scenario: "TestAWriteAfterACrashSparesTheOneThatTheDiskForgot", symptom: wrongRead,
+}, {
+	// A vnode starts afresh both when it drops a partition and when it gains one. Either gives it a new actor.
+	name:  "same-actor-after-regaining",
+	edits: []edit{noRestartOnGaining, {"vnode/purge.go", "v.restart()", ""}},
+	pkg:   requests, scenario: "TestAWriteAfterRegainingAPartitionSparesTheOneThatWasDropped", symptom: wrongRead,
+}, {
+	name:  "same-run-after-gaining",
+	edits: []edit{noRestartOnGaining},
+	pkg:   requests, scenario: "TestANewOwnerDoesNotClaimToHaveSeenWhatASweepSpread", symptom: wrongRead,
+}, {
+	name:  "same-actor-after-corruption",
+	edits: []edit{{"vnode/damage.go", "v.restart()", ""}},
+	pkg:   requests, scenario: "TestAWriteOnACorruptRecordSparesWhatTheRecordHeld", symptom: wrongRead,
+}, {
+	// A commit that fails stops the node, and one that is refused keeps its dot from leaving the vnode.
+	name:  "dot-outlives-refused-commit",
+	edits: []edit{{"vnode/mint.go", "Receipts: in.Receipts}, err", "Receipts: in.Receipts}, nil"}},
+	pkg:   requests, scenario: "TestAWriteWhoseBatchWasRefusedSurvivesTheOwnersNext", symptom: wrongRead,
+}, {
+	name:  "mint-ignores-syncing-batch",
+	edits: []edit{{"vnode/rows.go", "found, err := v.fetch(r, v.cfg.DB.Latest)", "found, err := v.fetch(r, v.cfg.DB.Get)"}},
+	pkg:   requests, scenario: "TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept", symptom: wrongRead,
+}, {
+	name:  "fallback-keeps-its-actor",
+	edits: []edit{{"coordinator/put.go", "Actor: p.spare", "Actor: vclock.Actor(s.self.ID)"}},
+	pkg:   requests, scenario: "TestTwoWritesMintedByAFallbackAreBothKept", symptom: wrongRead,
+}}
+
+var noRestartOnGaining = edit{"vnode/host.go", "h.vnode(p).restart()", ""}
+
+// wrongRead is the complaint about a read that has lost a value, or shows one that it must not.
+const wrongRead = `a read through \w+ got (200|300|404)`
+
+var writeMutants = []mutant{{
+	name: "new-id-for-each-attempt",
+	edits: []edit{{"coordinator/put.go", "p.write.Sibling.Repeatable = true",
+		"p.write.Sibling.Repeatable = true; p.write.Sibling.Stamp.Request[15]++"}},
+	pkg: requests, scenario: "TestALateRetryFindsItsReceipt", symptom: wrongRead,
+}, {
+	name:  "owner-stamps-the-write",
+	edits: []edit{{"vnode/mint.go", "run := v.run.Load()", "run := v.run.Load(); s.Stamp.Time = max(s.Stamp.Time, v.cfg.Clock.Now())"}},
+	pkg:   requests, scenario: "TestALateRetryAtAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
+}, {
+	name:  "stamp-ignores-context",
+	edits: []edit{{"coordinator/put.go", "seen.Timestamp+1", "0"}},
+	pkg:   requests, scenario: "TestAContextBeatsAClockThatIsAhead", symptom: wrongRead,
+}, {
+	name:  "answer-only-previous-hop",
+	edits: []edit{{"internal/peer/request.go", "wire.Header{ReplyTo: r.header.ReplyTo}", "wire.Header{ReplyTo: wire.Address{Node: r.hub.cfg.Self}}"}},
+	pkg:   requests, scenario: "TestTheThirdHopAnswersTheOrigin", symptom: "got 503 unknown",
+}, {
+	name:  "acknowledge-before-fsync",
+	edits: []edit{{"vnode/serve.go", "err = result.commit.Wait(ctx)", ""}},
+	pkg:   requests, scenario: "TestAcknowledgedWritesSurviveACrashOfAllNodes", symptom: wrongRead,
+}, {
+	name:  "acknowledge-hint-before-fsync",
+	edits: []edit{{"vnode/hints.go", "return commit.Wait(ctx)", "_ = commit; return nil"}},
+	pkg:   requests, scenario: "TestAFallbackAcknowledgesOnlyWhatItHasSynced", symptom: "got 204",
+}, {
+	name:  "no-twin-rule",
+	edits: []edit{{"vnode/merge.go", "return s.Repeatable && !s.LastWriteWins &&", "return false &&"}},
+	pkg:   requests, scenario: "TestALateRetryAtAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
+}, {
+	name:  "twin-rule-for-last-write-wins",
+	edits: []edit{{"vnode/merge.go", "s.Repeatable && !s.LastWriteWins &&", "s.Repeatable &&"}},
+	pkg:   requests, scenario: "TestTwoKeyedTriesThatBothMintLeaveTheValue", symptom: wrongRead,
+}, {
+	name:  "keyed-write-asks-for-no-receipts",
+	edits: []edit{{"coordinator/put.go", "case w.Keyed && w.LastWriteWins:", "case false:"}},
+	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
+}, {
+	name:  "keyed-write-asks-one-owner",
+	edits: []edit{{"coordinator/put.go", "Quorums{Majority, Majority}", "Quorums{1, 1}"}},
+	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
+}, {
+	name: "keyed-write-stamped-after-asking",
+	edits: []edit{{"coordinator/put.go", "g := p.lookup\n",
+		"g := p.lookup; p.write.Sibling.Stamp.Time = p.write.Sibling.Stamp.Time.Add(s.now)\n"}},
+	pkg: requests, scenario: "TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt", symptom: wrongRead,
+}, {
+	name:  "keyed-delete-asks-for-no-receipts",
+	edits: []edit{{"coordinator/put.go", "WantReceipts: w.Keyed", "WantReceipts: w.Keyed && w.Content != nil"}},
+	pkg:   requests, scenario: "TestARetriedKeyedDeleteWithoutAContextSparesANewValue", symptom: wrongRead,
+}, {
+	name:  "lost-answer-counts-as-refusal",
+	edits: []edit{{"coordinator/put.go", "len(p.attempts) > 0", "false"}},
+	pkg:   requests, scenario: "TestARefusalOfTheSecondTryDoesNotHideThatTheFirstCommitted", symptom: "got 409 not-applied",
+}}
+
+var readMutants = []mutant{{
+	name:  "no-write-back",
+	edits: []edit{{"coordinator/get.go", "agreed := g.merge(); agreed ||", "agreed := g.merge(); agreed || true ||"}},
+	pkg:   requests, scenario: "TestAReadNeverGoesBackOnWhatAnotherShowed", symptom: wrongRead,
+}, {
+	name:  "write-back-not-awaited",
+	edits: []edit{{"coordinator/get.go", "if !g.writeBack.step(s, reply) {", "if g.writeBack.step(s, reply); false {"}},
+	pkg:   requests, scenario: "TestAReadShowsNothingThatItCouldNotWriteBack", symptom: "got 200",
+}, {
+	name:  "read-shows-dead-twins",
+	edits: []edit{{"coordinator/get.go", "slices.Contains(stored.Twins, s.Dot)", "false"}},
+	pkg:   requests, scenario: "TestAReadLeavesOutTheTwinOfAReplacedWrite", symptom: wrongRead,
+}}
+
+var moveMutants = []mutant{{
+	name:  "quorum-of-old-owners-only",
+	edits: []edit{{"coordinator/round.go", "{placement.Owners, placement.Next}", "{placement.Owners}"}},
+	pkg:   moves, scenario: "TestRequestsDuringAMoveNeedAMajorityOfBothSets", symptom: "only the old set",
+}, {
+	name: "quorum-of-new-owners-only",
+	edits: []edit{{"coordinator/round.go", "{placement.Owners, placement.Next}",
+		"{placement.Owners, placement.Next}[min(1, len(placement.Next)):]"}},
+	pkg: moves, scenario: "TestRequestsDuringAMoveNeedAMajorityOfBothSets", symptom: "only the new set",
+}, {
+	name:  "store-from-older-epoch",
+	edits: []edit{{"vnode/serve.go", "\t\tif err := v.checkEpoch(m.Epoch); err != nil {", "\t\tif false {"}},
+	pkg:   moves, scenario: "TestAWriteByOldOwnersIsFencedOnceTheyHaveBeenCopied", symptom: "read 404",
+}, {
+	name:  "read-from-older-epoch",
+	edits: []edit{{"vnode/serve.go", "\n\tif err := v.checkEpoch(m.Epoch); err != nil {", "\n\tif false {"}},
+	pkg:   moves, scenario: "TestAReadOfOldOwnersIsFencedOnceTheMoveHasFinished", symptom: "read 404",
+}, {
+	name:  "receipts-stay-behind",
+	edits: []edit{{"handoff/exchange.go", "range wire.Section(wire.Sections)", "range wire.Receipts"}},
+	pkg:   requests, scenario: "TestALateRetryAfterEveryFirstOwnerHasLeftHasNoEffect", symptom: wrongRead,
+}}
+
+var sweepMutants = []mutant{{
+	name:  "promise-refuses-nothing",
+	edits: []edit{{"vnode/host.go", "int64(began) <= h.fence.Load()", "false"}},
+	pkg:   requests, scenario: "TestAnOwnerThatKeepsResendingDoesNotUndoAForgottenDelete", symptom: wrongRead,
+}, {
+	name:  "promise-keeps-hints",
+	edits: []edit{{"handoff/step.go", "s.deliverHints(ctx)", "error(nil)"}},
+	pkg:   requests, scenario: "TestAHintThatIsHeldBackDoesNotUndoADelete", symptom: wrongRead,
+}, {
+	name:  "forget-by-this-sweep",
+	edits: []edit{{"handoff/sweep.go", "previous.Add(-window)", "max(previous, mark).Add(-window)"}},
+	pkg:   requests, scenario: "TestADelayedWriteBackDoesNotUndoAForgottenDelete", symptom: wrongRead,
+}}
