@@ -21,16 +21,21 @@ func fill(t *testing.T, s server, value string) {
 	}
 }
 
+func TestADryRunSaysWhoSendsHowMuchAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	a, b := serveNew(t, "a"), serveNew(t, "b")
+	fill(t, a, "v")
+	b.kvd("join", a.peer, "--dry-run").exits(exitDone, "nothing has changed").says(`\n  a +b +8 +[1-9]\d* B\n`)
+	if members := a.view().Members; len(members) != 1 {
+		t.Fatalf("after a dry run, the members are %+v", members)
+	}
+}
+
 func TestJoinAndLeaveReturnOnceTheDataHasMoved(t *testing.T) {
 	t.Parallel()
 	a, b := serveNew(t, "a"), serveNew(t, "b")
 	fill(t, a, "v")
 	a.kvd("join", b.peer).exits(exitFailed, "holds 20 keys")
-
-	b.kvd("join", a.peer, "--dry-run").exits(exitDone, "nothing has changed").says(`\n  a +b +8 +[1-9]\d* B\n`)
-	if members := a.view().Members; len(members) != 1 {
-		t.Fatalf("after a dry run, the members are %+v", members)
-	}
 	b.kvd("join", a.peer).exits(exitDone, "b has joined")
 	if status := b.view(); !status.Settled || status.Keys != someKeys {
 		t.Fatalf("after the join: %+v", status)

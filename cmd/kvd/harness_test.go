@@ -127,9 +127,9 @@ func serveNew(t *testing.T, name string, args ...string) server {
 }
 
 // join adds a node, and waits for its data: joining again only waits.
-func (s server) join(name string, args ...string) server {
+func (s server) join(name string) server {
 	s.t.Helper()
-	joiner := serveNew(s.t, name, append(args, "--join", s.peer)...)
+	joiner := serveNew(s.t, name, "--join", s.peer)
 	joiner.kvd("join", s.peer).exits(exitDone)
 	s.await("a settled cluster", func(status admin.Status) bool { return status.Settled })
 	return joiner

@@ -115,7 +115,7 @@ func TestOutputThatCannotBeWrittenFailsTheCommand(t *testing.T) {
 }
 
 func TestOnlyYesConfirms(t *testing.T) {
-	for answer, want := range map[string]error{"y\n": nil, " YES\r\n": nil, "\n": errDeclined, "": errDeclined, "yet\n": errDeclined} {
+	for answer, want := range map[string]error{"y\n": nil, "YES \r\n": nil, "\n": errDeclined, "": errDeclined, "yet\n": errDeclined} {
 		p := process{stdin: strings.NewReader(answer), stderr: io.Discard}
 		if err := p.confirm(t.Context(), "Sure?"); !errors.Is(err, want) {
 			t.Errorf("answer %q: %v, want %v", answer, err, want)

@@ -124,5 +124,5 @@ func (n *Node) noAnswer(cause error) error {
 }
 
 func (n *Node) notKvd(why string) error {
-	return fmt.Errorf("%s does not seem to be a kvd node: %s", n, why)
+	return fmt.Errorf("%s does not seem to be a kvd node's HTTP API: %s; use its --http address, not --peer", n, why)
 }
