@@ -19,6 +19,13 @@ type Config struct {
 	// Advertise is the address at which other nodes reach PeerAddr, if it differs.
 	Advertise string
 
+	// Credentials is a directory, as kvd init makes it, from which the node takes
+	// mutual TLS for its peers, and HTTPS and tokens for its clients. A node
+	// without one listens only on loopback.
+	Credentials string
+	// Insecure lets the node listen anywhere without credentials, or with only some.
+	Insecure bool
+
 	// Join lists peer addresses of the cluster to join. Without it, a new node
 	// founds a cluster of one. Once the node is in a cluster, these are only
 	// further addresses at which to look for its members.

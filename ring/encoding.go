@@ -31,6 +31,7 @@ type storedState struct {
 	Lost        bool `msgpack:"lost,omitempty"`
 
 	Scopes  []storedScope `msgpack:"scopes,omitempty"`
+	Tokens  [][2]string   `msgpack:"tokens,omitempty"`
 	Swept   int64         `msgpack:"swept,omitempty"`
 	Horizon int64         `msgpack:"horizon,omitempty"`
 }
@@ -96,6 +97,9 @@ func (s *State) MarshalBinary() ([]byte, error) {
 	slices.SortFunc(out.Scopes, func(a, b storedScope) int {
 		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
 	})
+	for _, hash := range slices.Sorted(maps.Keys(s.tokens)) {
+		out.Tokens = append(out.Tokens, [2]string{hash, s.tokens[hash]})
+	}
 	return codec.Append(nil, &out), nil
 }
 
@@ -144,6 +148,10 @@ func decode(data []byte) (*State, error) {
 			props[prop[0]] = prop[1]
 		}
 		s.props[Scope{scope.Type, scope.Bucket}] = props
+	}
+	s.tokens = make(map[string]string, len(in.Tokens))
+	for _, token := range in.Tokens {
+		s.tokens[token[0]] = token[1]
 	}
 	if len(s.fates) != len(in.Left)+len(in.Removed) || len(s.props) != len(in.Scopes) {
 		return nil, errors.New("a former member or a scope is listed twice")

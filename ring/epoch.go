@@ -18,7 +18,7 @@ func Found(cluster ClusterID, founder Member, partitions, replicas int) (*State,
 }
 
 // Recover founds a new cluster in which survivor is the only member and owns
-// everything. Partitions, replicas, settings, sweep marks and fates carry over, and
+// everything. Partitions, replicas, settings, tokens, sweep marks and fates carry over, and
 // the epoch counts on. The other members become strangers, so they may join again.
 func (s *State) Recover(cluster ClusterID, survivor NodeID) (*State, error) {
 	m, ok := s.Member(survivor)

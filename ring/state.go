@@ -37,6 +37,7 @@ type State struct {
 	placements     []Placement
 	undo           undo
 	props          map[Scope]map[string]string
+	tokens         map[string]string
 	swept, horizon int64
 }
 

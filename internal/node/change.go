@@ -16,7 +16,7 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// announceTries is how often a member that seems up is told of new bucket settings.
+// announceTries is how often a member that seems up is told of new settings or tokens.
 const announceTries = 3
 
 // Change has the cluster agree on an operator's change. It does not wait for data to move.
@@ -48,7 +48,7 @@ func (n *Node) Change(ctx context.Context, c admin.Change) (admin.Plan, error) {
 	if err != nil {
 		return admin.Plan{}, err
 	}
-	return admin.Plan{Epoch: uint64(next.Epoch()), Member: c.Name, Transfers: n.transfers(ctx, next)}, nil
+	return admin.Plan{Epoch: uint64(next.Epoch()), Member: c.Name, Transfers: transfers(next, n.sizesFor(ctx, next, c.Peer))}, nil
 }
 
 func (n *Node) apply(ctx context.Context, dryRun bool, change membership.Change) (next *ring.State, err error) {
@@ -86,12 +86,24 @@ func (n *Node) answers(ctx context.Context, id ring.NodeID) bool {
 	return err == nil
 }
 
-// transfers works out who sends how much to whom under a state.
-func (n *Node) transfers(ctx context.Context, state *ring.State) []admin.Transfer {
-	sizes := map[ring.Partition]int64{}
-	if state.Moving() {
-		sizes = n.partitionSizes(ctx, state)
+// sizesFor returns what a plan needs. One for joining a cluster needs the help of a peer there.
+func (n *Node) sizesFor(ctx context.Context, planned *ring.State, addr string) map[ring.Partition]int64 {
+	if !planned.Moving() {
+		return nil
 	}
+	if planned.Cluster() == n.cluster() {
+		return n.partitionSizes(ctx, planned)
+	}
+	if _, reply, err := n.askStranger(ctx, addr, &wire.GetSizes{}); err == nil {
+		if sizes, ok := reply.(*wire.Sizes); ok {
+			return sizes.Bytes
+		}
+	}
+	return nil
+}
+
+// transfers works out who sends how much to whom under a state.
+func transfers(state *ring.State, sizes map[ring.Partition]int64) []admin.Transfer {
 	byPair := map[[2]ring.NodeID]admin.Transfer{}
 	for p := range ring.Partition(state.Partitions()) {
 		for _, to := range gainers(state.Placement(p)) {
@@ -149,17 +161,27 @@ func (n *Node) Scopes() []ring.Scope { return n.keeper.State().Scopes() }
 
 // UpdateProps changes them, and returns once every reachable member has the change.
 func (n *Node) UpdateProps(ctx context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
-	next, err := n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+	return n.publish(ctx, func(state *ring.State) (*ring.State, error) {
 		old, _ := state.Props(scope)
 		props, err := update(old)
 		if err != nil {
 			return nil, err
 		}
-		if state, err = state.WithProps(scope, props); err != nil {
-			return nil, admin.Refusal(err.Error())
-		}
-		return state, nil
+		return refusing(state.WithProps(scope, props))
 	})
+}
+
+// refusing marks a transition's error as one that repeating will not cure.
+func refusing(state *ring.State, err error) (*ring.State, error) {
+	if err != nil {
+		return nil, admin.Refusal(err.Error())
+	}
+	return state, nil
+}
+
+// publish has a change agreed, and returns once every reachable member has it.
+func (n *Node) publish(ctx context.Context, change membership.Change) error {
+	next, err := n.keeper.Propose(ctx, change)
 	if err != nil {
 		return err
 	}

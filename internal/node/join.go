@@ -26,24 +26,36 @@ const (
 	complainEvery = 10 * time.Second
 )
 
-// greet answers a stranger with what it needs to become a guest.
-func (n *Node) greet(context.Context, []byte) []byte {
+// greet answers a node from outside the cluster with what it needs to plan its join, or become a guest.
+func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: n.identity.ID}, Time: n.clock.Wall()}
-	if err := n.Ready(); err != nil {
+	_, request, err := wire.Decode(frame)
+	if err := cmp.Or(err, n.Ready()); err != nil {
 		return wire.Encode(header, wire.AsRefusal(err))
+	}
+	if _, ok := request.(*wire.GetSizes); ok {
+		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.keeper.State())})
 	}
 	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()})
 }
 
-// fetchCluster asks the node at addr for its cluster's state.
-func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, error) {
+// askStranger has a node of another cluster greet this one.
+func (n *Node) askStranger(ctx context.Context, addr string, request wire.Message) (wire.Header, wire.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
-	frame, err := n.transport.Ask(ctx, addr, wire.Encode(wire.Header{}, &wire.GetState{}))
+	frame, err := n.transport.Ask(ctx, addr, wire.Encode(wire.Header{}, request))
+	if err != nil {
+		return wire.Header{}, nil, err
+	}
+	return wire.Decode(frame)
+}
+
+// fetchCluster asks the node at addr for its cluster's state.
+func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, error) {
+	header, reply, err := n.askStranger(ctx, addr, &wire.GetState{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach a cluster at %s: %w", addr, err)
 	}
-	header, reply, err := wire.Decode(frame)
 	cluster, ok := reply.(*wire.State)
 	if refusal, refused := reply.(*wire.Refusal); refused {
 		err = refusal

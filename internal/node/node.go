@@ -16,6 +16,7 @@ import (
 	"github.com/kvd/kvd/handoff"
 	"github.com/kvd/kvd/httpapi"
 	"github.com/kvd/kvd/internal/clock"
+	"github.com/kvd/kvd/internal/credentials"
 	"github.com/kvd/kvd/internal/gossip"
 	"github.com/kvd/kvd/internal/membership"
 	"github.com/kvd/kvd/internal/meta"
@@ -43,6 +44,7 @@ type Node struct {
 	identity identity
 	name     string
 
+	credentials *credentials.Dir
 	tasks       *tasks.Group
 	db          *storage.DB
 	clock       *clock.Clock
@@ -53,6 +55,7 @@ type Node struct {
 	host        *vnode.Host
 	coordinator *coordinator.Coordinator
 	jobs        *handoff.Service
+	handler     http.Handler
 	server      *server
 
 	gate    gate
@@ -81,13 +84,20 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	if err := settings.validate(); err != nil {
 		return nil, err
 	}
-	n := &Node{settings: settings, log: settings.Logger, tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{})}
+	creds, err := settings.openCredentials()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		settings: settings, log: settings.Logger, credentials: creds,
+		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}),
+	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
 	n.gate.close(errStarting)
 	ctx, cancel := n.whileRunning(ctx)
 	defer cancel()
 
-	err := n.assemble(ctx, m.withDefaults(settings))
+	err = n.assemble(ctx, m.withDefaults(settings))
 	if err == nil {
 		err = n.takePlace(ctx)
 	}
@@ -153,8 +163,11 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 		return err
 	}
 	s, self := n.settings, n.identity.ID
-	n.transport, err = transport.Listen(transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Log: n.log})
-	if err != nil {
+	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Log: n.log}
+	if n.credentials.SecuresPeers() {
+		peers.Secure = n.credentials.SecurePeer
+	}
+	if n.transport, err = transport.Listen(peers); err != nil {
 		return err
 	}
 	if err = n.assembleCore(ctx); err != nil {
@@ -174,9 +187,9 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.transport.Serve(transport.Handlers{Cluster: n.cluster, Receive: n.hub.Receive, Greet: n.greet})
 	n.tasks.Go(n.clock.Renew)
 	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
-	n.server, err = serve(m.Network, s.HTTPAddr, n.log, n.stop, httpapi.New(httpapi.Config{
-		Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log,
-	}))
+	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
+	n.handler = httpapi.New(httpapi.Config{Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log})
+	n.server, err = n.serve(m.Network)
 	return err
 }
 
@@ -249,13 +262,13 @@ func (n *Node) cluster() ring.ClusterID {
 func (n *Node) Name() string { return n.name }
 
 // URL returns where the node serves HTTP.
-func (n *Node) URL() string { return "http://" + n.server.addr }
+func (n *Node) URL() string { return n.server.url }
 
 // PeerAddr returns where other nodes reach this one.
 func (n *Node) PeerAddr() string { return n.transport.Addr() }
 
 // Handler returns the HTTP API.
-func (n *Node) Handler() http.Handler { return n.server.http.Handler }
+func (n *Node) Handler() http.Handler { return n.handler }
 
 // State returns the cluster state that the node has stored.
 func (n *Node) State() *ring.State { return n.keeper.State() }

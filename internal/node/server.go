@@ -1,9 +1,12 @@
 package node
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -22,7 +25,7 @@ const (
 // A server is the node's HTTP listener.
 type server struct {
 	http   *http.Server
-	addr   string
+	url    string
 	served chan struct{}
 
 	mu sync.Mutex
@@ -31,24 +34,45 @@ type server struct {
 	unused map[net.Conn]bool
 }
 
-func serve(network transport.Network, addr string, log *slog.Logger, fail func(error), handler http.Handler) (*server, error) {
-	listener, err := network.Listen(addr)
+func (n *Node) serve(network transport.Network) (*server, error) {
+	listener, err := network.Listen(n.settings.HTTPAddr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for HTTP: %w", err)
 	}
-	s := &server{addr: listener.Addr().String(), served: make(chan struct{}), unused: map[net.Conn]bool{}}
+	scheme, handler := "http://", n.handler
+	if https := n.credentials.HTTPS(); https != nil {
+		// HTTP/1.1 only, so that every limit and deadline means the same with and without TLS.
+		scheme, listener = "https://", tls.NewListener(listener, https)
+	}
+	if n.settings.Credentials == "" && !n.settings.Insecure {
+		handler = localOnly(handler)
+	}
+	s := &server{url: scheme + listener.Addr().String(), served: make(chan struct{}), unused: map[net.Conn]bool{}}
 	s.http = &http.Server{
 		Handler: handler, MaxHeaderBytes: httpapi.MaxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), ConnState: s.track,
+		ErrorLog: log.New(serverLog{n.log}, "", 0), ConnState: s.track,
 	}
 	s.http.RegisterOnShutdown(s.closeUnused)
 	go func() {
 		defer close(s.served)
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			fail(fmt.Errorf("cannot serve HTTP: %w", err))
+			n.stop(fmt.Errorf("cannot serve HTTP: %w", err))
 		}
 	}()
 	return s, nil
+}
+
+// serverLog takes net/http's complaints. Any stranger can cause one about a
+// handshake, so those are kept out of the usual log.
+type serverLog struct{ log *slog.Logger }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	level := slog.LevelWarn
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		level = slog.LevelDebug
+	}
+	l.log.Log(context.Background(), level, string(bytes.TrimSpace(line)))
+	return len(line), nil
 }
 
 func (s *server) track(conn net.Conn, state http.ConnState) {

@@ -17,6 +17,8 @@ type Settings struct {
 	Name               string
 	HTTPAddr, PeerAddr string
 	Advertise          string
+	Credentials        string
+	Insecure           bool
 	Join               []string
 	Replace            string
 	Zone               string

@@ -53,7 +53,19 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 	defer func() { _ = conn.Close() }()
 	defer closeWhenDone(t.ctx, conn)()
 
-	hello, ok := t.admit(conn)
+	var hello Hello
+	ok := conn.SetDeadline(time.Now().Add(connectTimeout)) == nil
+	if ok && t.secure != nil {
+		secured, err := t.secure(t.ctx, conn, false)
+		if ok = err == nil; ok {
+			conn = secured
+		} else if _, hungUp := errors.AsType[*net.OpError](err); !hungUp && !errors.Is(err, io.EOF) {
+			t.warnRefused(conn, "the caller is not trusted", slog.Any("err", err))
+		}
+	}
+	if ok {
+		hello, ok = t.admit(conn)
+	}
 	if ok && hello.Purpose == forAsk {
 		t.greet(conn)
 		ok = false
@@ -71,9 +83,6 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 
 // admit performs the listener's half of the handshake.
 func (t *Transport) admit(conn net.Conn) (Hello, bool) {
-	if conn.SetDeadline(time.Now().Add(connectTimeout)) != nil {
-		return Hello{}, false
-	}
 	hello, err := ReadHello(conn)
 	if errors.Is(err, errHTTP) {
 		t.warnRefused(conn, "the caller speaks HTTP, and this is the peer port")
@@ -81,7 +90,9 @@ func (t *Transport) admit(conn net.Conn) (Hello, bool) {
 		// Closing with the request unread would reset the connection, reply and all.
 		_, _ = io.CopyN(io.Discard, conn, maxHTTPRequest)
 	} else if errors.Is(err, errNotKvd) {
-		t.warnRefused(conn, "the caller "+errNotKvd.Error())
+		t.warnRefused(conn, "the caller "+errNotKvd.Error()+", or has credentials while this node has none")
+		// Anything but TLS tells such a caller so.
+		_, _ = io.WriteString(conn, magic)
 	}
 	if err != nil {
 		return hello, false
@@ -98,8 +109,8 @@ func (t *Transport) admit(conn net.Conn) (Hello, bool) {
 	return hello, err == nil && refusal == ""
 }
 
-func (t *Transport) warnRefused(conn net.Conn, reason string) {
-	t.warnings.warn("refused a connection", reason, slog.String("from", conn.RemoteAddr().String()))
+func (t *Transport) warnRefused(conn net.Conn, reason string, attrs ...slog.Attr) {
+	t.warnings.warn("refused a connection", reason, append(attrs, slog.String("from", conn.RemoteAddr().String()))...)
 }
 
 func (t *Transport) receive(conn net.Conn, hello Hello) {

@@ -140,7 +140,7 @@ func (h Hello) Introduce(conn net.Conn, addr string) error {
 	case errors.Is(err, errNotKvd):
 		return &refusedError{addr, errNotKvd.Error() + "; check the address"}
 	case err != nil:
-		return fmt.Errorf("no handshake with %s: %w", addr, err)
+		return fmt.Errorf("no handshake with %s, which may demand other credentials: %w", addr, err)
 	case a.Refusal != "":
 		return &refusedError{addr, printable(a.Refusal)}
 	case a.Version < h.MinVersion || a.Version > h.MaxVersion:
@@ -168,7 +168,17 @@ func (t *Transport) connect(ctx context.Context, addr string, h Hello) (net.Conn
 		return nil, fmt.Errorf("cannot connect to %s: %w", addr, err)
 	}
 	keep := closeWhenDone(ctx, conn)
-	err = h.Introduce(conn, addr)
+	if t.secure != nil {
+		var secured net.Conn
+		if secured, err = t.secure(ctx, conn, true); err == nil {
+			conn = secured
+		} else if _, broken := errors.AsType[*net.OpError](err); !broken && !errors.Is(err, io.EOF) {
+			err = &refusedError{addr, "is not trusted: " + err.Error()}
+		}
+	}
+	if err == nil {
+		err = h.Introduce(conn, addr)
+	}
 	if !keep() {
 		err = fmt.Errorf("no handshake with %s: %w", addr, ctx.Err())
 	}

@@ -40,8 +40,10 @@ type Config struct {
 	Network   Network // TCP if nil
 	Addr      string  // where to listen; port 0 picks a free one
 	Advertise string  // where peers dial; the bound address if empty
-	Self      ring.NodeID
-	Log       *slog.Logger // silent if nil
+	// Secure, unless nil, authenticates and encrypts each connection before a byte of the protocol passes.
+	Secure func(ctx context.Context, conn net.Conn, dialed bool) (net.Conn, error)
+	Self   ring.NodeID
+	Log    *slog.Logger // silent if nil
 }
 
 // Handlers are called concurrently, and never after Close has returned.
@@ -59,6 +61,7 @@ type Handlers struct {
 // Transport is one node's end of the connections to all of its peers.
 type Transport struct {
 	network  Network
+	secure   func(context.Context, net.Conn, bool) (net.Conn, error)
 	listener net.Listener
 	self     ring.NodeID
 	addr     string
@@ -95,6 +98,7 @@ func Listen(cfg Config) (*Transport, error) {
 	}
 	t := &Transport{
 		network:  cfg.Network,
+		secure:   cfg.Secure,
 		listener: listener,
 		self:     cfg.Self,
 		addr:     addr,

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -191,7 +192,8 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 	if err != nil {
 		return fmt.Errorf("cannot start %s: %w", m.Name, err)
 	}
-	m.HTTPAddr, m.PeerAddr = n.URL()[len("http://"):], n.PeerAddr()
+	_, m.HTTPAddr, _ = strings.Cut(n.URL(), "://")
+	m.PeerAddr = n.PeerAddr()
 	m.node.Store(n)
 	return nil
 }
