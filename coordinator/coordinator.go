@@ -9,6 +9,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/clock"
@@ -36,10 +37,27 @@ type Config struct {
 }
 
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
-type Coordinator struct{ cfg Config }
+type Coordinator struct {
+	cfg                            Config
+	hedges, writeBacks, duplicates atomic.Int64
+}
+
+// Counts says how often requests have left the usual path.
+type Counts struct {
+	// Hedges counts the extra owners that were asked because another was slow.
+	Hedges     int64
+	WriteBacks int64
+	// Duplicates counts the retries that a first read found to have had their effect.
+	Duplicates int64
+}
+
+// Counts returns the totals since the node started.
+func (c *Coordinator) Counts() Counts {
+	return Counts{Hedges: c.hedges.Load(), WriteBacks: c.writeBacks.Load(), Duplicates: c.duplicates.Load()}
+}
 
 // New returns a coordinator. It has no goroutines: each request runs on its caller's.
-func New(cfg Config) *Coordinator { return &Coordinator{cfg} }
+func New(cfg Config) *Coordinator { return &Coordinator{cfg: cfg} }
 
 // Get reads a key.
 func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
@@ -123,6 +141,11 @@ func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
 		done := m.step(s, reply)
 		reply = c.perform(ctx, s, box)
 		if done {
+			if s.counts != (Counts{}) {
+				c.hedges.Add(s.counts.Hedges)
+				c.writeBacks.Add(s.counts.WriteBacks)
+				c.duplicates.Add(s.counts.Duplicates)
+			}
 			return
 		}
 		if reply.Body == nil {

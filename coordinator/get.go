@@ -45,6 +45,7 @@ func (g *get) step(s *scene, reply peer.Reply) bool {
 		if agreed := g.merge(); agreed || g.failure != nil || g.ask.Probe || count(g.read.owners, answered) == 0 {
 			return true
 		}
+		s.counts.WriteBacks++
 		g.writeBack = storeRound(wire.Store{
 			Key: g.ask.Key, Request: g.ask.Request, Began: g.began, Purpose: wire.WriteBack,
 			Copy: wire.Copy{Object: g.found.Object},

@@ -27,6 +27,7 @@ type scene struct {
 
 	lastTag uint32
 	effects []effect
+	counts  Counts
 }
 
 // An effect is a message to send, or a write to mint on this node. Either is

@@ -112,6 +112,7 @@ func (p *put) lookedUp(s *scene) bool {
 		return p.finish(&wire.Answer{Refusal: g.failure})
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
 		// An earlier try has had its effect. It only remains to see that through to a quorum.
+		s.counts.Duplicates++
 		p.coordinate(s).spread(g.found)
 	case p.condition != nil && !p.condition(found):
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
@@ -190,6 +191,9 @@ func (p *put) route(s *scene) bool {
 
 func (p *put) attempt(s *scene, owner *contact, allowance time.Duration) {
 	owner.ask(s)
+	if len(p.attempts) > 0 {
+		s.counts.Hedges++
+	}
 	if owner.id == s.self.ID && p.forwards == 0 {
 		p.coordinate(s)
 		return

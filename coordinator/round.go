@@ -171,6 +171,9 @@ func (r *round) askOwners(s *scene) {
 	for _, set := range r.sets {
 		for _, c := range set.contacts {
 			if c.asks == 0 && (r.reach != askEnough || count(set.contacts, hopeful) < set.nodes) {
+				if slices.ContainsFunc(set.contacts, func(c *contact) bool { return c.waiting() && !hopeful(c) }) {
+					s.counts.Hedges++
+				}
 				r.ask(s, c)
 			}
 		}

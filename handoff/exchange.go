@@ -41,10 +41,12 @@ func ask[R wire.Message](ctx context.Context, hub *peer.Hub, source ring.NodeID,
 	}
 }
 
+// An observer hears of each batch's size, and of a wait for one that is getting long.
+type observer func(size int, stall error)
+
 // exchange makes one pass over some partitions. If it returns nil, this node
-// durably holds all that the source held of them when it began. It tells
-// received, which may be nil, of each batch's size.
-func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions []ring.Partition, received func(int)) error {
+// durably holds all that the source held of them when it began.
+func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions []ring.Partition, observe observer) error {
 	compare := &wire.Compare{Partitions: partitions}
 	theirs, err := ask[*wire.Roots](ctx, s.cfg.Hub, source, compare, 2*firstTimeout)
 	if err != nil {
@@ -66,7 +68,7 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions [
 			if !theyHold || !weHold {
 				return fmt.Errorf("partition %d has changed owners", p)
 			}
-			pass := pass{Service: s, source: source, partition: p, received: received, damaged: their.Damaged}
+			pass := pass{Service: s, source: source, partition: p, observe: observe, damaged: their.Damaged}
 			return pass.run(ctx)
 		})
 	}
@@ -78,7 +80,7 @@ type pass struct {
 	*Service
 	source    ring.NodeID
 	partition ring.Partition
-	received  func(int)
+	observe   observer
 	damaged   bool
 }
 
@@ -122,7 +124,11 @@ func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	batch, err := ask[*wire.Rows](ctx, p.cfg.Hub, p.source, request, lastTimeout)
+	batch, err := ask[*wire.Rows](ctx, p.cfg.Hub, p.source, request, 2*firstTimeout)
+	if errors.Is(err, peer.ErrSilent) {
+		p.observe(0, p.about(p.source, err))
+		batch, err = ask[*wire.Rows](ctx, p.cfg.Hub, p.source, request, lastTimeout)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -137,9 +143,7 @@ func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
 	for _, row := range batch.Rows {
 		size += row.Size()
 	}
-	if p.received != nil {
-		p.received(size)
-	}
+	p.observe(size, nil)
 	return size, nil
 }
 

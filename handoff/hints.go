@@ -114,6 +114,7 @@ func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 	if failure != nil {
 		return failure
 	}
+	d.delivered.Add(1)
 	return d.cfg.Host.DropHint(ctx, hint)
 }
 

@@ -75,7 +75,10 @@ func (s *Service) receive(ctx context.Context, state *ring.State) {
 // complete runs exchanges against a majority of a partition's old owners, which
 // includes all that are departing. Every acknowledged write is on one of them.
 func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partition) error {
-	received := func(size int) { s.moves.update(func() { s.moves.bytes += int64(size) }) }
+	received := func(size int, stall error) {
+		s.moved.Add(int64(size))
+		s.moves.update(func() { s.moves.bytes, s.moves.stall = s.moves.bytes+int64(size), stall })
+	}
 	required, optional, need := state.Sources(p)
 	for _, source := range required {
 		if err := s.exchange(ctx, source, []ring.Partition{p}, received); err != nil {

@@ -42,7 +42,7 @@ func (s *Service) exchangeWithFellows(ctx context.Context, state *ring.State) er
 	}
 	var failures []error
 	for fellow, partitions := range shared {
-		failures = append(failures, s.exchange(ctx, fellow, partitions, nil))
+		failures = append(failures, s.exchange(ctx, fellow, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) }))
 	}
 	return errors.Join(failures...)
 }

@@ -49,6 +49,16 @@ type Service struct {
 
 	moves  moves
 	sweeps sweeps
+
+	moved, repaired, delivered atomic.Int64
+}
+
+// Counts says how much the jobs have done since the node started.
+type Counts struct{ MovedBytes, RepairedBytes, HintsDelivered int64 }
+
+// Counts returns the totals.
+func (s *Service) Counts() Counts {
+	return Counts{MovedBytes: s.moved.Load(), RepairedBytes: s.repaired.Load(), HintsDelivered: s.delivered.Load()}
 }
 
 // New returns a service whose jobs have not started.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 const (
@@ -134,9 +135,13 @@ func (db *DB) commitLoop() {
 			continue
 		}
 		db.writing.begin(w.bytes)
+		start := time.Now()
 		if err := recovering(func() error { return db.engine.Write(ops) }); err != nil {
 			db.fail(err)
 			return
+		}
+		if db.onSync != nil {
+			db.onSync(time.Since(start))
 		}
 		err := db.measure()
 		db.writing.end()

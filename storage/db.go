@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // How many watchdog ticks Close waits for the engine to close. Giving up loses
@@ -21,6 +22,8 @@ type Config struct {
 	Engine Engine
 	// Log hears about the disk filling up or failing. Nil discards.
 	Log *slog.Logger
+	// OnSync, unless nil, hears how long each group took to write and sync.
+	OnSync func(time.Duration)
 }
 
 // DB is a node's store. It is safe for concurrent use. Keys are not empty and
@@ -28,6 +31,7 @@ type Config struct {
 type DB struct {
 	engine Engine
 	log    *slog.Logger
+	onSync func(time.Duration)
 
 	mu       sync.Mutex
 	queue    []queued
@@ -59,6 +63,7 @@ func Open(cfg Config) (*DB, error) {
 	db := &DB{
 		engine:   cfg.Engine,
 		log:      orDiscard(cfg.Log),
+		onSync:   cfg.OnSync,
 		unsynced: make(map[string]pendingOp),
 		last:     &Commit{done: make(chan struct{})},
 		wake:     make(chan struct{}, 1),

@@ -47,6 +47,9 @@ func (db *DB) Err() error {
 // space that remains is for deletes and exchanges.
 func (db *DB) NearlyFull() bool { return db.spare() < nearlyFullBytes }
 
+// Free returns the bytes that were left on the disk at the last look.
+func (db *DB) Free() int64 { return db.free.Load() }
+
 func (db *DB) spare() int64 { return db.free.Load() - db.unwritten.Load() }
 
 // checkSpace keeps one large value from turning a usable disk into a failed one.

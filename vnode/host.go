@@ -44,9 +44,10 @@ type Config struct {
 
 // A Host runs a node's vnodes over its one DB.
 type Host struct {
-	cfg     Config
-	started vclock.Time
-	hints   hints
+	cfg        Config
+	started    vclock.Time
+	hints      hints
+	duplicates atomic.Int64
 
 	promising tasks.Turn
 	// fence is in force at once; promised follows it when it is durable.

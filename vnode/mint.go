@@ -20,6 +20,9 @@ func (h *Host) Mint(ctx context.Context, w *wire.Write) (minted wire.Copy, err e
 	return minted, err
 }
 
+// Duplicates returns how many writes a receipt has kept from being minted again.
+func (h *Host) Duplicates() int64 { return h.duplicates.Load() }
+
 func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 	if !v.held() {
 		return wire.Copy{}, v.notHeld()
@@ -38,6 +41,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 			return wire.Copy{}, err
 		}
 		if receipts := receiptsIn(old.Object, request, stored.Dots); len(receipts) > 0 {
+			v.duplicates.Add(1)
 			return wire.Copy{Object: old.Object, Receipts: receipts}, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -55,11 +56,6 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 
 // Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
 func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
-	if m.Purpose == wire.NewValue {
-		if err := h.checkSpace(); err != nil {
-			return nil, err
-		}
-	}
 	v := h.vnodeOf(m.Key)
 	if !v.held() {
 		return &wire.Stored{}, v.storeHint(ctx, m)
@@ -68,6 +64,12 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 	err := v.turn.Do(ctx, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
+		}
+		if m.Purpose == wire.NewValue && h.cfg.DB.NearlyFull() {
+			// The value that has just filled the disk, or one that is being retried, needs no more room.
+			if old, err := v.latest(ctx, objectRow(m.Key)); err != nil || !old.Object.Merge(m.Copy.Object).Equal(old.Object) {
+				return cmp.Or(err, errDiskFull())
+			}
 		}
 		result, err = v.admit(ctx, m.Key, m.Copy, m.Began)
 		return err

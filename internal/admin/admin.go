@@ -19,10 +19,21 @@ type Status struct {
 	Tombstones int64 `json:"tombstones"`
 	Receipts   int64 `json:"receipts"`
 
+	Requests Requests `json:"requests"`
+
 	Members []Member `json:"members"`
 	// Move is present until the cluster has settled.
 	Move     *Move     `json:"move,omitempty"`
 	Warnings []Warning `json:"warnings"`
+}
+
+// Requests counts what clients have asked of this node since it started.
+type Requests struct {
+	Reads   int64 `json:"reads"`
+	Writes  int64 `json:"writes"`
+	Queries int64 `json:"queries"`
+	// Failures counts those that the cluster could not serve.
+	Failures int64 `json:"failures"`
 }
 
 // Member is one node of the cluster.

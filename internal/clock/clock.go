@@ -70,7 +70,7 @@ func (c *Clock) Raise(t vclock.Time) {
 
 // Observe raises the clock to a time from elsewhere, unless that is too far ahead.
 func (c *Clock) Observe(t vclock.Time) error {
-	if now := c.guard.read(); t > now.Add(MaxSkew) {
+	if now := c.guard.furthest(); t > now.Add(MaxSkew) {
 		return fmt.Errorf("its time is %s ahead of this node's; the limit is %s", time.Duration(t-now).Round(time.Second), MaxSkew)
 	}
 	c.Raise(t)

@@ -29,6 +29,8 @@ type guard struct {
 	mu        sync.Mutex
 	trusted   vclock.Time
 	trustedAt time.Time // monotonic
+	// peak is the latest reading that was ever trusted.
+	peak vclock.Time
 	// verdict is nil while the wall clock is trusted, and closed once peers have been asked.
 	verdict chan struct{}
 	wrong   error
@@ -36,7 +38,7 @@ type guard struct {
 
 // newGuard starts from the last time stored. To a node, time spent stopped looks like a jump.
 func newGuard(wall func() time.Time, stored vclock.Time) *guard {
-	g := &guard{wall: wall, jumped: tasks.NewBell(), trusted: stored, trustedAt: time.Now()}
+	g := &guard{wall: wall, jumped: tasks.NewBell(), trusted: stored, peak: stored, trustedAt: time.Now()}
 	if stored == 0 {
 		g.trusted = g.raw()
 	}
@@ -60,8 +62,18 @@ func (g *guard) read() vclock.Time {
 	return expected
 }
 
+// furthest is the latest time that this node has had reason to believe. If all
+// clocks are set back, hybrid time stays there, and must not be refused.
+func (g *guard) furthest() vclock.Time {
+	now := g.read()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return max(now, g.peak)
+}
+
 func (g *guard) trust(wall vclock.Time) {
 	g.release()
+	g.peak = max(g.peak, wall)
 	g.trusted, g.trustedAt, g.verdict, g.wrong = wall, time.Now(), nil, nil
 }
 

@@ -53,22 +53,38 @@ func through[Request, Result any](ctx context.Context, g *gate, serve func(conte
 	return serve(ctx, r)
 }
 
-// A gatedStore is the coordinator behind the gate.
+// A gatedStore is the coordinator behind the gate, logged and measured.
 type gatedStore struct{ node *Node }
 
 func (s gatedStore) Get(ctx context.Context, r coordinator.Read) (coordinator.Result, error) {
-	s.node.trace(ctx, "get", r.ID)
-	return through(ctx, &s.node.gate, s.node.coordinator.Get, r)
+	n, start := s.node, time.Now()
+	n.trace(ctx, "get", r.ID)
+	result, err := through(ctx, &n.gate, n.coordinator.Get, r)
+	if n.record("get", &n.requests.reads, start, result.Sloppy, err); err == nil {
+		n.metrics.Siblings(len(result.Values))
+	}
+	return result, err
 }
 
 func (s gatedStore) Put(ctx context.Context, w coordinator.Write) (coordinator.Ack, error) {
-	s.node.trace(ctx, "put", w.ID)
-	return through(ctx, &s.node.gate, s.node.coordinator.Put, w)
+	n, start, op := s.node, time.Now(), "put"
+	if w.Content == nil {
+		op = "delete"
+	}
+	n.trace(ctx, op, w.ID)
+	ack, err := through(ctx, &n.gate, n.coordinator.Put, w)
+	if n.record(op, &n.requests.writes, start, ack.Sloppy, err); err == nil {
+		n.metrics.Hops(len(ack.Chain) - 1)
+	}
+	return ack, err
 }
 
 func (s gatedStore) Query(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
-	s.node.trace(ctx, "query", q.ID)
-	return through(ctx, &s.node.gate, s.node.coordinator.Query, q)
+	n, start := s.node, time.Now()
+	n.trace(ctx, "query", q.ID)
+	page, err := through(ctx, &n.gate, n.coordinator.Query, q)
+	n.record("query", &n.requests.queries, start, false, err)
+	return page, err
 }
 
 // Ready says why the node cannot serve its cluster's data, if so.

@@ -143,9 +143,19 @@ func (n *Node) becomeMember(ctx context.Context) error {
 	for {
 		n.keeper.Announce(ctx, membership.IDs(n.keeper.State())) // so that all know this node's address
 		tryCtx, cancel := context.WithTimeout(ctx, complainEvery)
+		// The join may be chosen and undone before this node hears of it. Voters then refuse it.
+		n.tasks.Go(func(context.Context) {
+			_, _ = n.keeper.Await(tryCtx, func(s *ring.State) bool { return s.Fate(n.identity.ID) == ring.Removed })
+			cancel()
+		})
 		joined, err := n.keeper.Propose(tryCtx, n.joinChange)
 		cancel()
-		if err == nil {
+		switch fate := n.keeper.State().Fate(n.identity.ID); {
+		case fate == ring.Removed:
+			return n.errRemoved()
+		case fate == ring.Left:
+			return nil
+		case err == nil:
 			n.keeper.Announce(ctx, membership.IDs(joined))
 			return nil
 		}

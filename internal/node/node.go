@@ -20,6 +20,7 @@ import (
 	"github.com/kvd/kvd/internal/gossip"
 	"github.com/kvd/kvd/internal/membership"
 	"github.com/kvd/kvd/internal/meta"
+	"github.com/kvd/kvd/internal/metrics"
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/transport"
@@ -58,6 +59,9 @@ type Node struct {
 	handler     http.Handler
 	server      *server
 
+	metrics  *metrics.Set
+	requests requestCounts
+
 	gate    gate
 	joining tasks.Turn
 	// watched is when an operator last asked for the status or a change.
@@ -93,6 +97,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}),
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
+	n.metrics = metrics.New(n.readMetrics)
 	n.gate.close(errStarting)
 	ctx, cancel := n.whileRunning(ctx)
 	defer cancel()
@@ -133,12 +138,12 @@ func badgerIn(dir string, small bool, log *slog.Logger) func() (storage.Engine, 
 	}
 }
 
-func openDB(disk func() (storage.Engine, error), log *slog.Logger) (*storage.DB, error) {
+func openDB(disk func() (storage.Engine, error), log *slog.Logger, onSync func(time.Duration)) (*storage.DB, error) {
 	engine, err := disk()
 	if err != nil {
 		return nil, err
 	}
-	return storage.Open(storage.Config{Engine: engine, Log: log})
+	return storage.Open(storage.Config{Engine: engine, Log: log, OnSync: onSync})
 }
 
 // whileRunning returns a context that also ends when the node begins to stop.
@@ -152,7 +157,7 @@ func (n *Node) whileRunning(ctx context.Context) (context.Context, context.Cance
 }
 
 func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
-	if n.db, err = openDB(m.Disk, n.log); err != nil {
+	if n.db, err = openDB(m.Disk, n.log, n.metrics.Synced); err != nil {
 		return err
 	}
 	n.tasks.Go(n.watchDisk)
@@ -188,7 +193,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.tasks.Go(n.clock.Renew)
 	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
 	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
-	n.handler = httpapi.New(httpapi.Config{Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log})
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log}))
 	n.server, err = n.serve(m.Network)
 	return err
 }

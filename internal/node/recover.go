@@ -91,7 +91,7 @@ func openSurvivor(dir string, log *slog.Logger) (*survivor, error) {
 	if files, err := os.ReadDir(dir); err != nil || len(files) == 0 {
 		return nil, fmt.Errorf("cannot recover from %s: %w", dir, cmp.Or(err, errors.New("the directory is empty")))
 	}
-	db, err := openDB(badgerIn(dir, false, log), log)
+	db, err := openDB(badgerIn(dir, false, log), log, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
@@ -27,12 +28,16 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		return admin.Status{}, err
 	}
 	n.markWatched()
-	state, usage, addrs := n.keeper.State(), n.host.Usage(), n.transport.Addrs()
+	return n.describeCluster(ctx, n.keeper.State()), nil
+}
+
+func (n *Node) describeCluster(ctx context.Context, state *ring.State) admin.Status {
+	usage, addrs := n.host.Usage(), n.transport.Addrs()
 	status := admin.Status{
 		Node: n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
 		Replicas: state.Replicas(), Partitions: state.Partitions(),
 		Keys: usage.Keys, Bytes: usage.Bytes, Hints: usage.Hints, Tombstones: usage.Tombstones, Receipts: usage.Receipts,
-		Warnings: n.warnings(state, usage),
+		Requests: n.requests.totals(), Warnings: n.warnings(state, usage),
 	}
 	for _, m := range state.Members() {
 		status.Members = append(status.Members, admin.Member{
@@ -43,7 +48,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	if !state.Settled() {
 		status.Move = n.surveyMove(ctx, state)
 	}
-	return status, nil
+	return status
 }
 
 func (n *Node) surveyMove(ctx context.Context, state *ring.State) *admin.Move {
@@ -107,6 +112,9 @@ func (n *Node) warnings(state *ring.State, usage vnode.Usage) []admin.Warning {
 	doubted, wrong := n.clock.Doubt()
 	warnIf(wrong != nil, "clock-wrong", fmt.Sprint(wrong))
 	warnIf(doubted && wrong == nil, "clock-unchecked", "no peer has confirmed this node's clock since it jumped or the node started")
+	ahead := time.Duration(n.clock.Now() - n.clock.Wall())
+	warnIf(!doubted && ahead > clock.MaxSkew, "clock-set-back", fmt.Sprintf(
+		"the clock has been set back by %s; until it has caught up, expiry and forgetting stand still", ahead.Round(time.Second)))
 	failure := n.jobs.SweepFailure()
 	warnIf(failure != nil, "sweep-abandoned", fmt.Sprint("the last sweep was abandoned: ", failure))
 	return warnings

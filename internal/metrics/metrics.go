@@ -1,0 +1,67 @@
+// Package metrics describes a node to Prometheus. No label holds a key or a bucket.
+package metrics
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// A Set is one node's metrics.
+type Set struct {
+	requests              *prometheus.HistogramVec
+	responses             *prometheus.CounterVec
+	hops, siblings, syncs prometheus.Histogram
+	scrape                func() http.Handler
+}
+
+// New returns a set that calls read at each scrape.
+func New(read func() Reading) *Set {
+	seconds := []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+	histogram := func(name, help string, buckets ...float64) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
+	}
+	s := &Set{
+		requests: prometheus.NewHistogramVec(histogram("kvd_request_duration_seconds",
+			"Time to coordinate a get, put, delete or step of a query.", seconds...), []string{"op", "outcome"}),
+		responses: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kvd_http_responses_total", Help: "HTTP responses."}, []string{"code"}),
+		hops:      prometheus.NewHistogram(histogram("kvd_write_hops", "How often an acknowledged write was forwarded.", 0, 1, 2, 3)),
+		siblings:  prometheus.NewHistogram(histogram("kvd_read_siblings", "Values that a read found.", 0, 1, 2, 5, 10, 25, 50, 100)),
+		syncs:     prometheus.NewHistogram(histogram("kvd_fsync_duration_seconds", "Time to write and sync one group of batches.", seconds...)),
+	}
+	// Most nodes in tests are never scraped.
+	s.scrape = sync.OnceValue(func() http.Handler {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(s.requests, s.responses, s.hops, s.siblings, s.syncs,
+			prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { read().collect(out) }),
+			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	})
+	return s
+}
+
+// ServeHTTP answers a scrape.
+func (s *Set) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.scrape().ServeHTTP(w, r) }
+
+// Counting returns a handler that counts next's responses.
+func (s *Set) Counting(next http.Handler) http.Handler {
+	return promhttp.InstrumentHandlerCounter(s.responses, next)
+}
+
+// Request records a request that has ended.
+func (s *Set) Request(op, outcome string, took time.Duration) {
+	s.requests.WithLabelValues(op, outcome).Observe(took.Seconds())
+}
+
+// Hops records how often a write was forwarded.
+func (s *Set) Hops(n int) { s.hops.Observe(float64(n)) }
+
+// Siblings records how many values a read found.
+func (s *Set) Siblings(n int) { s.siblings.Observe(float64(n)) }
+
+// Synced records the time of one sync.
+func (s *Set) Synced(took time.Duration) { s.syncs.Observe(took.Seconds()) }

@@ -1,0 +1,73 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/metrics"
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// requestCounts are the totals in the status, from which its page works out rates.
+type requestCounts struct{ reads, writes, queries, failures atomic.Int64 }
+
+func (c *requestCounts) totals() admin.Requests {
+	return admin.Requests{Reads: c.reads.Load(), Writes: c.writes.Load(), Queries: c.queries.Load(), Failures: c.failures.Load()}
+}
+
+// record counts a client's request that has ended.
+func (n *Node) record(op string, count *atomic.Int64, start time.Time, sloppy bool, err error) {
+	count.Add(1)
+	outcome := "ok"
+	switch failure, failed := errors.AsType[*coordinator.Error](err); {
+	case !failed && sloppy:
+		outcome = "sloppy"
+	case !failed:
+	case failure.MayHaveApplied:
+		outcome = "unknown"
+	case failure.Reason == coordinator.Unavailable, failure.Reason == coordinator.Overloaded, failure.Reason == coordinator.DiskFull:
+		outcome = "failed"
+	default:
+		outcome = "refused"
+	}
+	if outcome == "unknown" || outcome == "failed" {
+		n.requests.failures.Add(1)
+	}
+	n.metrics.Request(op, outcome, time.Since(start))
+}
+
+func (n *Node) readMetrics() metrics.Reading {
+	asked, moved, usage := n.coordinator.Counts(), n.jobs.Counts(), n.host.Usage()
+	r := metrics.Reading{
+		Ready: n.Ready() == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.host.Duplicates(),
+		MovedBytes: moved.MovedBytes, RepairedBytes: moved.RepairedBytes, HintsDelivered: moved.HintsDelivered,
+		Damaged: usage.Damaged, DiskFree: n.db.Free(),
+	}
+	if n.gate.err() != nil {
+		return r
+	}
+	state := n.keeper.State()
+	r.Status, r.ClockOffsets = n.describeCluster(n.running, state), n.clockOffsets(n.running, state)
+	if swept := vclock.Time(state.Swept()); swept != 0 {
+		r.SweepAge = time.Duration(n.clock.Now() - swept)
+	}
+	return r
+}
+
+func (n *Node) clockOffsets(ctx context.Context, state *ring.State) map[string]time.Duration {
+	offsets, asked := map[string]time.Duration{}, n.clock.Wall()
+	peer.Gather(ctx, n.hub, n.up(state), &wire.GetTime{}, progressTimeout, func(from ring.NodeID, t *wire.Time, err error) bool {
+		if err == nil && from != n.identity.ID {
+			offsets[nameIn(state, from)] = time.Duration(t.Wall - (asked + (n.clock.Wall()-asked)/2))
+		}
+		return true
+	})
+	return offsets
+}
