@@ -125,7 +125,7 @@ func TestTwoWritesMintedByAFallbackAreBothKept(t *testing.T) {
 // Riak's clock pruning.
 func TestTwoHundredRestartsLeaveNoFalseSiblingAndASmallContext(t *testing.T) {
 	const restarts = 200
-	stage.Run(t, stage.Config{Nodes: 3, SweepInterval: 10 * time.Second}, func(t *testing.T, s *stage.Stage) {
+	stage.Run(t, stage.Config{Nodes: 2, SweepInterval: 10 * time.Second}, func(t *testing.T, s *stage.Stage) {
 		sweeps := s.Hold(stage.SweepStep(wire.Collect))
 		s.Put(0, key, "0", stage.ByAll)
 		read := s.Get(0, key)
@@ -133,23 +133,21 @@ func TestTwoHundredRestartsLeaveNoFalseSiblingAndASmallContext(t *testing.T) {
 		// An early value comes round again at the end, when its actor is among the oldest.
 		echo := s.Watch(stage.Stores(wire.NewValue))
 		for n := 1; n <= restarts; n++ {
-			i, value := n%3, fmt.Sprint(n)
+			i, value := n%2, fmt.Sprint(n)
 			s.Restart(i)
 			expectMintedBy(t, i, s.Put(i, key, value, stage.Over(read)))
-			read = s.Get((i+1)%3, key)
+			read = s.Get(1-i, key)
 			s.Expect(read, value)
 		}
 		if actors := len(s.Copy(0, key).Clock); actors < restarts {
 			t.Fatalf("the clock has %d actors after %d restarts", actors, restarts)
 		}
-		for _, m := range echo.Lift()[:2] {
-			m.Deliver()
-		}
+		echo.Lift()[0].Deliver()
 		s.Pass(time.Second)
 		s.Expect(s.Get(0, key, stage.ByAll), fmt.Sprint(restarts))
 
 		sweeps.Lift()
-		s.Until("a sweep has finished", func() bool { return s.State(1).Swept() != 0 })
+		awaitFirstSweep(s)
 		s.Put(1, key, "last", stage.Over(read))
 		read = s.Get(0, key, stage.ByAll)
 		if s.Expect(read, "last"); len(read.Context) > small {

@@ -167,7 +167,7 @@ func TestOneNearlyFullOwnerFailsNoWrite(t *testing.T) {
 func TestANodeRestoredFromAnOldCopyOfItsDiskIsRefused(t *testing.T) {
 	stage.Run(t, sweeping(3), func(t *testing.T, s *stage.Stage) {
 		s.Put(0, key, "v", stage.ByAll)
-		awaitSweep(s)
+		awaitFirstSweep(s)
 		old := s.Machine(2).Disk.Clone()
 		s.Delete(0, key, stage.ByAll)
 		s.Until("the delete is forgotten", s.Forgotten)

@@ -38,7 +38,7 @@ func TestAWriteThatASweepHasOvertakenIsRefused(t *testing.T) {
 		shown := s.Get(2, key).Values
 		reads.Lift()
 		finish.Release()
-		awaitSweep(s)
+		awaitFirstSweep(s)
 
 		expectMintedBy(t, 0, s.Put(0, key, "next", stage.ByAll))
 		s.Expect(s.Get(0, key, stage.ByAll), append(shown, "next")...)
@@ -105,7 +105,7 @@ func TestOnlyALaterSweepForgetsWhatOneHasSpread(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3, SweepInterval: 10 * time.Second, RetryWindow: time.Second}, func(t *testing.T, s *stage.Stage) {
 		repair, resume := repairDuringASweep(t, s)
 		resume()
-		awaitSweep(s)
+		awaitFirstSweep(s)
 		s.Expect(s.Get(0, key))
 
 		stored := s.Watch(stage.Any[*wire.Stored]().From(0).To(2))

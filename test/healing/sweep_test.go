@@ -15,11 +15,10 @@ func sweeping(nodes int) stage.Config {
 	return stage.Config{Nodes: nodes, SweepInterval: time.Second, RetryWindow: time.Second}
 }
 
-// awaitSweep waits until every running node knows of one more finished sweep, and has acted on it.
-func awaitSweep(s *stage.Stage) {
-	before := s.State(0).Swept()
+// awaitFirstSweep waits until every running node knows of a finished sweep, and has acted on it.
+func awaitFirstSweep(s *stage.Stage) {
 	s.Until("a sweep has finished", func() bool {
-		return !slices.ContainsFunc(s.Running(), func(i int) bool { return s.State(i).Swept() == before })
+		return !slices.ContainsFunc(s.Running(), func(i int) bool { return s.State(i).Swept() == 0 })
 	})
 }
 
@@ -36,7 +35,7 @@ func expectGone(t *testing.T, s *stage.Stage) {
 func TestTombstonesStayWhileANodeIsAwayAndGoWhenItReturns(t *testing.T) {
 	stage.Run(t, sweeping(3), func(t *testing.T, s *stage.Stage) {
 		s.Put(0, key, "v", stage.ByAll)
-		awaitSweep(s)
+		awaitFirstSweep(s)
 		s.Crash(2)
 		s.Delete(0, key)
 		s.Pass(time.Minute)

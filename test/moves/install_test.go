@@ -85,7 +85,7 @@ func TestALeaveDoesNotFinishWithoutTheReceiversWord(t *testing.T) {
 
 				undo := disturb(s, driver, heir)
 				asked := s.Watch(stage.Any[*wire.GetProgress]())
-				s.Pass(15 * time.Second)
+				s.Pass(10 * time.Second)
 				if len(asked.Lift()) == 0 {
 					t.Fatal("nobody drove the move")
 				}
