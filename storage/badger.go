@@ -171,6 +171,7 @@ func (e *badgerEngine) Write(ops []Op) error {
 	for _, op := range ops {
 		bytes += weigh(op).bytes
 	}
+	e.garbage.written.Add(bytes)
 	return e.commit(bytes, func(txn *badger.Txn) error {
 		e.garbage.sample(txn, ops)
 		for _, op := range ops {

@@ -19,12 +19,14 @@ import (
 // never come back. A pass of reclaim fills both up, compacts, and collects.
 const (
 	reclaimTick = 250 * time.Millisecond
-	// quietTicks without a write make the store idle.
+	// The store is idle after quietTicks in each of which less than quietBytes
+	// were written. A node never stops writing its clock and its sweeps.
 	quietTicks = 12
+	quietBytes = 16 << 10
 
 	// A pass is due when garbage is both this many bytes and this share of the
-	// store. An idle store counts small rows too; in a busy one, ordinary
-	// compaction takes care of those.
+	// store. An idle or nearly full store counts small rows too; otherwise
+	// ordinary compaction takes care of those.
 	busyGarbageBytes = 32 << 20
 	idleGarbageBytes = 4 << 20
 	garbageShare     = 0.25
@@ -46,12 +48,11 @@ const (
 // garbage estimates the bytes replaced or deleted since the last pass.
 type garbage struct {
 	large, small atomic.Int64
-	writes       atomic.Int64
+	written      atomic.Int64 // bytes since the last tick
 }
 
 // sample looks up what a few of the ops replace, each standing for its neighbours.
 func (g *garbage) sample(txn *badger.Txn, ops []Op) {
-	g.writes.Add(1)
 	for run := range slices.Chunk(ops, max(1, (len(ops)+garbageSamples-1)/garbageSamples)) {
 		item, err := txn.Get(rowKey(run[rand.IntN(len(run))].Key))
 		if err != nil {
@@ -77,7 +78,7 @@ func (e *badgerEngine) reclaimLoop() {
 		case <-e.failure.Done():
 			return
 		}
-		if quiet++; e.garbage.writes.Swap(0) > 0 {
+		if quiet++; e.garbage.written.Swap(0) >= quietBytes {
 			quiet = 0
 		}
 		err := shielded(func() error { return e.reclaim(quiet >= quietTicks) })
@@ -88,15 +89,15 @@ func (e *badgerEngine) reclaimLoop() {
 }
 
 func (e *badgerEngine) reclaim(idle bool) error {
+	free, err := freeBytes(e.dir)
+	if err != nil {
+		return err
+	}
 	dead, least, flattenLimit := e.garbage.large.Load(), int64(busyGarbageBytes), int64(busyFlattenBytes)
-	if idle {
+	if idle || free < nearlyFullBytes {
 		dead, least, flattenLimit = dead+e.garbage.small.Load(), idleGarbageBytes, idleFlattenBytes
 	}
 	if dead >= least {
-		free, err := freeBytes(e.dir)
-		if err != nil {
-			return err
-		}
 		use := e.usage()
 		due := free < nearlyFullBytes || float64(dead) >= garbageShare*float64(use.tables+use.logs)
 		if due && free >= reserveBytes-memtableBytes/2 {

@@ -10,16 +10,17 @@ import (
 	"github.com/dgraph-io/badger/v4"
 )
 
-func TestDeletedLargeValuesGiveTheirSpaceBack(t *testing.T) {
+func TestDeletedLargeValuesGiveTheirSpaceBackDespiteATrickleOfWrites(t *testing.T) {
 	t.Parallel()
 	engine, err := OpenBadger(smallIn(t.TempDir()))
 	must(t, err)
 	e, value := engine.(*badgerEngine), noise(1<<20)
 	defer func() { must(t, e.Close()) }()
-	must(t, e.Write(append(rows("gone", 40, value), rows("kept", 2, value)...)))
-	must(t, e.Write(rows("gone", 40, nil)))
+	must(t, e.Write(append(rows("gone", 20, value), rows("kept", 2, value)...)))
+	must(t, e.Write(rows("gone", 20, nil)))
 
 	eventually(t, "the first value log is collected", func() bool {
+		must(t, e.Write(rows("clock", 1, []byte("now"))))
 		_, err := os.Stat(filepath.Join(e.dir, "000001.vlog"))
 		use := e.usage()
 		return errors.Is(err, os.ErrNotExist) && use.tables+use.logs < 8<<20

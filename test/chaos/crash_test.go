@@ -3,12 +3,7 @@
 package chaos
 
 import (
-	"bufio"
-	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -43,39 +38,12 @@ func TestKillingOneOfThreeNodesFailsNoRequest(t *testing.T) {
 	}
 }
 
-// A heldPut is a request that a node has admitted, and whose body it is waiting for.
-type heldPut struct {
-	net.Conn
-	answers *bufio.Reader
-}
-
-func (n *node) holdPut(path string, bodyBytes int) (heldPut, *http.Response) {
-	n.t.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(n.URL, "http://"))
-	must(n.t, err)
-	n.t.Cleanup(func() { _ = conn.Close() })
-	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
-	p := heldPut{conn, bufio.NewReaderSize(conn, 256)}
-	return p, p.send(n.t, fmt.Sprintf("PUT %s?%s HTTP/1.1\r\nHost: kvd\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n",
-		path, with("w=quorum").Query, bodyBytes))
-}
-
-func (p heldPut) send(t *testing.T, text string) *http.Response {
-	t.Helper()
-	_, err := io.WriteString(p, text)
-	must(t, err)
-	r, err := http.ReadResponse(p.answers, nil)
-	must(t, err)
-	must(t, r.Body.Close())
-	return r
-}
-
 func TestSIGTERMExitsZeroAndIsNotLeaving(t *testing.T) {
 	shareMachine(t)
 	nodes, l := newCluster(t).form(3), newLedger(t)
 	victim := nodes[0]
 	stop := l.load(sized(50, 2000), "w=quorum", nodes[1:]...)
-	held, _ := victim.holdPut("/buckets/b/keys/draining", 1)
+	held := victim.holdPuts(1)[0]
 
 	began := time.Now()
 	victim.signal(syscall.SIGTERM)
@@ -84,8 +52,9 @@ func TestSIGTERMExitsZeroAndIsNotLeaving(t *testing.T) {
 		return unless(err != nil, "the node still takes new requests")
 	})
 	// Its body came too late to be served, but it is owed a certain answer.
-	if r := held.send(t, "v"); r.StatusCode != http.StatusNoContent && r.Header.Get("X-Kvd-Outcome") != "not-applied" {
-		t.Errorf("the request in progress got %s, outcome %q", r.Status, r.Header.Get("X-Kvd-Outcome"))
+	held.send(t, "v")
+	if status, outcome := held.answer(t); status != http.StatusNoContent && outcome != "not-applied" {
+		t.Errorf("the request in progress got %d, outcome %q", status, outcome)
 	}
 	victim.wantExit(0, "")
 	within(t, 5*time.Second, "stopping", began)

@@ -5,7 +5,6 @@ package chaos
 import (
 	"bufio"
 	"errors"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -54,7 +53,7 @@ func filledUp(t *testing.T, n *node) (inject, repair func()) {
 // smallDisk mounts a tmpfs in a namespace of its own, so that it cannot be left behind.
 func smallDisk(t *testing.T) string {
 	dir := t.TempDir()
-	args := []string{"--mount", "sh", "-c", `mount -t tmpfs -o size=160m tmpfs "$0" && echo mounted && read _`, dir}
+	args := []string{"--mount", "sh", "-c", `mount -t tmpfs -o size=136m tmpfs "$0" && echo mounted && read _`, dir}
 	if os.Geteuid() != 0 {
 		args = append([]string{"--map-root-user"}, args...)
 	}
@@ -138,10 +137,11 @@ func TestClientsCannotFillTheDiskAndDeletingMakesRoom(t *testing.T) {
 	n.dir, l.valueBytes = filepath.Join(smallDisk(t), "data"), 1<<20
 	start(n)
 	var refusal error
-	for refusal == nil {
+	// The write that crosses the line may be stored and yet end as unknown.
+	for refusal == nil || strings.Contains(refusal.Error(), "507 unknown") {
 		refusal = l.putNext([]*node{n}, "w=quorum")
 	}
-	if !strings.Contains(refusal.Error(), strconv.Itoa(http.StatusInsufficientStorage)+" not-applied") {
+	if !strings.Contains(refusal.Error(), "507 not-applied") {
 		t.Fatal(refusal)
 	}
 	if s := n.status(); !slices.ContainsFunc(s.Warnings, func(w admin.Warning) bool { return w.Code == "disk-nearly-full" }) {

@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -67,7 +68,12 @@ func wantNoFailure(t *testing.T, ops []history.Op) {
 }
 
 func failures(ops []history.Op) []history.Op {
-	return slices.DeleteFunc(slices.Clone(ops), func(op history.Op) bool { return op.Outcome == history.OK })
+	return slices.DeleteFunc(slices.Clone(ops), succeeded)
+}
+
+// succeeded includes a delete that found nothing to delete.
+func succeeded(op history.Op) bool {
+	return op.Outcome == history.OK || op.Kind == history.Delete && strings.HasPrefix(op.Note, "404 ")
 }
 
 func readAll(n *node, targets []workload.Target, query string) (found []string) {

@@ -58,7 +58,7 @@ func prepareAndRun(m *testing.M) (err error) {
 		return err
 	}
 	binary = filepath.Join(scratch, "kvd")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "github.com/kvd/kvd/cmd/kvd").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "github.com/kvd/kvd/cmd/kvd").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
 	if err := os.Chmod(binary, 0o755); err != nil {

@@ -31,7 +31,7 @@ type node struct {
 	name, dir, logFile string
 	// peer is where the node listens for others, and advertised where they dial.
 	peer, advertised string
-	flags            []string
+	flags, env       []string
 	user             *syscall.Credential
 
 	cmd    *exec.Cmd
@@ -52,6 +52,7 @@ func (n *node) launch(flags ...string) {
 		"--http", strings.TrimPrefix(n.URL, "http://"), "--peer", n.peer, "--advertise", n.advertised,
 	}, n.flags, flags)...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Credential = log, log, n.user
+	cmd.Env = append(cmd.Env, n.env...)
 	spawn(n.t, cmd)
 	exited := make(chan struct{})
 	n.cmd, n.exited = cmd, exited

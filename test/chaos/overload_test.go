@@ -19,14 +19,7 @@ func TestExcessRequestsGetA503WithRetryAfterAndTheNodeStaysManageable(t *testing
 	shareMachine(t)
 	const documentedLimit = 4096
 	n, l := newCluster(t).form(1)[0], newLedger(t)
-	var held []heldPut
-	for len(held) < documentedLimit {
-		put, r := n.holdPut("/buckets/b/keys/held", 1)
-		if r.StatusCode != http.StatusContinue {
-			t.Fatalf("request %d got %s", len(held), r.Status)
-		}
-		held = append(held, put)
-	}
+	held := n.holdPuts(documentedLimit)
 
 	// No place comes free meanwhile, so an answer at all shows that it did not queue.
 	began := time.Now()
@@ -61,10 +54,12 @@ func (n *node) heapMiB() int {
 
 func TestAFrozenPeerCostsBoundedMemory(t *testing.T) {
 	shareMachine(t)
-	// The queue to a peer holds 64 MiB, and the collector lets the heap grow to twice what is live.
-	const boundMiB = 320
-	nodes := newCluster(t).form(2)
-	n, frozen, writeMiB := nodes[0], nodes[1], sized(boundMiB+30, 2000)
+	// The queue to a peer holds 64 MiB. The rest is for memtables and garbage, of
+	// which a hastier collector leaves less, so that less writing proves the bound.
+	boundMiB, c := sized(180, 320), newCluster(t)
+	c.add().env = sized([]string{"GOGC=20"}, nil)
+	nodes := c.form(2)
+	n, frozen, writeMiB := nodes[0], nodes[1], sized(180, 2000)
 	targets := n.newTargets("large", history.Register, 4)
 	before, peak := n.heapMiB(), 0
 	frozen.signal(syscall.SIGSTOP)

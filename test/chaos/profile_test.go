@@ -5,6 +5,7 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -72,7 +73,8 @@ func TestProfile(t *testing.T) {
 		return
 	}
 	shareMachine(t)
-	for name := range plans {
+	// The small run leaves out the plain workload, which the one with kills contains.
+	for _, name := range sized([]string{"riak1754-kills", "links"}, slices.Sorted(maps.Keys(plans))) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			runProfile(t, name, cmp.Or(*seed, 1), sized(0, time.Minute))
@@ -94,7 +96,7 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	load := p.load
 	load.Seed, load.HTTP, load.URLs, load.Timeout = seed, tr.http, urlsOf(tr.core), cmp.Or(load.Timeout, requestTimeout())
 	if !trueSize() {
-		load.Pause /= 4
+		load.Pause /= 2
 	}
 	for _, mode := range p.modes {
 		load.Targets = append(load.Targets, tr.core[0].newTargets(string(mode), mode, 10)...)

@@ -40,7 +40,7 @@ type summary struct {
 func summarize(ops []history.Op) summary {
 	var latencies []time.Duration
 	for _, op := range ops {
-		if op.Outcome == history.OK {
+		if succeeded(op) {
 			latencies = append(latencies, op.Latency().Round(10*time.Microsecond))
 		}
 	}
