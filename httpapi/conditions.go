@@ -7,12 +7,13 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
 )
 
 // conditions holds a write's conditional headers; one that is empty was not sent.
 type conditions struct {
 	match, noneMatch, unmodifiedSince string
-	// context is X-Riak-If-Not-Modified, as a token for no key.
+	// context is the version that X-Riak-If-Not-Modified names.
 	context string
 }
 
@@ -35,10 +36,13 @@ func (c *call) parseConditions() (conditions, error) {
 		if err != nil {
 			return parsed, badRequest("X-Riak-If-Not-Modified: %v", err)
 		}
-		parsed.context = seen.Token(nil)
+		parsed.context = version(*seen)
 	}
 	return parsed, nil
 }
+
+// version leaves out the timestamp, in which two reads of one value may differ.
+func version(seen vclock.Context) string { return vclock.Context{Clock: seen.Clock}.Token(nil) }
 
 // check judges what a read found, in the order of RFC 9110.
 func (c conditions) check(found coordinator.Result) error {
@@ -50,7 +54,7 @@ func (c conditions) check(found coordinator.Result) error {
 		return refuse(failed, "If-Unmodified-Since does not hold: the key was written later")
 	case listsTag(strings.ReplaceAll(c.noneMatch, `W/"`, `"`), values):
 		return refuse(failed, "If-None-Match does not hold: the key has such a value")
-	case c.context != "" && (len(values) == 0 || c.context != found.Context.Token(nil)):
+	case c.context != "" && (len(values) == 0 || c.context != version(found.Context)):
 		return refuse(http.StatusConflict, "X-Riak-If-Not-Modified does not hold: the key has no value, or has changed")
 	}
 	return nil

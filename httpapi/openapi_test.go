@@ -1,0 +1,137 @@
+package httpapi
+
+import (
+	"maps"
+	"net/http"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/api"
+)
+
+type specParameter struct {
+	Name, In string
+	Required bool
+}
+
+type specOperation struct {
+	Parameters []specParameter
+	Responses  map[string]struct{ Content map[string]yaml.Node }
+}
+
+type specPath struct {
+	Parameters             []specParameter
+	Get, Put, Post, Delete *specOperation
+}
+
+func (p specPath) operations() map[string]*specOperation {
+	all := map[string]*specOperation{get: p.Get, put: p.Put, post: p.Post, del: p.Delete}
+	maps.DeleteFunc(all, func(_ string, op *specOperation) bool { return op == nil })
+	return all
+}
+
+type spec struct {
+	Paths      map[string]specPath
+	Components struct {
+		Schemas map[string]struct{ Properties map[string]yaml.Node }
+	}
+}
+
+func servedSpec(t *testing.T) (described spec) {
+	if err := yaml.Unmarshal([]byte(newSite(t).get("/openapi.yaml").is(200).body), &described); err != nil {
+		t.Fatal(err)
+	}
+	return described
+}
+
+var pathVariable = regexp.MustCompile(`\{(\w+)\}`)
+
+func TestOpenAPIHasExactlyTheRoutersRoutes(t *testing.T) {
+	described, s := servedSpec(t).Paths, newSite(t)
+	for muxRoute, r := range newRouter(routes()).routes {
+		path, _ := muxRoute.GetPathTemplate()
+		if r.methods[anyMethod] != nil || r.class == openRoute && s.get(path).status == http.StatusNotImplemented {
+			continue // it only says what kvd lacks
+		}
+		item := described[path]
+		delete(described, path)
+		if got, want := slices.Sorted(maps.Keys(item.operations())), slices.Sorted(maps.Keys(r.methods)); !slices.Equal(got, want) {
+			t.Errorf("%s is described with %v, and takes %v", path, got, want)
+		}
+		var declared []string
+		for _, p := range item.Parameters {
+			declared = append(declared, "{"+p.Name+"}")
+		}
+		if !slices.Equal(declared, pathVariable.FindAllString(path, -1)) {
+			t.Errorf("%s declares the variables %v", path, declared)
+		}
+	}
+	for path := range described {
+		t.Errorf("%s is described, and is no route", path)
+	}
+}
+
+func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
+	s := newSite(t)
+	s.query = steps([]string{"k"})
+	s.setProps("/types/a_bin/props", `"allow_mult":false`).is(204)
+	for template, item := range servedSpec(t).Paths {
+		path := pathVariable.ReplaceAllString(template, "a_bin")
+		for method, op := range item.operations() {
+			s.put("/riak/a_bin/a_bin", "v").is(204)
+			s.put("/types/a_bin/buckets/a_bin/keys/a_bin", "v").is(204)
+			line, body := method+" "+path+"?", `{"props":{}}`
+			for _, p := range op.Parameters {
+				if p.Required {
+					line += p.Name + "=true&"
+				}
+			}
+			if path == "/batch" {
+				body = `{"ops":[]}`
+			} else if strings.HasPrefix(path, "/admin/") {
+				body = ""
+			}
+			r := s.do(line, body, asJSON)
+			response, ok := op.Responses[strconv.Itoa(r.status)]
+			mediaType, _, _ := strings.Cut(r.header.Get("Content-Type"), ";")
+			_, exact := response.Content[mediaType]
+			_, wild := response.Content["*/*"]
+			if !ok || r.body != "" && !exact && !wild {
+				t.Errorf("%s answers %d with %s, which is not described: %.100q", line, r.status, mediaType, r.body)
+			}
+		}
+	}
+}
+
+func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
+	schemas := servedSpec(t).Components.Schemas
+	for _, typ := range []reflect.Type{
+		reflect.TypeFor[api.Batch](), reflect.TypeFor[api.Op](), reflect.TypeFor[api.Content](), reflect.TypeFor[api.Link](),
+		reflect.TypeFor[api.BatchResults](), reflect.TypeFor[api.Result](), reflect.TypeFor[api.Sibling](),
+		reflect.TypeFor[api.Listing](), reflect.TypeFor[api.Match](), reflect.TypeFor[api.StoredProps](),
+		reflect.TypeFor[api.Scope](), reflect.TypeFor[admin.Change](),
+	} {
+		var want []string
+		for field := range typ.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" {
+				want = append(want, name)
+			}
+		}
+		slices.Sort(want)
+		if got := slices.Sorted(maps.Keys(schemas[typ.Name()].Properties)); !slices.Equal(got, want) {
+			t.Errorf("%s is described with %v, and has %v", typ, got, want)
+		}
+	}
+	for _, ref := range regexp.MustCompile(`#/components/schemas/(\w+)`).FindAllSubmatch(openAPI, -1) {
+		if _, ok := schemas[string(ref[1])]; !ok {
+			t.Errorf("%s leads nowhere", ref[0])
+		}
+	}
+}
