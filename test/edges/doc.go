@@ -1,0 +1,3 @@
+// Package edges scripts schedules in which two rules meet and a write could fall
+// between them: clocks against last-write-wins, and one failure on top of another.
+package edges
