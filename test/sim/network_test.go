@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +14,14 @@ type kind byte
 
 func kindOf(m wire.Message) kind { return kind(wire.Encode(wire.Header{}, m)[0]) }
 
-var forwardKind = kindOf(&wire.Forward{})
+var (
+	forwardKind = kindOf(&wire.Forward{})
+	// keyKinds are those that can concern a key. Only they are remembered.
+	keyKinds = []kind{
+		forwardKind, kindOf(&wire.Answer{}), kindOf(&wire.Read{}), kindOf(&wire.Inspect{}), kindOf(&wire.Found{}),
+		kindOf(&wire.Store{}), kindOf(&wire.Stored{}), kindOf(&wire.Rows{}), kindOf(&wire.Refusal{}),
+	}
+)
 
 // A packet is a frame that was sent, and what became of it.
 type packet struct {
@@ -26,7 +34,7 @@ type packet struct {
 
 func (p packet) kind() kind { return kind(p.data[0]) }
 
-// A network decides the fate of each frame between nodes, and remembers it.
+// A network decides the fate of each frame between nodes.
 type network struct {
 	dice *dice
 	// The chances of each fault, by kind of frame: a protocol's races lie where
@@ -76,7 +84,9 @@ func (n *network) carry(f fakenet.Frame) (taken bool) {
 	} else {
 		p.delays = n.fate(p.kind())
 	}
-	n.packets = append(n.packets, p)
+	if slices.Contains(keyKinds, p.kind()) {
+		n.packets = append(n.packets, p)
+	}
 	n.mu.Unlock()
 
 	taken = true

@@ -22,6 +22,15 @@ func (w *world) heal() {
 	w.journal.note("all faults end")
 }
 
+// hurryClocks is a check that always passes. It sets all wall clocks forward
+// together, so that the retry window passes without the cost of many idle sweeps.
+func (w *world) hurryClocks() error {
+	for _, m := range w.inService() {
+		m.Skew.Add(int64(2 * time.Second))
+	}
+	return nil
+}
+
 // await polls until all checks pass at once, and returns the last complaint if they never do.
 func await(checks ...func() error) error {
 	deadline := time.Now().Add(patience)

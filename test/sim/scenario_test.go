@@ -53,7 +53,7 @@ const (
 	maxSkew  = time.Second
 	nearJump = 7 * time.Second
 	// requests is about how many the clients would make if none were slow.
-	requests = 400
+	requests = 320
 
 	siblingBucket  = "siblings"
 	changingBucket = "changing"

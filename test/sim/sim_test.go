@@ -35,8 +35,8 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 	if *onlySeed != 0 {
 		first, count = *onlySeed, 1
 	}
-	// The heap is a few megabytes, so at the usual pace the collector would take a fifth of the time.
-	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	// The heap is a few megabytes, so at the usual pace the collector would hardly rest.
+	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	total := newTally()
 	t.Cleanup(func() {
 		t.Log(total)
@@ -117,7 +117,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
 	for _, checks := range [][]func() error{
 		{w.settled, hints, w.agreeOn(targets)},
-		{w.settled, hints, tombstones, receipts, w.agreeOn(targets)},
+		{w.hurryClocks, w.settled, hints, tombstones, receipts, w.agreeOn(targets)},
 	} {
 		if err := await(checks...); err != nil {
 			return err
