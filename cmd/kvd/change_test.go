@@ -14,17 +14,17 @@ import (
 
 const someKeys = 20
 
-func fill(t *testing.T, s server, value string) {
+func fill(t *testing.T, s server) {
 	t.Helper()
 	for i := range someKeys {
-		put(t, s.url, fmt.Sprint("k", i), value)
+		put(t, s.url, fmt.Sprint("k", i), "v")
 	}
 }
 
 func TestADryRunSaysWhoSendsHowMuchAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	a, b := serveNew(t, "a"), serveNew(t, "b")
-	fill(t, a, "v")
+	fill(t, a)
 	b.kvd("join", a.peer, "--dry-run").exits(exitDone, "nothing has changed").says(`\n  a +b +8 +[1-9]\d* B\n`)
 	if members := a.view().Members; len(members) != 1 {
 		t.Fatalf("after a dry run, the members are %+v", members)
@@ -34,7 +34,7 @@ func TestADryRunSaysWhoSendsHowMuchAndChangesNothing(t *testing.T) {
 func TestJoinAndLeaveReturnOnceTheDataHasMoved(t *testing.T) {
 	t.Parallel()
 	a, b := serveNew(t, "a"), serveNew(t, "b")
-	fill(t, a, "v")
+	fill(t, a)
 	a.kvd("join", b.peer).exits(exitFailed, "holds 20 keys")
 	b.kvd("join", a.peer).exits(exitDone, "b has joined")
 	if status := b.view(); !status.Settled || status.Keys != someKeys {
@@ -53,7 +53,7 @@ func TestRemoveAndReplicasReturnOnceTheCopiesAreMade(t *testing.T) {
 	a := serveNew(t, "a")
 	b, c := a.join("b"), a.join("c")
 	d := a.join("d")
-	fill(t, a, "v")
+	fill(t, a)
 	a.kvd("remove", "d").exits(exitFailed, "it is running")
 	d.stop()
 	a.kvd("remove", "d").exits(exitDone, "d is removed, and")
@@ -100,7 +100,7 @@ func TestRecoverSaysWhatIsMissingAndFromSuppliesIt(t *testing.T) {
 	for _, s := range []server{b, c} {
 		s.await("three settled members", func(status admin.Status) bool { return status.Settled && len(status.Members) == 3 })
 	}
-	fill(t, a, "v")
+	fill(t, a)
 	surviving := a.view().Keys + b.view().Keys
 	start(t, nil, "recover", "--data", a.dir).exits(exitFailed, "in use")
 	for _, s := range []server{a, b, c} {

@@ -23,6 +23,8 @@ func placeFlags(flags *pflag.FlagSet, cfg *kvd.Config) {
 	flags.StringVar(&cfg.HTTPAddr, "http", defaultHTTPAddr, "the `HOST:PORT` that clients connect to")
 	flags.StringVar(&cfg.PeerAddr, "peer", defaultPeerAddr, "the `HOST:PORT` that other nodes connect to")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the `HOST:PORT` at which they reach it, if not --peer")
+	flags.StringVar(&cfg.Credentials, "credentials", "", "the `DIR` of certificates and tokens; without it, the node listens only on loopback")
+	flags.BoolVar(&cfg.Insecure, "insecure", false, "listen anywhere without credentials, or with only some")
 	flags.StringSliceVar(&cfg.Join, "join", nil, "the peer addresses `PEER[,PEER]` of the cluster to join")
 	flags.StringVar(&cfg.Replace, "replace", "", "the `NAME` of a dead member whose place this new node takes")
 	flags.StringVar(&cfg.Zone, "zone", "", "the `ZONE`, such as a rack, that it may fail with (default: as before)")

@@ -36,7 +36,7 @@ and a TIME like 90s or 5m.`,
   kvd serve --data c --name c --http 127.0.0.1:8298 --peer 127.0.0.1:8299 --join 127.0.0.1:8099
 
   # Take the place of c, whose disk is lost
-  kvd serve --data new --peer 10.0.0.4:8099 --join 10.0.0.1:8099 --replace c
+  kvd serve --data new --credentials creds --peer 10.0.0.4:8099 --join 10.0.0.1:8099 --replace c
 
   kvd serve --config /etc/kvd.toml`,
 		Args: argsAsInUse,
