@@ -91,7 +91,7 @@ func (w *world) supervise(m *machine) {
 			w.cluster.Net.Kill(m.Name)
 			m.Disk.Crash()
 			cancel()
-			<-exit
+			w.journal.note("%s has been stopped: %v", m.Name, <-exit)
 		}
 		select {
 		case <-w.ended.Done():

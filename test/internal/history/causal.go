@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -16,13 +17,12 @@ type death struct {
 // A review goes through a key's majority reads in order of their starts.
 type review struct {
 	*key
-	deaths map[*write]death
 	// owed holds the values that a majority is known to have had, and that no read has yet found gone.
 	owed []*write
 }
 
 func (k *key) checkReads() *Violation {
-	rv := review{key: k, deaths: map[*write]death{}}
+	rv := review{key: k}
 	coming := slices.DeleteFunc(slices.Clone(k.applied), func(w *write) bool { return w.kind != Put })
 	slices.SortFunc(coming, func(a, b *write) int { return cmp.Compare(a.held, b.held) })
 	for _, w := range k.applied {
@@ -42,9 +42,9 @@ func (k *key) checkReads() *Violation {
 	return nil
 }
 
-func (rv *review) die(v *write, at time.Duration, rule Rule, proof ...Op) {
-	if old, dead := rv.deaths[v]; !dead || at < old.at {
-		rv.deaths[v] = death{at, rule, proof}
+func (w *write) die(at time.Duration, rule Rule, proof ...Op) {
+	if at < w.death.at {
+		w.death = death{at, rule, proof}
 	}
 }
 
@@ -54,14 +54,14 @@ func (rv *review) bury(w *write) {
 		return
 	}
 	for _, v := range rv.shown(w.basis) {
-		rv.die(v, w.held, Resurrected, *w.basis, w.tries[0], w.proof)
+		v.die(w.held, Resurrected, *w.basis, w.tries[0], w.proof)
 	}
 	if !w.readsFirst() {
 		return
 	}
 	for _, v := range rv.applied {
-		if old, dead := rv.deaths[v]; v.held < w.start && (!dead || w.held < old.at) && !rv.mayReturn(v) {
-			rv.die(v, w.held, Resurrected, v.proof, w.proof)
+		if v.held < w.start && w.held < v.death.at && !rv.mayReturn(v) {
+			v.die(w.held, Resurrected, v.proof, w.proof)
 		}
 	}
 }
@@ -76,17 +76,13 @@ func (k *key) mayReturn(v *write) bool {
 	if k.mode == Register {
 		return false
 	}
-	weak := func(w *write) bool { return !w.wellBased() }
-	return slices.ContainsFunc(v.heirs, weak) || slices.ContainsFunc(k.applied, func(w *write) bool {
-		// The weak read must have come before a majority had a receipt for every twin; when that was, no client can tell.
-		return w.readsFirst() && v.start <= w.end && weak(w)
-	})
+	return v.start <= k.lastWeakDelete || slices.ContainsFunc(v.heirs, func(w *write) bool { return !w.wellBased() })
 }
 
 func (rv *review) checkShown(r Op) *Violation {
 	shown := rv.shown(&r)
 	for _, v := range shown {
-		if d, dead := rv.deaths[v]; dead && d.at < r.Start {
+		if d := v.death; d.at < r.Start {
 			return violation(d.rule, slices.Concat(v.after(r), d.proof), "%q is shown again", v.name)
 		}
 		for _, w := range shown {
@@ -110,10 +106,7 @@ func (k *key) replaces(w, v *write, visited map[*write]bool) bool {
 func (rv *review) checkOwed(r Op) *Violation {
 	// A read in last-write-wins mode hides the older siblings, which a later one may show.
 	showsAll := rv.mode != Changing || len(r.Values) == 0
-	rv.owed = slices.DeleteFunc(rv.owed, func(v *write) bool {
-		d, dead := rv.deaths[v]
-		return dead && d.at < r.Start
-	})
+	rv.owed = slices.DeleteFunc(rv.owed, func(v *write) bool { return v.death.at < r.Start })
 	for _, v := range rv.owed {
 		if slices.Contains(r.Values, v.name) {
 			continue
@@ -122,7 +115,7 @@ func (rv *review) checkOwed(r Op) *Violation {
 			return violation(Lost, v.after(r, v.proof), "%q is missing, and so is any write that may have replaced it", v.name)
 		}
 		if showsAll && !rv.mayReturn(v) {
-			rv.die(v, r.End, WentBack, v.proof, r)
+			v.die(r.End, WentBack, v.proof, r)
 		}
 	}
 	return nil
@@ -148,9 +141,18 @@ func (k *key) explains(r Op, v *write, visited map[*write]bool) bool {
 	}
 	visited[v] = true
 	through := func(w *write) bool { return !visited[w] && w.start <= r.End && k.explains(r, w, visited) }
-	unseenThrough := func(w *write) bool { return k.mayReplaceUnseen(w, v) && through(w) }
-	return slices.ContainsFunc(k.shown(&r), unseenThrough) || // the usual case in a register
-		slices.ContainsFunc(v.heirs, through) || slices.ContainsFunc(k.applied, unseenThrough)
+	shownInstead := func(w *write) bool { return k.mayReplaceUnseen(w, v) }
+	if slices.ContainsFunc(k.shown(&r), shownInstead) || slices.ContainsFunc(v.heirs, through) {
+		return true
+	}
+	// Latest first, which in a good history soon succeeds.
+	begun := sort.Search(len(k.applied), func(i int) bool { return k.applied[i].start > r.End })
+	for _, w := range slices.Backward(k.applied[:begun]) {
+		if k.mayReplaceUnseen(w, v) && through(w) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayReplaceUnseen reports whether w may replace v although its client was not shown v.

@@ -17,6 +17,8 @@ type key struct {
 	reads   []Op
 	applied []*write
 	writes  map[string]*write
+	// lastWeakDelete is the latest that a delete without a context may have made a weak read.
+	lastWeakDelete time.Duration
 }
 
 // A write is all the tries of one put or delete.
@@ -38,11 +40,12 @@ type write struct {
 	proof Op
 	// lastShown is the end of the last majority read that showed it.
 	lastShown time.Duration
+	death     death
 }
 
 func newKey(h History, ops []Op) *key {
 	slices.SortStableFunc(ops, byStart)
-	k := &key{mode: ops[0].Mode, skewed: h.Skewed, lostCopies: h.LostCopies, writes: map[string]*write{}}
+	k := &key{mode: ops[0].Mode, skewed: h.Skewed, lostCopies: h.LostCopies, writes: map[string]*write{}, lastWeakDelete: -never}
 	byID := map[int]*Op{}
 	for i := range ops {
 		byID[ops[i].ID] = &ops[i]
@@ -66,6 +69,9 @@ func newKey(h History, ops []Op) *key {
 		for _, old := range k.shown(w.basis) {
 			old.heirs = append(old.heirs, w)
 		}
+		if w.readsFirst() && !w.wellBased() {
+			k.lastWeakDelete = max(k.lastWeakDelete, w.end)
+		}
 	}
 	return k
 }
@@ -73,7 +79,7 @@ func newKey(h History, ops []Op) *key {
 func (k *key) addTry(try Op, basis *Op) {
 	w := k.writes[try.Write]
 	if w == nil {
-		w = &write{name: try.Write, kind: try.Kind, basis: basis, start: never, acked: never, held: never}
+		w = &write{name: try.Write, kind: try.Kind, basis: basis, start: never, acked: never, held: never, death: death{at: never}}
 		k.writes[try.Write] = w
 	}
 	w.tries = append(w.tries, try)
