@@ -20,9 +20,11 @@ func (l ledger) add(request object.RequestID, d vclock.Dot) {
 }
 
 // replaced is the twin rule: it reports whether s is the live twin of a write
-// that o has seen die. For last-write-wins the cut does this job.
+// that o has seen die. A last-write-wins twin may itself be what killed the other,
+// by its cut, so it dies only beside a later write, made after a change of mode.
 func (l ledger) replaced(s object.Sibling, o object.Object) bool {
-	return s.Repeatable && !s.LastWriteWins && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
+	later := func(t object.Sibling) bool { return t.Stamp.Request != s.Stamp.Request && t.Stamp.Compare(s.Stamp) > 0 }
+	return s.Repeatable && (!s.LastWriteWins || slices.ContainsFunc(o.Siblings, later)) && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
 }
 
 // absorb merges in into old, and records in l the receipts that this calls for.

@@ -65,11 +65,11 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAFallbackAcknowledgesOnlyWhatItHasSynced", symptom: "got 204",
 }, {
 	name:  "no-twin-rule",
-	edits: []edit{{"vnode/merge.go", "return s.Repeatable && !s.LastWriteWins &&", "return false &&"}},
+	edits: []edit{{"vnode/merge.go", "return s.Repeatable && (", "return false && ("}},
 	pkg:   requests, scenario: "TestALateRetryAtAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "twin-rule-for-last-write-wins",
-	edits: []edit{{"vnode/merge.go", "s.Repeatable && !s.LastWriteWins &&", "s.Repeatable &&"}},
+	edits: []edit{{"vnode/merge.go", "(!s.LastWriteWins || ", "(true || "}},
 	pkg:   requests, scenario: "TestTwoKeyedTriesThatBothMintLeaveTheValue", symptom: wrongRead,
 }, {
 	name:  "keyed-write-asks-for-no-receipts",
