@@ -70,19 +70,24 @@ func TestAReportOnACancelledMoveDoesNotFinishItsRepeat(t *testing.T) {
 	})
 }
 
+// expectDropHalted checks that a move found node i part way from all its keys down
+// to those that it was to keep, and that it drops no more. Exchanges must be held.
+func expectDropHalted(t *testing.T, s *stage.Stage, i int, kept, all int64) {
+	t.Helper()
+	held := s.Status(i).Keys
+	if !s.State(i).Moving() || held <= kept || held >= all {
+		t.Fatalf("the move found %d of %d keys, of which %d were to stay", held, all, kept)
+	}
+	if s.Pass(500 * time.Millisecond); s.Status(i).Keys != held {
+		t.Fatalf("n%d went on dropping copies that it is about to own", i)
+	}
+}
+
 // CASSANDRA-16418.
 func TestAMoveReversedWhileOldOwnersAreDroppingLosesNothing(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3, Partitions: 48}, func(t *testing.T, s *stage.Stage) {
 		const dropper = 2
 		keys := s.Fill(100, "")
-		stored := func() (n int) {
-			for _, k := range keys {
-				if s.Stores(dropper, k) {
-					n++
-				}
-			}
-			return n
-		}
 		s.Machine(dropper).Disk.SetSyncDelay(func() time.Duration { return 20 * time.Millisecond })
 		s.Change(0, admin.Change{Action: admin.SetReplicas, Replicas: 2})
 		s.Until("the move has finished", func() bool { return s.State(dropper).Settled() })
@@ -91,9 +96,7 @@ func TestAMoveReversedWhileOldOwnersAreDroppingLosesNothing(t *testing.T) {
 
 		exchanges := s.Hold(stage.Exchanges())
 		s.Change(0, admin.Change{Action: admin.SetReplicas, Replicas: 3})
-		if n := stored(); !s.State(dropper).Moving() || n == kept || n == len(keys) {
-			t.Fatalf("the reversal found %d of %d keys, of which %d were to stay", n, len(keys), kept)
-		}
+		expectDropHalted(t, s, dropper, int64(kept), int64(len(keys)))
 		exchanges.Release()
 		s.WaitSettled()
 		s.Hold(stage.Exchanges()) // repair would hide a copy that is dropped late
@@ -117,9 +120,7 @@ func TestAMoveRepeatedWhileItsReceiverIsDroppingLosesNothing(t *testing.T) {
 		s.Until("the dropping has begun", func() bool { return s.Status(receiver).Keys < int64(len(keys)) })
 		exchanges := s.Hold(stage.Exchanges())
 		s.StartLeave(1, leaver)
-		if n := s.Status(receiver).Keys; !s.State(receiver).Moving() || n == before {
-			t.Fatalf("the receiver had dropped all that it received when the move began again")
-		}
+		expectDropHalted(t, s, receiver, before, int64(len(keys)))
 		exchanges.Release()
 		reports.Lift()
 		s.AwaitLeft(leaver)
@@ -150,7 +151,7 @@ func TestACancelledJoinerStopsAndWritesMadeMeanwhileStay(t *testing.T) {
 func TestTheFounderGoesOnWhenItsOnlyJoinerDies(t *testing.T) {
 	for name, change := range map[string]admin.Change{"cancel": cancel, "remove": removal(1)} {
 		t.Run(name, func(t *testing.T) {
-			stage.Run(t, stage.Config{Nodes: 1, Partitions: 4}, func(t *testing.T, s *stage.Stage) {
+			stage.Run(t, stage.Config{Nodes: 1, Partitions: 4}, func(_ *testing.T, s *stage.Stage) {
 				keys := s.Fill(10, "")
 				batches := s.Hold(stage.Any[*wire.Rows]())
 				s.Start(s.NewMachine())

@@ -171,7 +171,7 @@ func TestEveryNodeRestartsOnANewAddress(t *testing.T) {
 		"its neighbour's": func(old []string, i int) string { return old[(i+1)%len(old)] },
 	} {
 		t.Run(name, func(t *testing.T) {
-			stage.Run(t, stage.Config{Nodes: 4, Partitions: 8}, func(t *testing.T, s *stage.Stage) {
+			stage.Run(t, stage.Config{Nodes: 4, Partitions: 8}, func(_ *testing.T, s *stage.Stage) {
 				keys := s.Fill(10, "")
 				s.Pass(3 * time.Second) // the old addresses are on disk by then
 				var old, moved []string
