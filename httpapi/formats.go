@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/kvd/kvd/coordinator"
@@ -57,7 +58,7 @@ type document struct {
 func newDocument(c *call, s shape, lead []byte) *document {
 	start := []byte("{")
 	if len(lead) > len("{}") {
-		start = append(lead[:len(lead)-1], ',')
+		start = slices.Concat(lead[:len(lead)-1], []byte(","))
 	}
 	return &document{output: output{call: c}, shape: s, pending: s.appendStart(start), empty: true}
 }

@@ -177,7 +177,7 @@ components:
 paths:
   /buckets/{bucket}/keys/{key}: &objects
     parameters: [*bucket, *key]
-    get:
+    get: &get
       summary: Read a key
       parameters: [*r, *pr, *notfound_ok, *basic_quorum, *timeout, *vtag, *match, *noneMatch, *modified, *unmodified, *range]
       responses: {"200": *value, "206": *value, "300": *siblings, "304": {description: Not modified}, default: *failure}
@@ -188,16 +188,16 @@ paths:
       requestBody: *valueBody
       responses: {"200": *value, "204": *done, "300": *siblings, default: *failure}
     post: *put
-    delete:
+    delete: &delete
       summary: Delete what the context covers, or without one what a read finds
       parameters: [*rw, *r, *w, *pr, *pw, *dw, *node_confirms, *timeout, *context, *idempotency, *match, *noneMatch, *unmodified, *unchanged]
       responses: &changed {"204": *done, default: *failure}
-  /types/{type}/buckets/{bucket}/keys/{key}: {<<: *objects, parameters: [*type, *bucket, *key]}
+  /types/{type}/buckets/{bucket}/keys/{key}: {get: *get, put: *put, post: *put, delete: *delete, parameters: [*type, *bucket, *key]}
   /riak/{bucket}/{key}: *objects
 
-  /buckets/{bucket}/keys: &keyList
+  /buckets/{bucket}/keys:
     parameters: [*bucket]
-    get:
+    get: &listKeys
       summary: List keys, in byte order
       parameters: [*keys, *prefix, *max_results, *continuation, *binary, *timeout]
       responses: &listed {"200": *listing, default: *failure}
@@ -206,14 +206,14 @@ paths:
       parameters: [*w, *pw, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl]
       requestBody: *valueBody
       responses: {"201": {description: Stored, headers: {Location: {schema: *string}}}, default: *failure}
-  /types/{type}/buckets/{bucket}/keys: {<<: *keyList, parameters: [*type, *bucket]}
+  /types/{type}/buckets/{bucket}/keys: {get: *listKeys, post: *create, parameters: [*type, *bucket]}
 
   /buckets: &bucketList
-    get:
+    get: &listBuckets
       summary: List the buckets that hold a value
       parameters: [*buckets, *max_results, *continuation, *binary, *timeout]
       responses: *listed
-  /types/{type}/buckets: {<<: *bucketList, parameters: [*type]}
+  /types/{type}/buckets: {get: *listBuckets, parameters: [*type]}
   /riak: *bucketList
 
   /buckets/{bucket}/index/{index}/{term}:
@@ -235,7 +235,7 @@ paths:
         "200": {description: A result for each operation, content: {application/json: {schema: {$ref: "#/components/schemas/BatchResults"}}}}
         default: *failure
 
-  /buckets/{bucket}/props: &bucketProps
+  /buckets/{bucket}/props:
     parameters: [*bucket]
     get: &getProps
       summary: Read the properties in force
@@ -243,16 +243,16 @@ paths:
         "200": {description: The properties, content: &propsJSON {application/json: {schema: {$ref: "#/components/schemas/Props"}}}}
         default: *failure
     put: &putProps
-      summary: Change some properties
+      summary: Change some properties, and create a type if it is new
       parameters: [*timeout]
       requestBody: {required: true, content: *propsJSON}
       responses: *changed
-    delete: {summary: Reset the properties, parameters: [*timeout], responses: *changed}
-  /types/{type}/buckets/{bucket}/props: {<<: *bucketProps, parameters: [*type, *bucket]}
+    delete: &resetProps {summary: Reset the properties, parameters: [*timeout], responses: *changed}
+  /types/{type}/buckets/{bucket}/props: {get: *getProps, put: *putProps, delete: *resetProps, parameters: [*type, *bucket]}
   /types/{type}/props:
     parameters: [*type]
     get: *getProps
-    put: {<<: *putProps, summary: Create a type or change its properties}
+    put: *putProps
   /riak/{bucket}:
     parameters: [*bucket]
     get:
@@ -278,15 +278,19 @@ paths:
 
   /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
   /admin/join:
-    post: &change
+    post:
       summary: Join the cluster of a peer
       parameters: [*timeout]
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}}
+      requestBody: &change {content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}}
       responses: *document
-  /admin/leave: {post: {<<: *change, summary: Have a member hand everything over}}
-  /admin/remove: {post: {<<: *change, summary: Replace a dead member by copies from the survivors}}
-  /admin/cancel: {post: {<<: *change, summary: Turn back the moves that have not finished}}
-  /admin/replicas: {post: {<<: *change, summary: Set the number of copies}}
+  /admin/leave:
+    post: {summary: Have a member hand everything over, parameters: [*timeout], requestBody: *change, responses: *document}
+  /admin/remove:
+    post: {summary: Replace a dead member by copies from the survivors, parameters: [*timeout], requestBody: *change, responses: *document}
+  /admin/cancel:
+    post: {summary: Turn back the moves that have not finished, parameters: [*timeout], requestBody: *change, responses: *document}
+  /admin/replicas:
+    post: {summary: Set the number of copies, parameters: [*timeout], requestBody: *change, responses: *document}
   /admin/inspect/buckets/{bucket}/keys/{key}:
     parameters: [*bucket, *key]
     get: &inspect {summary: Every owner's copy of a key, parameters: [*timeout], responses: *document}
