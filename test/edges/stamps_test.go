@@ -56,7 +56,7 @@ func TestARetryStampedByAFastClockDoesNotUndoWhatReplacedIt(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inLastWriteWins(t, 5, func(t *testing.T, s *stage.Stage) {
+			inLastWriteWins(t, 5, func(_ *testing.T, s *stage.Stage) {
 				owners, others := s.Owners(key), s.Others(key)
 				fast, reader := owners[0], owners[1]
 				s.Hold(stage.Exchanges())
