@@ -8,14 +8,12 @@ package coordinator
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/wire"
-	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -73,10 +71,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	}
 	now := c.cfg.Clock.Now()
 	result := g.result(r.Newest, now)
-	// A retry that missed this write's receipt may yet spread, with a later timestamp.
-	// It has asked one of the owners that answered here, so it is older than now,
-	// whatever the wall clocks say, and a write with this context beats it too.
-	if slices.ContainsFunc(g.found.Object.Siblings, func(s object.Sibling) bool { return s.Keyed && s.LastWriteWins }) {
+	if g.mayBeRestamped() {
 		result.Context.Timestamp = max(result.Context.Timestamp, now)
 	}
 	return result, nil
@@ -123,7 +118,7 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 
 func (c *Coordinator) newScene(limit time.Duration) *scene {
 	hub := c.cfg.Hub
-	return &scene{self: wire.Hop{ID: hub.Self(), Name: c.cfg.Name}, state: hub.State(), down: hub.Down, limit: limit}
+	return &scene{self: wire.Hop{ID: hub.Self(), Name: c.cfg.Name}, state: hub.State(), down: hub.Down, clock: c.cfg.Clock.Now, limit: limit}
 }
 
 // drive runs m to its end. When ctx ends, the request's time is up.

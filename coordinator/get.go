@@ -88,6 +88,14 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 	return Result{Values: values, Context: g.found.Object.Context(), Sloppy: g.sloppy}
 }
 
+// mayBeRestamped reports whether a retry that missed the receipt of a write found
+// here may yet spread, with a later timestamp. Such a retry has asked one of the
+// owners that answered, so whatever the wall clocks say, the hybrid time after
+// this read is later still. What replaces the write must be stamped by that.
+func (g *get) mayBeRestamped() bool {
+	return slices.ContainsFunc(g.found.Object.Siblings, func(s object.Sibling) bool { return s.Keyed && s.LastWriteWins })
+}
+
 // storeRound sends a copy to all of a key's owners.
 func storeRound(m wire.Store, want Quorums) *round {
 	r := &round{

@@ -6,6 +6,7 @@ import (
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
 )
 
 // A machine decides what one request does next. It has no goroutine, clock or
@@ -22,6 +23,7 @@ type scene struct {
 	self  wire.Hop
 	state *ring.State
 	down  func(ring.NodeID) bool
+	clock func() vclock.Time
 	// now is the time since the request began, and limit the time that it may take.
 	now, limit time.Duration
 

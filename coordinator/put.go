@@ -119,6 +119,10 @@ func (p *put) lookedUp(s *scene) bool {
 	case p.discover && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
 	case p.discover:
+		// A keyed delete must keep the stamp from before its lookup, in case it is a retry itself.
+		if g.mayBeRestamped() && !p.write.Sibling.Keyed {
+			found.Context.Timestamp = max(found.Context.Timestamp, s.clock())
+		}
 		p.replace(found.Context)
 	}
 	return p.err != nil

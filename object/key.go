@@ -16,9 +16,9 @@ const (
 
 // A Key names an object. Its parts are arbitrary bytes; the default type is "".
 type Key struct {
-	Type   string `msgpack:"t,omitempty"`
-	Bucket string `msgpack:"b"`
-	Name   string `msgpack:"n"`
+	Type   string
+	Bucket string
+	Name   string
 }
 
 // Validate checks the key against the limits. The other methods assume that it passed.

@@ -10,11 +10,11 @@ import (
 
 // An Object is an immutable version of one key. The zero Object is an absent key.
 type Object struct {
-	Clock vclock.Clock `msgpack:"c"`
+	Clock vclock.Clock
 	// Siblings are the live writes, in order of their dots. The clock covers them all.
-	Siblings []Sibling `msgpack:"s,omitempty"`
+	Siblings []Sibling
 	// Cut is the greatest stamp of any last-write-wins write. No sibling is below it.
-	Cut Stamp `msgpack:"x"`
+	Cut Stamp
 }
 
 // Validate checks the invariants of an object that was decoded.

@@ -16,8 +16,8 @@ func (id RequestID) String() string { return hex.EncodeToString(id[:]) }
 
 // A Stamp is given to a write once, by its origin. Stamps order last-write-wins writes.
 type Stamp struct {
-	Time    vclock.Time `msgpack:"t"`
-	Request RequestID   `msgpack:"r"`
+	Time    vclock.Time
+	Request RequestID
 }
 
 // Compare orders stamps by time, then request.
@@ -27,43 +27,43 @@ func (s Stamp) Compare(t Stamp) int {
 
 // A Sibling is one write to a key.
 type Sibling struct {
-	Dot   vclock.Dot `msgpack:"d"`
-	Stamp Stamp      `msgpack:"s"`
+	Dot   vclock.Dot
+	Stamp Stamp
 	// Repeatable says that the request may reach an owner again, and so needs a
 	// receipt once this sibling has died.
-	Repeatable bool `msgpack:"r,omitempty"`
+	Repeatable bool
 	// Keyed says that the client may repeat it, and so give a twin a later timestamp.
-	Keyed         bool `msgpack:"k,omitempty"`
-	LastWriteWins bool `msgpack:"l,omitempty"`
+	Keyed         bool
+	LastWriteWins bool
 	// Content is nil in a tombstone.
-	Content *Content `msgpack:"c,omitempty"`
+	Content *Content
 }
 
 // Content is a value and all that was stored with it. It is never modified.
 type Content struct {
-	Value     []byte `msgpack:"v"`
-	MediaType string `msgpack:"t,omitempty"`
-	Charset   string `msgpack:"c,omitempty"`
-	Encoding  string `msgpack:"e,omitempty"`
-	Meta      []Pair `msgpack:"m,omitempty"`
+	Value     []byte
+	MediaType string
+	Charset   string
+	Encoding  string
+	Meta      []Pair
 	// Indexes holds one pair for each term. A name is in lower case and ends in
 	// "_bin" or "_int"; a term of the latter is a 64-bit decimal integer.
-	Indexes []Pair `msgpack:"i,omitempty"`
-	Links   []Link `msgpack:"l,omitempty"`
-	Expires Expiry `msgpack:"x,omitempty"`
+	Indexes []Pair
+	Links   []Link
+	Expires Expiry
 }
 
 // A Pair is a named piece of text.
 type Pair struct {
-	Name  string `msgpack:"n"`
-	Value string `msgpack:"v"`
+	Name  string
+	Value string
 }
 
 // A Link is a tagged reference to another key.
 type Link struct {
-	Bucket string `msgpack:"b"`
-	Key    string `msgpack:"k"`
-	Tag    string `msgpack:"t"`
+	Bucket string
+	Key    string
+	Tag    string
 }
 
 // Size returns the bytes of the value and its metadata; 0 for a tombstone's nil.

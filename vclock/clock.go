@@ -14,8 +14,8 @@ type Actor uint64
 
 // A Dot names one write at one actor.
 type Dot struct {
-	Actor Actor `msgpack:"a"`
-	Time  Time  `msgpack:"t"`
+	Actor Actor
+	Time  Time
 }
 
 // Compare orders dots by time, then actor.

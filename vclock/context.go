@@ -9,9 +9,9 @@ import (
 
 // A Context is what a read has seen. A write that carries it replaces exactly that.
 type Context struct {
-	Clock Clock `msgpack:"c"`
+	Clock Clock
 	// Timestamp is the highest of any write seen; the next write's must be later.
-	Timestamp Time `msgpack:"t"`
+	Timestamp Time
 }
 
 // Latest returns the greatest time in the context.

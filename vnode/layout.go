@@ -49,10 +49,19 @@ const leafPrefixSize = 5
 
 // A record is the value of a data row. Its section says which fields are used.
 type record struct {
-	Object object.Object `msgpack:"o,omitempty"`
+	Object object.Object
 	// Damaged says that an earlier version was lost here, and has not been mended.
-	Damaged bool         `msgpack:"x,omitempty"`
-	Dots    []vclock.Dot `msgpack:"d,omitempty"`
+	Damaged bool
+	Dots    []vclock.Dot
+}
+
+// Code implements codec.Coded.
+func (r *record) Code(c *codec.Coder) {
+	c.Struct(3, func() {
+		wire.CodeObject(c, &r.Object)
+		c.Bool(&r.Damaged)
+		codec.List(c, &r.Dots, wire.CodeDot)
+	})
 }
 
 // A row is a record and its place. A row without a record does not exist on disk.

@@ -16,13 +16,23 @@ import (
 
 // A summary describes a set of rows. Rows can be added and taken out in any order.
 type summary struct {
-	Digest     uint64 `msgpack:"h"`
-	Rows       int64  `msgpack:"r"`
-	Bytes      int64  `msgpack:"b,omitempty"`
-	Tombstones int64  `msgpack:"t,omitempty"`
-	Damaged    int64  `msgpack:"x,omitempty"`
+	Digest     uint64
+	Rows       int64
+	Bytes      int64
+	Tombstones int64
+	Damaged    int64
 	// Expiring counts the objects whose values all expire.
-	Expiring int64 `msgpack:"e,omitempty"`
+	Expiring int64
+}
+
+// Code implements codec.Coded.
+func (s *summary) Code(c *codec.Coder) {
+	c.Struct(6, func() {
+		codec.Int(c, &s.Digest)
+		for _, count := range []*int64{&s.Rows, &s.Bytes, &s.Tombstones, &s.Damaged, &s.Expiring} {
+			codec.Int(c, count)
+		}
+	})
 }
 
 func (r row) summary() summary {

@@ -42,6 +42,7 @@ type Config struct {
 // A Hub is one node's end of all its conversations.
 type Hub struct {
 	cfg     Config
+	workers *tasks.Pool
 	budgets [wire.Basic + 1]budget
 
 	mu          sync.Mutex
@@ -52,7 +53,7 @@ type Hub struct {
 // NewHub returns a hub. The transport must pass its frames to Receive.
 func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
-	return &Hub{cfg: cfg, mailboxes: map[uint64]*Mailbox{}, lastMailbox: rand.Uint64()}
+	return &Hub{cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: rand.Uint64()}
 }
 
 // Self returns this node's ID.

@@ -11,33 +11,33 @@ import (
 
 // A Receipt records that a request has been given a dot.
 type Receipt struct {
-	Request object.RequestID `msgpack:"r"`
-	Dot     vclock.Dot       `msgpack:"d"`
+	Request object.RequestID
+	Dot     vclock.Dot
 }
 
 // A Copy is a version of a key, with some of its receipts.
 type Copy struct {
-	Object   object.Object `msgpack:"o"`
-	Receipts []Receipt     `msgpack:"r,omitempty"`
+	Object   object.Object
+	Receipts []Receipt
 }
 
 // Read asks an owner for its copy of a key, or a fallback for its hint. Found answers.
 type Read struct {
-	Key     object.Key       `msgpack:"k"`
-	Request object.RequestID `msgpack:"r"`
+	Key     object.Key
+	Request object.RequestID
 	// Epoch is the one by which the sender chose its quorum.
-	Epoch ring.Epoch `msgpack:"e"`
+	Epoch ring.Epoch
 	// WantReceipts asks for the receipts of Request too.
-	WantReceipts bool `msgpack:"w,omitempty"`
+	WantReceipts bool
 	// Probe asks for the object only if there is such a receipt.
-	Probe bool `msgpack:"p,omitempty"`
+	Probe bool
 }
 
 // Found is what a replica durably holds.
 type Found struct {
-	Copy Copy `msgpack:"c"`
+	Copy Copy
 	// Damaged answers only Inspect: the replica may once have held more.
-	Damaged bool `msgpack:"d,omitempty"`
+	Damaged bool
 }
 
 // Inspect asks for a copy with all its receipts, even if it is damaged. Found answers.
@@ -60,58 +60,58 @@ const (
 
 // Store asks a replica to merge a copy, durably. Stored answers.
 type Store struct {
-	Key     object.Key       `msgpack:"k"`
-	Request object.RequestID `msgpack:"r"`
-	Epoch   ring.Epoch       `msgpack:"e"`
+	Key     object.Key
+	Request object.RequestID
+	Epoch   ring.Epoch
 	// Began is when the sender's operation began, before it read anything.
-	Began   vclock.Time `msgpack:"b"`
-	Purpose Purpose     `msgpack:"p,omitempty"`
-	Copy    Copy        `msgpack:"c"`
+	Began   vclock.Time
+	Purpose Purpose
+	Copy    Copy
 }
 
 // Stored acknowledges a Store. Only a WriteBack's has content.
 type Stored struct {
 	// Twins are the siblings of the copy that this replica's receipts kill.
-	Twins []vclock.Dot `msgpack:"t,omitempty"`
+	Twins []vclock.Dot
 	// Receipts are those of the Store's request.
-	Receipts []Receipt `msgpack:"r,omitempty"`
+	Receipts []Receipt
 }
 
 // A Write is a client's put or delete, as fixed by its origin.
 type Write struct {
-	Key   object.Key  `msgpack:"k"`
-	Began vclock.Time `msgpack:"b"`
+	Key   object.Key
+	Began vclock.Time
 	// Sibling lacks only its dot.
-	Sibling object.Sibling `msgpack:"s"`
+	Sibling object.Sibling
 	// Seen is the clock of the client's context.
-	Seen vclock.Clock `msgpack:"c"`
+	Seen vclock.Clock
 }
 
 // A Hop is a node that a write has passed.
 type Hop struct {
-	ID   ring.NodeID `msgpack:"i"`
-	Name string      `msgpack:"n"`
+	ID   ring.NodeID
+	Name string
 }
 
 // Forward asks an owner to coordinate a write. The last hop sends the origin an
 // Answer; a bare Refusal means that the write was not minted.
 type Forward struct {
-	Write Write `msgpack:"w"`
+	Write Write
 	// Nodes and Owners are the write's quorums.
-	Nodes  int           `msgpack:"n"`
-	Owners int           `msgpack:"o"`
-	Chain  []Hop         `msgpack:"c"`
-	Left   time.Duration `msgpack:"l"`
+	Nodes  int
+	Owners int
+	Chain  []Hop
+	Left   time.Duration
 }
 
 // Answer is the outcome of a Forward.
 type Answer struct {
-	Chain  []Hop `msgpack:"c"`
-	Sloppy bool  `msgpack:"s,omitempty"`
+	Chain  []Hop
+	Sloppy bool
 	// Refusal is nil on success.
-	Refusal *Refusal `msgpack:"r,omitempty"`
+	Refusal *Refusal
 	// Minted says that the write may take effect, even if it was refused.
-	Minted bool `msgpack:"m,omitempty"`
+	Minted bool
 }
 
 func (*Read) class() Class    { return Data }

@@ -75,8 +75,8 @@ type Rows struct {
 
 // A Row is an object, or one request's receipts.
 type Row struct {
-	Key  object.Key `msgpack:"k"`
-	Copy Copy       `msgpack:"c"`
+	Key  object.Key
+	Copy Copy
 }
 
 // Size returns about how many bytes the row takes on the wire.

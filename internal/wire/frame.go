@@ -67,7 +67,7 @@ const headerSize = 1 + 1 + 8 + 8 + 4 + 8 + 8 + 8
 
 // Encode returns the frame for m.
 func Encode(h Header, m Message) []byte {
-	b := make([]byte, 2, 512)
+	b := make([]byte, 2, sizeHint(m))
 	for reflect.TypeOf(kinds[b[0]]) != reflect.TypeOf(m) {
 		b[0]++
 	}
@@ -81,6 +81,24 @@ func Encode(h Header, m Message) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Time))
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Promised))
 	return codec.Append(b, m)
+}
+
+// sizeHint is seldom less than m's frame, so that values are copied only once.
+func sizeHint(m Message) int {
+	size := 0
+	switch m := m.(type) {
+	case *Store:
+		size = 256 + Row{m.Key, m.Copy}.Size()
+	case *Found:
+		size = 256 + m.Copy.Object.Size()
+	case *Forward:
+		size = 256 + len(m.Write.Key.Name) + m.Write.Sibling.Content.Size()
+	case *Rows:
+		for _, r := range m.Rows {
+			size += 128 + r.Size()
+		}
+	}
+	return max(size, 128)
 }
 
 // Decode parses a frame, and checks what handlers rely on.

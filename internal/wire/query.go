@@ -13,29 +13,29 @@ const MaxScanRows = 4096
 // Scan asks a node for the first index rows of a range, over all the partitions
 // that it holds. Scanned answers.
 type Scan struct {
-	Request object.RequestID `msgpack:"r"`
+	Request object.RequestID
 	// Epoch is the one by which the sender will judge who holds what.
-	Epoch ring.Epoch  `msgpack:"e"`
-	Range index.Range `msgpack:"g"`
+	Epoch ring.Epoch
+	Range index.Range
 	// At is the time by which rows count as expired.
-	At    vclock.Time `msgpack:"a"`
-	Limit int         `msgpack:"l"`
+	At    vclock.Time
+	Limit int
 	// Firsts asks each partition for only one row of each bucket.
-	Firsts bool `msgpack:"f,omitempty"`
+	Firsts bool
 }
 
 // Scanned holds a node's durable rows, in order, from the start of the range up to Through.
 type Scanned struct {
-	Rows    []IndexRow `msgpack:"r"`
-	Through []byte     `msgpack:"t"`
+	Rows    []IndexRow
+	Through []byte
 	// CannotTell lists the partitions for which this answer does not count.
-	CannotTell []ring.Partition `msgpack:"c,omitempty"`
+	CannotTell []ring.Partition
 }
 
 // An IndexRow is one node's version of a row.
 type IndexRow struct {
-	Position []byte     `msgpack:"p"`
-	Mark     index.Mark `msgpack:"m,omitempty"`
+	Position []byte
+	Mark     index.Mark
 }
 
 func (*Scan) class() Class    { return Data }
