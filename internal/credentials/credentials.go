@@ -46,9 +46,9 @@ const reloadEvery = time.Second
 // files holds the text of those that exist.
 type files map[string][]byte
 
-func readFiles(dir string) (files, error) {
+func readFiles(dir string, names []string) (files, error) {
 	found := files{}
-	for _, name := range fileNames {
+	for _, name := range names {
 		text, err := os.ReadFile(filepath.Join(dir, name))
 		if err == nil {
 			found[name], _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
@@ -144,7 +144,7 @@ func Open(path string) (*Dir, error) {
 	var err error
 	if path != "" {
 		if _, err = os.ReadDir(path); err == nil {
-			found, err = readFiles(path)
+			found, err = readFiles(path, fileNames)
 		}
 	}
 	s, parseErr := parse(found)
@@ -191,7 +191,7 @@ func (d *Dir) Follow(ctx context.Context, log *slog.Logger) {
 
 func (d *Dir) reload() (changed bool, err error) {
 	old := d.current.Load()
-	found, err := readFiles(d.path)
+	found, err := readFiles(d.path, fileNames)
 	if err != nil || maps.EqualFunc(found, old.files, bytes.Equal) {
 		return false, err
 	}
