@@ -60,32 +60,31 @@ type task struct {
 	index int
 	key   Key // canonical
 	done  bool
-	// wire and its encoding are fixed before the first try, so that every try is the same request.
-	wire    api.Op
+	// encoded is fixed before the first try, so that every try is the same request.
 	encoded []byte
 }
 
 func (t *task) prepare(op Op, o Options) (err error) {
-	t.wire = api.Op{
+	wire := api.Op{
 		Verb: api.Verb(op.Verb), Type: api.Bytes(t.key.Bucket.Type), Bucket: api.Bytes(t.key.Bucket.Name), Key: api.Bytes(t.key.Name),
 		R: api.Quorum(o.R), W: api.Quorum(o.W), PR: api.Quorum(o.PR), PW: api.Quorum(o.PW),
 	}
 	switch op.Verb {
 	case OpGet:
 	case OpPut:
-		if t.wire.Content, t.wire.TTL, err = op.Value.encode(); err != nil {
+		if wire.Content, wire.TTL, err = op.Value.encode(); err != nil {
 			return err
 		}
 		fallthrough
 	case OpDelete:
-		t.wire.Context, t.wire.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
+		wire.Context, wire.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
 	default:
 		return fmt.Errorf("the verb is %q; it must be OpGet, OpPut or OpDelete", op.Verb)
 	}
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(t.wire)
+	err = encoder.Encode(wire)
 	t.encoded = encoded.Bytes()
 	return err
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -76,11 +75,15 @@ func (h *history) failedWhole(a failover.Answer) {
 	case a.Status/100 != 4: // a proxy, which may have passed the request on
 		h.doubtful = true
 	}
-	if h.last.RequestID == "" || a.Status < http.StatusBadRequest {
-		h.last.cause = fmt.Errorf("%s does not answer as a kvd node: %d %s", a.Node, a.Status, http.StatusText(a.Status))
-		return
+	h.last.cause = fmt.Errorf("%s does not answer as a kvd node: %d %s", a.Node, a.Status, http.StatusText(a.Status))
+	sentence := strings.TrimSpace(string(a.Body[:min(len(a.Body), maxCauseBytes)]))
+	switch {
+	case a.Status < http.StatusBadRequest || sentence == "" || !strings.HasPrefix(a.Header.Get("Content-Type"), "text/plain"):
+	case h.last.RequestID == "": // from whatever stands in front of the API
+		h.last.cause = fmt.Errorf("%s answered %d: %s", a.Node, a.Status, sentence)
+	default:
+		h.last.cause = errors.New(sentence)
 	}
-	h.last.cause = errors.New(cmp.Or(strings.TrimSpace(string(a.Body[:min(len(a.Body), maxCauseBytes)])), http.StatusText(a.Status)))
 }
 
 // failedInBatch records an operation's own failure.

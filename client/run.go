@@ -10,13 +10,8 @@ import (
 	"github.com/kvd/kvd/internal/failover"
 )
 
-const (
-	// requestBytes is the size up to which operations share a request. It leaves a node's memory to other clients.
-	requestBytes = 4 << 20
-
-	batchOpening, batchClosing = `{"ops":[`, `]}`
-	maxOpBytes                 = api.MaxBatchBytes - len(batchOpening) - len(batchClosing)
-)
+// requestBytes is the size up to which operations share a request. It leaves a node's memory to other clients.
+const requestBytes = 4 << 20
 
 // A run takes a list of operations through as many requests as it needs.
 type run struct {
@@ -111,21 +106,14 @@ func (r *run) send(ctx context.Context, wave []*task) (failed *task) {
 
 // exchange returns no results if the request failed as a whole.
 func (r *run) exchange(ctx context.Context, wave []*task) (failover.Answer, []api.Result) {
-	if t := wave[0]; len(t.encoded) > maxOpBytes && t.wire.Content != nil {
-		a := r.call.Try(ctx, t.plainPut())
-		if a.Err != nil || a.Status != http.StatusNoContent {
-			return a, nil
-		}
-		return a, []api.Result{{Status: a.Status}}
-	}
-	body := []byte(batchOpening)
+	body := []byte(`{"ops":[`)
 	for i, t := range wave {
 		if i > 0 {
 			body = append(body, ',')
 		}
 		body = append(body, t.encoded...)
 	}
-	a := r.call.Try(ctx, failover.Request{Method: http.MethodPost, Path: "/batch", Header: jsonHeader(), Body: append(body, batchClosing...)})
+	a := r.call.Try(ctx, failover.Request{Method: http.MethodPost, Path: "/batch", Header: jsonHeader(), Body: append(body, "]}"...)})
 	var answer api.BatchResults
 	if a.Err != nil || a.Status != http.StatusOK || json.Unmarshal(a.Body, &answer) != nil || len(answer.Results) != len(wave) {
 		return a, nil

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -62,6 +63,9 @@ func (v Value) encode() (*api.Content, api.TTL, error) {
 		}
 	}
 	for _, l := range v.Links {
+		if l.Bucket == "" || l.Key == "" || l.Tag == "" { // a node would refuse the whole batch
+			return nil, 0, errors.New("a link needs a Bucket, a Key and a Tag")
+		}
 		content.Links = append(content.Links, api.Link{Bucket: api.Bytes(l.Bucket), Key: api.Bytes(l.Key), Tag: api.Bytes(l.Tag)})
 	}
 	switch {
@@ -76,8 +80,8 @@ func (v Value) encode() (*api.Content, api.TTL, error) {
 	return content, seconds(v.TTL), nil
 }
 
-// seconds rounds up, to at least one.
-func seconds(d time.Duration) api.TTL { return api.TTL((max(d, 1)-1)/time.Second + 1) }
+// seconds rounds a positive time up.
+func seconds(d time.Duration) api.TTL { return api.TTL((d-1)/time.Second + 1) }
 
 func decodeValue(s api.Sibling) Value {
 	c := s.Content

@@ -19,6 +19,9 @@ import (
 // A node gives up on a request well before this.
 const longestSilence = 20 * time.Second
 
+// ErrNoAnswer is wrapped by the Err of every Answer.
+var ErrNoAnswer = errors.New("no answer")
+
 var errFrozen = errors.New("it does not answer a ping either")
 
 // A Request can be sent any number of times.
@@ -72,7 +75,7 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	if a.Err != nil {
 		// A transport that reports no dialing proves nothing by reporting no connection.
 		a.Unheard = connections.Load() > 0 || !dialed.Load()
-		a.Err = fmt.Errorf("no answer from %s: %w", a.Node, cmp.Or(cause, a.Err))
+		a.Err = fmt.Errorf("%w from %s: %w", ErrNoAnswer, a.Node, cmp.Or(cause, a.Err))
 	}
 	if errors.Is(cause, errFrozen) {
 		c.patience = min(2*c.patience, longestSilence) // all nodes may be slow, rather than this one frozen

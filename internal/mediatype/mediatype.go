@@ -14,13 +14,18 @@ const Default = "application/octet-stream"
 // Split returns the media type and the charset, which keeps its quotes as it does in Riak.
 func Split(contentType string) (mediaType, charset string, err error) {
 	mediaType, params, err := mime.ParseMediaType(cmp.Or(contentType, Default))
-	if err != nil || !strings.Contains(mediaType, "/") {
+	charset = params["charset"]
+	if err != nil || !strings.Contains(mediaType, "/") || strings.ContainsFunc(charset, outsideToken) {
 		return "", "", fmt.Errorf("the content type is %.100q; it must look like text/plain or text/plain; charset=utf-8", contentType)
 	}
-	if charset = params["charset"]; charset != "" && strings.Contains(contentType, `"`+charset+`"`) {
+	if charset != "" && strings.Contains(contentType, `"`+charset+`"`) {
 		charset = `"` + charset + `"`
 	}
 	return mediaType, charset, nil
+}
+
+func outsideToken(r rune) bool {
+	return r <= ' ' || r > '~' || strings.ContainsRune(`()<>@,;:\"/[]?={}`, r)
 }
 
 // Join reverses Split.

@@ -1,0 +1,111 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/kvd/kvd/client"
+)
+
+// copyCounts are the properties that may not exceed the cluster's replicas.
+var copyCounts = []string{"n_val", "r", "w", "rw", "dw", "pr", "pw", "node_confirms"}
+
+// namedDefaults is where the defaults of a named type differ from the default type's.
+func namedDefaults() client.Props { return client.Props{"allow_mult": true, "dvv_enabled": true} }
+
+func overlay(layers ...client.Props) client.Props {
+	all := client.Props{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
+// inherited returns what b has unless it says otherwise, less the defaults that all types share.
+func inherited(stored map[client.Bucket]client.Props, b client.Bucket) client.Props {
+	switch {
+	case b.Type == "":
+		return nil
+	case b.Name == "":
+		return namedDefaults()
+	}
+	return overlay(namedDefaults(), stored[client.Bucket{Type: b.Type}])
+}
+
+func inForce(stored map[client.Bucket]client.Props, b client.Bucket) client.Props {
+	return overlay(inherited(stored, b), stored[b])
+}
+
+func keepsSiblings(p client.Props) bool {
+	return p["allow_mult"] == true && p["last_write_wins"] != true
+}
+
+// settings changes the properties of the cluster that is being loaded.
+type settings struct {
+	job      *Job
+	stored   map[client.Bucket]client.Props
+	defaults client.Props
+}
+
+func (j *Job) newSettings(ctx context.Context) (*settings, error) {
+	stored, err := j.client.StoredProps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defaults, err := j.client.Props(ctx, client.Bucket{})
+	return &settings{j, stored, defaults}, err
+}
+
+// replace leaves b with the wanted properties in force, and the rest as it would inherit them.
+func (s *settings) replace(ctx context.Context, b client.Bucket, wanted client.Props) error {
+	if len(wanted) == 0 && b.Name != "" {
+		if s.stored[b] == nil {
+			return nil
+		}
+		delete(s.stored, b)
+		return s.job.client.ResetProps(ctx, b)
+	}
+	// Resetting first would be tidier, but for a moment the bucket would drop siblings under live writes.
+	base, undone := overlay(client.Props{"ttl": 0.0}, s.defaults, inherited(s.stored, b)), client.Props{}
+	for name := range s.stored[b] {
+		if value, ok := base[name]; ok {
+			undone[name] = value
+		}
+	}
+	return s.set(ctx, b, s.fit(b, overlay(undone, wanted)), s.stored[b])
+}
+
+// adopt puts the wanted properties in force, setting only those that are not yet.
+func (s *settings) adopt(ctx context.Context, b client.Bucket, wanted client.Props) error {
+	return s.set(ctx, b, s.fit(b, wanted), overlay(s.defaults, inForce(s.stored, b)))
+}
+
+// set sends the properties that differ from have, and creates a type in any case.
+func (s *settings) set(ctx context.Context, b client.Bucket, props, have client.Props) error {
+	maps.DeleteFunc(props, func(name string, value any) bool { return reflect.DeepEqual(value, have[name]) })
+	if len(props) == 0 && (b.Name != "" || s.stored[b] != nil) {
+		return nil
+	}
+	s.stored[b] = overlay(s.stored[b], props)
+	return s.job.client.SetProps(ctx, b, props)
+}
+
+// fit returns the nearest properties that this cluster accepts.
+func (s *settings) fit(b client.Bucket, wanted client.Props) client.Props {
+	props := overlay(wanted)
+	replicas, _ := s.defaults["n_val"].(float64)
+	for _, name := range slices.Sorted(maps.Keys(props)) {
+		if n, ok := props[name].(float64); ok && n > replicas && slices.Contains(copyCounts, name) {
+			s.job.report.Note(fmt.Sprintf("%s had %s %v, which is lowered to this cluster's replicas, %v", b, name, n, replicas))
+			props[name] = replicas
+		}
+	}
+	// A bucket comes to have both if its type changes under it. Only the first has any effect.
+	if after := overlay(inForce(s.stored, b), props); after["last_write_wins"] == true && after["dvv_enabled"] == true {
+		props["dvv_enabled"] = false
+	}
+	return props
+}
