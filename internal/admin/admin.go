@@ -48,6 +48,9 @@ type Member struct {
 	Peer       string `json:"peer"`
 	Zone       string `json:"zone,omitempty"`
 	Weight     int    `json:"weight"`
+	// Ring has a character for each partition: the member owns it (o), is
+	// receiving it (+), is handing it over (-), or has no copy (.).
+	Ring string `json:"ring"`
 }
 
 // Move is the progress of the partitions that are changing owners.

@@ -42,13 +42,32 @@ func (n *Node) describeCluster(ctx context.Context, state *ring.State) admin.Sta
 	for _, m := range state.Members() {
 		status.Members = append(status.Members, admin.Member{
 			Name: m.Name, State: m.Phase.String(), Alive: !n.hub.Down(m.ID), Partitions: len(state.Held(m.ID)),
-			ID: m.ID.String(), Peer: addrs[m.ID], Zone: m.Zone, Weight: m.Weight,
+			ID: m.ID.String(), Peer: addrs[m.ID], Zone: m.Zone, Weight: m.Weight, Ring: ringOf(state, m.ID),
 		})
 	}
 	if !state.Settled() {
 		status.Move = n.surveyMove(ctx, state)
 	}
 	return status
+}
+
+// ringOf returns an admin.Member's Ring.
+func ringOf(state *ring.State, id ring.NodeID) string {
+	marks := make([]byte, state.Partitions())
+	for p := range marks {
+		placement := state.Placement(ring.Partition(p))
+		switch owns, next := slices.Contains(placement.Owners, id), slices.Contains(placement.Next, id); {
+		case owns && (next || placement.Next == nil):
+			marks[p] = 'o'
+		case owns:
+			marks[p] = '-'
+		case next:
+			marks[p] = '+'
+		default:
+			marks[p] = '.'
+		}
+	}
+	return string(marks)
 }
 
 func (n *Node) surveyMove(ctx context.Context, state *ring.State) *admin.Move {
