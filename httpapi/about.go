@@ -18,7 +18,7 @@ const homePage = `<!doctype html>
 <title>kvd</title>
 <h1>kvd</h1>
 <ul>
-<li><a href="/admin/status">Status</a>
+<li><a href="/admin/">Status</a>
 <li><a href="/buckets?buckets=true">Buckets</a>
 <li><a href="/openapi.yaml">OpenAPI description</a>
 </ul>

@@ -25,6 +25,16 @@ func (c *call) ready() error {
 	return c.live()
 }
 
+func (c *call) scrape() error { return c.delegate(c.Metrics) }
+
+func (c *call) showPage() error { return c.delegate(c.page) }
+
+func (c *call) delegate(h http.Handler) error {
+	c.limitSending()
+	h.ServeHTTP(c.w, c.r)
+	return nil
+}
+
 func (c *call) status() error { return ask(c, defaultTimeout, c.Admin.Status) }
 
 func (c *call) inspect() error {

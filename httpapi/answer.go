@@ -80,9 +80,9 @@ func (q query) excludes(e coordinator.Entry) bool {
 	case q.filter == nil:
 		return false
 	case q.Index == "":
-		return !q.filter.MatchString(e.Name)
+		return !q.filter(e.Name)
 	default:
-		return !q.filter.MatchString(e.Term)
+		return !q.filter(e.Term)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )
@@ -15,9 +16,10 @@ const plainText = "text/plain; charset=utf-8"
 // A call is one request on its way to an answer.
 type call struct {
 	*server
-	w  http.ResponseWriter
-	r  *http.Request
-	id object.RequestID
+	w     http.ResponseWriter
+	r     *http.Request
+	id    object.RequestID
+	token auth.Token
 
 	// key holds the names in the path; those that the route lacks are empty.
 	key     object.Key
@@ -39,27 +41,36 @@ func (c *call) serve() error {
 	if err != nil {
 		return err
 	}
-	handle := route.methods.lookup(c.r.Method)
-	if handle == nil {
+	endpoint := route.methods.lookup(c.r.Method)
+	if endpoint.handle == nil {
 		allow := route.methods.allow()
 		c.w.Header().Set("Allow", allow)
 		return refuse(http.StatusMethodNotAllowed, "this route takes %s, not %.20s", allow, c.r.Method)
 	}
+	unready := c.Admin.Ready()
+	if endpoint.rule != anyone {
+		if err := c.authenticate(unready); err != nil {
+			return err
+		}
+	}
 	if err := c.parseURL(path, names); err != nil {
+		return err
+	}
+	if err := c.authorize(endpoint.rule); err != nil {
 		return err
 	}
 	switch route.class {
 	case openRoute:
-		return handle(c)
+		return endpoint.handle(c)
 	case adminRoute:
-		return c.admitted(c.admin, handle)
+		return c.admitted(c.admin, endpoint.handle)
 	default:
 		// Without the cluster's state the node would take a known type for a
 		// missing one, and a sibling bucket for last-write-wins.
-		if err := c.Admin.Ready(); err != nil {
-			return notReady(err)
+		if unready != nil {
+			return notReady(unready)
 		}
-		return c.admitted(c.data, handle)
+		return c.admitted(c.data, endpoint.handle)
 	}
 }
 
@@ -86,7 +97,7 @@ func (c *call) parseURL(path string, names map[string]string) (err error) {
 }
 
 func keyOf(bucketType, bucket, name string) object.Key {
-	if bucketType == "default" {
+	if bucketType == auth.DefaultType {
 		bucketType = ""
 	}
 	return object.Key{Type: bucketType, Bucket: bucket, Name: name}

@@ -80,7 +80,6 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 
 func TestMissingFeaturesSaySo(t *testing.T) {
 	s := newSite(t)
-	s.get("/metrics").is(501).mentions("does not support")
 	for _, line := range []string{"POST /mapred", "GET /search/query/i", "GET /types/t/buckets/b/datatypes/k", "POST /buckets/b/counters/k"} {
 		s.do(line, "").is(404).mentions("does not support")
 	}

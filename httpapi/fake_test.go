@@ -15,6 +15,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
@@ -27,9 +28,14 @@ type node struct {
 	objects map[object.Key]object.Object
 	props   map[ring.Scope]map[string]string
 
+	// tokens maps secrets to tokens. While it is empty, none is demanded.
+	tokens map[string]auth.Token
+
 	reads   []coordinator.Read
 	writes  []coordinator.Write
 	changes []admin.Change
+	created []auth.Token
+	revoked []string
 
 	replicas                          int
 	sloppy                            bool
@@ -41,7 +47,7 @@ type node struct {
 }
 
 func newNode() *node {
-	return &node{objects: map[object.Key]object.Object{}, props: map[ring.Scope]map[string]string{}, replicas: 3}
+	return &node{objects: map[object.Key]object.Object{}, props: map[ring.Scope]map[string]string{}, tokens: map[string]auth.Token{}, replicas: 3}
 }
 
 func (n *node) wait() {
@@ -145,6 +151,31 @@ func (n *node) Inspect(_ context.Context, key object.Key) (admin.Inspection, err
 	return admin.Inspection{Partition: len(n.objects[key].Siblings)}, n.adminErr
 }
 
+func (n *node) Authenticate(secret string) (auth.Token, bool) {
+	if len(n.tokens) == 0 {
+		return auth.Everything, true
+	}
+	token, ok := n.tokens[secret]
+	return token, ok
+}
+
+func (n *node) Tokens() ([]auth.Token, error) { return n.created, n.adminErr }
+
+func (n *node) CreateToken(_ context.Context, token auth.Token) (string, error) {
+	n.created = append(n.created, token)
+	return "secret-of-" + token.Name, n.adminErr
+}
+
+func (n *node) RevokeToken(_ context.Context, name string) error {
+	n.revoked = append(n.revoked, name)
+	return n.adminErr
+}
+
+// ServeHTTP answers a scrape.
+func (n *node) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	_, _ = io.WriteString(w, "kvd_ready 1\n")
+}
+
 const testValueBytes = 100_000
 
 // site is the API on a loopback socket.
@@ -156,7 +187,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	n := newNode()
-	server := httptest.NewServer(New(Config{Store: n, Admin: n, MaxValueBytes: testValueBytes}))
+	server := httptest.NewServer(New(Config{Store: n, Admin: n, Metrics: n, MaxValueBytes: testValueBytes}))
 	t.Cleanup(server.Close)
 	return &site{n, t, server}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/page"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )
@@ -21,6 +23,8 @@ import (
 type Config struct {
 	Store Store
 	Admin Admin
+	// Metrics answers /metrics; nil means that there are none.
+	Metrics http.Handler
 	// MaxValueBytes is the largest value that a write may carry; 0 means 16 MiB.
 	// Each copy of a value is held in memory whole on its way through a node.
 	MaxValueBytes int64
@@ -54,11 +58,20 @@ type Admin interface {
 	Status(ctx context.Context) (admin.Status, error)
 	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
+
+	// Authenticate returns the token that has a secret, which is empty if the
+	// client sent none. It too must be quick.
+	Authenticate(secret string) (auth.Token, bool)
+	Tokens() ([]auth.Token, error)
+	// CreateToken takes a token that is valid.
+	CreateToken(ctx context.Context, token auth.Token) (secret string, err error)
+	RevokeToken(ctx context.Context, name string) error
 }
 
 type server struct {
 	Config
 	router      router
+	page        http.Handler
 	origins     http.CrossOriginProtection
 	data, admin lane
 	queries     *semaphore.Weighted
@@ -68,9 +81,13 @@ type server struct {
 func New(cfg Config) http.Handler {
 	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValueBytes)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	if cfg.Metrics == nil {
+		cfg.Metrics = http.NotFoundHandler()
+	}
 	return &server{
 		Config:  cfg,
 		router:  newRouter(routes()),
+		page:    page.Handler(),
 		data:    newLane(maxDataRequests, max(maxBodyBytesInFlight, 2*cfg.MaxValueBytes)),
 		admin:   newLane(maxAdminRequests, maxAdminRequests*maxJSONBytes),
 		queries: semaphore.NewWeighted(maxQueries),

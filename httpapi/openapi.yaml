@@ -7,8 +7,14 @@ info:
     answers HEAD. In a path "+" is a space, "%2B" a plus and "%2F" a slash. docs/api.md has the details and limits.
 servers:
   - url: http://127.0.0.1:8098
+# A node without credentials demands no token.
+security: [{bearer: []}, {basic: []}]
 
 components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: "A token's secret. docs/security.md says which right each route needs."}
+    basic: {type: http, scheme: basic, description: "Any user name, and a token's secret as the password"}
+
   parameters:
     type: &type {name: type, in: path, required: true, description: A bucket type, schema: &string {type: string}}
     bucket: &bucket {name: bucket, in: path, required: true, schema: *string}
@@ -17,6 +23,7 @@ components:
     term: &term {name: term, in: path, required: true, schema: *string}
     low: &low {name: low, in: path, required: true, description: Included, schema: *string}
     high: &high {name: high, in: path, required: true, description: Included, schema: *string}
+    name: &name {name: name, in: path, required: true, schema: *string}
 
     r: &r {name: r, in: query, description: Nodes that must answer a read, schema: &quorum {$ref: "#/components/schemas/Quorum"}}
     w: &w {name: w, in: query, description: Nodes that must store a write, schema: *quorum}
@@ -173,6 +180,21 @@ components:
     Change:
       type: object
       properties: {peer: *string, name: *string, replicas: *integer, dry_run: *boolean, force: *boolean}
+    Token:
+      type: object
+      required: [name]
+      properties: {name: *string, grants: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Grant"}}}
+    Grant:
+      type: object
+      description: A right on a bucket; without the bucket on a whole type; without the type on everything
+      required: [right]
+      properties: {right: {type: string, enum: [read, write, admin]}, type: *string, bucket: *string}
+    Tokens:
+      type: object
+      properties: {tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}}
+    NewToken:
+      type: object
+      properties: {secret: *string}
 
 paths:
   /buckets/{bucket}/keys/{key}: &objects
@@ -269,13 +291,45 @@ paths:
         default: *failure
 
   /:
-    get: {summary: List resources as Riak does, responses: {"200": {description: By Accept, content: {text/html: {}, application/json: {}}}}}
+    get: {summary: List resources as Riak does, security: [], responses: {"200": {description: By Accept, content: {text/html: {}, application/json: {}}}}}
   /stats: {get: {summary: Name the version of Riak's API that kvd follows, responses: *document}}
-  /openapi.yaml: {get: {summary: This description, responses: {"200": {description: OpenAPI, content: {application/yaml: {}}}}}}
-  /ping: {get: {summary: Check that the process is up, responses: {"200": {description: OK, content: {text/html: {}}}}}}
-  /livez: {get: {summary: Check that the process is up, responses: &ok {"200": {description: OK, content: {text/plain: {}}}, default: *failure}}}
-  /readyz: {get: {summary: Check that the node can serve data, responses: *ok}}
+  /openapi.yaml: {get: {summary: This description, security: [], responses: {"200": {description: OpenAPI, content: {application/yaml: {}}}}}}
+  /ping: {get: {summary: Check that the process is up, security: [], responses: {"200": {description: OK, content: {text/html: {}}}}}}
+  /livez:
+    get: {summary: Check that the process is up, security: [], responses: &ok {"200": {description: OK, content: {text/plain: {}}}, default: *failure}}
+  /readyz: {get: {summary: Check that the node can serve data, security: [], responses: *ok}}
+  /metrics: {get: {summary: This node's metrics for Prometheus, responses: *ok}}
+  /debug/pprof: {get: {summary: List the Go profiles, responses: *ok}}
+  /debug/pprof/{name}:
+    parameters: [*name]
+    get:
+      summary: Take a Go profile; "profile" is that of the CPU
+      parameters:
+        - {name: seconds, in: query, description: For the CPU, schema: {type: integer, minimum: 1, maximum: 60, default: 30}}
+        - {name: debug, in: query, description: "For the others: above 0, as text", schema: {type: integer, minimum: 0, maximum: 2}}
+      responses: {"200": {description: The profile, content: {application/octet-stream: {}, text/plain: {}}}, default: *failure}
 
+  /admin:
+    get: {summary: The status page, security: [], responses: {"200": {description: "At /admin/", content: {text/html: {}}}}}
+  /admin/assets/{file}:
+    parameters: [{name: file, in: path, required: true, schema: *string}]
+    get: {summary: A file of the status page, security: [], responses: {"200": {description: The file, content: {"*/*": {}}}}}
+  /admin/tokens:
+    get:
+      summary: List the cluster's tokens
+      responses:
+        "200": {description: By name, content: {application/json: {schema: {$ref: "#/components/schemas/Tokens"}}}}
+        default: *failure
+    post:
+      summary: Create a token
+      parameters: [*timeout]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
+      responses:
+        "200": {description: "Its secret, shown only now", content: {application/json: {schema: {$ref: "#/components/schemas/NewToken"}}}}
+        default: *failure
+  /admin/tokens/{name}:
+    parameters: [*name]
+    delete: {summary: Revoke a token, parameters: [*timeout], responses: *changed}
   /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
   /admin/join:
     post:

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"maps"
-	"net/http"
 	"reflect"
 	"regexp"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/auth"
 )
 
 type specParameter struct {
@@ -53,11 +53,16 @@ func servedSpec(t *testing.T) (described spec) {
 
 var pathVariable = regexp.MustCompile(`\{(\w+)\}`)
 
+// asset returns the name of a file that the status page loads.
+func asset(t *testing.T) string {
+	return regexp.MustCompile(`assets/([\w.-]+)`).FindStringSubmatch(newSite(t).get("/admin/").is(200).body)[1]
+}
+
 func TestOpenAPIHasExactlyTheRoutersRoutes(t *testing.T) {
-	described, s := servedSpec(t).Paths, newSite(t)
+	described := servedSpec(t).Paths
 	for muxRoute, r := range newRouter(routes()).routes {
 		path, _ := muxRoute.GetPathTemplate()
-		if r.methods[anyMethod] != nil || r.class == openRoute && s.get(path).status == http.StatusNotImplemented {
+		if _, ok := r.methods[anyMethod]; ok {
 			continue // it only says what kvd lacks
 		}
 		item := described[path]
@@ -83,7 +88,8 @@ func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
 	s.query = steps([]string{"k"})
 	s.setProps("/types/a_bin/props", `"allow_mult":false`).is(204)
 	for template, item := range servedSpec(t).Paths {
-		path := pathVariable.ReplaceAllString(template, "a_bin")
+		path := strings.NewReplacer("{file}", asset(t), "{name}", "heap").Replace(template)
+		path = pathVariable.ReplaceAllString(path, "a_bin")
 		for method, op := range item.operations() {
 			s.put("/riak/a_bin/a_bin", "v").is(204)
 			s.put("/types/a_bin/buckets/a_bin/keys/a_bin", "v").is(204)
@@ -93,9 +99,12 @@ func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
 					line += p.Name + "=true&"
 				}
 			}
-			if path == "/batch" {
+			switch {
+			case path == "/batch":
 				body = `{"ops":[]}`
-			} else if strings.HasPrefix(path, "/admin/") {
+			case path == "/admin/tokens":
+				body = `{"name":"t"}`
+			case strings.HasPrefix(path, "/admin/"):
 				body = ""
 			}
 			r := s.do(line, body, asJSON)
@@ -117,6 +126,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		reflect.TypeFor[api.BatchResults](), reflect.TypeFor[api.Result](), reflect.TypeFor[api.Sibling](),
 		reflect.TypeFor[api.Listing](), reflect.TypeFor[api.Match](), reflect.TypeFor[api.StoredProps](),
 		reflect.TypeFor[api.Scope](), reflect.TypeFor[admin.Change](),
+		reflect.TypeFor[auth.Token](), reflect.TypeFor[auth.Grant](), reflect.TypeFor[admin.Tokens](), reflect.TypeFor[admin.NewToken](),
 	} {
 		var want []string
 		for field := range typ.Fields() {

@@ -19,7 +19,7 @@ func opKey(op api.Op) object.Key { return keyOf(string(op.Type), string(op.Bucke
 
 // perform runs one operation of a batch as a call of its own, which has no response to write to.
 func (c *call) perform(op api.Op) api.Result {
-	one := &call{server: c.server, r: c.r, id: randomID(), key: opKey(op), query: url.Values{}}
+	one := &call{server: c.server, r: c.r, id: randomID(), token: c.token, key: opKey(op), query: url.Values{}}
 	maps.Copy(one.query, c.query)
 	for name, quorum := range map[string]api.Quorum{"r": op.R, "w": op.W, "pr": op.PR, "pw": op.PW} {
 		if quorum != "" {
@@ -62,6 +62,9 @@ func (c *call) operate(op api.Op) (api.Result, error) {
 }
 
 func (c *call) getOp() (api.Result, error) {
+	if err := c.authorize(readHere); err != nil {
+		return api.Result{}, err
+	}
 	o, err := c.options(api.Get)
 	if err != nil {
 		return api.Result{}, err
@@ -86,6 +89,9 @@ func (c *call) getOp() (api.Result, error) {
 }
 
 func (c *call) writeOp(op api.Op) (api.Result, error) {
+	if err := c.authorize(writeHere); err != nil {
+		return api.Result{}, err
+	}
 	w, err := c.newWrite(op.Verb, op.Context)
 	if err == nil && op.Content != nil {
 		w.Content, err = c.importContent(op.Content)

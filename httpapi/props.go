@@ -39,6 +39,9 @@ func (c *call) propsDocument() (propsDocument, error) {
 func (c *call) getStoredProps() error {
 	all := api.StoredProps{Scopes: []api.Scope{}}
 	for _, scope := range c.Admin.Scopes() {
+		if !c.mayRead(scope.Type, scope.Bucket) && (scope.Bucket != "" || !c.sees(scope.Type)) {
+			continue
+		}
 		stored, exists := c.Admin.Props(scope)
 		if !exists {
 			continue // reset just now

@@ -15,8 +15,8 @@ type query struct {
 	shape
 	// pageSize is 0 for no limit.
 	pageSize int
-	// filter, unless it is nil, must match an entry's term, or in a listing its name.
-	filter *regexp.Regexp
+	// filter, unless it is nil, must accept an entry's term, or in a listing its name.
+	filter func(string) bool
 }
 
 // listingMode returns "true" or "stream" if the parameter asks for a listing, and otherwise "".
@@ -39,7 +39,11 @@ func (c *call) listBuckets() error {
 	if mode == "" {
 		return badRequest("to list buckets, add the parameter buckets=true or buckets=stream")
 	}
-	return c.list(query{shape: shape{field: "buckets"}}, mode, nil)
+	q := query{shape: shape{field: "buckets"}}
+	if !c.mayRead(c.key.Type, "") {
+		q.filter = func(bucket string) bool { return c.mayRead(c.key.Type, bucket) }
+	}
+	return c.list(q, mode, nil)
 }
 
 func (c *call) listKeys() error {
@@ -147,7 +151,7 @@ func (c *call) parseIndexRange() (query, error) {
 	return q, checkIndexName(name)
 }
 
-func (c *call) parseFilter(index string) (*regexp.Regexp, error) {
+func (c *call) parseFilter(index string) (func(string) bool, error) {
 	text := c.query.Get("term_regex")
 	switch {
 	case text == "":
@@ -161,7 +165,7 @@ func (c *call) parseFilter(index string) (*regexp.Regexp, error) {
 	if err != nil {
 		return nil, badRequest("the parameter term_regex is not an RE2 expression: %.200q", err.Error())
 	}
-	return filter, nil
+	return filter.MatchString, nil
 }
 
 // parsePaging completes q, whose range is set, with what all queries share.

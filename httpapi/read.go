@@ -106,9 +106,11 @@ func (c *call) describe(s object.Sibling) {
 	joinIndexTerms(h, s.Content.Indexes)
 	h.Set("Etag", etag(s))
 	h.Set("Accept-Ranges", "bytes")
-	// A stored page must not act with this origin's right to the admin routes.
-	h.Set("Content-Security-Policy", "sandbox")
+	sandbox(h)
 }
+
+// sandbox keeps a stored page from acting as this origin, which the status page shares.
+func sandbox(h http.Header) { h.Set("Content-Security-Policy", "sandbox") }
 
 func (c *call) sendValue(status int, s object.Sibling) {
 	c.describe(s)

@@ -15,8 +15,13 @@ import (
 // A handler answers a call, or returns an error before it has sent anything.
 type handler func(*call) error
 
-// methods maps a method to its handler. GET also answers HEAD.
-type methods map[string]handler
+type endpoint struct {
+	rule   rule
+	handle handler
+}
+
+// methods maps a method to its endpoint. GET also answers HEAD.
+type methods map[string]endpoint
 
 const (
 	get       = http.MethodGet
@@ -44,42 +49,52 @@ type route struct {
 
 // routes lists every route. They are tried in order, so the busiest come first.
 func routes() []route {
-	objects := methods{get: (*call).getObject, put: (*call).putObject, post: (*call).putObject, del: (*call).deleteObject}
+	store := endpoint{writeHere, (*call).putObject}
+	objects := methods{get: {readHere, (*call).getObject}, put: store, post: store, del: {writeHere, (*call).deleteObject}}
+	index := methods{get: {readHere, (*call).queryIndex}}
+	buckets := methods{get: {seeType, (*call).listBuckets}}
+	setProps := endpoint{adminHere, (*call).putProps}
 	return []route{
 		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
-		{"/batch", dataRoute, methods{post: (*call).batch}},
-		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, methods{get: (*call).queryIndex}},
-		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, methods{get: (*call).queryIndex}},
-		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: (*call).putObject, get: (*call).listKeys}},
-		{"/riak/{bucket}", dataRoute, methods{post: (*call).putObject, get: (*call).getOldBucket, put: (*call).putProps}},
-		{"/P/buckets", dataRoute, methods{get: (*call).listBuckets}},
-		{"/riak", dataRoute, methods{get: (*call).listBuckets}},
-		{"/P/buckets/{bucket}/props", dataRoute, methods{get: (*call).getProps, put: (*call).putProps, del: (*call).resetProps}},
-		{"/types/{type}/props", dataRoute, methods{get: (*call).getProps, put: (*call).putProps}},
-		{"/props", dataRoute, methods{get: (*call).getStoredProps}},
+		{"/batch", dataRoute, methods{post: {anyToken, (*call).batch}}},
+		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
+		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
+		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {readHere, (*call).listKeys}}},
+		{"/riak/{bucket}", dataRoute, methods{post: store, get: {readHere, (*call).getOldBucket}, put: setProps}},
+		{"/P/buckets", dataRoute, buckets},
+		{"/riak", dataRoute, buckets},
+		{"/P/buckets/{bucket}/props", dataRoute, methods{get: {readHere, (*call).getProps}, put: setProps, del: {adminHere, (*call).resetProps}}},
+		{"/types/{type}/props", dataRoute, methods{get: {seeType, (*call).getProps}, put: setProps}},
+		{"/props", dataRoute, methods{get: {anyToken, (*call).getStoredProps}}},
 
-		{"/", openRoute, methods{get: (*call).home}},
-		{"/stats", openRoute, methods{get: (*call).stats}},
-		{"/openapi.yaml", openRoute, methods{get: (*call).describeAPI}},
-		{"/ping", openRoute, methods{get: (*call).ping}},
-		{"/livez", openRoute, methods{get: (*call).live}},
-		{"/readyz", openRoute, methods{get: (*call).ready}},
+		{"/", openRoute, methods{get: {anyone, (*call).home}}},
+		{"/stats", openRoute, methods{get: {anyToken, (*call).stats}}},
+		{"/openapi.yaml", openRoute, methods{get: {anyone, (*call).describeAPI}}},
+		{"/ping", openRoute, methods{get: {anyone, (*call).ping}}},
+		{"/livez", openRoute, methods{get: {anyone, (*call).live}}},
+		{"/readyz", openRoute, methods{get: {anyone, (*call).ready}}},
+		{"/admin", openRoute, methods{get: {anyone, (*call).showPage}}},
+		{"/admin/assets/{file}", openRoute, methods{get: {anyone, (*call).showPage}}},
 
-		{"/admin/status", adminRoute, methods{get: (*call).status}},
-		{"/admin/join", adminRoute, methods{post: change(admin.Join)}},
-		{"/admin/leave", adminRoute, methods{post: change(admin.Leave)}},
-		{"/admin/remove", adminRoute, methods{post: change(admin.Remove)}},
-		{"/admin/cancel", adminRoute, methods{post: change(admin.Cancel)}},
-		{"/admin/replicas", adminRoute, methods{post: change(admin.SetReplicas)}},
-		{"/admin/inspect/P/buckets/{bucket}/keys/{key}", adminRoute, methods{get: (*call).inspect}},
+		{"/metrics", adminRoute, methods{get: {anyToken, (*call).scrape}}},
+		{"/admin/status", adminRoute, methods{get: {readAll, (*call).status}}}, // a warning may name any key
+		{"/admin/inspect/P/buckets/{bucket}/keys/{key}", adminRoute, methods{get: {readHere, (*call).inspect}}},
+		{"/admin/join", adminRoute, methods{post: {adminAll, change(admin.Join)}}},
+		{"/admin/leave", adminRoute, methods{post: {adminAll, change(admin.Leave)}}},
+		{"/admin/remove", adminRoute, methods{post: {adminAll, change(admin.Remove)}}},
+		{"/admin/cancel", adminRoute, methods{post: {adminAll, change(admin.Cancel)}}},
+		{"/admin/replicas", adminRoute, methods{post: {adminAll, change(admin.SetReplicas)}}},
+		{"/admin/tokens", adminRoute, methods{get: {adminAll, (*call).listTokens}, post: {adminAll, (*call).createToken}}},
+		{"/admin/tokens/{name}", adminRoute, methods{del: {adminAll, (*call).revokeToken}}},
+		{"/debug/pprof", adminRoute, methods{get: {adminAll, (*call).listProfiles}}},
+		{"/debug/pprof/{name}", adminRoute, methods{get: {adminAll, (*call).profile}}},
 
-		{"/metrics", openRoute, methods{get: notYet("metrics")}},
-		{"/P/buckets/{bucket}/keys/{key}/{rest:.+}", openRoute, methods{anyMethod: linkWalk}},
-		{"/riak/{bucket}/{key}/{rest:.+}", openRoute, methods{anyMethod: linkWalk}},
-		{"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}", openRoute, methods{anyMethod: absent("data types")}},
-		{"/mapred", openRoute, methods{anyMethod: absent("MapReduce")}},
-		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: absent("search")}},
+		{"/P/buckets/{bucket}/keys/{key}/{rest:.+}", openRoute, methods{anyMethod: {anyone, linkWalk}}},
+		{"/riak/{bucket}/{key}/{rest:.+}", openRoute, methods{anyMethod: {anyone, linkWalk}}},
+		{"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {anyone, absent("data types")}}},
+		{"/mapred", openRoute, methods{anyMethod: {anyone, absent("MapReduce")}}},
+		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {anyone, absent("search")}}},
 	}
 }
 
@@ -134,13 +149,13 @@ func rawPath(u *url.URL) string {
 	return path
 }
 
-// lookup returns the handler for a method, or nil.
-func (m methods) lookup(method string) handler {
+// lookup returns the endpoint for a method, whose handler is nil if there is none.
+func (m methods) lookup(method string) endpoint {
 	if method == http.MethodHead {
 		method = get
 	}
-	if handle, ok := m[method]; ok {
-		return handle
+	if e, ok := m[method]; ok {
+		return e
 	}
 	return m[anyMethod]
 }
@@ -148,7 +163,7 @@ func (m methods) lookup(method string) handler {
 // allow returns the value of an Allow header.
 func (m methods) allow() string {
 	names := slices.Collect(maps.Keys(m))
-	if m[get] != nil {
+	if _, ok := m[get]; ok {
 		names = append(names, http.MethodHead)
 	}
 	slices.Sort(names)

@@ -23,6 +23,7 @@ func (c *call) sendSiblings(values []object.Sibling) {
 	h.Set("Etag", etag(values...))
 	h.Set("Last-Modified", lastModified(newest))
 	h.Set("Vary", "Accept")
+	sandbox(h) // some browsers render the parts
 	if c.selective() && !c.conditionsHold(newest) {
 		return
 	}

@@ -19,10 +19,6 @@ func notImplemented(feature string) error {
 	return refuse(http.StatusNotImplemented, "this version of kvd does not support %s", feature)
 }
 
-func notYet(feature string) handler {
-	return func(*call) error { return notImplemented(feature) }
-}
-
 // absent answers as a Riak without the feature does, which its clients expect.
 func absent(feature string) handler {
 	return func(*call) error { return refuse(http.StatusNotFound, "kvd does not support Riak's %s", feature) }

@@ -2,6 +2,8 @@
 // The node, the HTTP API and the command share these types; their JSON is public.
 package admin
 
+import "github.com/kvd/kvd/internal/auth"
+
 // Status is one node's view of its cluster.
 type Status struct {
 	Node    string `json:"node"`
@@ -145,6 +147,16 @@ type Sibling struct {
 type Receipt struct {
 	Request string `json:"request"`
 	Dot     string `json:"dot"`
+}
+
+// Tokens lists the cluster's tokens by name, without their secrets.
+type Tokens struct {
+	Tokens []auth.Token `json:"tokens"`
+}
+
+// NewToken is the only sight of a token's secret.
+type NewToken struct {
+	Secret string `json:"secret"`
 }
 
 // A Refusal is an error that repeating the request will not cure. Any other

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"unicode/utf8"
+
+	"github.com/kvd/kvd/object"
 )
 
 // NewSecret returns a token's secret. It has 130 random bits, so a plain hash protects it.
@@ -55,7 +58,7 @@ type Grant struct {
 	Bucket string `json:"bucket,omitempty"`
 }
 
-// A Token is a named set of grants.
+// A Token is a named set of grants. One without any can still read the metrics.
 type Token struct {
 	Name   string  `json:"name"`
 	Grants []Grant `json:"grants"`
@@ -66,10 +69,19 @@ var Everything = Token{Name: "admin", Grants: []Grant{{Right: Admin}}}
 
 // Allows reports whether the token's grants include need.
 func (t Token) Allows(need Grant) bool {
-	return slices.ContainsFunc(t.Grants, func(g Grant) bool {
-		return slices.Index(rights, g.Right) >= slices.Index(rights, need.Right) && slices.Contains(rights, need.Right) &&
-			(g.Type == "" || g.Type == need.Type && (g.Bucket == "" || g.Bucket == need.Bucket))
+	rank := slices.Index(rights, need.Right)
+	return rank >= 0 && slices.ContainsFunc(t.Grants, func(g Grant) bool {
+		return (g.Bucket == "" || g.Bucket == need.Bucket) && g.reaches(need.Type) && slices.Index(rights, g.Right) >= rank
 	})
+}
+
+// Reaches reports whether the token has a right on a type, or on any of its buckets.
+func (t Token) Reaches(bucketType string) bool {
+	return slices.ContainsFunc(t.Grants, func(g Grant) bool { return g.reaches(bucketType) })
+}
+
+func (g Grant) reaches(bucketType string) bool {
+	return g.Type == bucketType || g.Type == "" && g.Bucket == ""
 }
 
 // maxGrants bounds one token's grants, which every request looks through.
@@ -82,12 +94,20 @@ func (t Token) Validate() error {
 	if !validName.MatchString(t.Name) {
 		return fmt.Errorf("%.80q is no name for a token: use up to 64 letters, digits and . _ @ -", t.Name)
 	}
-	if len(t.Grants) == 0 || len(t.Grants) > maxGrants {
-		return fmt.Errorf("a token needs from 1 to %d grants, not %d", maxGrants, len(t.Grants))
+	if t.Name == Everything.Name {
+		return fmt.Errorf("the name %s stands for the tokens in the nodes' credentials; choose another", t.Name)
+	}
+	if len(t.Grants) > maxGrants {
+		return fmt.Errorf("a token may have %d grants, not %d", maxGrants, len(t.Grants))
 	}
 	for _, g := range t.Grants {
 		if !slices.Contains(rights, g.Right) {
 			return fmt.Errorf("there is no right %.40q; use read, write or admin", g.Right)
+		}
+		for _, name := range []string{g.Type, g.Bucket} {
+			if len(name) > object.MaxBucketBytes || !utf8.ValidString(name) {
+				return fmt.Errorf("a grant cannot name %.80q: use up to %d bytes of UTF-8", name, object.MaxBucketBytes)
+			}
 		}
 		if g.Type == "" && g.Bucket != "" {
 			return fmt.Errorf("the grant on the bucket %.80q needs a type, such as %q", g.Bucket, DefaultType)

@@ -62,6 +62,7 @@ type Node struct {
 	metrics  *metrics.Set
 	requests requestCounts
 
+	tokens  atomic.Pointer[tokenTable]
 	gate    gate
 	joining tasks.Turn
 	// watched is when an operator last asked for the status or a change.
@@ -193,7 +194,9 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.tasks.Go(n.clock.Renew)
 	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
 	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
-	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Store: gatedStore{n}, Admin: n, MaxValueBytes: s.MaxValueBytes, Log: n.log}))
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{
+		Store: gatedStore{n}, Admin: n, Metrics: n.metrics, MaxValueBytes: s.MaxValueBytes, Log: n.log,
+	}))
 	n.server, err = n.serve(m.Network)
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/kvd/kvd/internal/api"
 	"github.com/kvd/kvd/internal/credentials"
 )
 
@@ -47,6 +48,9 @@ func localOnly(next http.Handler) http.Handler {
 		if r.Host == "" || loopback((&url.URL{Host: r.Host}).Hostname()) {
 			next.ServeHTTP(w, r)
 			return
+		}
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.Header().Set("X-Kvd-Outcome", string(api.NotApplied))
 		}
 		http.Error(w, "a node without credentials answers only to localhost and loopback addresses; "+
 			"behind a proxy, give it credentials or pass --insecure", http.StatusForbidden)

@@ -5,80 +5,121 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/credentials"
 	"github.com/kvd/kvd/ring"
 )
+
+// A tokenTable spares each request the parsing of its token.
+type tokenTable struct {
+	state  *ring.State
+	tokens func() map[auth.Hash]auth.Token
+}
+
+func (n *Node) currentTokens() map[auth.Hash]auth.Token {
+	state, table := n.keeper.State(), n.tokens.Load()
+	if state == nil {
+		return nil
+	}
+	if table == nil || table.state != state {
+		table = &tokenTable{state, sync.OnceValue(func() map[auth.Hash]auth.Token { return tokensIn(state) })}
+		n.tokens.Store(table)
+	}
+	return table.tokens()
+}
+
+// tokensIn leaves out what it cannot read, which therefore allows nothing.
+func tokensIn(state *ring.State) map[auth.Hash]auth.Token {
+	tokens := map[auth.Hash]auth.Token{}
+	for text, description := range state.Tokens() {
+		var token auth.Token
+		if hash, err := auth.ParseHash(text); err == nil && json.Unmarshal([]byte(description), &token) == nil {
+			tokens[hash] = token
+		}
+	}
+	return tokens
+}
 
 // Authenticate returns the token that has a secret. A node without admin
 // credentials demands none, and takes anyone for an admin.
 func (n *Node) Authenticate(secret string) (auth.Token, bool) {
-	admins, hash := n.credentials.Admins(), auth.HashOf(secret)
-	if admins == nil || secret != "" && slices.Contains(admins, hash) {
+	admins := n.credentials.Admins()
+	if admins == nil {
 		return auth.Everything, true
 	}
-	state := n.keeper.State()
-	if state == nil {
-		return auth.Token{}, false
+	// The time that a comparison of hashes takes says nothing of the secret.
+	hash := auth.HashOf(secret)
+	if secret != "" && slices.Contains(admins, hash) {
+		return auth.Everything, true
 	}
-	description, found := state.Token(hash.String())
-	return parseToken(description), found
-}
-
-// parseToken makes a token without grants of what it cannot read.
-func parseToken(description string) auth.Token {
-	var token auth.Token
-	if json.Unmarshal([]byte(description), &token) != nil {
-		return auth.Token{}
-	}
-	return token
+	token, found := n.currentTokens()[hash]
+	return token, found
 }
 
 // Tokens lists the cluster's tokens by name.
-func (n *Node) Tokens() []auth.Token {
-	tokens := []auth.Token{}
-	for _, description := range n.keeper.State().Tokens() {
-		tokens = append(tokens, parseToken(description))
+func (n *Node) Tokens() ([]auth.Token, error) {
+	if err := n.gate.err(); err != nil {
+		return nil, err
 	}
+	tokens := slices.AppendSeq([]auth.Token{}, maps.Values(n.currentTokens()))
 	slices.SortFunc(tokens, func(a, b auth.Token) int { return cmp.Compare(a.Name, b.Name) })
-	return tokens
+	return tokens, nil
 }
 
-func hashOfToken(state *ring.State, name string) (hash string, found bool) {
-	for hash, description := range state.Tokens() {
-		if parseToken(description).Name == name {
-			return hash, true
+// hashOfToken returns "" if no token has the name.
+func hashOfToken(state *ring.State, name string) string {
+	for hash, token := range tokensIn(state) {
+		if token.Name == name {
+			return hash.String()
 		}
 	}
-	return "", false
+	return ""
 }
 
-// CreateToken returns a new token's secret, once every reachable member accepts it.
+// CreateToken returns a valid token's new secret, once every reachable member accepts it.
 func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string, err error) {
 	description, err := json.Marshal(token)
-	if err := cmp.Or(token.Validate(), err); err != nil {
-		return "", admin.Refusal(err.Error())
+	if err := cmp.Or(n.gate.err(), err); err != nil {
+		return "", err
 	}
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
-	return secret, n.publish(ctx, func(state *ring.State) (*ring.State, error) {
-		if other, taken := hashOfToken(state, token.Name); taken && other != hash {
+	err = n.publish(ctx, func(state *ring.State) (*ring.State, error) {
+		if other := hashOfToken(state, token.Name); other != "" && other != hash {
 			return nil, admin.Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
 		}
 		return refusing(state.WithToken(hash, string(description)))
 	})
+	if err != nil {
+		return "", err
+	}
+	n.log.Info("created a token", "name", token.Name)
+	return secret, nil
 }
 
 // RevokeToken returns once every reachable member refuses the named token.
 func (n *Node) RevokeToken(ctx context.Context, name string) error {
-	existed := false // the change may run again after it has taken effect
-	return n.publish(ctx, func(state *ring.State) (*ring.State, error) {
-		hash, found := hashOfToken(state, name)
-		if existed = existed || found; !existed {
-			return nil, admin.Refusal(fmt.Sprintf("no token is named %.80q", name))
+	if err := n.gate.err(); err != nil {
+		return err
+	}
+	if name == auth.Everything.Name {
+		return admin.Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
+	}
+	hash := "" // the change may run again after it has taken effect, and the name been reused
+	err := n.publish(ctx, func(state *ring.State) (*ring.State, error) {
+		if hash = cmp.Or(hash, hashOfToken(state, name)); hash == "" {
+			// The name is not repeated, as it may be a secret given by mistake.
+			return nil, admin.Refusal("no token has that name")
 		}
 		return refusing(state.WithToken(hash, ""))
 	})
+	if err == nil {
+		n.log.Info("revoked a token", "name", name)
+	}
+	return err
 }

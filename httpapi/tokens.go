@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/auth"
+)
+
+func (c *call) listTokens() error {
+	tokens, err := c.Admin.Tokens()
+	if err != nil {
+		return notReady(err)
+	}
+	return sendJSON(c, admin.Tokens{Tokens: tokens})
+}
+
+// A grantName may be left out, but not be empty: an unset variable in a script
+// must not widen a grant.
+type grantName string
+
+func (n *grantName) UnmarshalJSON(data []byte) error {
+	var name api.Bytes
+	if err := name.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	if *n = grantName(name); name == "" {
+		return badRequest(`a grant's "type" or "bucket" is empty; to mean all of them, leave it out`)
+	}
+	return nil
+}
+
+func (c *call) createToken() error {
+	var asked struct {
+		Name   string `json:"name"`
+		Grants []struct {
+			Right  auth.Right `json:"right"`
+			Type   grantName  `json:"type"`
+			Bucket grantName  `json:"bucket"`
+		} `json:"grants"`
+	}
+	if err := readJSON(c, maxJSONBytes, &asked); err != nil {
+		return err
+	}
+	token := auth.Token{Name: asked.Name, Grants: []auth.Grant{}}
+	for _, g := range asked.Grants {
+		token.Grants = append(token.Grants, auth.Grant{Right: g.Right, Type: string(g.Type), Bucket: string(g.Bucket)})
+	}
+	if err := token.Validate(); err != nil {
+		return badRequest("%v", err)
+	}
+	c.w.Header().Set("Cache-Control", "no-store")
+	return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.NewToken, error) {
+		secret, err := c.Admin.CreateToken(ctx, token)
+		return admin.NewToken{Secret: secret}, err
+	})
+}
+
+func (c *call) revokeToken() error {
+	timeout, err := c.timeout(defaultChangeTimeout)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
+	defer cancel()
+	if err := c.Admin.RevokeToken(ctx, c.names["name"]); err != nil {
+		return refusalAs(http.StatusNotFound, err)
+	}
+	c.send(http.StatusNoContent, plainText)
+	return nil
+}
