@@ -20,6 +20,7 @@ var (
 const (
 	requests   = "test/requests"
 	moves      = "test/moves"
+	queries    = "test/queries"
 	simulation = "test/sim"
 )
 
@@ -36,7 +37,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, readMutants, moveMutants, sweepMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, readMutants, queryMutants, moveMutants, sweepMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {
@@ -62,7 +63,7 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 	if !*runMutants {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
-	intact := map[string]binary{requests: build(t, requests, nil), moves: build(t, moves, nil)}
+	intact := map[string]binary{requests: build(t, requests, nil), moves: build(t, moves, nil), queries: build(t, queries, nil)}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			args := []string{"-test.run=^" + m.scenario + "$", "-test.v", "-test.timeout=2m"}

@@ -90,7 +90,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestARetriedKeyedDeleteWithoutAContextSparesANewValue", symptom: wrongRead,
 }, {
 	name:  "lost-answer-counts-as-refusal",
-	edits: []edit{{"coordinator/put.go", "len(p.attempts) > 0", "false"}},
+	edits: []edit{{"coordinator/put.go", "a.Minted || len(p.attempts) > 0", "a.Minted"}},
 	pkg:   requests, scenario: "TestARefusalOfTheSecondTryDoesNotHideThatTheFirstCommitted", symptom: "got 409 not-applied",
 }}
 
@@ -106,6 +106,19 @@ var readMutants = []mutant{{
 	name:  "read-shows-dead-twins",
 	edits: []edit{{"coordinator/get.go", "slices.Contains(stored.Twins, s.Dot)", "false"}},
 	pkg:   requests, scenario: "TestAReadLeavesOutTheTwinOfAReplacedWrite", symptom: wrongRead,
+}}
+
+var queryMutants = []mutant{{
+	name:  "query-trusts-one-owner",
+	edits: []edit{{"coordinator/scan.go", "majority := 0, len(owners)/2+1", "majority := 0, 1"}},
+	pkg:   queries, scenario: "TestQueriesMatchTheModelWhenOwnersDisagree", symptom: `/buckets\S*$`,
+}, {
+	name: "query-covered-by-one-owner",
+	edits: []edit{
+		{"coordinator/scan.go", "answers > len(set)/2", "answers > 0"},
+		{"coordinator/scan.go", "answers+awaited <= len(set)/2", "answers+awaited == 0"},
+	},
+	pkg: queries, scenario: "TestAQueryThatCannotCoverAPartitionFails", symptom: "200 .* want 503",
 }}
 
 var moveMutants = []mutant{{

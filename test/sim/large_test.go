@@ -12,7 +12,7 @@ import (
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
-var large = flag.Bool("large", false, "run the cluster of 100 nodes")
+var large = flag.Bool("large", false, "run the clusters of 100 nodes")
 
 func TestLargeClusterDoublesUnderLoad(t *testing.T) {
 	if !*large {
@@ -27,7 +27,8 @@ func TestLargeClusterDoublesUnderLoad(t *testing.T) {
 		w := newWorld(t, s)
 		defer w.close()
 		cfg := s.workload()
-		cfg.Pause = 50 * time.Millisecond
+		// A query asks all the nodes, so there are only those at the end.
+		cfg.Mix, cfg.Pause = workload.Everything, 50*time.Millisecond
 		cfg.Targets = slices.Concat(workload.Targets("registers", history.Register, keys), workload.Targets(siblingBucket, history.Siblings, keys))
 
 		h := w.play(cfg, func() {

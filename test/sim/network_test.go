@@ -20,6 +20,7 @@ var (
 	keyKinds = []kind{
 		forwardKind, kindOf(&wire.Answer{}), kindOf(&wire.Read{}), kindOf(&wire.Inspect{}), kindOf(&wire.Found{}),
 		kindOf(&wire.Store{}), kindOf(&wire.Stored{}), kindOf(&wire.Rows{}), kindOf(&wire.Refusal{}),
+		kindOf(&wire.Scan{}), kindOf(&wire.Scanned{}),
 	}
 )
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/test/internal/history"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -23,15 +24,17 @@ const (
 	writeBack   path = "write-back"
 	hintHandoff path = "hint delivered"
 	cannotTell  path = "damaged record met"
+	disputedRow path = "row decided by a read"
 )
 
-var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell}
+var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow}
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
 func pathsIn(packets []packet) map[path]int {
 	counts := map[path]int{}
-	telling := []kind{kindOf(&wire.Refusal{}), kindOf(&wire.Answer{}), kindOf(&wire.Store{})}
+	telling := []kind{kindOf(&wire.Refusal{}), kindOf(&wire.Answer{}), kindOf(&wire.Store{}), kindOf(&wire.Scan{}), kindOf(&wire.Read{})}
 	dots := map[object.RequestID][]vclock.Dot{}
+	queries := map[object.RequestID]bool{}
 	for _, p := range packets {
 		if !slices.Contains(telling, p.kind()) {
 			continue
@@ -39,6 +42,13 @@ func pathsIn(packets []packet) map[path]int {
 		switch _, body, _ := wire.Decode(p.data); m := body.(type) {
 		case *wire.Refusal:
 			counts[map[wire.Code]path{wire.Fenced: fenced, wire.Stale: stale, wire.CannotTell: cannotTell}[m.Code]]++
+		case *wire.Scan:
+			queries[m.Request] = true
+		case *wire.Read:
+			if queries[m.Request] {
+				counts[disputedRow]++
+				delete(queries, m.Request)
+			}
 		case *wire.Answer:
 			if len(m.Chain) >= 3 {
 				counts[threeHops]++
@@ -60,17 +70,17 @@ func pathsIn(packets []packet) map[path]int {
 
 // A tally sums up many runs.
 type tally struct {
-	mu                        sync.Mutex
-	runs, requests, successes int
-	times, seeds              map[path]int
+	mu                               sync.Mutex
+	runs, requests, successes, pages int
+	times, seeds                     map[path]int
 }
 
 func newTally() *tally { return &tally{times: map[path]int{}, seeds: map[path]int{}} }
 
-func (t *tally) add(requests, successes int, counts map[path]int) {
+func (t *tally) add(h history.History, counts map[path]int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.runs, t.requests, t.successes = t.runs+1, t.requests+requests, t.successes+successes
+	t.runs, t.requests, t.successes, t.pages = t.runs+1, t.requests+len(h.Ops), t.successes+h.Count(history.OK), t.pages+len(h.Pages)
 	for p, n := range counts {
 		t.times[p] += n
 		t.seeds[p]++
@@ -79,7 +89,7 @@ func (t *tally) add(requests, successes int, counts map[path]int) {
 
 func (t *tally) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%d runs, %d requests, of which %d succeeded", t.runs, t.requests, t.successes)
+	fmt.Fprintf(&b, "%d runs, %d requests on keys, of which %d succeeded, and %d pages of queries", t.runs, t.requests, t.successes, t.pages)
 	for _, p := range rarePaths {
 		fmt.Fprintf(&b, "\n%-26s %8d times in %5d runs", p, t.times[p], t.seeds[p])
 	}

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/kvd/kvd/internal/index"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/test/internal/history"
@@ -74,10 +76,24 @@ func (tr *transcript) describe(h wire.Header, body wire.Message) string {
 	return text
 }
 
+func (tr *transcript) scanned(m *wire.Scanned) string {
+	text := fmt.Sprintf("scanned, cannot tell %v:", m.CannotTell)
+	for _, r := range m.Rows {
+		if row, err := index.Parse(r.Position); err == nil && row.Key == tr.key {
+			text += fmt.Sprintf(" %q mark %x", row.Term.Value, r.Mark)
+		}
+	}
+	return text
+}
+
 func (tr *transcript) request(body wire.Message) (object.Key, string) {
 	switch m := body.(type) {
 	case *wire.Read:
 		return m.Key, fmt.Sprintf("read %.8s receipts=%t", m.Request, m.WantReceipts)
+	case *wire.Scan:
+		if bytes.Contains(m.Range.From, []byte(tr.key.Bucket)) {
+			return tr.key, fmt.Sprintf("scan %.8s", m.Request)
+		}
 	case *wire.Inspect:
 		return m.Key, "inspect"
 	case *wire.Store:
@@ -93,6 +109,8 @@ func (tr *transcript) reply(body wire.Message) string {
 	switch m := body.(type) {
 	case *wire.Found:
 		return fmt.Sprintf("found %s damaged=%t", tr.copy(m.Copy), m.Damaged)
+	case *wire.Scanned:
+		return tr.scanned(m)
 	case *wire.Stored:
 		return fmt.Sprintf("stored, twins %s", tr.dots(m.Twins...))
 	case *wire.Answer:

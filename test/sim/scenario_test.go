@@ -53,7 +53,7 @@ const (
 	maxSkew  = time.Second
 	nearJump = 7 * time.Second
 	// requests is about how many the clients would make if none were slow.
-	requests = 320
+	requests = 400
 
 	siblingBucket  = "siblings"
 	changingBucket = "changing"
@@ -117,7 +117,7 @@ func (s scenario) sweepInterval() time.Duration {
 // workload leaves out only how to reach the nodes.
 func (s scenario) workload() workload.Config {
 	cfg := workload.Config{
-		Seed: s.seed, Clients: s.clients, Mix: workload.Everything, Timeout: s.timeout,
+		Seed: s.seed, Clients: s.clients, Mix: workload.WithQueries, Indexed: true, Timeout: s.timeout,
 		Pause:   s.length * time.Duration(s.clients) / requests,
 		Quorums: []workload.Quorum{workload.Default, workload.Default, workload.Strict},
 	}

@@ -20,8 +20,8 @@ import (
 
 const (
 	handful = 16
-	// longRun is the number of seeds from which every rare path must have run.
-	longRun = 200
+	// longRun is the number of seeds from which every rare path must have run. The rarest takes about one seed in 70.
+	longRun = 1000
 )
 
 var (
@@ -64,7 +64,7 @@ func simulate(t *testing.T, s scenario, total *tally) {
 	w := newWorld(t, s)
 	defer w.close()
 	h := w.play(s.workload(), w.injectFaults)
-	total.add(len(h.Ops), h.Count(history.OK), pathsIn(w.net.sent()))
+	total.add(h, pathsIn(w.net.sent()))
 	if t.Failed() {
 		t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", s, s.seed, w.journal)
 	}
@@ -90,7 +90,9 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	h.Skewed, h.LostCopies = w.has(skew) || w.jumper != nil, w.lostCopies
 	for _, v := range h.Check() {
 		w.t.Error(v)
-		w.reportKey(h, targets[slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key })])
+		if i := slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key }); i >= 0 {
+			w.reportKey(h, targets[i])
+		}
 	}
 	if err != nil {
 		w.t.Error(err)

@@ -11,13 +11,13 @@ import (
 // A Rule is a way in which a history can be wrong.
 type Rule string
 
-// The rules. The first three hold for every read, the rest for majority reads.
+// The rules. The first three hold for every read, the rest for majority reads and queries.
 const (
-	// Phantom is a value that nobody had yet begun to write.
+	// Phantom is a value or a row that nobody had yet begun to write.
 	Phantom Rule = "phantom value"
 	// RefusedSeen is a value of which every try was reported as not applied.
 	RefusedSeen Rule = "not-applied write seen"
-	// Malformed is a value shown twice, or siblings in a register.
+	// Malformed is a value shown twice, siblings in a register, or a row out of place.
 	Malformed Rule = "malformed read"
 	// Lost is an acknowledged or shown value that is missing, though nothing may have replaced it.
 	Lost Rule = "lost write"
@@ -27,6 +27,10 @@ const (
 	FalseSibling Rule = "false sibling"
 	// WentBack is a value shown after an earlier read had found it gone.
 	WentBack Rule = "read went back"
+	// MissingRow is a page without the row of an acknowledged or shown value that nothing may have replaced.
+	MissingRow Rule = "missing row"
+	// StaleRow is a row of which every value had been replaced before its page was asked for.
+	StaleRow Rule = "stale row"
 	// NotLinearizable is a register whose operations fit no single order.
 	NotLinearizable Rule = "not linearizable"
 	// Undecided is a register for which the search for such an order ran out of time.
@@ -53,16 +57,32 @@ func (v Violation) Error() string {
 	return b.String()
 }
 
-// Check returns the first violation on each key that has one.
+// Check returns each malformed page, or else the first violation on each key that has one.
 func (h History) Check() []Violation {
 	byKey := map[string][]Op{}
 	for _, op := range h.Ops {
 		byKey[op.Key] = append(byKey[op.Key], op)
 	}
 	var violations []Violation
+	pages := map[string][]Page{}
+	for _, p := range h.Pages {
+		if v := p.checkShape(); v != nil {
+			violations = append(violations, *v)
+		}
+		for _, name := range p.Keys {
+			pages[name] = append(pages[name], p)
+			if byKey[name] == nil {
+				byKey[name] = []Op{} // a key that nobody touched must have no row
+			}
+		}
+	}
+	if len(violations) > 0 {
+		return violations
+	}
 	for _, name := range slices.Sorted(maps.Keys(byKey)) {
 		k := newKey(h, byKey[name])
-		for _, check := range []func() *Violation{k.checkValues, k.checkReads, k.checkRegister} {
+		k.name, k.pages = name, pages[name]
+		for _, check := range []func() *Violation{k.checkValues, k.checkReads, k.checkRegister, k.checkPages} {
 			if v := check(); v != nil {
 				v.Key = name
 				violations = append(violations, *v)

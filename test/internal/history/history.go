@@ -60,6 +60,8 @@ type Op struct {
 	Write string
 	// Basis is the ID of the get whose context the write carried, or zero.
 	Basis int
+	// Terms are a put's index terms.
+	Terms []string
 
 	// Start and End are on one monotonic clock.
 	Start, End time.Duration
@@ -86,6 +88,9 @@ func (o Op) String() string {
 	if o.Kind != Get {
 		fmt.Fprintf(&b, " %q", o.Write)
 	}
+	if len(o.Terms) > 0 {
+		fmt.Fprintf(&b, " %v", o.Terms)
+	}
 	if o.Basis != 0 {
 		fmt.Fprintf(&b, " after #%d", o.Basis)
 	}
@@ -103,7 +108,8 @@ func (o Op) String() string {
 
 // A History is every operation on some keys that began absent, and the faults that limit the promises.
 type History struct {
-	Ops []Op
+	Ops   []Op
+	Pages []Page
 	// Skewed says that the nodes' clocks differed, so timestamps need not follow real time.
 	Skewed bool
 	// LostCopies says that disks were wiped or damaged, so a write on less than a majority may be gone.

@@ -10,6 +10,7 @@ const never = time.Duration(math.MaxInt64)
 
 // A key is one key's history, with what can be inferred about each write.
 type key struct {
+	name               string
 	mode               Mode
 	skewed, lostCopies bool
 	// reads holds the gets that succeeded, and applied the writes that may have
@@ -17,6 +18,8 @@ type key struct {
 	reads   []Op
 	applied []*write
 	writes  map[string]*write
+	// pages holds those of the key's bucket.
+	pages []Page
 	// lastWeakDelete is the latest that a delete without a context may have made a weak read.
 	lastWeakDelete time.Duration
 }
@@ -45,10 +48,10 @@ type write struct {
 
 func newKey(h History, ops []Op) *key {
 	slices.SortStableFunc(ops, byStart)
-	k := &key{mode: ops[0].Mode, skewed: h.Skewed, lostCopies: h.LostCopies, writes: map[string]*write{}, lastWeakDelete: -never}
+	k := &key{skewed: h.Skewed, lostCopies: h.LostCopies, writes: map[string]*write{}, lastWeakDelete: -never}
 	byID := map[int]*Op{}
 	for i := range ops {
-		byID[ops[i].ID] = &ops[i]
+		k.mode, byID[ops[i].ID] = ops[i].Mode, &ops[i]
 	}
 	for _, op := range ops {
 		if op.Kind != Get {

@@ -13,8 +13,10 @@ type Action func(*Session, Target)
 var (
 	// ReadsAndWrites has reads, and writes that carry contexts.
 	ReadsAndWrites = []Action{Read, Overwrite}
-	// Everything has every action but AddToSet.
+	// Everything has every action on one key but AddToSet.
 	Everything = []Action{Read, Read, Read, Update, Update, Update, Update, Overwrite, BlindPut, Remove, BlindRemove}
+	// WithQueries adds listings and index queries to Everything. It needs Config.Indexed.
+	WithQueries = append([]Action{ListKeys, FindTerms, FindTerms}, Everything...)
 )
 
 // Read reads the key.

@@ -79,6 +79,8 @@ type Config struct {
 	RetryFor time.Duration
 	// Padding is how many bytes to add to each value.
 	Padding int
+	// Indexed gives each value index terms, and has Finish query every bucket. Those must hold only targets.
+	Indexed bool
 }
 
 // A Run is a workload's clients and what they have recorded.
@@ -87,11 +89,13 @@ type Run struct {
 	Began time.Time
 
 	cfg     Config
+	targets []Target
 	stop    context.CancelFunc
 	clients sync.WaitGroup
 
-	mu  sync.Mutex
-	ops []history.Op
+	mu    sync.Mutex
+	ops   []history.Op
+	pages []history.Page
 }
 
 // Start runs the clients until Stop.
@@ -102,6 +106,11 @@ func Start(cfg Config) *Run {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Run{Began: time.Now(), cfg: cfg, stop: stop}
+	for _, t := range cfg.Targets {
+		if !slices.Contains(r.targets, t) {
+			r.targets = append(r.targets, t)
+		}
+	}
 	for id := range cfg.Clients {
 		r.clients.Go(func() {
 			for s := r.newSession(ctx, id); ctx.Err() == nil; {
@@ -126,15 +135,14 @@ func (r *Run) record(op history.Op) int {
 	return op.ID
 }
 
-// Targets returns each target once.
-func (r *Run) Targets() (once []Target) {
-	for _, t := range r.cfg.Targets {
-		if !slices.Contains(once, t) {
-			once = append(once, t)
-		}
-	}
-	return once
+func (r *Run) recordPage(p history.Page) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pages = append(r.pages, p)
 }
+
+// Targets returns each target once.
+func (r *Run) Targets() []Target { return r.targets }
 
 // Len returns how many operations have ended.
 func (r *Run) Len() int {
@@ -148,7 +156,7 @@ func (r *Run) Len() int {
 func (r *Run) History() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Ops: slices.Clone(r.ops)}
+	return history.History{Ops: slices.Clone(r.ops), Pages: slices.Clone(r.pages)}
 }
 
 // Finish stops the clients, and adds a majority read of every key to the history,
@@ -162,20 +170,34 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 			return r.History(), err
 		}
 	}
+	queried := map[string]bool{}
+	for _, target := range r.Targets() {
+		if bucket := target.Key.bucketPath(); r.cfg.Indexed && !queried[bucket] {
+			queried[bucket] = true
+			if err := s.insistOnQueries(target); err != nil {
+				return r.History(), err
+			}
+		}
+	}
 	return r.History(), nil
 }
 
 // insist reads a target from a majority of its owners, however many tries that takes.
-func (s *Session) insist(target Target) (sight, error) {
-	for {
-		seen, ok := s.getAt(target, Strict)
-		if ok {
-			return seen, nil
-		}
+func (s *Session) insist(target Target) (seen sight, err error) {
+	err = s.insistOn("read "+target.String(), func() (ok bool) {
+		seen, ok = s.getAt(target, Strict)
+		return ok
+	})
+	return seen, err
+}
+
+func (s *Session) insistOn(what string, try func() bool) error {
+	for !try() {
 		if !tasks.Sleep(s.ctx, finalPause, nil) {
-			return seen, fmt.Errorf("cannot read %s: %s: %w", target, s.lastNote, s.ctx.Err())
+			return fmt.Errorf("cannot %s: %s: %w", what, s.lastNote, s.ctx.Err())
 		}
 	}
+	return nil
 }
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }

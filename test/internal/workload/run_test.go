@@ -3,6 +3,7 @@ package workload_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,7 +24,7 @@ func run(t *testing.T, mix []workload.Action, targets []workload.Target) *worklo
 	}
 	r := workload.Start(workload.Config{
 		Seed: 1, HTTP: c.HTTP, URLs: c.URLs, Targets: targets, Clients: 4, Mix: mix,
-		Pause: 5 * time.Millisecond, Keyed: 0.5, RetryFor: time.Second,
+		Pause: 5 * time.Millisecond, Keyed: 0.5, RetryFor: time.Second, Indexed: true,
 	})
 	defer r.Stop()
 	c.Eventually(func(context.Context) error {
@@ -37,8 +38,8 @@ func run(t *testing.T, mix []workload.Action, targets []workload.Target) *worklo
 
 func TestHealthyClusterGivesACleanHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		targets := append(workload.Targets("siblings", history.Siblings, 1), workload.Targets("registers", history.Register, 1)...)
-		h, err := run(t, workload.Everything, targets).Finish(t.Context(), false)
+		targets := append(workload.Targets("siblings", history.Siblings, 3), workload.Targets("registers", history.Register, 3)...)
+		h, err := run(t, workload.WithQueries, targets).Finish(t.Context(), false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,6 +48,19 @@ func TestHealthyClusterGivesACleanHistory(t *testing.T) {
 		}
 		if n := h.Count(history.Unknown) + h.Count(history.Unanswered); n > 0 {
 			t.Errorf("%d outcomes are unknown", n)
+		}
+		for _, listing := range []bool{true, false} {
+			if !slices.ContainsFunc(h.Pages, func(p history.Page) bool {
+				return (p.High == "") == listing && p.After != history.Row{} && len(p.Rows) > 0
+			}) {
+				t.Errorf("no query (listing: %t) found rows on a second page", listing)
+			}
+		}
+		for i := range h.Pages {
+			h.Pages[i].Rows, h.Pages[i].More = nil, false
+		}
+		if violations := h.Check(); len(violations) == 0 || violations[0].Rule != history.MissingRow {
+			t.Errorf("with every page emptied, got %v, want a missing row", violations)
 		}
 	})
 }

@@ -78,6 +78,10 @@ func (s *Session) write(kind history.Kind, target Target, basis sight, payload s
 	if basis.context != "" {
 		try.Basis = basis.op
 	}
+	if cfg.Indexed && kind == history.Put {
+		try.Terms = s.newTerms(try.Write)
+		o.Header = http.Header{indexHeader: {strings.Join(try.Terms, ", ")}}
+	}
 	if s.random.Float64() < cfg.Keyed {
 		o.IdempotencyKey = try.Write
 	}
