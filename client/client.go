@@ -13,6 +13,7 @@ package client
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -29,8 +30,14 @@ const (
 // Config describes a Client. Only URLs is required; a zero field means its default.
 type Config struct {
 	// URLs are nodes of one cluster, such as "http://10.0.0.1:8098". Any node
-	// answers any request, so a few are enough.
+	// answers any request, so a few are enough. A bare HOST:PORT means https
+	// if there is a Token or TLS, and otherwise http.
 	URLs []string
+	// Token is the secret from kvd token create, without the line's end.
+	Token string
+	// TLS, through its RootCAs, says which CA to trust instead of the system's.
+	// It allows only https. With an HTTPClient, configure that instead.
+	TLS *tls.Config
 	// HTTPClient sends the requests. Its redirect policy is not used: no redirect is followed.
 	HTTPClient *http.Client
 	// RetryFor (default 30s) is how long a call goes on trying after a failure.
@@ -55,13 +62,16 @@ func New(cfg Config) (*Client, error) {
 	if cfg.RetryFor < 0 || cfg.Patience < 0 {
 		return nil, errors.New("neither RetryFor nor Patience may be negative")
 	}
-	c := &Client{}
+	if cfg.TLS != nil && cfg.HTTPClient != nil {
+		return nil, errors.New("TLS has no effect on an HTTPClient; set it in that client's transport instead")
+	}
+	c, access := &Client{}, failover.Access{Token: cfg.Token, TLS: cfg.TLS}
 	if cfg.HTTPClient == nil {
-		c.own = failover.NewHTTPClient()
+		c.own = access.HTTPClient()
 	}
 	var err error
 	c.pool, err = failover.New(failover.Config{
-		URLs: cfg.URLs, HTTP: cmp.Or(cfg.HTTPClient, c.own),
+		URLs: cfg.URLs, HTTP: cmp.Or(cfg.HTTPClient, c.own), Access: access,
 		RetryFor: cmp.Or(cfg.RetryFor, defaultRetryFor), Patience: cmp.Or(cfg.Patience, defaultPatience),
 	})
 	if err != nil {

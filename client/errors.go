@@ -21,6 +21,10 @@ var (
 	ErrUnknown = errors.New("outcome unknown")
 )
 
+// ErrDenied says that the token is missing, unknown or revoked (Error.Status is
+// 401), or has too few rights (403). An error matches it beside its outcome.
+var ErrDenied = errors.New("access denied")
+
 // maxCauseBytes cuts short what a proxy may send in place of a node's sentence.
 const maxCauseBytes = 1 << 10
 
@@ -44,8 +48,13 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("cannot %s (%v): %v", e.doing, e.outcome, e.cause)
 }
 
-// Is reports whether target is the sentinel for this error's outcome.
-func (e *Error) Is(target error) bool { return e.outcome != nil && e.outcome == target }
+// Is reports whether target is the sentinel for this error's outcome, or ErrDenied for a refused token.
+func (e *Error) Is(target error) bool {
+	if target == ErrDenied {
+		return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+	}
+	return e.outcome != nil && e.outcome == target
+}
 
 // Unwrap returns the cause, such as the error of the call's context.
 func (e *Error) Unwrap() error { return e.cause }
@@ -69,6 +78,8 @@ func (h *history) failedWhole(a failover.Answer) {
 		return
 	}
 	h.last, h.transient = Error{Status: a.Status, RequestID: a.Header.Get("X-Request-Id")}, failover.Transient(a.Status)
+	// A node that has been away does not know the newest tokens yet.
+	h.transient = h.transient || a.Status == http.StatusUnauthorized && a.Others
 	switch outcome := api.Outcome(a.Header.Get("X-Kvd-Outcome")); {
 	case outcome != "":
 		h.doubtful = h.doubtful || outcome != api.NotApplied
@@ -78,6 +89,8 @@ func (h *history) failedWhole(a failover.Answer) {
 	h.last.cause = fmt.Errorf("%s does not answer as a kvd node: %d %s", a.Node, a.Status, http.StatusText(a.Status))
 	sentence := strings.TrimSpace(string(a.Body[:min(len(a.Body), maxCauseBytes)]))
 	switch {
+	case failover.NeedsHTTPS(a.Status, a.Body):
+		h.last.cause = fmt.Errorf("%s refused the request: %w", a.Node, failover.ErrNeedsHTTPS)
 	case a.Status < http.StatusBadRequest || sentence == "" || !strings.HasPrefix(a.Header.Get("Content-Type"), "text/plain"):
 	case h.last.RequestID == "": // from whatever stands in front of the API
 		h.last.cause = fmt.Errorf("%s answered %d: %s", a.Node, a.Status, sentence)

@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -202,9 +203,15 @@ func TestRetryInABatchIsNotOvertakenOnItsKey(t *testing.T) {
 }
 
 func TestBadConfigIsRefused(t *testing.T) {
-	for _, cfg := range []client.Config{{}, {URLs: []string{""}}, {URLs: []string{"ftp://n0"}}, {URLs: []string{"n0?x"}}, {URLs: []string{"n0"}, RetryFor: -1}} {
+	for _, cfg := range []client.Config{
+		{}, {URLs: []string{""}}, {URLs: []string{"ftp://n0"}}, {URLs: []string{"n0?x"}}, {URLs: []string{"n0"}, RetryFor: -1},
+		{URLs: []string{"n0"}, Token: "secret\n"}, {URLs: []string{"ftp://me:secret@n0"}},
+		{URLs: []string{"http://me:secret@n0"}, TLS: &tls.Config{}}, {URLs: []string{"n0"}, TLS: &tls.Config{}, HTTPClient: &http.Client{}},
+	} {
 		if _, err := client.New(cfg); err == nil {
 			t.Errorf("%+v was accepted", cfg)
+		} else if strings.Contains(err.Error(), "secret") {
+			t.Errorf("the error shows a secret: %v", err)
 		}
 	}
 }

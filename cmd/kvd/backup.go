@@ -2,12 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/internal/cli/remote"
 	"github.com/kvd/kvd/internal/cli/screen"
 )
 
@@ -18,16 +23,42 @@ func backupCommand(p *process) *cobra.Command {
 		Long: `Save all keys, bucket types and settings of a running cluster to FILE; - is standard output.
 
 FILE appears only once it is whole. It is no snapshot: each key is as it was at
-some moment during the backup.`,
+some moment during the backup. A token must be able to read everything.`,
 		Example: `  kvd backup monday.kvd
   kvd backup - | gzip > monday.kvd.gz`,
 	}
 	var b bulk
-	b.talkToCluster(cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
+		if err := seesEverything(ctx, b.cluster); err != nil {
+			return err
+		}
 		return b.save(ctx, p, c, args[0], "Backed up", func(job *backup.Job, w io.Writer) error { return job.Backup(ctx, w) })
 	})
 	b.reportFlags(cmd)
 	return cmd
+}
+
+// seesEverything fails for a token whose listings would leave buckets out, and so make a
+// part of the data look like a whole backup. Only one that may read all can read the status.
+func seesEverything(ctx context.Context, cfg client.Config) error {
+	if cfg.Token == "" && !strings.Contains(strings.Join(cfg.URLs, ""), "@") { // a URL's password is a token too
+		return nil
+	}
+	var last error
+	for _, url := range cfg.URLs {
+		node, err := remote.At(url, accessOf(cfg))
+		if err != nil {
+			return err
+		}
+		_, last = node.Status(ctx)
+		node.Close()
+		if failed, ok := errors.AsType[remote.Error](last); ok && failed.Status == http.StatusForbidden {
+			return fmt.Errorf("a backup needs a token made with --read '*': %w", last)
+		} else if last == nil {
+			break
+		}
+	}
+	return last
 }
 
 func restoreCommand(p *process) *cobra.Command {
@@ -46,7 +77,7 @@ it again.`,
 	}
 	var b bulk
 	var check bool
-	b.talkToCluster(cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		if !check {
 			return b.load(ctx, p, c, args[0], "Restored", func(job *backup.Job, file io.ReadSeeker) error { return job.Restore(ctx, file) })
 		}
@@ -78,7 +109,7 @@ bytes are written as {"base64":"..."}.`,
   kvd export users | jq -r .key`,
 	}
 	var b bulk
-	b.talkToCluster(cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		return b.save(ctx, p, c, append(args, "-")[1], "Exported", func(job *backup.Job, w io.Writer) error { return job.Export(ctx, b.bucket(args[0]), w) })
 	})
 	b.namesBuckets(p, cmd, 1)

@@ -33,8 +33,8 @@ func (b *bulk) reportFlags(cmd *cobra.Command) {
 }
 
 // reach fails soon if no node is there at all. The job itself is more patient.
-func (b *bulk) reach(ctx context.Context) error {
-	c, err := b.connect(min(b.retryFor, briefRetry))
+func (b *bulk) reach(ctx context.Context, p *process) error {
+	c, err := b.connect(p, min(b.retryFor, briefRetry))
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (b *bulk) save(ctx context.Context, p *process, c *client.Client, path, don
 	if b.piped = path == "-"; b.piped && b.asJSON {
 		return usagef("--json needs a FILE, since standard output has the data")
 	}
-	if err := b.reach(ctx); err != nil {
+	if err := b.reach(ctx, p); err != nil {
 		return err
 	}
 	if err := b.run(ctx, p, c, func(job *backup.Job) error {
@@ -83,7 +83,7 @@ func (b *bulk) load(ctx context.Context, p *process, c *client.Client, path, don
 }
 
 func (b *bulk) loadWith(ctx context.Context, p *process, c *client.Client, done string, work func(*backup.Job) error) error {
-	if err := b.reach(ctx); err != nil {
+	if err := b.reach(ctx, p); err != nil {
 		return err
 	}
 	err := b.run(ctx, p, c, work)

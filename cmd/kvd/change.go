@@ -3,9 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,10 +23,14 @@ type changeOptions struct {
 // changeCommand has cmd plan, confirm, make and await the change that its arguments describe.
 func changeCommand(p *process, cmd *cobra.Command, parse func(args []string) (admin.Change, error)) *cobra.Command {
 	var o changeOptions
-	talkToNode(cmd, func(ctx context.Context, node *remote.Node, args []string) error {
+	talkToNode(p, cmd, func(ctx context.Context, node *remote.Node, args []string) error {
 		change, err := parse(args)
 		if err != nil {
 			return err
+		}
+		onItself := change.Action == admin.Join || change.Action == admin.Leave && change.Name == ""
+		if onItself && strings.Contains(cmd.Flag("url").Value.String(), ",") {
+			return usagef("this acts on the node at --url, which names several; give one")
 		}
 		if o.timeout < 0 {
 			return usagef("--timeout cannot be negative")
@@ -69,10 +73,8 @@ func (p *process) change(ctx context.Context, node *remote.Node, change admin.Ch
 	}
 
 	plan, err := node.Change(ctx, change)
-	if _, refused := errors.AsType[admin.Refusal](err); refused {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("%w\nkvd status shows whether the change was made; it is safe to repeat", err)
+	if err != nil {
+		return unlessRefused(err, "kvd status shows whether the change was made; it is safe to repeat")
 	}
 	if !asking {
 		p.printf("%s", describePlan(g.intent, plan))

@@ -27,7 +27,7 @@ func (t *target) completer(p *process, source nameSource) cobra.CompletionFunc {
 		if settings.Fill(cmd.Flags(), p.environ) != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		c, err := t.connect(time.Nanosecond) // one try at each node
+		c, err := t.connect(p, time.Nanosecond) // one try at each node
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/internal/cli/settings"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/ring"
 )
 
 const (
@@ -61,6 +62,17 @@ func refuseZeros(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+// warnIfOverruled speaks of the settings that count only when a cluster is founded. It is
+// no error: a node must still start with its old settings after kvd replicas.
+func warnIfOverruled(cfg kvd.Config, flags *pflag.FlagSet, state *ring.State) {
+	if flags.Changed("replicas") && cfg.Replicas != state.Replicas() {
+		cfg.Logger.Warn("ignoring --replicas, since the cluster exists; change it with kvd replicas", "setting", cfg.Replicas, "cluster", state.Replicas())
+	}
+	if flags.Changed("partitions") && cfg.Partitions != state.Partitions() {
+		cfg.Logger.Warn("ignoring --partitions, which was fixed when the cluster was founded", "setting", cfg.Partitions, "cluster", state.Partitions())
+	}
 }
 
 var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -13,8 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/cli/settings"
-	"github.com/kvd/kvd/internal/failover"
 )
 
 const (
@@ -25,7 +21,8 @@ const (
 
 // A target is the cluster and the bucket type that a command on data works with.
 type target struct {
-	urls       string
+	endpoint   endpoint
+	cluster    client.Config // what the endpoint resolves to
 	retryFor   time.Duration
 	bucketType string
 	options    client.Options
@@ -36,9 +33,8 @@ type dataAction func(ctx context.Context, c *client.Client, args []string) error
 
 // talkToCluster has cmd run an action against the nodes at --url. Flags that are
 // defined afterwards are not settings.
-func (t *target) talkToCluster(cmd *cobra.Command, retryFor time.Duration, action dataAction) {
-	cmd.Flags().StringVar(&t.urls, "url", "http://"+defaultHTTPAddr, "the `URL[,URL]` of one or more nodes")
-	settings.Declare(cmd.Flags())
+func (t *target) talkToCluster(p *process, cmd *cobra.Command, retryFor time.Duration, action dataAction) {
+	t.endpoint.define(cmd.Flags(), "the `URL[,URL]` of one or more nodes")
 	cmd.Flags().DurationVar(&t.retryFor, "retry-for", retryFor, "the `TIME` for which to go on trying after a failure")
 	cmd.Args = argsAsInUse
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -48,23 +44,29 @@ func (t *target) talkToCluster(cmd *cobra.Command, retryFor time.Duration, actio
 		case cmd.Flags().Changed("type") && t.bucketType == "":
 			return usagef("--type is empty")
 		}
-		c, err := t.connect(t.retryFor)
+		c, err := t.connect(p, t.retryFor)
 		if err != nil {
 			return err
 		}
 		defer c.Close()
-		err = action(cmd.Context(), c, args)
-		if _, ours := errors.AsType[*client.Error](err); ours && errors.Is(err, failover.ErrNoAnswer) && cmd.Context().Err() == nil {
-			return fmt.Errorf("%w; is a node running there, with that as its --http address?", err)
+		if err = action(cmd.Context(), c, args); cmd.Context().Err() != nil {
+			return err
 		}
-		return err
+		return advise(t.cluster, err)
 	}
 }
 
-func (t *target) connect(retryFor time.Duration) (*client.Client, error) {
-	c, err := client.New(client.Config{URLs: strings.Split(t.urls, ","), RetryFor: retryFor})
+// connect reads the credentials only once, since their files may be pipes.
+func (t *target) connect(p *process, retryFor time.Duration) (_ *client.Client, err error) {
+	if t.cluster.URLs == nil {
+		if t.cluster, err = t.endpoint.resolve(p); err != nil {
+			return nil, err
+		}
+	}
+	t.cluster.RetryFor = retryFor
+	c, err := client.New(t.cluster)
 	if err != nil {
-		return nil, usagef("--url: %w", errors.Unwrap(err))
+		return nil, err
 	}
 	return c.With(t.options), nil
 }

@@ -11,10 +11,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/internal/cli/screen"
 	"github.com/kvd/kvd/internal/cli/settings"
+	"github.com/kvd/kvd/internal/node"
 )
 
 const (
@@ -56,12 +58,12 @@ Without --data, everything is kept in a temporary directory and removed at the e
 			ctx, release = signal.NotifyContext(ctx, syscall.SIGHUP)
 			defer release()
 		}
-		return p.dev(ctx, cfg, *nodes)
+		return p.dev(ctx, cfg, flags, *nodes)
 	}
 	return cmd
 }
 
-func (p *process) dev(ctx context.Context, cfg kvd.Config, count int) (err error) {
+func (p *process) dev(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet, count int) (err error) {
 	fate := "The data stays in " + screen.Text(cfg.DataDir) + "."
 	if cfg.DataDir == "" {
 		if cfg.DataDir, err = os.MkdirTemp("", "kvd-dev-"); err != nil {
@@ -75,11 +77,12 @@ func (p *process) dev(ctx context.Context, cfg kvd.Config, count int) (err error
 	if err := cluster.start(ctx, cfg, count); err != nil {
 		return unlessStopped(ctx, err)
 	}
+	warnIfOverruled(cfg, flags, cluster.nodes[0].State())
 	p.printf("%s\nCtrl-C stops the cluster. %s\n", welcome(cluster.nodes), fate)
 	return cluster.watch(ctx, func(name string) { p.printf("%s has left the cluster.\n", name) })
 }
 
-func welcome(nodes []*kvd.Node) string {
+func welcome(nodes []*node.Node) string {
 	rows := [][]string{{"", "NODE", "URL", "PEER"}}
 	for _, n := range nodes {
 		rows = append(rows, []string{"", n.Name(), localURL(n), n.PeerAddr()})
@@ -98,7 +101,7 @@ Write through one node, read through any:
 }
 
 // localURL is a URL that can be pasted even if the node listens on every address.
-func localURL(n *kvd.Node) string {
+func localURL(n *node.Node) string {
 	host, port, _ := net.SplitHostPort(strings.TrimPrefix(n.URL(), "http://"))
 	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"

@@ -25,7 +25,7 @@ import (
 type devCluster struct {
 	dir string
 	// nodes holds nil for those that did not start.
-	nodes []*kvd.Node
+	nodes []*node.Node
 }
 
 // start resumes the nodes in the directory and adds new ones up to count, where 0 means no wish.
@@ -59,12 +59,12 @@ func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int)
 	if err != nil {
 		return err
 	}
-	c.nodes = make([]*kvd.Node, count)
-	startNode := func(ctx context.Context, i int, join ...string) (err error) {
+	c.nodes = make([]*node.Node, count)
+	startOne := func(ctx context.Context, i int, join ...string) (err error) {
 		cfg := shared
 		cfg.Name, cfg.HTTPAddr, cfg.Join = devName(numbers[i]), addrs[i], join
 		cfg.DataDir = filepath.Join(c.dir, cfg.Name)
-		c.nodes[i], err = kvd.Start(ctx, cfg)
+		c.nodes[i], err = startNode(ctx, cfg)
 		if errors.Is(err, node.ErrGone) {
 			err = cmp.Or(os.RemoveAll(cfg.DataDir), err)
 		}
@@ -73,12 +73,12 @@ func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int)
 		}
 		return nil
 	}
-	if err := startNode(ctx, 0); err != nil {
+	if err := startOne(ctx, 0); err != nil {
 		return err
 	}
 	others, starting := errgroup.WithContext(ctx)
 	for i := 1; i < count; i++ {
-		others.Go(func() error { return startNode(starting, i, c.nodes[0].PeerAddr()) })
+		others.Go(func() error { return startOne(starting, i, c.nodes[0].PeerAddr()) })
 	}
 	if err := others.Wait(); err != nil || count == resumed {
 		return err
@@ -133,7 +133,7 @@ func (c *devCluster) watch(ctx context.Context, left func(name string)) error {
 	defer watchers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stopped := make(chan *kvd.Node, len(c.nodes))
+	stopped := make(chan *node.Node, len(c.nodes))
 	for _, n := range c.nodes {
 		watchers.Go(func() {
 			select {
@@ -148,7 +148,7 @@ func (c *devCluster) watch(ctx context.Context, left func(name string)) error {
 		case <-ctx.Done():
 			return nil
 		case n := <-stopped:
-			c.nodes = slices.DeleteFunc(c.nodes, func(other *kvd.Node) bool { return other == n })
+			c.nodes = slices.DeleteFunc(c.nodes, func(other *node.Node) bool { return other == n })
 			if err := n.Err(); err != nil {
 				return fmt.Errorf("%s failed: %w", n.Name(), err)
 			}

@@ -28,7 +28,7 @@ with --sibling, or see all with --json. A put then replaces them all.`,
 	var t target
 	var sibling int
 	var asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		if cmd.Flags().Changed("sibling") && sibling < 1 {
 			return usagef("--sibling counts from 1")
 		}

@@ -40,7 +40,7 @@ after an interruption, run it again.`,
 	flags.Var((*settings.Size)(&limits.MaxValueBytes), "max-value-bytes", "the cluster's limit on the `SIZE` of a value, to check against")
 	flags.IntVar(&limits.MaxSiblings, "max-siblings", node.DefaultMaxSiblings, "its limit of `N` siblings")
 	flags.Var((*settings.Size)(&limits.MaxSiblingBytes), "max-sibling-bytes", "its limit on their `SIZE` together")
-	b.talkToCluster(cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		if !flags.Changed("from-riak") {
 			return b.load(ctx, p, c, args[1], "Imported", func(job *backup.Job, file io.ReadSeeker) error {
 				return job.Import(ctx, b.bucket(args[0]), file, limits)

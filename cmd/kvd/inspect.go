@@ -25,7 +25,7 @@ A dot is written actor@time. Values are not shown, and nothing is repaired.`,
 	}
 	var bucketType string
 	var asJSON bool
-	talkToNode(cmd, func(ctx context.Context, node *remote.Node, args []string) error {
+	talkToNode(p, cmd, func(ctx context.Context, node *remote.Node, args []string) error {
 		if bucketType == "" {
 			return usagef("--type is empty")
 		}

@@ -29,7 +29,7 @@ incomplete, the exit status is 1.`,
 	var q client.IndexQuery
 	var prefix string
 	var asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		q.Bucket = t.bucket(args[0])
 		exact, ranged := q.Term != "" && q.Low == "" && q.High == "", q.Term == "" && q.Low != "" && q.High != ""
 		switch {
@@ -63,7 +63,7 @@ func bucketsCommand(p *process) *cobra.Command {
 	}
 	var t target
 	var asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, _ []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, _ []string) error {
 		return printList(p, asJSON, c.Buckets(ctx, t.bucketType), func(b client.Bucket) listed { return listed{Bucket: api.Bytes(b.Name)} })
 	})
 	t.namesBuckets(p, cmd, 0)

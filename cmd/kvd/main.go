@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -59,9 +60,12 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// secretPattern finds a token that was typed in the wrong place, which an error would repeat.
+var secretPattern = regexp.MustCompile(`kvd_[A-Z2-7]{26,}`)
+
 // errorText keeps joined errors on their own lines, indented so that none can pass for other output.
 func errorText(err error) string {
-	lines := strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' })
+	lines := strings.FieldsFunc(secretPattern.ReplaceAllString(err.Error(), "(a token)"), func(r rune) bool { return r == '\n' })
 	for i, line := range lines {
 		lines[i] = screen.Text(strings.TrimSpace(line))
 	}

@@ -36,7 +36,7 @@ A change to a type that is new creates it. Afterwards, all properties in force a
 	var pairs []string
 	var file string
 	var reset, asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		bucket, changing := t.bucket(append(args, "")[0]), len(pairs) > 0 || cmd.Flags().Changed("file")
 		switch {
 		case bucket == client.Bucket{}:

@@ -33,7 +33,7 @@ It reads the key first and replaces all that it finds, siblings and metadata inc
 	var t target
 	var flags valueFlags
 	var add, asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		value, err := flags.value()
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func deleteCommand(p *process) *cobra.Command {
 	}
 	var t target
 	var asJSON bool
-	t.talkToCluster(cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		key := t.bucket(args[0]).Key(args[1])
 		return p.reportWrite(asJSON, key, c.Delete(ctx, key))
 	})

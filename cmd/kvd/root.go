@@ -37,11 +37,11 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run nodes", devCommand(p), serveCommand(p))
+	group("Run nodes", devCommand(p), initCommand(p), serveCommand(p))
 	group("Read and write keys", getCommand(p), putCommand(p), deleteCommand(p), keysCommand(p), bucketsCommand(p), propsCommand(p))
 	group("Move data in and out", backupCommand(p), restoreCommand(p), exportCommand(p), importCommand(p))
 	group("Look at a cluster", statusCommand(p), inspectCommand(p))
-	group("Change a cluster", joinCommand(p), leaveCommand(p), removeCommand(p), replicasCommand(p), cancelCommand(p), recoverCommand(p))
+	group("Change a cluster", joinCommand(p), leaveCommand(p), removeCommand(p), replicasCommand(p), cancelCommand(p), tokenCommand(p), recoverCommand(p))
 	root.AddCommand(versionCommand(p))
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
@@ -58,7 +58,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 
 // readSettings checks the environment against every command's settings, since they all share it.
 func (p *process) readSettings(cmd *cobra.Command, _ []string) (err error) {
-	var names []string
+	names := []string{tokenSetting}
 	for _, sibling := range cmd.Root().Commands() {
 		names = append(names, settings.Names(sibling.Flags())...)
 	}
@@ -88,10 +88,13 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return err
 }
 
-// argsAsInUse checks the arguments against the command's Use, where [NAME] is optional.
+// argsAsInUse checks the arguments against the command's Use, where [NAME] is optional and [NAME...] any number.
 // An empty one is most likely an unset shell variable, and must not select a default.
 func argsAsInUse(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
+	for strings.HasSuffix(cmd.Use, "...]") && len(names) < len(args) {
+		names = append(names, names[len(names)-1])
+	}
 	if len(args) > len(names) {
 		return fmt.Errorf("unexpected argument %q; usage: %s", args[len(names)], cmd.UseLine())
 	}
@@ -99,7 +102,7 @@ func argsAsInUse(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%s is missing; usage: %s", names[len(args)], cmd.UseLine())
 	}
 	if i := slices.Index(args, ""); i >= 0 {
-		return fmt.Errorf("%s is empty", strings.Trim(names[i], "[]"))
+		return fmt.Errorf("%s is empty", strings.Trim(names[i], "[]."))
 	}
 	return nil
 }

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/internal/cli/settings"
+	"github.com/kvd/kvd/internal/node"
 )
 
 // closeTimeout leaves a node its 20 s to drain, and ends before the 30 s after
@@ -57,23 +59,29 @@ and a TIME like 90s or 5m.`,
 			cfg.Join[i] = strings.TrimSpace(peer)
 		}
 		cfg.Logger = logger()
-		return serve(cmd.Context(), cfg)
+		return serve(cmd.Context(), cfg, cmd.Flags())
 	}
 	return cmd
 }
 
-func serve(ctx context.Context, cfg kvd.Config) error {
-	node, err := kvd.Start(ctx, cfg)
+func serve(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet) error {
+	n, err := startNode(ctx, cfg)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	cfg.Logger.Info("serving", "node", node.Name(), "url", node.URL(), "peer", node.PeerAddr())
+	warnIfOverruled(cfg, flags, n.State())
+	cfg.Logger.Info("serving", "node", n.Name(), "url", n.URL(), "peer", n.PeerAddr())
 	select {
-	case <-node.Done():
-		return node.Err()
+	case <-n.Done():
+		return n.Err()
 	case <-ctx.Done():
-		return closeInTime(node.Close)
+		return closeInTime(n.Close)
 	}
+}
+
+// startNode is kvd.Start, for a caller that also reads the cluster's state.
+func startNode(ctx context.Context, cfg kvd.Config) (*node.Node, error) {
+	return node.Start(ctx, node.Settings(cfg), node.Machine{})
 }
 
 // unlessStopped drops the error of a start that a signal cut short.

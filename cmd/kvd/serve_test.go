@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -42,6 +43,23 @@ func TestServeTakesSettingsFromFlagsThenEnvironmentThenFile(t *testing.T) {
 	put(t, s.url, "k", strings.Repeat("x", 1024))
 	request(t, http.MethodPut, s.url+"/buckets/b/keys/k", strings.Repeat("x", 1025), http.StatusRequestEntityTooLarge)
 	s.says("WARN.*KVD_COLOUR")
+}
+
+func TestSettingsThatTheClusterOverrulesAreWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	a := serveNew(t, "a", "--replicas", "2")
+	b := serveNew(t, "b", "--join", a.peer, "--replicas", "1", "--partitions", "16")
+	b.stop()
+	for _, warning := range []string{`WARN.*--replicas.*setting=1 cluster=2`, `WARN.*--partitions.*setting=16 cluster=8`} {
+		if found := regexp.MustCompile(warning).FindAllString(b.stderr.String(), -1); len(found) != 1 {
+			t.Errorf("%d lines match %s:\n%s", len(found), warning, &b.stderr)
+		}
+	}
+	// Neither a default that differs nor a setting that agrees is worth a word.
+	a.stop()
+	if a = serveIn(t, a.dir); strings.Contains(a.stderr.String(), "ignoring") {
+		t.Errorf("it logged:\n%s", &a.stderr)
+	}
 }
 
 func TestASignalWhileWaitingForAPeerExits0(t *testing.T) {

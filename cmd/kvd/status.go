@@ -27,7 +27,7 @@ The exit status is 0 whenever the node answers, even with warnings.`,
   kvd status --json | jq .settled`,
 	}
 	var asJSON bool
-	talkToNode(cmd, func(ctx context.Context, node *remote.Node, _ []string) error {
+	talkToNode(p, cmd, func(ctx context.Context, node *remote.Node, _ []string) error {
 		status, err := node.Status(ctx)
 		if err != nil {
 			return err

@@ -6,12 +6,15 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/internal/cli/settings"
 )
 
 func TestWrongUsageExits2AndNamesTheCause(t *testing.T) {
@@ -44,6 +47,18 @@ func TestWrongUsageExits2AndNamesTheCause(t *testing.T) {
 		"cancel --force":                         "unknown flag",
 		"inspect b":                              "KEY is missing",
 		"status --url ftp://127.0.0.1:0":         "not a node's URL",
+		"leave --url 127.0.0.1:0,127.0.0.1:0":    "names several",
+		"init":                                   "DIR is missing",
+		"init DIR":                               "HOST is missing",
+		"init DIR a ":                            "HOST is empty",
+		"init 127.0.0.1 127.0.0.2":               "name the DIR",
+		"token":                                  "create, list or revoke",
+		"token delete x":                         `unknown command "delete"`,
+		"token create":                           "NAME is missing",
+		"token create a/b --read x":              "no name for a token",
+		"token create a --write logs*":           "write BUCKET, TYPE/BUCKET",
+		"status --token x":                       "did you mean --token-file?",
+		"status --ca DIR":                        "--ca: open",
 		"recover":                                "--data DIR is required",
 	} {
 		t.Run(line, func(t *testing.T) {
@@ -67,22 +82,46 @@ func TestEnvironmentIsCheckedAgainstEveryCommandsSettings(t *testing.T) {
 }
 
 func TestEveryCommandHasExamplesAndIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, cmd := range rootCommand(&process{}).Commands() {
-		if cmd.Name() == "help" {
+	manual := readText(t, "../../docs/commands.md") + readText(t, "../../docs/settings.md")
+	for commands := slices.Clone(rootCommand(&process{}).Commands()); len(commands) > 0; commands = commands[1:] {
+		cmd := commands[0]
+		if commands = append(commands, cmd.Commands()...); cmd.Name() == "help" {
 			continue
 		}
-		start(t, nil, cmd.Name(), "--help").exits(exitDone, "Examples:", "  kvd "+cmd.Name())
-		wanted := []string{"kvd " + cmd.Use}
+		start(t, nil, append(strings.Fields(cmd.CommandPath())[1:], "--help")...).exits(exitDone, "Examples:", "  "+cmd.CommandPath())
+		wanted := []string{cmd.Parent().CommandPath() + " " + cmd.Use}
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { wanted = append(wanted, "--"+f.Name) })
 		for _, phrase := range wanted {
-			if !strings.Contains(string(manual), phrase) {
-				t.Errorf("docs/commands.md does not mention %q of kvd %s", phrase, cmd.Name())
+			if !strings.Contains(manual, phrase) {
+				t.Errorf("docs/commands.md does not mention %q of %s", phrase, cmd.CommandPath())
 			}
 		}
+	}
+}
+
+func TestTheManualListsExactlyTheSettingsOfServe(t *testing.T) {
+	manual := readText(t, "../../docs/settings.md")
+	flags := serveCommand(&process{}).Flags()
+	var listed []string
+	for _, row := range regexp.MustCompile(`(?m)^\| --([a-z-]+)[^|]*\|([^|]*)\|([^|]*)\|([^|]*)\|`).FindAllStringSubmatch(strings.ReplaceAll(manual, "`", ""), -1) {
+		name, variable, key, usual := row[1], strings.TrimSpace(row[2]), strings.TrimSpace(row[3]), strings.TrimSpace(row[4])
+		if listed = append(listed, name); variable != settings.Variable(name) || key != name && (name != settings.FileFlag || key != "") {
+			t.Errorf("--%s has the variable %q and the key %q", name, variable, key)
+		}
+		switch f := flags.Lookup(name); {
+		case f == nil:
+		case usual == "" && slices.Contains([]string{"", "0", "[]"}, f.DefValue):
+		case f.Value.Set(usual) != nil || f.Value.String() != f.DefValue:
+			t.Errorf("the default of --%s is %q, not %q", name, f.DefValue, usual)
+		}
+	}
+	if want := settings.Names(flags); !slices.Equal(slices.Sorted(slices.Values(listed)), slices.Sorted(slices.Values(want))) {
+		t.Errorf("docs/settings.md lists %q, want %q", listed, want)
+	}
+
+	example := writeText(t, regexp.MustCompile("(?s)```toml\n(.*?)```").FindStringSubmatch(manual)[1])
+	if err := settings.Fill(serveCommand(&process{}).Flags(), []string{"KVD_CONFIG=" + example}); err != nil {
+		t.Errorf("the example is refused: %v", err)
 	}
 }
 

@@ -6,11 +6,8 @@ package failover
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -22,14 +19,13 @@ const (
 	// A pause follows each round of failures on all nodes, and doubles.
 	firstPause   = 25 * time.Millisecond
 	longestPause = time.Second
-
-	idleConnections = 64
 )
 
-// Config describes a Pool. Every field is required.
+// Config describes a Pool. Only Access may be zero.
 type Config struct {
-	URLs []string
-	HTTP *http.Client
+	URLs   []string
+	HTTP   *http.Client
+	Access Access
 	// RetryFor is how long after a failure new tries may begin, if none gets anywhere.
 	RetryFor time.Duration
 	// Patience is how long a node may be silent before it is pinged, and how long the ping may take.
@@ -49,17 +45,13 @@ type node struct {
 	shunnedUntil atomic.Int64 // since the pool was born
 }
 
-// NewHTTPClient returns a client that keeps many connections and leaves bodies as they are sent.
-func NewHTTPClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: time.Minute, DisableCompression: true,
-	}}
-}
-
 // New returns a pool of URLs or bare HOST:PORTs. Nothing is sent yet.
 func New(cfg Config) (*Pool, error) {
 	if len(cfg.URLs) == 0 {
 		return nil, errors.New("no node's URL was given")
+	}
+	if err := cfg.Access.Check(); err != nil {
+		return nil, err
 	}
 	// A redirect would turn a POST into a GET, whose success says nothing about the write.
 	direct := *cfg.HTTP
@@ -69,13 +61,9 @@ func New(cfg Config) (*Pool, error) {
 	p := &Pool{cfg: cfg, born: time.Now()}
 	p.turn.Store(rand.Uint32())
 	for _, address := range cfg.URLs {
-		full := strings.TrimSpace(address)
-		if !strings.Contains(full, "://") {
-			full = "http://" + full
-		}
-		base, err := url.Parse(strings.TrimRight(full, "/"))
-		if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" || strings.ContainsAny(full, "?#") {
-			return nil, fmt.Errorf("%q is not a node's URL, such as http://HOST:8098", address)
+		base, err := cfg.Access.Locate(address)
+		if err != nil {
+			return nil, err
 		}
 		p.nodes = append(p.nodes, &node{base: base.String(), shown: base.Redacted()})
 	}

@@ -48,6 +48,8 @@ type Answer struct {
 	// Unheard says that a copy of the request may have reached the node without its answer being
 	// heard. That can be so beside a response, since net/http repeats some requests by itself.
 	Unheard bool
+	// Others says that the call has yet to fail on as many nodes as there are.
+	Others bool
 }
 
 // Try sends the request to one node, and gives up on it if it is frozen.
@@ -71,7 +73,7 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	cancel(nil)
 	watching.Wait()
 
-	a.Node, a.Unheard = c.last.shown, connections.Load() > 1
+	a.Node, a.Unheard, a.Others = c.last.shown, connections.Load() > 1, c.failures+1 < len(c.pool.nodes)
 	if a.Err != nil {
 		// A transport that reports no dialing proves nothing by reporting no connection.
 		a.Unheard = connections.Load() > 0 || !dialed.Load()
@@ -125,6 +127,7 @@ func (w *watch) send(ctx context.Context, r Request) Answer {
 		return Answer{Err: err}
 	}
 	maps.Copy(req.Header, r.Header)
+	w.pool.cfg.Access.Sign(req.Header)
 	if len(r.Body) > 0 {
 		body := func() io.ReadCloser { return io.NopCloser(watched{bytes.NewReader(r.Body), w}) }
 		req.Body, req.ContentLength = body(), int64(len(r.Body))

@@ -33,7 +33,7 @@ type Server struct {
 
 // At returns the server at a URL. Nothing is sent yet.
 func At(cfg Config) (*Server, error) {
-	s := &Server{http: failover.NewHTTPClient(), listTimeout: cfg.ListTimeout}
+	s := &Server{http: failover.Access{}.HTTPClient(), listTimeout: cfg.ListTimeout}
 	var err error
 	s.pool, err = failover.New(failover.Config{URLs: []string{cfg.URL}, HTTP: s.http, RetryFor: cfg.RetryFor, Patience: time.Second})
 	return s, err

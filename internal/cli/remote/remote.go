@@ -10,11 +10,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/failover"
 )
 
 const (
@@ -28,25 +32,33 @@ const (
 
 // A Node is the HTTP API at one URL.
 type Node struct {
-	base *url.URL
-	http *http.Client
+	base   *url.URL
+	access failover.Access
+	http   *http.Client
 }
 
+// An Error is a failed call.
+type Error struct {
+	error
+	// Status is the HTTP status of a node's own answer, or 0.
+	Status int
+	// Refused says that nothing has changed. After any other error, it may have.
+	Refused bool
+}
+
+// Unwrap returns the cause.
+func (e Error) Unwrap() error { return e.error }
+
 // At returns the node at a URL, or at a bare HOST:PORT. Nothing is sent yet.
-func At(address string) (*Node, error) {
-	full := address
-	if !strings.Contains(address, "://") {
-		full = "http://" + address
+func At(address string, access failover.Access) (*Node, error) {
+	base, err := access.Locate(address)
+	if err != nil {
+		return nil, err
 	}
-	base, err := url.Parse(strings.TrimRight(full, "/"))
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" || strings.ContainsAny(full, "?#") {
-		return nil, fmt.Errorf("%q is not a node's URL, such as http://HOST:8098", address)
-	}
-	return &Node{base: base, http: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment},
-		// A change that followed a redirect would act on a node that nobody named.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	n := &Node{base: base, access: access, http: access.HTTPClient()}
+	// A change that followed a redirect would act on a node that nobody named.
+	n.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return n, nil
 }
 
 // String returns the URL, without any password.
@@ -64,8 +76,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	return status, err
 }
 
-// Change returns once the cluster has agreed to a change. After an admin.Refusal
-// nothing has changed; after any other error, it may have.
+// Change returns once the cluster has agreed to a change.
 func (n *Node) Change(ctx context.Context, change admin.Change) (admin.Plan, error) {
 	body, err := json.Marshal(change)
 	if err != nil {
@@ -81,25 +92,55 @@ func (n *Node) Inspect(ctx context.Context, bucketType, bucket, key string) (adm
 	return call[admin.Inspection](ctx, n, readTimeout, http.MethodGet, path, nil)
 }
 
+// Tokens lists the cluster's tokens.
+func (n *Node) Tokens(ctx context.Context) (admin.Tokens, error) {
+	return call[admin.Tokens](ctx, n, readTimeout, http.MethodGet, "/admin/tokens", nil)
+}
+
+// CreateToken returns a new token's secret.
+func (n *Node) CreateToken(ctx context.Context, token auth.Token) (string, error) {
+	body, err := json.Marshal(token)
+	if err != nil {
+		return "", err
+	}
+	created, err := call[admin.NewToken](ctx, n, changeTimeout, http.MethodPost, "/admin/tokens", body)
+	if err == nil && created.Secret == "" {
+		err = n.notKvd("its answer has no secret")
+	}
+	return created.Secret, err
+}
+
+// RevokeToken has the cluster refuse the token of that name.
+func (n *Node) RevokeToken(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, n, changeTimeout, http.MethodDelete, "/admin/tokens/"+url.QueryEscape(name), nil)
+	return err
+}
+
 func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, path string, body []byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it was silent for %s", timeout))
 	defer cancel()
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	req, err := http.NewRequestWithContext(ctx, method, n.base.String()+path, bytes.NewReader(body))
 	if err != nil {
 		return answer, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	n.access.Sign(req.Header)
 	resp, err := n.http.Do(req)
 	if err != nil {
-		return answer, n.noAnswer(cmp.Or(errors.Unwrap(err), err))
+		return answer, n.noAnswer(cmp.Or(errors.Unwrap(err), err), connected.Load())
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
+	switch {
+	case resp.StatusCode == http.StatusNoContent && method == http.MethodDelete && resp.Header.Get("X-Request-Id") != "":
+		return answer, nil
+	case resp.StatusCode != http.StatusOK:
 		return answer, n.failure(resp)
 	}
 	document, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
 	if err != nil {
-		return answer, n.noAnswer(err)
+		return answer, n.noAnswer(err, true)
 	}
 	if err := json.Unmarshal(document, &answer); err != nil {
 		return answer, n.notKvd("its answer is not kvd's JSON")
@@ -108,19 +149,19 @@ func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, pa
 }
 
 func (n *Node) failure(resp *http.Response) error {
-	if resp.Header.Get("X-Request-Id") == "" {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxCauseBytes)) // part of a sentence is better than none
+	switch {
+	case failover.NeedsHTTPS(resp.StatusCode, body):
+		return Error{error: fmt.Errorf("%s refused the request: %w", n, failover.ErrNeedsHTTPS), Refused: true}
+	case resp.Header.Get("X-Request-Id") == "":
 		return n.notKvd("it answered " + resp.Status)
 	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxCauseBytes)) // part of a sentence is better than none
-	cause := cmp.Or(strings.TrimSpace(string(body)), resp.Status)
-	if resp.StatusCode < http.StatusInternalServerError {
-		return admin.Refusal(cause)
-	}
-	return errors.New(cause)
+	cause := errors.New(cmp.Or(strings.TrimSpace(string(body)), resp.Status))
+	return Error{cause, resp.StatusCode, resp.StatusCode < http.StatusInternalServerError}
 }
 
-func (n *Node) noAnswer(cause error) error {
-	return fmt.Errorf("no answer from %s (%w); is a node running there, with that as its --http address?", n, cause)
+func (n *Node) noAnswer(cause error, connected bool) error {
+	return Error{error: fmt.Errorf("%w from %s: %w", failover.ErrNoAnswer, n, cause), Refused: !connected}
 }
 
 func (n *Node) notKvd(why string) error {

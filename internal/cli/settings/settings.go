@@ -41,16 +41,24 @@ func Variable(name string) string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 }
 
+// Lookup returns a setting's value in environ, or "".
+func Lookup(environ []string, name string) string {
+	for _, entry := range environ {
+		if value, found := strings.CutPrefix(entry, Variable(name)+"="); found && value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
 // Fill gives each setting that the command line left out its value from environ
 // (in the form of os.Environ), or failing that from the file. An empty variable
 // counts as unset.
 func Fill(flags *pflag.FlagSet, environ []string) error {
 	for _, name := range Names(flags) {
-		for _, entry := range environ {
-			if value, found := strings.CutPrefix(entry, Variable(name)+"="); found && value != "" {
-				if err := fill(flags.Lookup(name), value); err != nil {
-					return fmt.Errorf("%s: %w", Variable(name), err)
-				}
+		if value := Lookup(environ, name); value != "" {
+			if err := fill(flags.Lookup(name), value); err != nil {
+				return fmt.Errorf("%s: %w", Variable(name), err)
 			}
 		}
 	}
