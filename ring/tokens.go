@@ -9,14 +9,8 @@ import (
 // maxTokenBytes bounds all tokens together, because every epoch carries them whole.
 const maxTokenBytes = 256 << 10
 
-// Token returns the description stored under the hash of a client's token. Neither
-// means anything to this package.
-func (s *State) Token(hash string) (description string, ok bool) {
-	description, ok = s.tokens[hash]
-	return description, ok
-}
-
-// Tokens yields every hash and description.
+// Tokens yields the hash and the description of each client's token. Neither means
+// anything to this package.
 func (s *State) Tokens() iter.Seq2[string, string] { return maps.All(s.tokens) }
 
 // WithToken stores a token, or deletes it if the description is empty.

@@ -40,8 +40,12 @@ const (
 
 var fileNames = []string{PeerSecretFile, PeerCertFile, PeerKeyFile, PeerCAFile, HTTPSCertFile, HTTPSKeyFile, AdminFile}
 
-// reloadEvery is how often the files are read.
-const reloadEvery = time.Second
+const (
+	// reloadEvery is how often the files are read.
+	reloadEvery = time.Second
+	// remindEvery is how often unusable ones are reported: a credential that they withdraw still works.
+	remindEvery = time.Minute
+)
 
 // files holds the text of those that exist.
 type files map[string][]byte
@@ -175,16 +179,17 @@ func (d *Dir) HTTPS() *tls.Config {
 // Follow takes up changes to the files until ctx ends. While they are unusable,
 // as between the writing of a certificate and of its key, the last good ones stay.
 func (d *Dir) Follow(ctx context.Context, log *slog.Logger) {
-	reported := ""
+	var reported time.Time
 	for d.path != "" && tasks.Sleep(ctx, reloadEvery, nil) {
 		changed, err := d.reload()
-		switch {
-		case err != nil && err.Error() != reported:
-			log.Warn("cannot reload the credentials; keeping the last good ones", "dir", d.path, "err", err)
-			reported = err.Error()
-		case changed:
+		if changed {
 			log.Info("reloaded the credentials", "dir", d.path)
-			reported = ""
+		}
+		if err == nil {
+			reported = time.Time{}
+		} else if time.Since(reported) >= remindEvery {
+			log.Warn("cannot reload the credentials; keeping the last good ones", "dir", d.path, "err", err)
+			reported = time.Now()
 		}
 	}
 }

@@ -74,7 +74,7 @@ func certifiedIdentity(f files) (*identity, error) {
 	if !roots.AppendCertsFromPEM(f[PeerCAFile]) {
 		return nil, errors.New(PeerCAFile + " is missing, or has no certificate in PEM form")
 	}
-	return &identity{cert: cert, verify: func(chain []*x509.Certificate) error {
+	id := &identity{cert: cert, verify: func(chain []*x509.Certificate) error {
 		intermediates := x509.NewCertPool()
 		for _, c := range chain[1:] {
 			intermediates.AddCert(c)
@@ -83,7 +83,16 @@ func certifiedIdentity(f files) (*identity, error) {
 			Roots: roots, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		})
 		return err
-	}}, nil
+	}}
+	// Otherwise the mistake would show only in other nodes' logs.
+	chain, err := x509.ParseCertificates(slices.Concat(cert.Certificate...))
+	if err == nil {
+		err = id.verify(chain)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s must be a current certificate for client authentication from a CA in %s: %w", PeerCertFile, PeerCAFile, err)
+	}
+	return id, nil
 }
 
 func (id *identity) check(state tls.ConnectionState) error {

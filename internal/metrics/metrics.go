@@ -11,6 +11,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
+// An Outcome is how a client's request ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OK      Outcome = "ok"
+	Sloppy  Outcome = "sloppy"
+	Refused Outcome = "refused"
+	Failed  Outcome = "failed"
+	Unknown Outcome = "unknown"
+)
+
 // A Set is one node's metrics.
 type Set struct {
 	requests              *prometheus.HistogramVec
@@ -35,6 +47,12 @@ func New(read func() Reading) *Set {
 	}
 	// Most nodes in tests are never scraped.
 	s.scrape = sync.OnceValue(func() http.Handler {
+		// A rate misses whatever happened before its series first appeared.
+		for _, op := range []string{"get", "put", "delete", "query"} {
+			for _, outcome := range []Outcome{OK, Sloppy, Refused, Failed, Unknown} {
+				s.requests.WithLabelValues(op, string(outcome))
+			}
+		}
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(s.requests, s.responses, s.hops, s.siblings, s.syncs,
 			prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { read().collect(out) }),
@@ -53,8 +71,8 @@ func (s *Set) Counting(next http.Handler) http.Handler {
 }
 
 // Request records a request that has ended.
-func (s *Set) Request(op, outcome string, took time.Duration) {
-	s.requests.WithLabelValues(op, outcome).Observe(took.Seconds())
+func (s *Set) Request(op string, outcome Outcome, took time.Duration) {
+	s.requests.WithLabelValues(op, string(outcome)).Observe(took.Seconds())
 }
 
 // Hops records how often a write was forwarded.

@@ -19,6 +19,8 @@ type Reading struct {
 	Damaged, DiskFree                         int64
 	// SweepAge is zero before the first sweep.
 	SweepAge time.Duration
+	// CertificateExpiry is zero without HTTPS.
+	CertificateExpiry time.Time
 	// ClockOffsets holds how far each peer that answered is ahead, by name.
 	ClockOffsets map[string]time.Duration
 }
@@ -46,7 +48,7 @@ func (r Reading) collect(out chan<- prometheus.Metric) {
 	gauge("kvd_epoch", "The epoch of the node's cluster state.", int64(s.Epoch))
 	gauge("kvd_settled", "1 if no member is joining or leaving and no partition is moving.", one(s.Settled))
 	gauge("kvd_keys", "Keys that this node holds.", s.Keys)
-	gauge("kvd_value_bytes", "The size of their values.", s.Bytes)
+	gauge("kvd_value_bytes", "The size of their values and metadata.", s.Bytes)
 	gauge("kvd_hints", "Copies held for unreachable owners.", s.Hints)
 	gauge("kvd_tombstones", "Deleted keys that are not forgotten yet.", s.Tombstones)
 	gauge("kvd_receipts", "Receipts that are not forgotten yet.", s.Receipts)
@@ -58,6 +60,9 @@ func (r Reading) collect(out chan<- prometheus.Metric) {
 		left = int64(s.Move.Copies - s.Move.CopiesDone)
 	}
 	gauge("kvd_move_copies_left", "Copies of partitions that the current move has yet to complete.", left)
+	if !r.CertificateExpiry.IsZero() {
+		gauge("kvd_certificate_expiry_timestamp_seconds", "When the HTTPS certificate expires, in Unix time.", r.CertificateExpiry.Unix())
+	}
 
 	for _, m := range s.Members {
 		labelled("kvd_member_up", "1 if the member seems alive to this node.", "member", m.Name, float64(one(m.Alive)))

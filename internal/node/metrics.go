@@ -25,19 +25,19 @@ func (c *requestCounts) totals() admin.Requests {
 // record counts a client's request that has ended.
 func (n *Node) record(op string, count *atomic.Int64, start time.Time, sloppy bool, err error) {
 	count.Add(1)
-	outcome := "ok"
+	outcome := metrics.OK
 	switch failure, failed := errors.AsType[*coordinator.Error](err); {
 	case !failed && sloppy:
-		outcome = "sloppy"
+		outcome = metrics.Sloppy
 	case !failed:
 	case failure.MayHaveApplied:
-		outcome = "unknown"
+		outcome = metrics.Unknown
 	case failure.Reason == coordinator.Unavailable, failure.Reason == coordinator.Overloaded, failure.Reason == coordinator.DiskFull:
-		outcome = "failed"
+		outcome = metrics.Failed
 	default:
-		outcome = "refused"
+		outcome = metrics.Refused
 	}
-	if outcome == "unknown" || outcome == "failed" {
+	if outcome == metrics.Unknown || outcome == metrics.Failed {
 		n.requests.failures.Add(1)
 	}
 	n.metrics.Request(op, outcome, time.Since(start))
@@ -49,6 +49,11 @@ func (n *Node) readMetrics() metrics.Reading {
 		Ready: n.Ready() == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.host.Duplicates(),
 		MovedBytes: moved.MovedBytes, RepairedBytes: moved.RepairedBytes, HintsDelivered: moved.HintsDelivered,
 		Damaged: usage.Damaged, DiskFree: n.db.Free(),
+	}
+	if https := n.credentials.HTTPS(); https != nil {
+		if cert, err := https.GetCertificate(nil); err == nil && cert.Leaf != nil {
+			r.CertificateExpiry = cert.Leaf.NotAfter
+		}
 	}
 	if n.gate.err() != nil {
 		return r

@@ -32,7 +32,7 @@ func TestNamesStayText(t *testing.T) {
 		}
 	}
 	b.submit("#lookup", map[string]string{"bucket": key.Bucket, "key": key.Name})
-	b.await("#found", key.Name+" of "+key.Bucket+" is in partition")
+	b.await("#found", key.Name+" of bucket "+key.Bucket+" is in partition")
 	b.await("#found", "n1 value")
 	expectNoMarkup()
 	b.checkViews("names")

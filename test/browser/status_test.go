@@ -65,7 +65,7 @@ func (b *tab) expectRing(state *ring.State) {
 func TestThePageFollowsRequestsAndAMove(t *testing.T) {
 	c, b := start(t, 4)
 	b.await("h1", "kvd n0")
-	b.await("#holdings", "keys 0 values 0 B")
+	b.await("#holdings", "keys 0 size 0 B")
 	b.expectUnseen("#move, #warnings, #login, #trouble")
 	b.expectRing(c.Machine(0).Node().State())
 
@@ -80,7 +80,7 @@ func TestThePageFollowsRequestsAndAMove(t *testing.T) {
 		}
 		return eval[bool](b, `["reads", "writes"].every((kind) => parseFloat(document.querySelector("#rates ." + kind + " dd").innerText) > 0)`)
 	}
-	b.until("it shows a rate of reads and of writes", func() bool { return busy() && written >= 20*partitions })
+	b.until("it shows a rate of reads and of writes", func() bool { return busy() && written >= 6*partitions })
 	b.await("#rates", "queries/s 0 failures/s 0")
 
 	lastPartitions := c.Hold(func(m rig.Message) bool {

@@ -36,9 +36,8 @@ func unwritable(t *testing.T, n *node) (inject, repair func()) {
 
 // filledUp has another program take every last byte, as fast as it can.
 func filledUp(t *testing.T, n *node) (inject, repair func()) {
-	disk := smallDisk(t)
-	n.dir = filepath.Join(disk, "data")
-	hog := filepath.Join(disk, "hog")
+	moveToSmallDisk(t, n)
+	hog := filepath.Join(filepath.Dir(n.dir), "hog")
 	inject = func() {
 		f, err := os.Create(hog)
 		must(t, err)
@@ -50,8 +49,8 @@ func filledUp(t *testing.T, n *node) (inject, repair func()) {
 	return inject, func() { must(t, os.Remove(hog)) }
 }
 
-// smallDisk mounts a tmpfs in a namespace of its own, so that it cannot be left behind.
-func smallDisk(t *testing.T) string {
+// moveToSmallDisk mounts a tmpfs in a namespace of its own, so that it cannot be left behind.
+func moveToSmallDisk(t *testing.T, n *node) {
 	dir := t.TempDir()
 	args := []string{"--mount", "sh", "-c", `mount -t tmpfs -o size=136m tmpfs "$0" && echo mounted && read _`, dir}
 	if os.Geteuid() != 0 {
@@ -67,11 +66,14 @@ func smallDisk(t *testing.T) string {
 	must(t, err)
 	holder.Stderr = holder.Stdout
 	spawn(t, holder)
-	t.Cleanup(func() { _, _ = hold.Close(), holder.Wait() })
+	t.Cleanup(func() {
+		kill(n)
+		_, _ = hold.Close(), holder.Wait()
+	})
 	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "mounted\n" {
 		t.Skip("this user may not mount a tmpfs: ", line)
 	}
-	return filepath.Join("/proc", strconv.Itoa(holder.Process.Pid), "root", dir)
+	n.dir = filepath.Join("/proc", strconv.Itoa(holder.Process.Pid), "root", dir, "data")
 }
 
 func TestAFailingDiskEndsTheNodeWithItsCause(t *testing.T) {
@@ -134,7 +136,8 @@ func failDiskUnderLoad(t *testing.T, fault diskFault, cause string) {
 func TestClientsCannotFillTheDiskAndDeletingMakesRoom(t *testing.T) {
 	shareMachine(t)
 	n, l := newCluster(t, "--retry-window", "1s", "--sweep-interval", "1s").add(), newLedger(t)
-	n.dir, l.valueBytes = filepath.Join(smallDisk(t), "data"), 1<<20
+	moveToSmallDisk(t, n)
+	l.valueBytes = 1 << 20
 	start(n)
 	var refusal error
 	// The write that crosses the line may be stored and yet end as unknown.

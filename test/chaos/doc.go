@@ -6,8 +6,8 @@
 //
 //	go test ./test/chaos -v -full -timeout 30m
 //
-// A long run takes a profile: riak1754, riak1754-kills or links. Several may run
-// side by side.
+// A long run takes a profile: riak1754, riak1754-kills, riak1754-sets or links.
+// Several may run side by side.
 //
 //	go test ./test/chaos -v -profile riak1754 -duration 15m -timeout 30m -report /tmp/reports
 package chaos

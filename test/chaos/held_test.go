@@ -29,7 +29,7 @@ func (n *node) holdPuts(count int) []heldPut {
 		t.Cleanup(func() { _ = conn.Close() })
 		must(t, conn.SetDeadline(time.Now().Add(patience)))
 		held[i] = heldPut{conn, bufio.NewReaderSize(conn, 256)}
-		held[i].send(t, "PUT /buckets/b/keys/held?timeout=60000 HTTP/1.1\r\nHost: kvd\r\n"+
+		held[i].send(t, "PUT /buckets/b/keys/held?timeout=60000 HTTP/1.1\r\nHost: "+conn.RemoteAddr().String()+"\r\n"+
 			"Content-Type: text/plain\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n")
 	}
 	for i, put := range held {

@@ -27,6 +27,8 @@ type plan struct {
 	// overLinks puts proxies between the nodes. Any request may then fail;
 	// otherwise only one sent to a node while that node is killed or frozen.
 	overLinks bool
+	// sets says that each key holds a set, which must end with every acknowledged addition.
+	sets bool
 }
 
 var riak1754 = workload.Config{Clients: 40, Pause: time.Second, Mix: workload.ReadsAndWrites, Quorums: []workload.Quorum{workload.Strict}}
@@ -41,6 +43,12 @@ var plans = map[string]plan{
 		about: "The workload of riak_kv#1754, and during each join and leave one node is killed or frozen.",
 		load:  riak1754, modes: []history.Mode{history.Register},
 		round: func(tr *trial) { tr.joinAndLeave(tr.killOrFreeze) },
+	},
+	"riak1754-sets": {
+		about: "As riak_kv#1754, but the clients add to 10 sets that are kept in siblings.",
+		load:  workload.Config{Clients: 40, Pause: time.Second, Mix: []workload.Action{workload.AddToSet}, Quorums: riak1754.Quorums},
+		modes: []history.Mode{history.Siblings}, sets: true,
+		round: func(tr *trial) { tr.joinAndLeave(func([]*node) {}) },
 	},
 	"links": {
 		about: "Reads, writes, deletes and keyed retries on registers and siblings, while links are cut, slowed and reset.",
@@ -73,7 +81,7 @@ func TestProfile(t *testing.T) {
 		return
 	}
 	shareMachine(t)
-	// The small run leaves out the plain workload, which the one with kills contains.
+	// The small run leaves out the workloads without faults, which the simulation has too.
 	for _, name := range sized([]string{"riak1754-kills", "links"}, slices.Sorted(maps.Keys(plans))) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
@@ -115,6 +123,12 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	defer cancel()
 	_, err := tr.run.Finish(ctx, true)
 	must(t, err)
+	if p.sets {
+		report, err := tr.run.CheckSets(ctx)
+		must(t, err)
+		must(t, unless(len(report.Lost)+len(report.Unexpected) == 0, "the sets are wrong: %+v", report))
+		t.Logf("the sets hold all %d acknowledged additions", report.Acknowledged)
+	}
 }
 
 // conclude checks the history and writes the report.

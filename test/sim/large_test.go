@@ -42,13 +42,9 @@ func TestLargeClusterDoublesUnderLoad(t *testing.T) {
 			}
 			t.Logf("it doubled in %s of simulated time", time.Since(began))
 		})
-		if members := len(w.newest().Members()); members != 2*half {
-			t.Errorf("%d members remain", members)
+		if err := w.numbers(2 * half)(); err != nil {
+			t.Error(err)
 		}
-		// A delete without a context may find nothing to delete.
-		failed := slices.DeleteFunc(slices.Clone(h.Ops), func(op history.Op) bool { return op.Outcome == history.OK || op.Note == "404 not-applied not found" })
-		if t.Logf("%d requests", len(h.Ops)); len(failed) > 0 {
-			t.Errorf("%d requests failed with no node down, the first %v", len(failed), failed[0])
-		}
+		wantNoFailure(t, h)
 	})
 }

@@ -69,6 +69,16 @@ func (w *world) settled() error {
 	return nil
 }
 
+// numbers returns a check that the cluster has so many members.
+func (w *world) numbers(want int) func() error {
+	return func() error {
+		if members := len(w.newest().Members()); members != want {
+			return fmt.Errorf("there are %d members, want %d", members, want)
+		}
+		return nil
+	}
+}
+
 // none returns a check that no node holds any of something.
 func (w *world) none(what string, count func(admin.Status) int64) func() error {
 	return func() error {

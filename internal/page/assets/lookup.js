@@ -11,7 +11,7 @@ let latest = 0;
 
 function copyCard({ node, state, siblings, receipts }) {
   const lines = siblings.map(({ tombstone, bytes: size, timestamp, dot }) =>
-    html("li", "", tombstone ? "tombstone" : bytes(size), `, written ${timestamp}`, html("div", "code quiet", dot)));
+    html("li", "", tombstone ? "tombstone" : bytes(size), `, written ${new Date(timestamp).toLocaleString()}`, html("div", "code quiet", dot)));
   return html("li", "copy",
     html("h3", "", node, " ", badge(MOODS[state] ?? "", state)),
     html("ul", "", ...lines),
@@ -34,7 +34,7 @@ async function inspect(type, bucket, key) {
   const scope = type ? `types/${encodeURIComponent(type)}/` : "";
   const { partition, copies } = await ask(`inspect/${scope}buckets/${encodeURIComponent(bucket)}/keys/${encodeURIComponent(key)}`);
   return [
-    html("p", "", html("code", "", key), " of ", html("code", "", bucket), ` is in partition ${partition}. `, verdict(copies)),
+    html("p", "", "Key ", html("code", "", key), " of bucket ", html("code", "", bucket), ` is in partition ${partition}. `, verdict(copies)),
     html("ul", "copies", ...copies.map(copyCard)),
   ];
 }

@@ -59,7 +59,7 @@ export function showStatus(status) {
   showRates(status.requests);
   show("holdings",
     figure("keys", number(status.keys)),
-    figure("values", bytes(status.bytes)),
+    figure("size", bytes(status.bytes)),
     figure("hints", number(status.hints)),
     figure("tombstones", number(status.tombstones)));
 }

@@ -1,0 +1,2 @@
+// Package secure tests what docs/security.md promises, on real nodes that listen on loopback.
+package secure
