@@ -1,0 +1,114 @@
+// Command bench measures kvd beside etcd and a server that stores nothing, and
+// measures kvd under strain and as its data grows. It needs Linux, and a machine
+// that is doing nothing else. docs/performance.md has the method and the figures.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvd/kvd/internal/load"
+)
+
+// A lab is what all experiments share.
+type lab struct {
+	dir, kvd, etcd string
+	duration       time.Duration
+	manyKeys       int
+	results        results
+}
+
+type experiment struct {
+	name string
+	run  func(*lab, context.Context) error
+	// once is for one that takes minutes.
+	once bool
+}
+
+var experiments = []experiment{
+	{name: "kvd", run: (*lab).measureKvd},
+	{name: "etcd", run: (*lab).measureEtcd},
+	{name: "ceiling", run: (*lab).measureCeiling},
+	{name: "handoff", run: (*lab).measureHandoff},
+	{name: "strain", run: (*lab).measureStrain},
+	{name: "growth", run: (*lab).measureGrowth, once: true},
+}
+
+func main() {
+	l := &lab{}
+	only := flag.String("only", "kvd,etcd,ceiling,handoff,strain,growth", "the experiments to run")
+	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
+	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
+	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
+	ceiling := flag.String("serve", "", "only be the server that stores nothing, at this `address`")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	if *ceiling != "" {
+		log.Fatal(serveNothing(*ceiling))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := l.run(ctx, strings.Split(*only, ","), *rounds)
+	stop()
+	l.results.print(os.Stdout)
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(experiments, func(e experiment) bool { return e.name == name }) {
+			return fmt.Errorf("there is no experiment %q; see -help", name)
+		}
+	}
+	if l.dir, err = os.MkdirTemp("", "kvd-bench-"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(l.dir) }()
+	log.Print("building")
+	l.kvd = filepath.Join(l.dir, "kvd")
+	if _, err := output(ctx, "go", "build", "-C", "../..", "-o", l.kvd, "./cmd/kvd"); err != nil {
+		return err
+	}
+	if slices.Contains(names, "etcd") {
+		if l.etcd, err = output(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3"); err != nil {
+			return err
+		}
+	}
+	for round := range rounds {
+		for _, e := range experiments {
+			if !slices.Contains(names, e.name) || e.once && round < rounds-1 {
+				continue
+			}
+			log.Printf("round %d: %s", round+1, e.name)
+			if err := e.run(l, ctx); err != nil {
+				return fmt.Errorf("%s: %w", e.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func output(ctx context.Context, name string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// usual is the plan that every workload varies.
+func (l *lab) usual() load.Plan {
+	return load.Plan{Clients: 64, Keys: 10_000, ValueBytes: 1 << 10, Batch: 1, Duration: l.duration}
+}
