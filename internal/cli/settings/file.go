@@ -7,11 +7,13 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -36,8 +38,13 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 			return fmt.Errorf("%q is not a setting; the settings are %s", key, strings.Join(names, ", "))
 		}
 		f := flags.Lookup(key)
-		if _, takesList := f.Value.(pflag.SliceValue); e.list && !takesList {
+		switch _, takesList := f.Value.(pflag.SliceValue); {
+		case e.list && !takesList:
 			return fmt.Errorf("%s takes one value, not a list", key)
+		case e.respelt && (takesList || f.Value.Type() == "string"):
+			return fmt.Errorf("%s takes text; put the value in quotes", key)
+		case strings.ContainsFunc(e.text, unicode.IsControl):
+			return fmt.Errorf("%s has a control character, as a backslash makes in double quotes; write a Windows path in single quotes", key)
 		}
 		if err := fill(f, e.text); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
@@ -52,7 +59,7 @@ func readFile(path string) (entries map[string]entry, err error) {
 		return nil, errors.Unwrap(err) // the caller names the file
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, utf.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +77,8 @@ func readFile(path string) (entries map[string]entry, err error) {
 type entry struct {
 	text         string
 	list, nested bool
+	// respelt says that text may not be what the file has, as 1.10 becomes 1.1.
+	respelt bool
 }
 
 // UnmarshalTOML implements toml.Unmarshaler.
@@ -80,11 +89,16 @@ func (e *entry) UnmarshalTOML(value any) error {
 	case []any:
 		items := make([]string, len(value))
 		for i, item := range value {
-			items[i] = fmt.Sprint(item)
+			text, quoted := item.(string)
+			items[i], e.respelt = text, e.respelt || !quoted
 		}
 		e.text, e.list = strings.Join(items, ","), true
-	default:
+	case string, int64:
 		e.text = fmt.Sprint(value)
+	case float64:
+		e.text, e.respelt = strconv.FormatFloat(value, 'f', -1, 64), true
+	default:
+		e.text, e.respelt = fmt.Sprint(value), true
 	}
 	return nil
 }

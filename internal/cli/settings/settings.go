@@ -75,6 +75,9 @@ func fill(f *pflag.Flag, value string) error {
 	if f.Changed {
 		return nil
 	}
+	if strings.HasPrefix(value, "~/") { // or a directory named ~ would be made
+		return fmt.Errorf("only a shell knows what the ~ in %q means; write the whole path", value)
+	}
 	if err := f.Value.Set(value); err != nil {
 		return Invalid(f, value, err)
 	}

@@ -66,24 +66,46 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestAValueThatMeansOneThingIsTaken(t *testing.T) {
+	for file, want := range map[string]string{
+		`data = 'C:\temp\new'`: `data=C:\temp\new`,
+		"data = 7":             "data=7",
+		"size = 2097152.0":     "size=2MiB",
+		"size = '1.5 KiB'":     "size=1.5KiB",
+	} {
+		if got, err := read(t, nil, nil, file); got != want || err != nil {
+			t.Errorf("%s: %s (%v), want %s", file, got, err, want)
+		}
+	}
+}
+
 func TestAMistakeInTheFileIsNamed(t *testing.T) {
 	for file, want := range map[string]string{
-		"replcias = 2":             `"replcias" is not a setting; did you mean "replicas"?`,
-		"Retry_Window = '1h'":      `did you mean "retry-window"?`,
-		"data-dir = 'x'":           `did you mean "data"?`,
-		"force = true":             "the settings are data, join,",
-		"config = 'other'":         `"config" is not a setting`,
-		"[server]\ndata = 'x'":     `"server" is a table`,
-		"data = ['x', 'y']":        "data takes one value",
-		"replicas = 2.5":           `replicas: "2.5" is not a whole number`,
-		"retry-window = 60":        `retry-window: "60" is not a duration`,
-		"size = '1,5GB'":           "write a size such as",
-		"size = -1":                "write a size such as",
-		"size = '9EiB'":            "write a size such as",
-		"\nsize = 16MiB":           "line 2 ",
-		"data = 'x'\ndata = 'y'":   "line 2 ",
-		"\n\ndata = 'donn\xe9es'":  "line 3 is not TOML in UTF-8",
-		strings.Repeat("#", 2<<20): "over 1MiB",
+		"replcias = 2":                 `"replcias" is not a setting; did you mean "replicas"?`,
+		"Retry_Window = '1h'":          `did you mean "retry-window"?`,
+		"data-dir = 'x'":               `did you mean "data"?`,
+		"force = true":                 "the settings are data, join,",
+		"config = 'other'":             `"config" is not a setting`,
+		"[server]\ndata = 'x'":         `"server" is a table`,
+		"data = ['x', 'y']":            "data takes one value",
+		"replicas = 2.5":               `replicas: "2.5" is not a whole number`,
+		"retry-window = 60":            `retry-window: "60" is not a duration`,
+		"size = '1,5GB'":               "write a size such as",
+		`data = "C:\temp\new"`:         "single quotes",
+		`join = ["a:1", "b\n"]`:        "single quotes",
+		"data = '~/kvd'":               "write the whole path",
+		"data = 1.10":                  "data takes text; put the value in quotes",
+		"data = 2030-01-02":            "data takes text",
+		"data = false":                 "data takes text",
+		"join = ['a:1', {host = 'b'}]": "join takes text",
+		"size = 1.048":                 "write a size such as",
+		"size = '4.096 B'":             "write a size such as",
+		"size = -1":                    "write a size such as",
+		"size = '9EiB'":                "write a size such as",
+		"\nsize = 16MiB":               "line 2 ",
+		"data = 'x'\ndata = 'y'":       "line 2 ",
+		"\n\ndata = 'donn\xe9es'":      "line 3 is not TOML in UTF-8",
+		strings.Repeat("#", 2<<20):     "over 1MiB",
 	} {
 		if _, err := read(t, nil, nil, file); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "kvd.toml") {
 			t.Errorf("%.40q: %v, want %q", file, err, want)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,11 +14,13 @@ import (
 // A Size is a flag's number of bytes, written like 4096, 16MiB or 1.5GB.
 type Size int64
 
+// foreignDigits finds what the library would misread: a German 1,5GB as 15GB, and 4.096 as 4 bytes.
+var foreignDigits = regexp.MustCompile(`,|\.\d*\s*[Bb]?\s*$`)
+
 // Set implements pflag.Value.
 func (s *Size) Set(text string) error {
 	n, err := humanize.ParseBytes(strings.TrimSpace(text))
-	// The library drops commas, and so would read a German 1,5GB as 15GB.
-	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") {
+	if err != nil || n > math.MaxInt64 || foreignDigits.MatchString(text) {
 		return errors.New("write a size such as 4096, 16MiB or 1.5GB")
 	}
 	*s = Size(n)
