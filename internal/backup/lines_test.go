@@ -79,6 +79,9 @@ func TestExportAndImport(t *testing.T) {
 			"{\"key\":\"k\",\"value\":\"\xe9\"}":                      "not valid Unicode",
 			`{"key":"k","value":"v","meta":[]}`:                       `meta" cannot be a JSON array`,
 			`{"key":"k","value":"v","expires":"1/2/2030"}`:            "must look like 2030-",
+			`{"key":"k","value":"v","expires":1893456000}`:            "must look like 2030-",
+			`{"key":"k","value":"v","expires":"2030-01-02 15:04:05"}`: "with a zone",
+			`{"key":"k","value":"v","indexes":{"n_int":[1,null]}}`:    "term is null",
 			`{"key":"k","value":"v","indexes":{"n_int":1.5}}`:         "64-bit integers",
 			`{"key":"k","value":"v","siblings":[{"value":"w"}]}`:      "must be in there",
 			`{"key":"k","siblings":[{"value":"v"},{"value":"w"}]}`:    "allow_mult=true",
@@ -162,6 +165,23 @@ func TestFileIsReadHoweverItWasSaved(t *testing.T) {
 		if err != nil || len(objects) != 2 || objects[0].Key.Name != "é" || !sameValue(objects[0].Values[0], text("a\r\n")) ||
 			!sameValue(objects[1].Values[0], client.Value{Data: []byte{0xff}, ContentType: "application/octet-stream"}) {
 			t.Errorf("%q gives %+v, %v", saved, objects, err)
+		}
+	}
+}
+
+func TestATimeIsReadAsOtherProgramsWriteIt(t *testing.T) {
+	moment := time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
+	for written, want := range map[string]time.Time{
+		`"2030-01-02T15:04:05Z"`:      moment,
+		`"2030-01-02 15:04:05Z"`:      moment,
+		`"2030-01-02 16:04:05+01:00"`: moment,
+		`"2030-01-02T09:34:05-0530"`:  moment,
+		`"2030-01-02 17:04:05.25+02"`: moment.Add(250 * time.Millisecond),
+		`null`:                        {},
+	} {
+		objects, err := parseAll([]byte(`{"key":"k","value":"v","expires":` + written + `}`))
+		if err != nil || !objects[0].Values[0].Expires.Equal(want) {
+			t.Errorf("%s gives %+v, %v", written, objects, err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/kvd/kvd/client"
@@ -31,7 +32,7 @@ type sibling struct {
 	Meta        map[string]api.Bytes `json:"meta,omitempty"`
 	Indexes     map[string]terms     `json:"indexes,omitempty"`
 	Links       []api.Link           `json:"links,omitempty"`
-	Expires     time.Time            `json:"expires,omitzero"`
+	Expires     expiry               `json:"expires,omitzero"`
 }
 
 // terms are written as a list of strings. People also write one term alone, and integers as numbers.
@@ -47,6 +48,9 @@ func (t *terms) UnmarshalJSON(data []byte) error {
 	}
 	*t = make(terms, len(list))
 	for i, term := range list {
+		if string(term) == "null" {
+			return errors.New("an index term is null; leave it out")
+		}
 		if term[0] == '-' || '0' <= term[0] && term[0] <= '9' {
 			(*t)[i] = api.Bytes(term)
 		} else if err := json.Unmarshal(term, &(*t)[i]); err != nil {
@@ -54,6 +58,24 @@ func (t *terms) UnmarshalJSON(data []byte) error {
 		}
 	}
 	return nil
+}
+
+// An expiry is written in RFC 3339. Python, SQL and strftime put a space for the T, or shorten the zone.
+type expiry struct{ time.Time }
+
+func (e *expiry) UnmarshalJSON(data []byte) error {
+	var text *string
+	if err := json.Unmarshal(data, &text); err == nil {
+		if text == nil {
+			return nil
+		}
+		for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+			if e.Time, err = time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(*text, " ", "T", 1)); err == nil {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf(`"expires" is %.40q; it must look like 2030-01-02T15:04:05Z, with a zone`, bytes.Trim(data, `"`))
 }
 
 // RecordOf returns the record of an object that has values.
@@ -71,7 +93,7 @@ func RecordOf(o client.Object) Record {
 func siblingOf(v client.Value) sibling {
 	s := sibling{
 		Value: new(api.Bytes(v.Data)), ContentType: v.ContentType, Encoding: api.Bytes(v.Encoding),
-		Meta: map[string]api.Bytes{}, Indexes: map[string]terms{}, Expires: v.Expires,
+		Meta: map[string]api.Bytes{}, Indexes: map[string]terms{}, Expires: expiry{v.Expires},
 	}
 	for name, value := range v.Meta {
 		s.Meta[name] = api.Bytes(value)
@@ -110,7 +132,7 @@ func (r Record) object(bucket client.Bucket) (client.Object, error) {
 func (s sibling) value() client.Value {
 	v := client.Value{
 		Data: []byte(*s.Value), ContentType: s.ContentType, Encoding: string(s.Encoding),
-		Meta: map[string]string{}, Indexes: map[string][]string{}, Expires: s.Expires,
+		Meta: map[string]string{}, Indexes: map[string][]string{}, Expires: s.Expires.Time,
 	}
 	for name, value := range s.Meta {
 		v.Meta[name] = string(value)
@@ -150,9 +172,6 @@ func parseLine[T any](line []byte) (document T, err error) {
 	err = decoder.Decode(&document)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return document, fmt.Errorf("the field %q cannot be a JSON %s", mismatch.Field, mismatch.Value)
-	}
-	if when, ok := errors.AsType[*time.ParseError](err); ok {
-		return document, fmt.Errorf("the time %.40q must look like 2030-01-02T15:04:05Z", when.Value)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return document, errors.New("it stops in the middle of an object; each line must be one whole JSON object")
