@@ -45,10 +45,10 @@ func (c *call) authenticate(unready error) error {
 	if secret != "" && unready != nil {
 		return notReady(unready)
 	}
-	c.w.Header().Set("WWW-Authenticate", `Bearer realm="kvd"`)
+	c.header.Set("WWW-Authenticate", `Bearer realm="kvd"`)
 	// A browser would remember a password, and attach it to what other sites' pages ask for.
 	if c.r.Header["Sec-Fetch-Site"] == nil {
-		c.w.Header().Add("WWW-Authenticate", `Basic realm="kvd"`)
+		c.header.Add("WWW-Authenticate", `Basic realm="kvd"`)
 	}
 	if secret == "" {
 		return refuse(http.StatusUnauthorized, "this node needs a token: send Authorization: Bearer SECRET, or the secret as the password of Basic")

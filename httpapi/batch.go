@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -15,35 +16,19 @@ import (
 	"github.com/kvd/kvd/object"
 )
 
-// firstGuessBytes stands for the size of a batch's results until one is known.
-const firstGuessBytes = 1 << 20
-
-// opList stops decoding at the limit: a few bytes of JSON make a much larger Op.
-type opList []api.Op
-
-func (l *opList) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if token, _ := decoder.Token(); token != json.Delim('[') {
-		return badRequest(`the field "ops" must be a list`)
-	}
-	for *l = (opList{}); decoder.More(); {
-		if len(*l) == api.MaxBatchOps {
-			return refuse(http.StatusRequestEntityTooLarge, "the batch has more than the limit of %d operations", api.MaxBatchOps)
-		}
-		var op api.Op
-		if err := decoder.Decode(&op); err != nil {
-			return badJSON(fmt.Sprintf("ops[%d]", len(*l)), err)
-		}
-		*l = append(*l, op)
-	}
-	return nil
-}
+const (
+	// firstGuessBytes stands for the size of a batch's results until one is known.
+	firstGuessBytes = 1 << 20
+	// maxJoinedBytes is how much of the gets' results is worth a copy, to be sent in one write.
+	maxJoinedBytes = 1 << 20
+	// workerStackBytes is rounded up to 16 KiB, the largest stack that the runtime keeps at hand.
+	workerStackBytes = 10 << 10
+)
 
 // A batch is a list of operations on its way to a list of results.
 type batch struct {
 	call *call
-	ops  opList
+	ops  []api.Op
 	// results holds the JSON of each api.Result.
 	results [][]byte
 	// lastStart is the time after which operations are deferred.
@@ -70,58 +55,77 @@ func (c *call) batch() error {
 	if err != nil {
 		return err
 	}
-	var body struct {
-		Ops opList `json:"ops"`
-	}
-	// In base64 the largest value must still fit.
-	if err := readJSON(c, max(api.MaxBatchBytes, 2*c.MaxValueBytes), &body); err != nil {
+	ops, err := c.readOps()
+	if err != nil {
 		return err
 	}
-	if body.Ops == nil {
-		return badRequest(`the body must look like {"ops":[{"op":"get","bucket":"b","key":"k"}]}`)
-	}
 	b := &batch{
-		call: c, ops: body.Ops, results: make([][]byte, len(body.Ops)),
+		call: c, ops: ops, results: make([][]byte, len(ops)),
 		lastStart: time.Now().Add(o.timeout), reading: semaphore.NewWeighted(api.MaxBatchBytes),
 	}
 	b.run()
-	pieces := [][]byte{[]byte(`{"results":[`)}
+	c.send(http.StatusOK, jsonType, b.answer()...)
+	return nil
+}
+
+// answer returns the JSON of an api.BatchResults, in pieces.
+func (b *batch) answer() [][]byte {
+	pieces, comma := append(make([][]byte, 0, 2*len(b.results)+2), []byte(`{"results":[`)), []byte(",")
 	for i, result := range b.results {
 		if i > 0 {
-			pieces = append(pieces, []byte(","))
+			pieces = append(pieces, comma)
 		}
 		pieces = append(pieces, result)
 	}
-	c.send(http.StatusOK, jsonType, append(pieces, []byte("]}\n"))...)
-	return nil
+	if pieces = append(pieces, []byte("]}\n")); b.used <= maxJoinedBytes {
+		return [][]byte{bytes.Join(pieces, nil)}
+	}
+	return pieces
 }
 
 // run gives each key's operations to one worker. Each worker but the first
 // counts as a request, so on a busy node a batch gets slower instead of failing.
 func (b *batch) run() {
-	byKey, queue := make(map[object.Key][]int), make(chan object.Key, len(b.ops))
-	for i, op := range b.ops {
-		key := opKey(op)
-		if byKey[key] = append(byKey[key], i); len(byKey[key]) == 1 {
-			queue <- key
-		}
-	}
-	close(queue)
+	chains := b.byKey()
+	var taken atomic.Int64
 	work := func() {
-		for key := range queue {
-			b.runInOrder(byKey[key])
+		for n := taken.Add(1); n <= int64(len(chains)); n = taken.Add(1) {
+			b.runInOrder(chains[n-1])
 		}
 	}
 	var workers sync.WaitGroup
 	places := b.call.lane.requests
-	for n := 1; n < min(len(byKey), maxBatchWorkers) && places.TryAcquire(1); n++ {
+	for n := 1; n < min(len(chains), maxBatchWorkers) && places.TryAcquire(1); n++ {
 		workers.Go(func() {
 			defer places.Release(1)
+			growStack()
 			work()
 		})
 	}
 	work()
 	workers.Wait()
+}
+
+// byKey returns the indexes of each key's operations, with the keys in the order in which they first appear.
+func (b *batch) byKey() [][]int {
+	chains, chainOf := make([][]int, 0, len(b.ops)), make(map[object.Key]int, len(b.ops))
+	for i, op := range b.ops {
+		if n, ok := chainOf[opKey(op)]; ok {
+			chains[n] = append(chains[n], i)
+		} else {
+			chainOf[opKey(op)], chains = len(chains), append(chains, []int{i})
+		}
+	}
+	return chains
+}
+
+// growStack gives a new goroutine the stack that an operation needs, while there is nothing
+// on it. Left alone, the runtime would move the stack several times, frame by frame.
+//
+//go:noinline
+func growStack() {
+	var frame [workerStackBytes]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (b *batch) runInOrder(indexes []int) {

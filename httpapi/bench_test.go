@@ -2,34 +2,86 @@ package httpapi
 
 import (
 	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/api"
 )
 
-// BenchmarkObject measures the handler with a 1 KiB value, without sockets.
-func BenchmarkObject(b *testing.B) {
-	n := newNode()
-	h := New(Config{Store: n, Admin: n})
+// A freeStore answers at no cost, so that a benchmark sees only the handler.
+type freeStore struct {
+	Store
+	found coordinator.Result
+	ack   coordinator.Ack
+}
+
+func (s *freeStore) Get(context.Context, coordinator.Read) (coordinator.Result, error) {
+	return s.found, nil
+}
+
+func (s *freeStore) Put(context.Context, coordinator.Write) (coordinator.Ack, error) {
+	return s.ack, nil
+}
+
+// A sink keeps only the status of a response.
+type sink struct {
+	header http.Header
+	status int
+}
+
+func (s *sink) Header() http.Header              { return s.header }
+func (s *sink) WriteHeader(status int)           { s.status = status }
+func (s *sink) Write(b []byte) (int, error)      { return len(b), nil }
+func (s *sink) SetReadDeadline(time.Time) error  { return nil }
+func (s *sink) SetWriteDeadline(time.Time) error { return nil }
+
+// BenchmarkHandler measures requests for random values of 1 KiB, without sockets. A batch has 100.
+func BenchmarkHandler(b *testing.B) {
 	value := make([]byte, 1<<10)
-	call := func(r *http.Request, status int) {
-		r.Body = io.NopCloser(bytes.NewReader(value))
-		w := httptest.NewRecorder()
-		if h.ServeHTTP(w, r); w.Code != status {
-			b.Fatalf("status %d: %s", w.Code, w.Body)
+	_, _ = rand.Read(value)
+	n, key := newNode(), keyOf("", "b", "k")
+	content, _ := (&call{server: &server{Config: Config{MaxValueBytes: testValueBytes}}}).importContent(&api.Content{Value: api.Bytes(value)})
+	ack, _ := n.Put(b.Context(), coordinator.Write{Key: key, ID: randomID(), Content: content})
+	h := New(Config{Store: &freeStore{n, n.result(key, true), ack}, Admin: n})
+
+	batch := func(verb api.Verb, content *api.Content) []byte {
+		var ops []api.Op
+		for i := range 100 {
+			ops = append(ops, api.Op{Verb: verb, Bucket: "b", Key: api.Bytes(strconv.Itoa(i)), Content: content})
 		}
-		n.reads, n.writes = n.reads[:0], n.writes[:0]
+		body, _ := json.Marshal(api.Batch{Ops: ops})
+		return body
 	}
-	write := httptest.NewRequest(put, k, bytes.NewReader(value))
-	write.Header.Set("Content-Type", "application/octet-stream")
-	read := httptest.NewRequest(get, k, nil)
-	call(write, http.StatusNoContent)
-	for r, status := range map[*http.Request]int{write: http.StatusNoContent, read: http.StatusOK} {
-		b.Run(r.Method, func(b *testing.B) {
+	for _, request := range []struct {
+		name, method, path, mediaType string
+		body                          []byte
+		status                        int
+	}{
+		{"get", get, k, "", nil, http.StatusOK},
+		{"put", put, k, plainBytes, value, http.StatusNoContent},
+		{"gets", post, "/batch", jsonType, batch(api.Get, nil), http.StatusOK},
+		{"puts", post, "/batch", jsonType, batch(api.Put, &api.Content{Value: api.Bytes(value)}), http.StatusOK},
+	} {
+		b.Run(request.name, func(b *testing.B) {
+			body := bytes.NewReader(request.body)
+			r := httptest.NewRequest(request.method, request.path, body)
+			r.Body = io.NopCloser(body)
+			r.Header.Set("Content-Type", request.mediaType)
 			b.ReportAllocs()
 			for b.Loop() {
-				call(r, status)
+				body.Reset(request.body)
+				w := &sink{header: http.Header{}}
+				if h.ServeHTTP(w, r); w.status != request.status {
+					b.Fatalf("status %d", w.status)
+				}
 			}
 		})
 	}

@@ -16,14 +16,15 @@ const plainText = "text/plain; charset=utf-8"
 // A call is one request on its way to an answer.
 type call struct {
 	*server
-	w     http.ResponseWriter
-	r     *http.Request
-	id    object.RequestID
-	token auth.Token
+	w      http.ResponseWriter
+	header header // of w
+	r      *http.Request
+	id     object.RequestID
+	token  auth.Token
 
 	// key holds the names in the path; those that the route lacks are empty.
 	key     object.Key
-	names   map[string]string // all of the path's variables
+	names   map[string]string // the path's other variables
 	oldForm bool              // the path is under /riak
 	query   url.Values
 
@@ -37,14 +38,14 @@ func (c *call) serve() error {
 		return refuse(http.StatusForbidden, "a page from another site may not write here: %v", err)
 	}
 	path := rawPath(c.r.URL)
-	route, names, err := c.router.match(path)
+	route, err := c.router.match(path)
 	if err != nil {
 		return err
 	}
 	endpoint := route.methods.lookup(c.r.Method)
 	if endpoint.handle == nil {
 		allow := route.methods.allow()
-		c.w.Header().Set("Allow", allow)
+		c.header.set("Allow", allow)
 		return refuse(http.StatusMethodNotAllowed, "this route takes %s, not %.20s", allow, c.r.Method)
 	}
 	unready := c.Admin.Ready()
@@ -53,7 +54,7 @@ func (c *call) serve() error {
 			return err
 		}
 	}
-	if err := c.parseURL(path, names); err != nil {
+	if err := c.parseURL(path, route); err != nil {
 		return err
 	}
 	if err := c.authorize(endpoint.rule); err != nil {
@@ -74,10 +75,9 @@ func (c *call) serve() error {
 	}
 }
 
-func (c *call) parseURL(path string, names map[string]string) (err error) {
+func (c *call) parseURL(path string, m match) (err error) {
 	c.oldForm = strings.HasPrefix(path, "/riak/")
-	c.key = keyOf(names["type"], names["bucket"], names["key"])
-	c.names = names
+	c.key, c.names = m.key, m.names
 	whole := c.key // a name that the route lacks is not at fault
 	if whole.Bucket == "" {
 		whole.Bucket = "-"
@@ -107,12 +107,12 @@ func (c *call) scope() ring.Scope { return ring.Scope{Type: c.key.Type, Bucket: 
 
 func (c *call) identify(id object.RequestID) {
 	c.id = id
-	c.w.Header().Set("X-Request-Id", id.String())
+	c.header.set("X-Request-Id", id.String())
 }
 
-// single returns a header that makes no sense twice, or "".
+// single returns a header that makes no sense twice, or "". The name is in canonical form.
 func (c *call) single(name string) (string, error) {
-	values := c.r.Header.Values(name)
+	values := c.r.Header[name]
 	if len(values) == 0 {
 		return "", nil
 	}
@@ -128,9 +128,9 @@ func (c *call) send(status int, contentType string, body ...[]byte) {
 	for _, piece := range body {
 		size += len(piece)
 	}
-	c.w.Header().Set("Content-Type", contentType)
+	c.header.set("Content-Type", contentType)
 	if status != http.StatusNoContent {
-		c.w.Header().Set("Content-Length", strconv.Itoa(size))
+		c.header.set("Content-Length", strconv.Itoa(size))
 	}
 	c.limitSending()
 	c.w.WriteHeader(status)

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"time"
@@ -18,19 +19,13 @@ type conditions struct {
 }
 
 func (c *call) parseConditions() (conditions, error) {
-	var parsed conditions
-	var token string
-	for _, header := range [...]struct {
-		name  string
-		value *string
-	}{{"If-Match", &parsed.match}, {"If-None-Match", &parsed.noneMatch}, {"X-Riak-If-Not-Modified", &token}} {
-		lines := c.r.Header[header.name]
-		// An unset variable in a script must not turn a guarded write into a blind one.
-		if *header.value = strings.Join(lines, ","); lines != nil && *header.value == "" {
-			return parsed, badRequest("the header %s is empty", header.name)
-		}
+	match, matchErr := c.condition("If-Match")
+	noneMatch, noneMatchErr := c.condition("If-None-Match")
+	token, tokenErr := c.condition("X-Riak-If-Not-Modified")
+	if err := cmp.Or(matchErr, noneMatchErr, tokenErr); err != nil {
+		return conditions{}, err
 	}
-	parsed.unmodifiedSince = c.r.Header.Get("If-Unmodified-Since")
+	parsed := conditions{match: match, noneMatch: noneMatch, unmodifiedSince: c.r.Header.Get("If-Unmodified-Since")}
 	if token != "" {
 		seen, err := c.parseContext(token)
 		if err != nil {
@@ -39,6 +34,15 @@ func (c *call) parseConditions() (conditions, error) {
 		parsed.context = version(*seen)
 	}
 	return parsed, nil
+}
+
+// condition refuses an empty header: an unset variable in a script must not turn a guarded write into a blind one.
+func (c *call) condition(name string) (string, error) {
+	lines := c.r.Header[name]
+	if text := strings.Join(lines, ","); text != "" || lines == nil {
+		return text, nil
+	}
+	return "", badRequest("the header %s is empty", name)
 }
 
 // version leaves out the timestamp, in which two reads of one value may differ.

@@ -21,21 +21,23 @@ const plainBytes = "application/octet-stream"
 func (c *call) content() (*object.Content, error) {
 	h := c.r.Header
 	content := &object.Content{Encoding: strings.Join(h["Content-Encoding"], ", ")}
-	header, err := c.single("Content-Type")
+	given, err := c.single("Content-Type")
 	if err != nil {
 		return nil, err
 	}
-	if header == "" {
+	if given == "" {
 		return nil, badRequest("the request has no Content-Type header; for plain bytes send %s", plainBytes)
 	}
-	if content.MediaType, content.Charset, err = parseContentType(header); err != nil {
+	if content.MediaType, content.Charset, err = parseContentType(given); err != nil {
 		return nil, err
 	}
-	if content.Meta, err = parseMeta(h); err != nil {
-		return nil, err
-	}
-	if content.Indexes, err = parseIndexes(h, cmp.Or(len(c.key.Name), base62Bytes)); err != nil {
-		return nil, err
+	if hasNamedHeaders(h) {
+		if content.Meta, err = parseMeta(h); err != nil {
+			return nil, err
+		}
+		if content.Indexes, err = parseIndexes(h, cmp.Or(len(c.key.Name), base62Bytes)); err != nil {
+			return nil, err
+		}
 	}
 	if content.Links, err = parseLinks(strings.Join(h["Link"], ",")); err != nil {
 		return nil, err
@@ -54,6 +56,9 @@ func (c *call) content() (*object.Content, error) {
 
 // parseContentType returns the parts that Riak keeps. The charset keeps its quotes.
 func parseContentType(header string) (mediaType, charset string, err error) {
+	if header == plainBytes || header == jsonType || header == "text/plain" {
+		return header, "", nil
+	}
 	mediaType, params, err := mime.ParseMediaType(header)
 	charset = params["charset"]
 	if err != nil || !strings.Contains(mediaType, "/") || charset != "" && !httpguts.ValidHeaderFieldName(charset) {
@@ -75,15 +80,15 @@ func contentType(content *object.Content) string {
 
 // setMetadata sets the headers that a value has both alone and as one part of
 // many. Each index term gets a line of its own.
-func (c *call) setMetadata(h http.Header, s object.Sibling) {
-	h.Set("Content-Type", contentType(s.Content))
-	h.Set("Last-Modified", lastModified(s))
-	h.Set("Link", c.formatLinks(s.Content.Links))
+func (c *call) setMetadata(h *header, s object.Sibling) {
+	h.set("Content-Type", contentType(s.Content))
+	h.set("Last-Modified", lastModified(s))
+	h.set("Link", c.formatLinks(s.Content.Links))
 	if s.Content.Encoding != "" {
-		h.Set("Content-Encoding", s.Content.Encoding)
+		h.set("Content-Encoding", s.Content.Encoding)
 	}
 	if at := expiresAt(s.Content); !at.IsZero() {
-		h.Set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
+		h.set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
 	}
 	for _, p := range s.Content.Meta {
 		name, value := metaHeader(p)
@@ -91,7 +96,7 @@ func (c *call) setMetadata(h http.Header, s object.Sibling) {
 	}
 	for _, p := range s.Content.Indexes {
 		name, term := indexHeader(p)
-		h[name] = append(h[name], term)
+		h.Header[name] = append(h.Header[name], term)
 	}
 }
 

@@ -97,22 +97,22 @@ func (c *call) fail(err error) {
 	f := c.failure(err)
 	c.setChain(f.chain)
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
-		c.w.Header().Set("X-Kvd-Outcome", string(f.outcome()))
+		c.header.set("X-Kvd-Outcome", string(f.outcome()))
 	}
 	if f.retrySoon {
-		c.w.Header().Set("Retry-After", "1")
+		c.header.set("Retry-After", "1")
 	}
 	c.send(f.status, plainText, []byte(f.cause+"\n"))
 }
 
 func (c *call) setChain(chain []string) {
 	if len(chain) > 0 {
-		c.w.Header().Set("X-Kvd-Chain", strings.Join(chain, ", "))
+		c.header.set("X-Kvd-Chain", strings.Join(chain, ", "))
 	}
 }
 
 func (c *call) setSloppy(sloppy bool) {
 	if sloppy {
-		c.w.Header().Set("X-Kvd-Sloppy", "true")
+		c.header.set("X-Kvd-Sloppy", "true")
 	}
 }

@@ -95,9 +95,9 @@ func New(cfg Config) http.Handler {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{server: s, w: w, r: r}
+	c := &call{server: s, w: w, header: header{Header: w.Header()}, r: r}
 	c.identify(randomID())
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	c.header.set("X-Content-Type-Options", "nosniff")
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}

@@ -60,8 +60,22 @@ type settings struct {
 	ttl                                    api.TTL
 }
 
-// settings parses no JSON, since each stored value has just one spelling.
+// Most buckets override nothing, and have one of these.
+var plainSettings, namedSettings = props{}.resolve(), props{named: true}.resolve()
+
 func (p props) settings() settings {
+	switch {
+	case len(p.own)+len(p.inherited) > 0:
+		return p.resolve()
+	case p.named:
+		return namedSettings
+	default:
+		return plainSettings
+	}
+}
+
+// resolve parses no JSON, since each stored value has just one spelling.
+func (p props) resolve() settings {
 	s := settings{
 		r: p.quorum("r"), w: p.quorum("w"), rw: p.quorum("rw"), dw: p.quorum("dw"),
 		pr: p.quorum("pr"), pw: p.quorum("pw"), nodeConfirms: p.quorum("node_confirms"),

@@ -42,6 +42,10 @@ func readJSON[T any](c *call, limit int64, document *T) error {
 	if err != nil {
 		return err
 	}
+	return decodeJSON(body, document)
+}
+
+func decodeJSON[T any](body []byte, document *T) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	if err != nil {
 		return badRequest("the body is not text: %v", err)

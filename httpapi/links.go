@@ -47,15 +47,17 @@ func (c *call) formatLinks(links []object.Link) string {
 	for _, l := range links {
 		b.WriteString("<" + c.keyPath(l.Bucket, l.Key) + `>; riaktag="` + url.QueryEscape(l.Tag) + `", `)
 	}
-	return b.String() + "<" + c.bucketPath(c.key.Bucket) + `>; rel="up"`
+	return b.String() + "<" + c.bucketsPath() + url.QueryEscape(c.key.Bucket) + `>; rel="up"`
 }
 
-func (c *call) bucketPath(bucket string) string {
+func (c *call) bucketsPath() string {
 	if c.oldForm {
-		return "/riak/" + url.QueryEscape(bucket)
+		return "/riak/"
 	}
-	return "/buckets/" + url.QueryEscape(bucket)
+	return "/buckets/"
 }
+
+func (c *call) bucketPath(bucket string) string { return c.bucketsPath() + url.QueryEscape(bucket) }
 
 func (c *call) keyPath(bucket, key string) string {
 	if c.oldForm {

@@ -1,7 +1,7 @@
 package httpapi
 
 import (
-	"maps"
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -60,6 +60,16 @@ func normalName(name string) (string, error) {
 	return strings.ToLower(name), nil
 }
 
+// hasNamedHeaders reports whether namedHeaders could find anything, of any kind.
+func hasNamedHeaders(h http.Header) bool {
+	for name := range h {
+		if name != "X-Riak-Vclock" && (strings.HasPrefix(name, riakPrefix) || strings.HasPrefix(name, escapedPrefix)) {
+			return true
+		}
+	}
+	return false
+}
+
 func parseMeta(h http.Header) ([]object.Pair, error) {
 	named, err := namedHeaders(h, "Meta-", func(line string) []string { return []string{line} })
 	return metaPairs(named), err
@@ -67,9 +77,10 @@ func parseMeta(h http.Header) ([]object.Pair, error) {
 
 // metaPairs returns the user's metadata in order of name, with repeats joined.
 func metaPairs(named map[string][]string) (meta []object.Pair) {
-	for _, name := range slices.Sorted(maps.Keys(named)) {
-		meta = append(meta, object.Pair{Name: name, Value: strings.Join(named[name], ", ")})
+	for name, values := range named {
+		meta = append(meta, object.Pair{Name: name, Value: strings.Join(values, ", ")})
 	}
+	slices.SortFunc(meta, func(a, b object.Pair) int { return cmp.Compare(a.Name, b.Name) })
 	return meta
 }
 

@@ -19,13 +19,7 @@ func opKey(op api.Op) object.Key { return keyOf(string(op.Type), string(op.Bucke
 
 // perform runs one operation of a batch as a call of its own, which has no response to write to.
 func (c *call) perform(op api.Op) api.Result {
-	one := &call{server: c.server, r: c.r, id: randomID(), token: c.token, key: opKey(op), query: url.Values{}}
-	maps.Copy(one.query, c.query)
-	for name, quorum := range map[string]api.Quorum{"r": op.R, "w": op.W, "pr": op.PR, "pw": op.PW} {
-		if quorum != "" {
-			one.query.Set(name, string(quorum))
-		}
-	}
+	one := &call{server: c.server, r: c.r, id: randomID(), token: c.token, key: opKey(op), query: withQuorums(c.query, op)}
 	result, err := one.operate(op)
 	if err != nil {
 		f := one.failure(err)
@@ -36,6 +30,21 @@ func (c *call) perform(op api.Op) api.Result {
 	}
 	result.Request = one.id.String()
 	return result
+}
+
+// withQuorums returns a batch's parameters, overridden by those of one operation.
+func withQuorums(query url.Values, op api.Op) url.Values {
+	if cmp.Or(op.R, op.W, op.PR, op.PW) == "" {
+		return query
+	}
+	own := url.Values{}
+	maps.Copy(own, query)
+	for name, quorum := range map[string]api.Quorum{"r": op.R, "w": op.W, "pr": op.PR, "pw": op.PW} {
+		if quorum != "" {
+			own.Set(name, string(quorum))
+		}
+	}
+	return own
 }
 
 func (c *call) operate(op api.Op) (api.Result, error) {
@@ -146,6 +155,9 @@ func (c *call) importContent(in *api.Content) (*object.Content, error) {
 
 // importNamed is namedHeaders for a JSON object.
 func importNamed[V api.Bytes | []api.Bytes](in map[string]V, split func(V) []api.Bytes) (map[string][]string, error) {
+	if len(in) == 0 {
+		return nil, nil
+	}
 	named := make(map[string][]string)
 	for _, given := range slices.Sorted(maps.Keys(in)) {
 		name, err := normalName(given)

@@ -28,12 +28,13 @@ func (c *call) options(verb api.Verb) (options, error) {
 	if err != nil {
 		return options{}, err
 	}
-	replicas := c.Admin.Replicas()
-	s := props.settings()
 	if len(c.query) == 0 && verb != api.Delete {
-		return s.options(replicas, defaultTimeout), nil
+		return props.settings().options(c.Admin.Replicas(), defaultTimeout), nil
 	}
+	return c.withParams(verb, props.settings(), c.Admin.Replicas())
+}
 
+func (c *call) withParams(verb api.Verb, s settings, replicas int) (_ options, err error) {
 	// The order matters: r and w beat rw, which only a delete uses.
 	if err := c.quorumParam("rw", 1, replicas, &s.rw); err != nil {
 		return options{}, err

@@ -27,7 +27,7 @@ func (c *call) getObject() error {
 	if len(values) == 0 {
 		if !result.Context.Clock.IsZero() {
 			c.setContext(result)
-			c.w.Header().Set("X-Riak-Deleted", "true")
+			c.header.set("X-Riak-Deleted", "true")
 		}
 		return refuse(http.StatusNotFound, "not found")
 	}
@@ -82,7 +82,7 @@ func (c *call) selective() bool {
 }
 
 func (c *call) setContext(result coordinator.Result) {
-	c.w.Header().Set("X-Riak-Vclock", result.Context.Token(c.key.Bytes()))
+	c.header.set("X-Riak-Vclock", result.Context.Token(c.key.Bytes()))
 }
 
 // vtag names a sibling by its request, so twins have the same one.
@@ -101,16 +101,16 @@ func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(h
 
 // describe sets the headers of a response that is one value.
 func (c *call) describe(s object.Sibling) {
-	h := c.w.Header()
+	h := &c.header
 	c.setMetadata(h, s)
-	joinIndexTerms(h, s.Content.Indexes)
-	h.Set("Etag", etag(s))
-	h.Set("Accept-Ranges", "bytes")
+	joinIndexTerms(h.Header, s.Content.Indexes)
+	h.set("Etag", etag(s))
+	h.set("Accept-Ranges", "bytes")
 	sandbox(h)
 }
 
 // sandbox keeps a stored page from acting as this origin, which the status page shares.
-func sandbox(h http.Header) { h.Set("Content-Security-Policy", "sandbox") }
+func sandbox(h *header) { h.set("Content-Security-Policy", "sandbox") }
 
 func (c *call) sendValue(status int, s object.Sibling) {
 	c.describe(s)

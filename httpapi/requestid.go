@@ -1,12 +1,11 @@
 package httpapi
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"math/big"
+	"math/bits"
+	"math/rand/v2"
 	"strconv"
-	"strings"
 
 	"github.com/kvd/kvd/object"
 )
@@ -14,15 +13,24 @@ import (
 // base62Bytes is the length of a request ID in base 62.
 const base62Bytes = 22
 
+// randomID draws on the runtime's ChaCha8, which the system seeds and which, unlike crypto/rand, makes no system call.
 func randomID() (id object.RequestID) {
-	_, _ = rand.Read(id[:]) // never fails
+	binary.BigEndian.PutUint64(id[:8], rand.Uint64())
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
 	return id
 }
 
 // base62 returns the form in which an ID serves as a vtag or a generated key.
 func base62(id object.RequestID) string {
-	digits := new(big.Int).SetBytes(id[:]).Text(62)
-	return strings.Repeat("0", base62Bytes-len(digits)) + digits
+	const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	var digits [base62Bytes]byte
+	high, low := binary.BigEndian.Uint64(id[:8]), binary.BigEndian.Uint64(id[8:])
+	for i := len(digits) - 1; i >= 0; i-- {
+		var digit uint64
+		low, digit = bits.Div64(high%62, low, 62)
+		high, digits[i] = high/62, alphabet[digit]
+	}
+	return string(digits[:])
 }
 
 // keyedID returns the ID of a write that carries an Idempotency-Key. It covers

@@ -3,11 +3,8 @@ package httpapi
 import (
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/gorilla/mux"
 
 	"github.com/kvd/kvd/internal/admin"
 )
@@ -47,6 +44,8 @@ type route struct {
 	methods methods
 }
 
+const objectPath = "/P/buckets/{bucket}/keys/{key}"
+
 // routes lists every route. They are tried in order, so the busiest come first.
 func routes() []route {
 	store := endpoint{writeHere, (*call).putObject}
@@ -55,7 +54,7 @@ func routes() []route {
 	buckets := methods{get: {seeType, (*call).listBuckets}}
 	setProps := endpoint{adminHere, (*call).putProps}
 	return []route{
-		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
+		{objectPath, dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
 		{"/batch", dataRoute, methods{post: {anyToken, (*call).batch}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
@@ -96,57 +95,6 @@ func routes() []route {
 		{"/mapred", openRoute, methods{anyMethod: {anyone, absent("MapReduce")}}},
 		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {anyone, absent("search")}}},
 	}
-}
-
-type router struct {
-	mux    *mux.Router
-	routes map[*mux.Route]route
-}
-
-func newRouter(routes []route) router {
-	rt := router{mux.NewRouter(), make(map[*mux.Route]route)}
-	for _, r := range routes {
-		rt.routes[rt.mux.Path(strings.Replace(r.path, "/P/", "/", 1))] = r
-		if strings.Contains(r.path, "/P/") {
-			rt.routes[rt.mux.Path(strings.Replace(r.path, "/P/", "/types/{type}/", 1))] = r
-		}
-	}
-	return rt
-}
-
-// match returns the route for a path from rawPath, and the decoded names in it.
-func (rt router) match(path string) (route, map[string]string, error) {
-	var m mux.RouteMatch
-	if !rt.mux.Match(&http.Request{URL: &url.URL{Path: path}}, &m) {
-		return route{}, nil, refuse(http.StatusNotFound, "there is no route %.200q; objects are at /buckets/BUCKET/keys/KEY", path)
-	}
-	for name, raw := range m.Vars {
-		decoded, err := url.QueryUnescape(raw) // as in Riak, "+" is a space
-		if err != nil {
-			return route{}, nil, badRequest("the path is malformed: %v; write a percent sign as %%25", err)
-		}
-		m.Vars[name] = decoded
-	}
-	return rt.routes[m.Route], m.Vars, nil
-}
-
-// rawPath returns the path as the client sent it, less doubled and trailing slashes.
-//
-// EscapedPath, which mux would use, will not do alone. If the client left any
-// unusual byte unescaped, it encodes the decoded path afresh, which turns %2F
-// into a separator and %2B into a space.
-func rawPath(u *url.URL) string {
-	path := u.RawPath
-	if path == "" {
-		path = u.EscapedPath()
-	}
-	for strings.Contains(path, "//") {
-		path = strings.ReplaceAll(path, "//", "/")
-	}
-	if len(path) > 1 {
-		path = strings.TrimSuffix(path, "/")
-	}
-	return path
 }
 
 // lookup returns the endpoint for a method, whose handler is nil if there is none.

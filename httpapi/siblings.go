@@ -19,10 +19,10 @@ const (
 // sendSiblings answers 300 with the vtags of the values, or with the values themselves.
 func (c *call) sendSiblings(values []object.Sibling) {
 	newest := values[len(values)-1]
-	h := c.w.Header()
-	h.Set("Etag", etag(values...))
-	h.Set("Last-Modified", lastModified(newest))
-	h.Set("Vary", "Accept")
+	h := &c.header
+	h.set("Etag", etag(values...))
+	h.set("Last-Modified", lastModified(newest))
+	h.set("Vary", "Accept")
 	sandbox(h) // some browsers render the parts
 	if c.selective() && !c.conditionsHold(newest) {
 		return
@@ -57,7 +57,7 @@ func vtagList(values []object.Sibling) []byte {
 func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 	var body [][]byte
 	for _, s := range values {
-		h := http.Header{"Etag": {vtag(s)}}
+		h := &header{Header: http.Header{"Etag": {vtag(s)}}}
 		c.setMetadata(h, s)
 		head := bytes.NewBufferString("\r\n--" + boundary + "\r\n")
 		_ = h.Write(head) // a Buffer takes everything
@@ -72,10 +72,10 @@ func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 func (c *call) conditionsHold(newest object.Sibling) bool {
 	whole := c.r.Clone(c.r.Context())
 	whole.Header.Del("Range")
-	c.w.Header().Set("Content-Type", plainText)
+	c.header.set("Content-Type", plainText)
 	w := &unlessOK{ResponseWriter: c.w}
 	http.ServeContent(w, whole, "", newest.Stamp.Time.Wall(), strings.NewReader(""))
-	c.w.Header().Del("Accept-Ranges")
+	c.header.Del("Accept-Ranges")
 	return w.ok
 }
 

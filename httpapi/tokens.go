@@ -51,7 +51,7 @@ func (c *call) createToken() error {
 	if err := token.Validate(); err != nil {
 		return badRequest("%v", err)
 	}
-	c.w.Header().Set("Cache-Control", "no-store")
+	c.header.set("Cache-Control", "no-store")
 	return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.NewToken, error) {
 		secret, err := c.Admin.CreateToken(ctx, token)
 		return admin.NewToken{Secret: secret}, err

@@ -20,6 +20,8 @@ type write struct {
 	// ownTTL is 0 if the request leaves expiry to the bucket.
 	ownTTL     api.TTL
 	conditions conditions
+	// unmet says which of them did not hold.
+	unmet error
 }
 
 // putObject stores a value, under a generated key if the path names none.
@@ -156,23 +158,24 @@ func (w *write) seal() {
 // write has w stored, under a generated key if it has none, and sets the headers that say how.
 func (c *call) write(w *write) error {
 	w.seal()
-	c.identify(w.ID)
+	if w.Keyed {
+		c.identify(w.ID)
+	}
 	if c.key.Name == "" {
 		c.key.Name = base62(c.id)
 		w.Key = c.key
 		// Set now, so that a client told "unknown" can look for its value.
-		c.w.Header().Set("Location", c.location())
+		c.header.set("Location", c.location())
 	}
-	var unmet error
 	if w.conditions != (conditions{}) {
 		w.Condition = func(found coordinator.Result) bool {
-			unmet = w.conditions.check(found)
-			return unmet == nil
+			w.unmet = w.conditions.check(found)
+			return w.unmet == nil
 		}
 	}
 	ack, err := c.Store.Put(c.r.Context(), w.Write)
 	if err != nil {
-		return cmp.Or(unmet, err)
+		return cmp.Or(w.unmet, err)
 	}
 	c.setChain(ack.Chain)
 	c.setSloppy(ack.Sloppy)

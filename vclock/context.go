@@ -27,8 +27,11 @@ var errBadToken = errors.New("the context is damaged, or was read from another k
 
 // Token encodes the context for a client, in padded base64. It is valid for key only.
 func (c Context) Token(key []byte) string {
-	b := c.Clock.append(binary.BigEndian.AppendUint64([]byte{tokenFormat}, uint64(c.Timestamp)))
-	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, checksum(key, b)))
+	size := 1 + 2*timeSize + entrySize*len(c.Clock.entries) + checksumSize
+	b := make([]byte, 0, size+base64.StdEncoding.EncodedLen(size)) // the bytes, and then their text
+	b = c.Clock.append(binary.BigEndian.AppendUint64(append(b, tokenFormat), uint64(c.Timestamp)))
+	b = binary.BigEndian.AppendUint32(b, checksum(key, b))
+	return string(base64.StdEncoding.AppendEncode(b[len(b):], b))
 }
 
 // ParseToken decodes a token that was made for key.

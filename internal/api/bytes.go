@@ -25,7 +25,9 @@ const alwaysReadableBytes = 64 << 10
 // MarshalJSON implements json.Marshaler. It leaves the escaping of HTML to the encoder.
 func (b Bytes) MarshalJSON() ([]byte, error) {
 	if !utf8.ValidString(string(b)) || len(b) > alwaysReadableBytes && escapeCost(string(b)) > len(b)/3 {
-		return append(base64.StdEncoding.AppendEncode([]byte(`{"base64":"`), []byte(b)), `"}`...), nil
+		const before, after = `{"base64":"`, `"}`
+		out := append(make([]byte, 0, len(before)+base64.StdEncoding.EncodedLen(len(b))+len(after)), before...)
+		return append(base64.StdEncoding.AppendEncode(out, []byte(b)), after...), nil
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
@@ -52,6 +54,15 @@ var errNotBytes = errors.New(`a name or value must be a string or {"base64":"...
 // UnmarshalJSON implements json.Unmarshaler. It refuses a string that is not
 // Unicode, which encoding/json would quietly change.
 func (b *Bytes) UnmarshalJSON(data []byte) error {
+	s := skimmer{rest: data}
+	if plain, ok := s.plainBytes(); ok && s.ended() {
+		*b = plain
+		return nil
+	}
+	return b.decode(data)
+}
+
+func (b *Bytes) decode(data []byte) error {
 	if bytes.HasPrefix(data, []byte("{")) {
 		var fields map[string][]byte
 		if err := json.Unmarshal(data, &fields); err != nil || len(fields) != 1 || fields["base64"] == nil {

@@ -23,10 +23,16 @@ const (
 	Unknown Outcome = "unknown"
 )
 
+type ending struct {
+	op      string
+	outcome Outcome
+}
+
 // A Set is one node's metrics.
 type Set struct {
-	requests              *prometheus.HistogramVec
-	responses             *prometheus.CounterVec
+	// requests and responses hold their series ready, since finding one by its labels is slow.
+	requests              map[ending]prometheus.Observer
+	responses             *responses
 	hops, siblings, syncs prometheus.Histogram
 	scrape                func() http.Handler
 }
@@ -37,24 +43,25 @@ func New(read func() Reading) *Set {
 	histogram := func(name, help string, buckets ...float64) prometheus.HistogramOpts {
 		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
 	}
+	requests := prometheus.NewHistogramVec(histogram("kvd_request_duration_seconds",
+		"Time to coordinate a get, put, delete or step of a query.", seconds...), []string{"op", "outcome"})
 	s := &Set{
-		requests: prometheus.NewHistogramVec(histogram("kvd_request_duration_seconds",
-			"Time to coordinate a get, put, delete or step of a query.", seconds...), []string{"op", "outcome"}),
-		responses: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "kvd_http_responses_total", Help: "HTTP responses."}, []string{"code"}),
+		requests:  make(map[ending]prometheus.Observer),
+		responses: newResponses(),
 		hops:      prometheus.NewHistogram(histogram("kvd_write_hops", "How often an acknowledged write was forwarded.", 0, 1, 2, 3)),
 		siblings:  prometheus.NewHistogram(histogram("kvd_read_siblings", "Values that a read found.", 0, 1, 2, 5, 10, 25, 50, 100)),
 		syncs:     prometheus.NewHistogram(histogram("kvd_fsync_duration_seconds", "Time to write and sync one group of batches.", seconds...)),
 	}
+	// A rate misses whatever happened before its series first appeared.
+	for _, op := range []string{"get", "put", "delete", "query"} {
+		for _, outcome := range []Outcome{OK, Sloppy, Refused, Failed, Unknown} {
+			s.requests[ending{op, outcome}] = requests.WithLabelValues(op, string(outcome))
+		}
+	}
 	// Most nodes in tests are never scraped.
 	s.scrape = sync.OnceValue(func() http.Handler {
-		// A rate misses whatever happened before its series first appeared.
-		for _, op := range []string{"get", "put", "delete", "query"} {
-			for _, outcome := range []Outcome{OK, Sloppy, Refused, Failed, Unknown} {
-				s.requests.WithLabelValues(op, string(outcome))
-			}
-		}
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(s.requests, s.responses, s.hops, s.siblings, s.syncs,
+		registry.MustRegister(requests, s.responses.all, s.hops, s.siblings, s.syncs,
 			prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { read().collect(out) }),
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
@@ -65,14 +72,9 @@ func New(read func() Reading) *Set {
 // ServeHTTP answers a scrape.
 func (s *Set) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.scrape().ServeHTTP(w, r) }
 
-// Counting returns a handler that counts next's responses.
-func (s *Set) Counting(next http.Handler) http.Handler {
-	return promhttp.InstrumentHandlerCounter(s.responses, next)
-}
-
-// Request records a request that has ended.
+// Request records a get, put, delete or query that has ended.
 func (s *Set) Request(op string, outcome Outcome, took time.Duration) {
-	s.requests.WithLabelValues(op, string(outcome)).Observe(took.Seconds())
+	s.requests[ending{op, outcome}].Observe(took.Seconds())
 }
 
 // Hops records how often a write was forwarded.
