@@ -151,9 +151,12 @@ func (n *Node) up(state *ring.State) []ring.NodeID {
 // Replicas returns the cluster's number of copies.
 func (n *Node) Replicas() int { return n.keeper.State().Replicas() }
 
-// Props returns the settings stored for a bucket or a type.
+// Props returns the settings stored for a bucket or a type. A node that waits to join knows of none.
 func (n *Node) Props(scope ring.Scope) (map[string]string, bool) {
-	return n.keeper.State().Props(scope)
+	if state := n.keeper.State(); state != nil {
+		return state.Props(scope)
+	}
+	return nil, false
 }
 
 // Scopes lists the types and buckets that have settings.
