@@ -174,3 +174,26 @@ func TestTheHTTPSCertificateIsReloaded(t *testing.T) {
 	c.awaitLog(0, 0, "does not match")
 	check(t, connect(newName))
 }
+
+func TestTheHTTPSKeyAndCARotateUnderLoad(t *testing.T) {
+	t.Parallel()
+	c, next := newCluster(t, rig.Config{Nodes: 1}, nil), initialise(t)
+	former := c.trust.Clone()
+	former.RootCAs = c.trust.RootCAs.Clone()
+	c.trust.RootCAs.AppendCertsFromPEM([]byte(read(t, next, credentials.CACertFile)))
+	c.underLoad(
+		func() {
+			install(t, c.dirs[0], credentials.HTTPSKeyFile, read(t, next, credentials.NodeDir, credentials.HTTPSKeyFile))
+			c.awaitLog(0, 0, "keeping the last good ones")
+			c.HTTP.CloseIdleConnections()
+		},
+		func() {
+			c.reconfigure(credentials.HTTPSCertFile, read(t, next, credentials.NodeDir, credentials.HTTPSCertFile), 0)
+			c.HTTP.CloseIdleConnections()
+		},
+	)
+	if conn, err := tls.Dial("tcp", c.Machine(0).HTTPAddr, former); err == nil {
+		_ = conn.Close()
+		t.Error("the node still shows a certificate from the old CA")
+	}
+}

@@ -1,6 +1,7 @@
 package secure
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/hkdf"
@@ -151,12 +152,30 @@ func TestANodeWithOtherCredentialsIsToldWhyItCannotJoin(t *testing.T) {
 	}
 }
 
+// A rewired connection reads and writes elsewhere.
+type rewired struct {
+	net.Conn
+	from io.Reader
+	to   io.Writer
+}
+
+func (r rewired) Read(b []byte) (int, error)  { return r.from.Read(b) }
+func (r rewired) Write(b []byte) (int, error) { return r.to.Write(b) }
+
 func TestPeersNegotiateAProtocolVersion(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, rig.Config{Nodes: 1}, nil)
 	later := c.hello()
 	later.MaxVersion = 900
-	check(t, later.Introduce(c.dialWith(peerCertificate(t, c.dirs[0])), "n0"))
+	var answer bytes.Buffer
+	conn := c.dialWith(peerCertificate(t, c.dirs[0]))
+	check(t, later.Introduce(rewired{conn, io.TeeReader(conn, &answer), conn}, "n0"))
+
+	// A caller that cannot speak the version in that answer names it.
+	later.MinVersion = 2
+	if err := later.Introduce(rewired{conn, &answer, io.Discard}, "n0"); err == nil || !strings.Contains(err.Error(), "chose protocol version 1,") {
+		t.Errorf("got %v", err)
+	}
 	later.MinVersion = 800
 	if err := later.Introduce(c.dialWith(peerCertificate(t, c.dirs[0])), "n0"); err == nil || !strings.Contains(err.Error(), "upgrade the older node") {
 		t.Errorf("got %v", err)

@@ -7,13 +7,10 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/internal/credentials"
@@ -22,7 +19,6 @@ import (
 
 const writesB = `{"right":"write","type":"default","bucket":"b"}`
 
-// The description has exactly the router's routes, as httpapi's tests check.
 func TestEveryRouteOfARealNodeRefusesWhomItShould(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, rig.Config{Nodes: 1}, nil)
@@ -30,30 +26,21 @@ func TestEveryRouteOfARealNodeRefusesWhomItShould(t *testing.T) {
 	c.do(0, revoked, "DELETE /admin/tokens/revoked", "").is(204)
 	epoch := c.Machine(0).Node().State().Epoch()
 
-	var described struct {
-		Paths map[string]map[string]yaml.Node
-	}
-	check(t, yaml.Unmarshal([]byte(c.do(0, "", "GET /openapi.yaml", "").is(200).body), &described))
 	var open, forAnyToken []string
-	for template, item := range described.Paths {
-		delete(item, "parameters")
-		for method, node := range item {
-			var op struct{ Security *[]yaml.Node }
-			check(t, node.Decode(&op))
-			line := strings.ToUpper(method) + " " + regexp.MustCompile(`\{\w+\}`).ReplaceAllString(template, "b")
-			if op.Security != nil {
-				open = append(open, line)
-				if r := c.do(0, "", line, ""); r.status != 200 && r.status != 404 {
-					r.is(200)
-				}
-				continue
+	for _, route := range routesIn(t, c.do(0, "", "GET /openapi.yaml", "").is(200).body) {
+		line := route.line("b")
+		if route.open {
+			open = append(open, line)
+			if r := c.do(0, "", line, ""); r.status != 200 && r.status != 404 {
+				r.is(200)
 			}
-			for _, secret := range []string{"", auth.NewSecret(), revoked, auth.HashOf(c.admin).String()} {
-				c.do(0, secret, line, `{"props":{"r":1}}`).is(401, `WWW-Authenticate: Bearer realm="kvd"`)
-			}
-			if c.do(0, weak, line, `{"props":{"r":1}}`).status != http.StatusForbidden {
-				forAnyToken = append(forAnyToken, line)
-			}
+			continue
+		}
+		for _, secret := range []string{"", auth.NewSecret(), revoked, auth.HashOf(c.admin).String()} {
+			c.do(0, secret, line, `{"props":{"r":1}}`).is(401, `WWW-Authenticate: Bearer realm="kvd"`)
+		}
+		if c.do(0, weak, line, `{"props":{"r":1}}`).status != http.StatusForbidden {
+			forAnyToken = append(forAnyToken, line)
 		}
 	}
 	for got, want := range map[*[]string]string{
@@ -159,9 +146,17 @@ func TestANodeThatWaitsToJoinSendsClientsElsewhere(t *testing.T) {
 		}
 		do("", "PUT "+k, storedValue).is(401)
 		do(app, "PUT "+k, storedValue).is(503, "X-Kvd-Outcome: not-applied")
-		do(c.admin, "GET /metrics", "").is(200)
-		for _, line := range []string{"GET /admin/tokens", "POST /admin/tokens", "DELETE /admin/tokens/app", "GET /admin/status", "GET /admin/inspect" + k} {
-			do(c.admin, line, `{"name":"t"}`).is(503).mentions("waiting to join")
+		stateless := []string{"GET /metrics", "GET /stats", "GET /debug/pprof"}
+		for _, route := range routesIn(t, do("", "GET /openapi.yaml", "").is(200).body) {
+			switch line := route.line("heap"); {
+			case route.open:
+			case slices.Contains(stateless, strings.TrimSuffix(line, "/heap")):
+				do(c.admin, line, "").is(200)
+			case line == "POST /admin/tokens":
+				do(c.admin, line, `{"name":"t"}`).is(503).mentions("waiting to join")
+			default:
+				do(c.admin, line, "").is(503).mentions("waiting to join")
+			}
 		}
 		c.Net.Heal()
 		check(t, <-joined)
