@@ -30,16 +30,47 @@ type Target struct {
 	TLS    *tls.Config
 }
 
-// HTTP is a Store that makes plain requests, with no retries. It uses POST /batch for more than one key.
+// HTTP is a Store that makes plain requests, with no retries. It uses POST /batch for more than
+// one key. Keys are sent as they are, so they must need no escaping.
 type HTTP struct {
-	target    Target
-	keysPath  string
+	bucket    api.Bytes
+	nodes     []node
 	transport *http.Transport
+}
+
+// A node holds what all requests to it share. A transport only reads the headers.
+type node struct {
+	keysURL, batchURL string
+	get, put, batch   http.Header
+}
+
+func (t Target) node(base string) node {
+	header := func(mediaType string) http.Header {
+		r := http.Request{Header: http.Header{}}
+		if t.Token != "" {
+			r.Header.Set("Authorization", "Bearer "+t.Token)
+		} else if u, err := url.Parse(base); err == nil && u.User != nil { // each request reports a bad URL
+			password, _ := u.User.Password()
+			r.SetBasicAuth(u.User.Username(), password)
+		}
+		if mediaType != "" {
+			r.Header.Set("Content-Type", mediaType)
+		}
+		return r.Header
+	}
+	return node{
+		keysURL: base + "/buckets/" + url.QueryEscape(t.Bucket) + "/keys/", batchURL: base + "/batch",
+		get: header(""), put: header("application/octet-stream"), batch: header("application/json"),
+	}
 }
 
 // NewHTTP returns a store that keeps a connection for each of so many clients. Close must follow.
 func NewHTTP(target Target, clients int) *HTTP {
-	return &HTTP{target, "/buckets/" + url.QueryEscape(target.Bucket) + "/keys/", &http.Transport{
+	var nodes []node
+	for _, base := range target.URLs {
+		nodes = append(nodes, target.node(base))
+	}
+	return &HTTP{api.Bytes(target.Bucket), nodes, &http.Transport{
 		TLSClientConfig: target.TLS, MaxIdleConnsPerHost: clients, DisableCompression: true,
 		ResponseHeaderTimeout: silenceTimeout, TLSHandshakeTimeout: silenceTimeout,
 	}}
@@ -50,37 +81,41 @@ func (h *HTTP) Close() { h.transport.CloseIdleConnections() }
 
 // Get implements Store. A key that is missing is a failure.
 func (h *HTTP) Get(ctx context.Context, client int, keys []string) error {
+	n := &h.nodes[client%len(h.nodes)]
 	if len(keys) > 1 {
-		return h.batch(ctx, client, api.Get, keys, nil)
+		return h.batch(ctx, n, api.Get, keys, nil)
 	}
-	return h.send(ctx, client, http.MethodGet, h.keysPath+keys[0], "", nil, io.Discard)
+	return h.send(ctx, http.MethodGet, n.keysURL+keys[0], n.get, nil, io.Discard)
 }
 
 // Put implements Store.
 func (h *HTTP) Put(ctx context.Context, client int, keys []string, values [][]byte) error {
+	n := &h.nodes[client%len(h.nodes)]
 	if len(keys) > 1 {
-		return h.batch(ctx, client, api.Put, keys, values)
+		return h.batch(ctx, n, api.Put, keys, values)
 	}
-	return h.send(ctx, client, http.MethodPut, h.keysPath+keys[0], "application/octet-stream", values[0], io.Discard)
+	return h.send(ctx, http.MethodPut, n.keysURL+keys[0], n.put, bytes.NewReader(values[0]), io.Discard)
 }
 
 // batch writes its JSON by hand, to leave the processor to the nodes.
-func (h *HTTP) batch(ctx context.Context, client int, verb api.Verb, keys []string, values [][]byte) error {
-	bucket, _ := api.Bytes(h.target.Bucket).MarshalJSON()
+func (h *HTTP) batch(ctx context.Context, n *node, verb api.Verb, keys []string, values [][]byte) error {
+	bucket, _ := h.bucket.MarshalJSON()
 	size := 0
 	for _, value := range values {
 		size += base64.StdEncoding.EncodedLen(len(value))
 	}
 	body := append(make([]byte, 0, size+len(keys)*(128+len(bucket))), `{"ops":[`...)
+	opening := fmt.Sprintf(`{"op":"%s","bucket":%s,"key":"`, verb, bucket)
 	for i, key := range keys {
-		body = fmt.Appendf(body, `{"op":"%s","bucket":%s,"key":"%s"`, verb, bucket, key)
+		body = append(append(append(body, opening...), key...), '"')
 		if verb == api.Put {
 			body = append(base64.StdEncoding.AppendEncode(append(body, `,"content":{"value":{"base64":"`...), values[i]), `"}}`...)
 		}
 		body = append(body, "},"...)
 	}
+	body = append(body[:len(body)-1], "]}"...)
 	var document bytes.Buffer
-	if err := h.send(ctx, client, http.MethodPost, "/batch", "application/json", append(body[:len(body)-1], "]}"...), &document); err != nil {
+	if err := h.send(ctx, http.MethodPost, n.batchURL, n.batch, bytes.NewReader(body), &document); err != nil {
 		return err
 	}
 	var answer struct {
@@ -100,17 +135,12 @@ func (h *HTTP) batch(ctx context.Context, client int, verb api.Verb, keys []stri
 	return nil
 }
 
-func (h *HTTP) send(ctx context.Context, client int, method, path, mediaType string, body []byte, answer io.Writer) error {
-	req, err := http.NewRequestWithContext(ctx, method, h.target.URLs[client%len(h.target.URLs)]+path, bytes.NewReader(body))
+func (h *HTTP) send(ctx context.Context, method, address string, header http.Header, body io.Reader, answer io.Writer) error {
+	req, err := http.NewRequestWithContext(ctx, method, address, body)
 	if err != nil {
 		return err
 	}
-	if mediaType != "" {
-		req.Header.Set("Content-Type", mediaType)
-	}
-	if h.target.Token != "" {
-		req.Header.Set("Authorization", "Bearer "+h.target.Token)
-	}
+	req.Header = header
 	resp, err := h.transport.RoundTrip(req)
 	if err != nil {
 		return err

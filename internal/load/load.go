@@ -20,6 +20,8 @@ const (
 	zipfSkew = 1.01
 	// valueOffsets is how many different values there are: each starts at another place in one random buffer.
 	valueOffsets = 1 << 20
+	// lastAnswers is how long a run that has ended waits for the requests in flight.
+	lastAnswers = time.Minute
 )
 
 // A Store is what a load runs against. Clients are numbered from 0, and each makes one call at a time.
@@ -114,7 +116,8 @@ func Run(stop context.Context, store Store, plan Plan) Report {
 	sources, gets, puts, start := plan.sources(), newTally(), newTally(), time.Now()
 	stop, cancel := context.WithTimeout(stop, plan.Duration)
 	defer cancel()
-	ctx := context.WithoutCancel(stop)
+	ctx, abandon := context.WithCancel(context.WithoutCancel(stop))
+	defer abandon()
 	var turns, sent atomic.Int64
 	var clients sync.WaitGroup
 	for client, s := range sources {
@@ -122,9 +125,9 @@ func Run(stop context.Context, store Store, plan Plan) Report {
 			for stop.Err() == nil {
 				due := time.Now()
 				if plan.Rate > 0 {
-					after := min(float64(turns.Add(1)-1)/plan.Rate, plan.Duration.Seconds()+1)
+					after := float64(turns.Add(1)-1) / plan.Rate
 					due = start.Add(time.Duration(after * float64(time.Second)))
-					if !tasks.Sleep(stop, time.Until(due), nil) {
+					if after >= plan.Duration.Seconds() || !tasks.Sleep(stop, time.Until(due), nil) {
 						return
 					}
 				}
@@ -139,6 +142,7 @@ func Run(stop context.Context, store Store, plan Plan) Report {
 	}
 	<-stop.Done()
 	wanted := int64(plan.Rate * min(time.Since(start), plan.Duration).Seconds())
+	defer time.AfterFunc(lastAnswers, abandon).Stop()
 	clients.Wait()
 	seconds := time.Since(start).Seconds()
 	return Report{
