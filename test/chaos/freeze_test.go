@@ -3,7 +3,9 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -36,6 +38,7 @@ func freezeUnderLoad(t *testing.T, nodes []*node, frozen *node, least time.Durat
 	awaitOps(t, run, 50)
 
 	frozen.signal(syscall.SIGSTOP)
+	queued := []func(){queueReplacedPut(frozen, others[0], targets[0].Key.Bucket), queueReplacedPut(frozen, others[1], targets[len(targets)-1].Key.Bucket)}
 	time.Sleep(least)
 	awaitOps(t, run, 100)
 	run.Stop()
@@ -43,6 +46,9 @@ func freezeUnderLoad(t *testing.T, nodes []*node, frozen *node, least time.Durat
 
 	frozen.signal(syscall.SIGCONT)
 	heal(nodes, targets)
+	for _, wantNoEffect := range queued {
+		wantNoEffect()
+	}
 	if after := readAll(frozen, targets, "r=all"); !slices.Equal(before, after) {
 		t.Errorf("before %s woke, the keys held\n%q, and after it\n%q", frozen.name, before, after)
 	}
@@ -51,6 +57,36 @@ func freezeUnderLoad(t *testing.T, nodes []*node, frozen *node, least time.Durat
 	must(t, h.Err())
 	wantNoFailure(t, h.Ops)
 	t.Logf("%s frozen for %v: %v", frozen.name, least, summarize(h.Ops))
+}
+
+// queueReplacedPut leaves a client's keyed write in a frozen node's socket. The client
+// repeats it through another node, and then replaces it.
+func queueReplacedPut(frozen, other *node, bucket string) (wantNoEffect func()) {
+	t, key := frozen.t, workload.Key{Bucket: bucket, Name: "queued"}
+	t.Helper()
+	first := frozen.beginPut(key, len("old"), "Idempotency-Key: once")
+	first.send(t, "old")
+
+	ok := func(r workload.Response, err error) workload.Response {
+		t.Helper()
+		must(t, errors.Join(err, unless(r.OK(), "%v: %v", key, r)))
+		return r
+	}
+	retry, replacement := with("pw=quorum"), with("pw=quorum")
+	retry.IdempotencyKey = "once"
+	ok(other.Put(t.Context(), key, "old", retry))
+	replacement.Context = ok(other.Get(t.Context(), key, with("pr=quorum"))).Context
+	ok(other.Put(t.Context(), key, "new", replacement))
+
+	return func() {
+		t.Helper()
+		// A node that has only just woken may not reach its peers, which fails none but its own clients.
+		status, _ := first.answer(t)
+		served := status == http.StatusNoContent || status == http.StatusServiceUnavailable
+		if r := ok(frozen.Get(t.Context(), key, with("r=all"))); !served || !slices.Equal(r.Values, []string{"new"}) {
+			t.Errorf("the write to %s that waited at %s got %d, and left %v", bucket, frozen.name, status, r)
+		}
+	}
 }
 
 // awaitOps waits until that many more operations have ended.
