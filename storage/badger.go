@@ -54,6 +54,7 @@ type badgerEngine struct {
 	mu      sync.Mutex
 	version uint64         // of the last durable transaction
 	readers map[uint64]int // calls in progress, by the version that they see
+	cache   cache          // as of version
 	calls   sync.WaitGroup
 
 	failure context.Context // cancelled with the first failure
@@ -68,12 +69,13 @@ func OpenBadger(cfg BadgerConfig) (Engine, error) {
 	if cfg.Dir == "" {
 		return nil, errors.New("cannot open the data directory: none was given")
 	}
-	e, err := openBadger(cfg)
+	j, err := openJournal(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the data directory %q: %w", cfg.Dir, err)
 	}
-	e.calls.Go(e.reclaimLoop)
-	return e, nil
+	j.calls.Go(j.reclaimLoop)
+	j.ticker.Go(j.checkpointLoop)
+	return j, nil
 }
 
 func openBadger(cfg BadgerConfig) (*badgerEngine, error) {
@@ -87,7 +89,11 @@ func openBadger(cfg BadgerConfig) (*badgerEngine, error) {
 		log:     orDiscard(cfg.Log),
 		turn:    make(chan struct{}, 1),
 		readers: make(map[uint64]int),
+		cache:   cache{limit: cacheBytes},
 		closing: make(chan struct{}),
+	}
+	if cfg.Small {
+		e.cache.limit = smallCacheBytes
 	}
 	e.failure, e.fail = context.WithCancelCause(context.Background())
 	e.close = sync.OnceValue(e.shutDown)
@@ -167,12 +173,7 @@ func (e *badgerEngine) Write(ops []Op) error {
 		return err
 	}
 	defer e.leave(version)
-	var bytes int64
-	for _, op := range ops {
-		bytes += weigh(op).bytes
-	}
-	e.garbage.written.Add(bytes)
-	return e.commit(bytes, func(txn *badger.Txn) error {
+	return e.commit(weighAll(ops).bytes, ops, func(txn *badger.Txn) error {
 		e.garbage.sample(txn, ops)
 		for _, op := range ops {
 			if err := apply(txn, op); err != nil {
@@ -184,8 +185,8 @@ func (e *badgerEngine) Write(ops []Op) error {
 }
 
 // commit writes one transaction of about that many bytes, and shows it to
-// readers only once it is known to be durable.
-func (e *badgerEngine) commit(bytes int64, fill func(*badger.Txn) error) error {
+// readers only once it is known to be durable. Of the rows, it changes only ops'.
+func (e *badgerEngine) commit(bytes int64, ops []Op, fill func(*badger.Txn) error) error {
 	e.turn <- struct{}{}
 	defer func() { <-e.turn }()
 	next := e.version + 1
@@ -194,6 +195,9 @@ func (e *badgerEngine) commit(bytes int64, fill func(*badger.Txn) error) error {
 	}
 	e.mu.Lock()
 	e.version = next
+	for _, op := range ops {
+		e.cache.set(op)
+	}
 	oldest := next
 	for version := range e.readers {
 		oldest = min(oldest, version)

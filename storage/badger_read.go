@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -12,38 +11,50 @@ import (
 // maxRereads bounds the lookups of a value that garbage collection is moving.
 const maxRereads = 2
 
-func (e *badgerEngine) Get(key []byte) (value []byte, err error) {
+func (e *badgerEngine) Get(key []byte) ([]byte, error) {
+	e.mu.Lock()
+	op, cached := e.cache.get(key)
+	e.mu.Unlock()
+	if cached && e.usable() == nil {
+		return op.row()
+	}
 	version, err := e.enter()
 	if err != nil {
 		return nil, err
 	}
 	defer e.leave(version)
+	if op, err = e.getAt(version, key); err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.version == version {
+		e.cache.set(op)
+	}
+	return op.row()
+}
+
+func (e *badgerEngine) getAt(version uint64, key []byte) (Op, error) {
+	op := Op{Key: key}
 	txn := e.db.NewTransactionAt(version, false)
 	defer txn.Discard()
-	err = shielded(func() error {
+	err := shielded(func() error {
 		item, err := getRow(txn, rowKey(key))
 		if err == nil {
-			value, err = readValue(txn, item)
+			op.Value, err = readValue(txn, item)
 		}
 		return err
 	})
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return nil, ErrNotFound
+	if op.Delete = errors.Is(err, badger.ErrKeyNotFound); op.Delete {
+		return op, nil
 	}
-	return value, unreadable(err)
+	return op, unreadable(err)
 }
 
-func (e *badgerEngine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
-	version, err := e.enter()
-	if err != nil {
-		return err
-	}
-	defer e.leave(version)
+// scanAt needs a version that has been entered, and a start that is not before the prefix.
+func (e *badgerEngine) scanAt(version uint64, prefix, from []byte, visit visitor) error {
 	txn := e.db.NewTransactionAt(version, false)
 	defer txn.Discard()
-	if bytes.Compare(from, prefix) < 0 {
-		from = prefix
-	}
 	var it *badger.Iterator
 	defer func() {
 		if it != nil {

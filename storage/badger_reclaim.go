@@ -118,7 +118,7 @@ func (e *badgerEngine) exposeGarbage(flatten bool) error {
 			return err
 		}
 		for range opt.ValueLogMaxEntries/fillerRows + 1 {
-			if err := e.commit(fillerBytes, filler(largeRecordBytes)); err != nil {
+			if err := e.commit(fillerBytes, nil, filler(largeRecordBytes)); err != nil {
 				return err
 			}
 		}
@@ -141,7 +141,7 @@ func (e *badgerEngine) exposeGarbage(flatten bool) error {
 // flush fills the memtable, and gives Badger time to make a table of it.
 func (e *badgerEngine) flush() error {
 	fill := filler(largeRecordBytes - 1)
-	if err := e.commit(fillerBytes, fill); err != nil {
+	if err := e.commit(fillerBytes, nil, fill); err != nil {
 		return err
 	}
 	version := e.db.MaxVersion()

@@ -14,7 +14,7 @@ func TestDeletedLargeValuesGiveTheirSpaceBackDespiteATrickleOfWrites(t *testing.
 	t.Parallel()
 	engine, err := OpenBadger(smallIn(t.TempDir()))
 	must(t, err)
-	e, value := engine.(*badgerEngine), noise(1<<20)
+	e, value := engine.(*journal), noise(1<<20)
 	defer func() { must(t, e.Close()) }()
 	must(t, e.Write(append(rows("gone", 20, value), rows("kept", 2, value)...)))
 	must(t, e.Write(rows("gone", 20, nil)))

@@ -55,7 +55,7 @@ func (e *badgerEngine) buryRevived() error {
 		return err
 	}
 	for some := range slices.Chunk(keys, maxTableBytes/(2*maxKeyBytes)) {
-		err := e.commit(maxTableBytes, func(txn *badger.Txn) error {
+		err := e.commit(maxTableBytes, nil, func(txn *badger.Txn) error {
 			for _, key := range some {
 				// It may have been written since it was found.
 				if _, err := getRow(txn, key); errors.Is(err, badger.ErrKeyNotFound) {

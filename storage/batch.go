@@ -91,6 +91,13 @@ func weigh(op Op) weight {
 	return w
 }
 
+func weighAll(ops []Op) (total weight) {
+	for _, op := range ops {
+		total = total.plus(weigh(op))
+	}
+	return total
+}
+
 func (w weight) plus(o weight) weight {
 	return weight{w.ops + o.ops, w.bytes + o.bytes, w.table + o.table, w.values + o.values}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -90,9 +91,23 @@ func probeDir(dir string, sync bool) error {
 		err = errors.Join(err, f.Close(), os.Remove(f.Name()))
 	}
 	if err != nil {
-		return fmt.Errorf("the directory is not writable: %w", err)
+		return notWritable(err)
 	}
 	return nil
+}
+
+func notWritable(err error) error { return fmt.Errorf("the directory is not writable: %w", err) }
+
+// syncDir makes the creation or deletion of a file durable. Windows has no such call.
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // checkFree comes before every write. Badger's files are sparse and mapped, so

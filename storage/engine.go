@@ -51,3 +51,11 @@ type Op struct {
 	Value  []byte
 	Delete bool
 }
+
+// row returns what a Get finds after the op.
+func (op Op) row() ([]byte, error) {
+	if op.Delete {
+		return nil, ErrNotFound
+	}
+	return op.Value, nil
+}

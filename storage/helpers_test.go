@@ -33,13 +33,23 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func smallIn(dir string) BadgerConfig { return BadgerConfig{Dir: dir, Small: true} }
 
-// stillBadger opens an engine that reclaims space only when the test tells it to.
-func stillBadger(t *testing.T, dir string) *badgerEngine {
+// stillJournal opens an engine that does nothing by the clock.
+func stillJournal(t *testing.T, dir string) *journal {
 	t.Helper()
-	e, err := openBadger(smallIn(dir))
+	j, err := openJournal(smallIn(dir))
 	must(t, err)
-	t.Cleanup(func() { _ = e.Close() })
-	return e
+	t.Cleanup(func() { _ = j.Close() })
+	return j
+}
+
+// direct is an engine whose writes go round the journal.
+type direct struct{ *journal }
+
+func (d direct) Write(ops []Op) error { return d.badgerEngine.Write(ops) }
+
+func stillBadger(t *testing.T, dir string) direct {
+	t.Helper()
+	return direct{stillJournal(t, dir)}
 }
 
 func openOn(t *testing.T, e Engine) *DB {

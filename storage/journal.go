@@ -1,0 +1,251 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	journalExt = ".journal"
+
+	// A journal file is checkpointed when it has so many bytes, or its overlay has,
+	// or within two ticks. They bound the time that a restart takes, the memory held,
+	// and how late Badger learns of the space that it can reclaim.
+	journalBytes   = 64 << 20
+	overlayBytes   = 16 << 20
+	checkpointTick = 5 * time.Second
+
+	checkpointStepBytes = 1 << 20
+
+	// With less free space than this, nothing is written twice.
+	journalFreeBytes = 1 << 30
+	// Ops that are this large on average gain nothing from the journal.
+	directOpBytes = 64 << 10
+)
+
+// A journal is the engine in front of Badger. A write costs one append and one
+// sync, and is then read from an overlay in memory. A checkpoint later gives Badger
+// only the last op on each key, in key order, and deletes the file.
+//
+// Badger holds a part of the oldest overlay at most, so replaying the files that
+// are left, in order, is right wherever a crash interrupts a checkpoint.
+type journal struct {
+	*badgerEngine
+
+	// writing is held for a Write or a rotation, and guards the next three.
+	writing    sync.Mutex
+	file       *journalFile // nil until the first write after a rotation
+	files      int
+	checkpoint sync.WaitGroup
+
+	// view guards overlays, which has one for each file. The last is file's.
+	view     sync.Mutex
+	overlays overlays
+
+	stop   chan struct{}
+	ticker sync.WaitGroup
+	close  func() error
+}
+
+func openJournal(cfg BadgerConfig) (*journal, error) {
+	e, err := openBadger(cfg)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{badgerEngine: e, overlays: overlays{newOverlay()}, stop: make(chan struct{})}
+	j.close = sync.OnceValue(j.shutDown)
+	if err := j.replay(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return j, nil
+}
+
+func (j *journal) replay() error {
+	entries, err := os.ReadDir(j.dir)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) != journalExt })
+	for i, entry := range entries {
+		path := filepath.Join(j.dir, entry.Name())
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		ops, err := parseJournal(data, i == len(entries)-1)
+		if err != nil {
+			return fmt.Errorf("%s is damaged (%w); replace this node with one on an empty directory", entry.Name(), err)
+		}
+		o := newOverlay()
+		o.apply(ops)
+		if err := j.retire(path, o); err != nil {
+			return err
+		}
+	}
+	j.cache = cache{limit: j.cache.limit} // its values would keep the whole files in memory
+	return nil
+}
+
+// retire moves a file's ops to Badger, and durably deletes it.
+func (j *journal) retire(path string, o *overlay) error {
+	for ops := range o.transactions() {
+		if err := j.badgerEngine.Write(ops); err != nil {
+			return err
+		}
+	}
+	if err := os.Remove(path); err != nil {
+		return notWritable(err)
+	}
+	return syncDir(j.dir)
+}
+
+func (j *journal) Write(ops []Op) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	free, err := j.Free()
+	if err != nil {
+		return err
+	}
+	size := weighAll(ops).bytes
+	j.garbage.written.Add(size)
+	// Going round the journal takes a checkpoint first, which must be worth it.
+	large := size >= journalBytes || size >= directOpBytes*int64(len(ops)) && size >= j.overlayBytes()
+	if large || free < journalFreeBytes {
+		j.drain()
+		return j.badgerEngine.Write(ops)
+	}
+	if err := j.append(ops); err != nil {
+		j.fail(err)
+		return err
+	}
+	j.view.Lock()
+	o := j.overlays[len(j.overlays)-1]
+	o.apply(ops)
+	j.view.Unlock()
+	if j.file.end >= journalBytes || o.bytes >= overlayBytes {
+		j.rotate()
+	}
+	return nil
+}
+
+func (j *journal) overlayBytes() (total int64) {
+	j.view.Lock()
+	defer j.view.Unlock()
+	for _, o := range j.overlays {
+		total += o.bytes
+	}
+	return total
+}
+
+func (j *journal) append(ops []Op) (err error) {
+	if j.file == nil {
+		j.files++
+		if j.file, err = createJournalFile(j.dir, filepath.Join(j.dir, fmt.Sprintf("%012d%s", j.files, journalExt))); err != nil {
+			return err
+		}
+	}
+	return j.file.append(ops)
+}
+
+// rotate starts the checkpoint of the current file, once the previous one has
+// ended. After a failure the files stay as they are, for the next start.
+func (j *journal) rotate() {
+	j.checkpoint.Wait()
+	if j.file == nil {
+		return
+	}
+	file := j.file.file
+	j.file = nil
+	if err := file.Close(); err != nil {
+		j.fail(err)
+	}
+	if j.usable() != nil {
+		return
+	}
+	j.view.Lock()
+	full := j.overlays.snapshot()[0]
+	j.overlays = append(j.overlays, newOverlay())
+	j.view.Unlock()
+	j.checkpoint.Go(func() {
+		if err := j.retire(file.Name(), full); err != nil {
+			j.fail(err)
+			return
+		}
+		j.view.Lock()
+		defer j.view.Unlock()
+		j.overlays = overlays{j.overlays[1]}
+	})
+}
+
+// drain leaves everything in Badger, unless the engine has failed.
+func (j *journal) drain() {
+	j.rotate()
+	j.checkpoint.Wait()
+}
+
+func (j *journal) checkpointLoop() {
+	ticker := time.NewTicker(checkpointTick)
+	defer ticker.Stop()
+	// A file is due if it was there at the last tick.
+	for seen := 0; ; {
+		select {
+		case <-ticker.C:
+		case <-j.stop:
+			return
+		}
+		j.writing.Lock()
+		if j.files == seen {
+			j.rotate()
+		}
+		seen = j.files
+		j.writing.Unlock()
+	}
+}
+
+func (j *journal) Get(key []byte) ([]byte, error) {
+	j.view.Lock()
+	op, found := j.overlays.get(key)
+	j.view.Unlock()
+	if !found {
+		return j.badgerEngine.Get(key)
+	}
+	if err := j.usable(); err != nil {
+		return nil, err
+	}
+	return op.row()
+}
+
+func (j *journal) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
+	if bytes.Compare(from, prefix) < 0 {
+		from = prefix
+	}
+	var above overlays
+	j.view.Lock()
+	if j.overlays.seek(prefix, from).Key != nil {
+		above = j.overlays.snapshot()
+	}
+	version, err := j.enter()
+	j.view.Unlock()
+	if err != nil {
+		return err
+	}
+	defer j.leave(version)
+	return above.scan(prefix, from, func(visit visitor) error { return j.scanAt(version, prefix, from, visit) }, visit)
+}
+
+func (j *journal) Close() error { return j.close() }
+
+func (j *journal) shutDown() error {
+	close(j.stop)
+	j.ticker.Wait()
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.drain()
+	return j.badgerEngine.Close()
+}

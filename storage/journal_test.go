@@ -1,0 +1,215 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// crash closes the engine and leaves its journal files as they are.
+func crash(t *testing.T, j *journal) {
+	t.Helper()
+	j.fail(errors.New("crashed"))
+	must(t, j.Close())
+}
+
+func contents(t *testing.T, e Engine, prefix, from string, most int) (found []string) {
+	t.Helper()
+	must(t, e.Scan([]byte(prefix), []byte(from), func(key, value []byte) bool {
+		found = append(found, string(key)+"="+string(value))
+		return len(found) < most
+	}))
+	return found
+}
+
+func TestWritesCheckpointsAndCrashesAgreeWithAMap(t *testing.T) {
+	t.Parallel()
+	dir, random, model := t.TempDir(), rand.New(rand.NewPCG(3, 4)), map[string]string{}
+	j := stillJournal(t, dir)
+	word := func(least int) (w string) {
+		for range least + random.IntN(3) {
+			w += []string{"a", "b", "\x00", "longer than a head"}[random.IntN(4)]
+		}
+		return w
+	}
+	for step := range 1500 {
+		var ops []Op
+		for range 1 + random.IntN(4) {
+			key := word(1)
+			if random.IntN(3) == 0 {
+				delete(model, key)
+				ops = append(ops, Op{Key: []byte(key), Delete: true})
+				continue
+			}
+			model[key] = strings.Repeat(fmt.Sprint(step), random.IntN(3))
+			if random.IntN(100) == 0 {
+				model[key] += strings.Repeat("x", 4*directOpBytes)
+			}
+			ops = append(ops, Op{Key: []byte(key), Value: []byte(model[key])})
+		}
+		must(t, j.Write(ops))
+		if random.IntN(15) == 0 {
+			j.rotate()
+		}
+		if step%150 == 149 {
+			crash(t, j)
+			j = stillJournal(t, dir)
+		}
+
+		key, prefix, from, most := word(1), word(0), word(0), 1+random.IntN(40)
+		got, err := j.Get([]byte(key))
+		if want, exists := model[key]; string(got) != want || errors.Is(err, ErrNotFound) == exists {
+			t.Fatalf("step %d: Get(%q) = %.9q, %v; want %.9q, exists: %v", step, key, got, err, want, exists)
+		}
+		var want []string
+		for _, key := range slices.Sorted(maps.Keys(model)) {
+			if strings.HasPrefix(key, prefix) && key >= from && len(want) < most {
+				want = append(want, key+"="+model[key])
+			}
+		}
+		if got := contents(t, j, prefix, from, most); !slices.Equal(got, want) {
+			t.Fatalf("step %d: Scan(%q, %q) = %.40q, want %.40q", step, prefix, from, got, want)
+		}
+	}
+}
+
+func TestReadersSeeWholeWritesAndNeverGoBackWhileCheckpointsRun(t *testing.T) {
+	t.Parallel()
+	j := stillJournal(t, t.TempDir())
+	// The middle row ends a checkpoint's transaction, so Badger gets the others apart.
+	write := func(n int) {
+		value := fmt.Appendf(nil, "%04d", n)
+		must(t, j.Write(append(rows("m", 600, noise(2000)), Op{Key: []byte("a"), Value: value}, Op{Key: []byte("z"), Value: value})))
+	}
+	write(0)
+	done := make(chan struct{})
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for last := []byte{}; !isClosed(done); {
+			a, _ := j.Get([]byte("a"))
+			z, _ := j.Get([]byte("z"))
+			all := contents(t, j, "", "", 1000)
+			first, final := all[0][2:], all[len(all)-1][2:]
+			if !slices.IsSorted([]string{string(last), string(a), string(z), first}) || first != final {
+				t.Errorf("after %s, gets saw %s and %s, and a scan %s and %s", last, a, z, first, final)
+				return
+			}
+			last = []byte(final)
+		}
+	})
+	for n := range 30 {
+		write(n + 1)
+		j.rotate()
+	}
+	close(done)
+	reader.Wait()
+}
+
+func TestACrashInACheckpointLosesAndRevivesNothing(t *testing.T) {
+	dir := t.TempDir()
+	j := stillJournal(t, dir)
+	must(t, j.Write(rows("k", 3, []byte("old"))))
+	first := onlyFile(t, dir, "*"+journalExt)
+	saved, err := os.ReadFile(first)
+	must(t, err)
+	j.drain()
+	must(t, j.Write(append(rows("k", 2, []byte("new")), rows("k", 1, nil)...)))
+	crash(t, j)
+	must(t, os.WriteFile(first, saved, 0o600)) // as if its deletion had not come
+
+	got := contents(t, stillJournal(t, dir), "", "", 9)
+	if want := []string{"k00001=new", "k00002=old"}; !slices.Equal(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	j := stillJournal(t, dir)
+	for i := range 3 * overlayBytes >> 20 {
+		must(t, j.Write(rows(fmt.Sprint(i, "-"), 1024, noise(1024))))
+		if held := j.overlayBytes(); held > 2*overlayBytes+(3<<20) {
+			t.Fatalf("%d bytes are held in memory", held)
+		}
+	}
+	must(t, j.Close())
+	if left, _ := filepath.Glob(filepath.Join(dir, "*"+journalExt)); left != nil {
+		t.Errorf("%q are left", left)
+	}
+	if n := count(t, stillJournal(t, dir), ""); n != 3*overlayBytes>>10 {
+		t.Errorf("%d rows are left", n)
+	}
+}
+
+func TestATornLastEntryIsDroppedWhole(t *testing.T) {
+	whole := appendEntry(nil, rows("a", 2, []byte("v")))
+	both := appendEntry(slices.Clone(whole), append(rows("b", 2, []byte("v")), rows("c", 1, nil)...))
+	for end := len(whole); end < len(both); end++ {
+		for _, pad := range []int{0, 100} {
+			ops, err := parseJournal(append(slices.Clone(both[:end]), make([]byte, pad)...), true)
+			if err != nil || len(ops) != 2 {
+				t.Fatalf("cut at %d with %d zeros: %d ops, %v", end, pad, len(ops), err)
+			}
+		}
+	}
+}
+
+func TestRotInTheJournalIsNotTakenForItsEnd(t *testing.T) {
+	dir := t.TempDir()
+	j := stillJournal(t, dir)
+	for _, value := range []string{"first", "second"} {
+		must(t, j.Write(rows("k", 1, []byte(value))))
+	}
+	crash(t, j)
+	name := onlyFile(t, dir, "*"+journalExt)
+	data, err := os.ReadFile(name)
+	must(t, err)
+	if _, err := parseJournal(bytes.Replace(data, []byte("second"), []byte("sec0nd"), 1), false); !errors.Is(err, ErrCorrupt) {
+		t.Errorf("rot at the end of an earlier file gives %v", err)
+	}
+	must(t, os.WriteFile(name, bytes.Replace(data, []byte("first"), []byte("f1rst"), 1), 0o600))
+	_, err = OpenBadger(smallIn(dir))
+	wantError(t, err, "replace this node")
+}
+
+func FuzzJournalOps(f *testing.F) {
+	value, _, _ := cutEntry(appendEntry(nil, append(rows("a", 2, []byte("v")), rows("b", 1, nil)...)))
+	f.Add(value)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = parseJournal(data, true)
+		ops, err := parseOps(nil, data)
+		if err != nil {
+			return
+		}
+		again, err := parseJournal(appendEntry(nil, ops), false)
+		if err != nil || !slices.EqualFunc(ops, again, func(a, b Op) bool {
+			return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value) && a.Delete == b.Delete
+		}) {
+			t.Fatalf("%v came back as %v, %v", ops, again, err)
+		}
+	})
+}
+
+func TestTheCacheKeepsWhatIsUsedWithinItsBound(t *testing.T) {
+	c, hot := cache{limit: 64 << 10}, []byte("hot")
+	c.set(Op{Key: hot, Value: hot})
+	for _, op := range rows("k", 1000, noise(1024)) {
+		c.set(op)
+		if _, found := c.get(hot); !found || len(c.young)+len(c.old) > 2*64 {
+			t.Fatalf("it holds %d rows; the hot one: %v", len(c.young)+len(c.old), found)
+		}
+	}
+	c.set(Op{Key: hot, Value: noise(maxCachedBytes + 1)})
+	if op, found := c.get(hot); found {
+		t.Fatalf("it still has %.9q", op.Value)
+	}
+}
