@@ -8,17 +8,20 @@ package coordinator
 import (
 	"context"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/vclock"
 )
 
 const (
-	// tickEvery is how often a waiting machine is shown the time and the cluster state.
+	// tickEvery is how often a machine is shown the time and the cluster state, once
+	// it has met a refusal or waited for long enough to hedge.
 	tickEvery = 10 * time.Millisecond
 	// mailboxRoom, and one for each member, is more than the replies that one request can have unread.
 	mailboxRoom = 32
@@ -37,7 +40,9 @@ type Config struct {
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
 type Coordinator struct {
 	cfg                            Config
+	blank                          scene
 	hedges, writeBacks, duplicates atomic.Int64
+	timers                         sync.Pool // of *time.Timer, stopped
 }
 
 // Counts says how often requests have left the usual path.
@@ -55,7 +60,9 @@ func (c *Coordinator) Counts() Counts {
 }
 
 // New returns a coordinator. It has no goroutines: each request runs on its caller's.
-func New(cfg Config) *Coordinator { return &Coordinator{cfg: cfg} }
+func New(cfg Config) *Coordinator {
+	return &Coordinator{cfg: cfg, blank: scene{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
+}
 
 // Get reads a key.
 func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
@@ -107,9 +114,9 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 }
 
 func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.Time, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	began, err := c.cfg.Clock.Begin(ctx)
+	limit := &tasks.Limit{Context: ctx, At: time.Now().Add(timeout)}
+	defer limit.Stop()
+	began, err := c.cfg.Clock.Begin(limit)
 	if err != nil {
 		return 0, &Error{Reason: Unavailable, Cause: "cannot begin the request: " + err.Error()}
 	}
@@ -117,24 +124,26 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 }
 
 func (c *Coordinator) newScene(limit time.Duration) *scene {
-	hub := c.cfg.Hub
-	return &scene{self: wire.Hop{ID: hub.Self(), Name: c.cfg.Name}, state: hub.State(), down: hub.Down, clock: c.cfg.Clock.Now, limit: limit}
+	s := c.blank
+	s.state, s.limit, s.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
+	return &s
 }
 
 // drive runs m to its end. When ctx ends, the request's time is up.
 func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, s.limit)
-	defer cancel()
-	box := c.cfg.Hub.Open(mailboxRoom + len(s.state.Members()))
+	limit := &tasks.Limit{Context: ctx, At: start.Add(s.limit)}
+	defer limit.Stop()
+	box := c.cfg.Hub.Open(mailboxRoom + s.state.Size())
 	defer box.Close()
-	tick := time.NewTicker(tickEvery)
+	tick := c.timer(min(hedgeAfter, s.limit))
+	defer c.timers.Put(tick)
 	defer tick.Stop()
 
 	var reply peer.Reply
 	for {
 		done := m.step(s, reply)
-		reply = c.perform(ctx, s, box)
+		reply = c.perform(limit, s, box)
 		if done {
 			if s.counts != (Counts{}) {
 				c.hedges.Add(s.counts.Hedges)
@@ -147,14 +156,37 @@ func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
 			select {
 			case reply = <-box.Replies():
 			case <-tick.C:
+				tick.Reset(tickEvery)
 			case <-ctx.Done():
 			}
+		}
+		if refused(reply.Body) && s.now+tickEvery < hedgeAfter {
+			tick.Reset(tickEvery)
 		}
 		s.state, s.now = c.cfg.Hub.State(), time.Since(start)
 		if ctx.Err() != nil {
 			s.now = max(s.now, s.limit)
 		}
 	}
+}
+
+func (c *Coordinator) timer(d time.Duration) *time.Timer {
+	t, ok := c.timers.Get().(*time.Timer)
+	if !ok {
+		return time.NewTimer(d)
+	}
+	t.Reset(d)
+	return t
+}
+
+func refused(m wire.Message) bool {
+	switch m := m.(type) {
+	case *wire.Refusal:
+		return true
+	case *wire.Answer:
+		return m.Refusal != nil
+	}
+	return false
 }
 
 // perform carries out a step's effects, and returns the reply to its mint, if it had one.

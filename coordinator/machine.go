@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/peer"
@@ -66,6 +67,8 @@ const (
 	resendAfter = 500 * time.Millisecond
 	// slowLink is the bytes per second for which both make allowance.
 	slowLink = 20 << 20
+	// usualOwners is the room that lists start with.
+	usualOwners = 3
 )
 
 func transferTime(bytes int) time.Duration { return time.Duration(bytes) * time.Second / slowLink }
@@ -129,17 +132,21 @@ func (c *contact) lost(s *scene) bool {
 // byPreference orders nodes for asking: this one, then those that seem up, from
 // a starting point that spreads the load.
 func byPreference(s *scene, ids []ring.NodeID, start int) []ring.NodeID {
-	var self, up, down []ring.NodeID
-	for i := range ids {
-		switch id := ids[(start+i)%len(ids)]; {
-		case s.state.Fate(id) == ring.Removed:
+	rank := func(id ring.NodeID) int {
+		switch {
 		case id == s.self.ID:
-			self = append(self, id)
+			return 0
 		case s.down(id):
-			down = append(down, id)
-		default:
-			up = append(up, id)
+			return 2
+		}
+		return 1
+	}
+	ordered := make([]ring.NodeID, 0, len(ids))
+	for i := range ids {
+		if id := ids[(start+i)%len(ids)]; s.state.Fate(id) != ring.Removed {
+			ordered = append(ordered, id)
 		}
 	}
-	return append(append(self, up...), down...)
+	slices.SortStableFunc(ordered, func(a, b ring.NodeID) int { return rank(a) - rank(b) })
+	return ordered
 }

@@ -172,7 +172,7 @@ func (p *put) route(s *scene) bool {
 	if s.now < p.hedgeAt {
 		return false
 	}
-	var owners []*contact
+	owners := make([]*contact, 0, usualOwners)
 	for _, id := range coordinators(s, p.write.Key, int(p.write.Sibling.Stamp.Request[0])) {
 		owners = append(owners, p.owner(id))
 	}

@@ -68,18 +68,18 @@ func (q Quorum) of(places, present int) int {
 
 func (r *round) start(s *scene) {
 	r.tag, r.epoch, r.partition = s.newTag(), s.state.Epoch(), s.state.Locate(r.key.Hash())
-	r.message, r.sets, r.owners, r.fallbacks = r.request(r.epoch), nil, nil, nil
+	r.message, r.sets, r.owners, r.fallbacks = r.request(r.epoch), nil, make([]*contact, 0, usualOwners), nil
 	placement := s.state.Placement(r.partition)
 	for _, ids := range [][]ring.NodeID{placement.Owners, placement.Next} {
 		if len(ids) == 0 {
 			continue
 		}
-		var set ownerSet
-		for _, id := range byPreference(s, ids, int(r.id[0])) {
+		set, fresh := ownerSet{contacts: make([]*contact, 0, len(ids))}, make([]contact, len(ids))
+		for i, id := range byPreference(s, ids, int(r.id[0])) {
 			c := find(r.owners, id)
 			if c == nil {
-				c = &contact{id: id}
-				r.owners = append(r.owners, c)
+				c = &fresh[i]
+				c.id, r.owners = id, append(r.owners, c)
 			}
 			set.contacts = append(set.contacts, c)
 		}
@@ -108,7 +108,12 @@ func count(contacts []*contact, match func(*contact) bool) int {
 
 func answered(c *contact) bool { return c.answer != nil }
 
-func (r *round) contacts() []*contact { return slices.Concat(r.owners, r.fallbacks) }
+func (r *round) contacts() []*contact {
+	if r.fallbacks == nil {
+		return r.owners
+	}
+	return slices.Concat(r.owners, r.fallbacks)
+}
 
 func (r *round) step(s *scene, reply peer.Reply) bool {
 	if r.tag == 0 {
@@ -240,7 +245,7 @@ func blame(s *scene, contacts []*contact) *wire.Refusal {
 
 // answersOf lists the answers that a finished round got.
 func answersOf[M wire.Message](r *round) []M {
-	var answers []M
+	answers := make([]M, 0, usualOwners)
 	for _, c := range r.contacts() {
 		if m, ok := c.answer.(M); ok {
 			answers = append(answers, m)

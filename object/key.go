@@ -38,7 +38,10 @@ func (k Key) Validate() error {
 
 // Bytes returns the key's stored form. Keys of one bucket share a prefix and sort by name.
 func (k Key) Bytes() []byte {
-	b := make([]byte, 0, 2+len(k.Type)+len(k.Bucket)+len(k.Name))
+	return k.append(make([]byte, 0, 2+len(k.Type)+len(k.Bucket)+len(k.Name)))
+}
+
+func (k Key) append(b []byte) []byte {
 	b = append(append(b, byte(len(k.Type))), k.Type...)
 	b = append(append(b, byte(len(k.Bucket))), k.Bucket...)
 	return append(b, k.Name...)
@@ -65,7 +68,7 @@ func SplitKey(b []byte) (Key, error) {
 }
 
 // Hash returns the key's position on the ring. Stored data depends on it.
-func (k Key) Hash() uint64 { return xxhash.Sum64(k.Bytes()) }
+func (k Key) Hash() uint64 { return xxhash.Sum64(k.append(make([]byte, 0, 128))) }
 
 // String returns the key with its parts quoted, safe for a log or a terminal.
 func (k Key) String() string {

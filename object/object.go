@@ -48,13 +48,20 @@ func (o Object) Equal(p Object) bool {
 // commutative, associative and idempotent, and the absent object is its
 // identity, so replicas agree whatever the order and number of deliveries.
 func (o Object) Merge(p Object) Object {
+	if o.Equal(Object{}) || o.Equal(p) {
+		return p
+	}
 	out := Object{Clock: o.Clock.Join(p.Clock), Cut: o.Cut}
 	if p.Cut.Compare(o.Cut) > 0 {
 		out.Cut = p.Cut
 	}
-	out.Siblings = slices.DeleteFunc(slices.Concat(o.Siblings, p.Siblings), func(s Sibling) bool {
-		return o.Dead(s.Dot) || p.Dead(s.Dot) || s.Stamp.Compare(out.Cut) < 0
-	})
+	for _, side := range [...][]Sibling{o.Siblings, p.Siblings} {
+		for _, s := range side {
+			if !o.Dead(s.Dot) && !p.Dead(s.Dot) && s.Stamp.Compare(out.Cut) >= 0 {
+				out.Siblings = append(out.Siblings, s)
+			}
+		}
+	}
 	slices.SortFunc(out.Siblings, func(a, b Sibling) int { return a.Dot.Compare(b.Dot) })
 	out.Siblings = slices.CompactFunc(out.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
 	return out
@@ -71,7 +78,7 @@ func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 	})
 	written := Object{
 		Clock:    o.Clock.Join(seen).With(s.Dot),
-		Siblings: append(kept.Siblings, s),
+		Siblings: append(slices.Clip(kept.Siblings), s),
 	}
 	if s.LastWriteWins {
 		written.Cut = s.Stamp
@@ -81,7 +88,9 @@ func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 
 // Without returns o with the siblings that match killed.
 func (o Object) Without(match func(Sibling) bool) Object {
-	o.Siblings = slices.DeleteFunc(slices.Clone(o.Siblings), match)
+	if slices.ContainsFunc(o.Siblings, match) {
+		o.Siblings = slices.DeleteFunc(slices.Clone(o.Siblings), match)
+	}
 	return o
 }
 
@@ -89,6 +98,9 @@ func (o Object) Without(match func(Sibling) bool) Object {
 // first: no tombstones, and of each request's twins only the first to expire, so
 // that a retry cannot bring an expired value back.
 func (o Object) Values() []Sibling {
+	if len(o.Siblings) == 1 && o.Siblings[0].Content != nil {
+		return []Sibling{o.Siblings[0]}
+	}
 	values := make([]Sibling, 0, len(o.Siblings))
 	shown := make(map[RequestID]int)
 	for _, s := range o.Siblings {

@@ -73,6 +73,9 @@ func (s *State) Partitions() int { return len(s.placements) }
 // Members returns a copy of the members, sorted by name.
 func (s *State) Members() []Member { return slices.Clone(s.members) }
 
+// Size returns the number of members.
+func (s *State) Size() int { return len(s.members) }
+
 // Member returns the member with the given ID.
 func (s *State) Member(id NodeID) (Member, bool) {
 	i, ok := s.index[id]

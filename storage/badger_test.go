@@ -56,7 +56,7 @@ func TestADirectoryOfOtherFilesIsLeftAlone(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	dir, key := t.TempDir(), []byte(formatKey)
 	e := stillBadger(t, dir)
-	must(t, e.Write([]Op{{Key: key, Value: seal(key, binary.AppendUvarint(nil, formatVersion+1))}}))
+	must(t, e.Write([]Op{{Key: key, Value: seal(nil, key, binary.AppendUvarint(nil, formatVersion+1))}}))
 	_, err := Open(Config{Engine: e})
 	wantError(t, err, "run the newer kvd")
 	stillBadger(t, dir) // the refusal has unlocked it

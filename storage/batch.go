@@ -19,6 +19,9 @@ const (
 	opOverheadBytes  = 26
 )
 
+// usualOps is the size of most batches: a row, and what sums it up.
+const usualOps = 2
+
 var errBadKey = errors.New("storage: a key must not be empty or start with byte 0")
 
 // Batch is a list of changes that take effect together. Of several on one key
@@ -36,7 +39,8 @@ type Batch struct {
 
 // Set stores a copy of value under key.
 func (b *Batch) Set(key, value []byte) {
-	b.add(Op{Key: bytes.Clone(key), Value: seal(key, value)})
+	both := seal(append(make([]byte, 0, len(key)+len(value)+checksumBytes), key...), key, value)
+	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
 // Delete removes the row of key, if there is one.
@@ -50,6 +54,9 @@ func (b *Batch) Len() int { return len(b.ops) }
 func (b *Batch) add(op Op) {
 	if b.err == nil {
 		b.err = checkKey(op.Key)
+	}
+	if b.ops == nil {
+		b.ops = make([]Op, 0, usualOps)
 	}
 	b.ops = append(b.ops, op)
 	b.weight = b.weight.plus(weigh(op))

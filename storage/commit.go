@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -15,7 +16,7 @@ const (
 	maxGroupBytes = 8 << 20
 )
 
-// Commit is a submitted batch on its way to the disk.
+// Commit is a submitted batch, and those that share its sync, on the way to the disk.
 type Commit struct {
 	done chan struct{}
 	err  error
@@ -35,7 +36,8 @@ func (c *Commit) Wait(ctx context.Context) error {
 	}
 }
 
-type queued struct {
+// A group is the batches that share a sync.
+type group struct {
 	ops    []Op
 	weight weight
 	commit *Commit
@@ -103,8 +105,9 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	if err := db.checkSpace(b.weight); err != nil {
 		return nil, nil, err
 	}
-	commit := &Commit{done: make(chan struct{})}
-	db.queue = append(db.queue, queued{b.ops, b.weight, commit})
+	g := db.groupFor(b.weight)
+	g.ops, g.weight = append(g.ops, b.ops...), g.weight.plus(b.weight)
+	commit := g.commit
 	db.waiting += b.weight.bytes
 	db.unwritten.Add(b.weight.bytes)
 	db.last = commit
@@ -118,13 +121,27 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	return commit, nil, nil
 }
 
+// groupFor returns the last group in the queue, if that has room, or else a new one.
+func (db *DB) groupFor(w weight) *group {
+	if n := len(db.queue); n > 0 {
+		if next := db.queue[n-1].weight.plus(w); next.fits() && next.bytes <= maxGroupBytes {
+			return db.queue[n-1]
+		}
+	}
+	g := &group{commit: &Commit{done: make(chan struct{})}}
+	db.queue = append(db.queue, g)
+	return g
+}
+
 // commitLoop writes all that has gathered during one sync with the next.
 func (db *DB) commitLoop() {
 	defer close(db.drained)
 	for db.Err() == nil {
 		closing := isClosed(db.closing) // read first: nothing is queued after it
-		ops, w := db.takeGroup()
-		if len(ops) == 0 {
+		// Whatever else is ready to run may be about to submit, and then shares the sync.
+		runtime.Gosched()
+		g := db.takeGroup()
+		if g == nil {
 			if closing {
 				return
 			}
@@ -134,9 +151,9 @@ func (db *DB) commitLoop() {
 			}
 			continue
 		}
-		db.writing.begin(w.bytes)
+		db.writing.begin(g.weight.bytes)
 		start := time.Now()
-		if err := recovering(func() error { return db.engine.Write(ops) }); err != nil {
+		if err := recovering(func() error { return db.engine.Write(g.ops) }); err != nil {
 			db.fail(err)
 			return
 		}
@@ -152,45 +169,36 @@ func (db *DB) commitLoop() {
 	}
 }
 
-// takeGroup moves as many whole batches as fit a transaction out of the queue.
-func (db *DB) takeGroup() ([]Op, weight) {
+// takeGroup returns nil if the queue is empty.
+func (db *DB) takeGroup() *group {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	var total weight
-	n := 0
-	for ; n < len(db.queue); n++ {
-		next := total.plus(db.queue[n].weight)
-		if n > 0 && (!next.fits() || next.bytes > maxGroupBytes) {
-			break
-		}
-		total = next
+	if len(db.queue) == 0 {
+		return nil
 	}
-	db.syncing = append(db.syncing, db.queue[:n]...)
-	db.queue = slices.Delete(db.queue, 0, n)
-	db.waiting -= total.bytes
+	db.syncing = db.queue[0]
+	db.queue = slices.Delete(db.queue, 0, 1)
+	db.waiting -= db.syncing.weight.bytes
 	if db.room != nil && db.waiting < maxQueueBytes {
 		close(db.room)
 		db.room = nil
 	}
-	ops := make([]Op, 0, total.ops)
-	for _, q := range db.syncing {
-		ops = append(ops, q.ops...)
-	}
-	return ops, total
+	return db.syncing
 }
 
 func (db *DB) finishGroup() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	for _, q := range db.syncing {
-		for _, op := range q.ops {
-			if db.unsynced[string(op.Key)].commit == q.commit {
-				delete(db.unsynced, string(op.Key))
-			}
-		}
-		db.unwritten.Add(-q.weight.bytes)
-		close(q.commit.done)
+	g := db.syncing
+	if g == nil {
+		return // the disk has been declared failed meanwhile
 	}
-	clear(db.syncing)
-	db.syncing = db.syncing[:0]
+	for _, op := range g.ops {
+		if db.unsynced[string(op.Key)].commit == g.commit {
+			delete(db.unsynced, string(op.Key))
+		}
+	}
+	db.unwritten.Add(-g.weight.bytes)
+	close(g.commit.done)
+	db.syncing = nil
 }

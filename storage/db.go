@@ -34,9 +34,9 @@ type DB struct {
 	onSync func(time.Duration)
 
 	mu       sync.Mutex
-	queue    []queued
+	queue    []*group
 	waiting  int64                // bytes in the queue
-	syncing  []queued             // the group that the engine is writing
+	syncing  *group               // the group that the engine is writing
 	unsynced map[string]pendingOp // the last op on each key, in either of those
 	last     *Commit
 	room     chan struct{} // if not nil, closed when the queue shrinks

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -87,9 +86,11 @@ func (db *DB) fail(cause error) {
 	if first {
 		db.err = err
 		close(db.failed)
-		for _, q := range slices.Concat(db.syncing, db.queue) {
-			q.commit.err = err
-			close(q.commit.done)
+		for _, g := range append(db.queue, db.syncing) {
+			if g != nil {
+				g.commit.err = err
+				close(g.commit.done)
+			}
 		}
 		db.syncing, db.queue, db.unsynced = nil, nil, nil
 	}

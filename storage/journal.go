@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,6 +49,7 @@ type journal struct {
 	view     sync.Mutex
 	overlays overlays
 
+	free   atomic.Int64 // at the last look, which a DB takes after each Write
 	stop   chan struct{}
 	ticker sync.WaitGroup
 	close  func() error
@@ -60,7 +62,10 @@ func openJournal(cfg BadgerConfig) (*journal, error) {
 	}
 	j := &journal{badgerEngine: e, overlays: overlays{newOverlay()}, stop: make(chan struct{})}
 	j.close = sync.OnceValue(j.shutDown)
-	if err := j.replay(); err != nil {
+	if err = j.replay(); err == nil {
+		_, err = j.Free()
+	}
+	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return j, nil
@@ -108,15 +113,14 @@ func (j *journal) retire(path string, o *overlay) error {
 func (j *journal) Write(ops []Op) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	free, err := j.Free()
-	if err != nil {
+	if err := j.usable(); err != nil {
 		return err
 	}
 	size := weighAll(ops).bytes
 	j.garbage.written.Add(size)
 	// Going round the journal takes a checkpoint first, which must be worth it.
 	large := size >= journalBytes || size >= directOpBytes*int64(len(ops)) && size >= j.overlayBytes()
-	if large || free < journalFreeBytes {
+	if large || j.free.Load() < journalFreeBytes {
 		j.drain()
 		return j.badgerEngine.Write(ops)
 	}
@@ -132,6 +136,12 @@ func (j *journal) Write(ops []Op) error {
 		j.rotate()
 	}
 	return nil
+}
+
+func (j *journal) Free() (int64, error) {
+	free, err := j.badgerEngine.Free()
+	j.free.Store(free)
+	return free, err
 }
 
 func (j *journal) overlayBytes() (total int64) {

@@ -15,9 +15,9 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Update(uint32(len(key)), table, key), table, value)
 }
 
-func seal(key, value []byte) []byte {
-	record := append(make([]byte, 0, len(value)+checksumBytes), value...)
-	return binary.BigEndian.AppendUint32(record, checksum(key, value))
+// seal appends the record to dst.
+func seal(dst, key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, value...), checksum(key, value))
 }
 
 func unseal(key, record []byte) (value []byte, ok bool) {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestARecordBelongsToItsKey(t *testing.T) {
-	record := seal([]byte("ab"), []byte("cd"))
+	record := seal(nil, []byte("ab"), []byte("cd"))
 	if _, ok := unseal([]byte("ax"), record); ok {
 		t.Error("it passed under another key")
 	}
@@ -17,7 +17,7 @@ func TestARecordBelongsToItsKey(t *testing.T) {
 }
 
 func TestTheRecordFormatDoesNotChange(t *testing.T) {
-	if got := hex.EncodeToString(seal([]byte("key"), []byte("value"))); got != "76616c756533440e2d" {
+	if got := hex.EncodeToString(seal(nil, []byte("key"), []byte("value"))); got != "76616c756533440e2d" {
 		t.Fatalf("got %s; a new layout needs a new formatVersion", got)
 	}
 }
@@ -26,10 +26,10 @@ func FuzzRecord(f *testing.F) {
 	f.Add([]byte("key"), []byte("value"), uint(3))
 	f.Add([]byte("k"), []byte{}, uint(0))
 	f.Fuzz(func(t *testing.T, key, data []byte, bit uint) {
-		if value, ok := unseal(key, data); ok && !bytes.Equal(seal(key, value), data) {
+		if value, ok := unseal(key, data); ok && !bytes.Equal(seal(nil, key, value), data) {
 			t.Fatal("it accepts a record that it would not write")
 		}
-		record := seal(key, data)
+		record := seal(nil, key, data)
 		if value, ok := unseal(key, record); !ok || !bytes.Equal(value, data) {
 			t.Fatal("a sound record does not read back")
 		}

@@ -43,10 +43,20 @@ func (c Clock) Covers(d Dot) bool {
 
 // Join returns the clock that covers exactly what c or o covers.
 func (c Clock) Join(o Clock) Clock {
+	if c.includes(o) {
+		return c
+	}
+	if o.includes(c) {
+		return o
+	}
 	floor := max(c.floor, o.floor)
 	entries := slices.DeleteFunc(slices.Concat(c.entries, o.entries), func(d Dot) bool { return d.Time < floor })
 	slices.SortFunc(entries, func(a, b Dot) int { return cmp.Or(byActor(a, b.Actor), cmp.Compare(b.Time, a.Time)) })
 	return Clock{floor, slices.CompactFunc(entries, func(a, b Dot) bool { return a.Actor == b.Actor })}
+}
+
+func (c Clock) includes(o Clock) bool {
+	return o.floor <= c.floor && !slices.ContainsFunc(o.entries, func(d Dot) bool { return !c.Covers(d) })
 }
 
 // With returns c extended to d and all earlier dots of its actor.
@@ -84,6 +94,9 @@ var errBadClock = errors.New("malformed clock")
 func (c Clock) MarshalBinary() ([]byte, error) {
 	return c.append(make([]byte, 0, timeSize+entrySize*len(c.entries))), nil
 }
+
+// AppendBinary appends what MarshalBinary returns.
+func (c Clock) AppendBinary(b []byte) ([]byte, error) { return c.append(b), nil }
 
 func (c Clock) append(b []byte) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(c.floor))

@@ -37,7 +37,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	}
 	v.restart()
 	c := v.change()
-	c.deltas[id] = actual.minus(recorded)
+	c.add(id, actual.minus(recorded))
 	lost := map[object.Key]bool{}
 	for _, key := range corrupt {
 		c.batch.Delete(key)

@@ -91,7 +91,7 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 	for _, index := range m.Range.Leaves {
 		corrupt, err := v.scanRange(ctx, m.Range, index, func(r row) bool {
 			if scanned++; size >= batchBytes || scanned > batchScan {
-				reply.Next = append([]byte{index}, r.name()...)
+				reply.Next = append([]byte{index}, r.name...)
 				return false
 			}
 			reply.Damaged = reply.Damaged || r.Damaged

@@ -38,6 +38,9 @@ func (e indexEdit) doubt(b *storage.Batch) { b.Set(e.key, index.Facts{Mark: inde
 
 // reindex edits the index rows in which next differs from old.
 func (c *change) reindex(key object.Key, old, next object.Object) {
+	if index.Plain(old) && index.Plain(next) {
+		return
+	}
 	before, after := index.Of(old), index.Of(next)
 	edit := func(term object.Pair, facts *index.Facts) {
 		c.edits = append(c.edits, indexEdit{c.v.indexKey(index.Row{Key: key, Term: term}.Position()), facts})

@@ -30,9 +30,7 @@ const (
 	hintTotalPrefix = 'H'
 )
 
-func partitionPrefix(kind byte, p ring.Partition) []byte {
-	return binary.BigEndian.AppendUint16([]byte{kind}, uint16(p))
-}
+func partitionPrefix(kind byte, p ring.Partition) []byte { return []byte{kind, byte(p >> 8), byte(p)} }
 
 // A leafID is a leaf's place in a partition's trees.
 type leafID struct {
@@ -41,7 +39,7 @@ type leafID struct {
 }
 
 func (l leafID) prefix(kind byte, p ring.Partition) []byte {
-	return append(partitionPrefix(kind, p), byte(l.section), l.index)
+	return []byte{kind, byte(p >> 8), byte(p), byte(l.section), l.index}
 }
 
 // leafPrefixSize is the length of what leafID.prefix returns.
@@ -69,13 +67,15 @@ type row struct {
 	section wire.Section
 	key     object.Key
 	request object.RequestID
+	// name is the key and, in a receipt's row, the request.
+	name []byte
 	record
 }
 
-func objectRow(key object.Key) row { return row{section: wire.Objects, key: key} }
+func objectRow(key object.Key) row { return row{section: wire.Objects, key: key, name: key.Bytes()} }
 
 func receiptRow(key object.Key, request object.RequestID) row {
-	return row{section: wire.Receipts, key: key, request: request}
+	return row{section: wire.Receipts, key: key, request: request, name: append(key.Bytes(), request[:]...)}
 }
 
 func (r row) exists() bool { return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 }
@@ -85,25 +85,19 @@ func (r row) with(rec record) row {
 	return r
 }
 
-func (r row) name() []byte {
-	if r.section == wire.Objects {
-		return r.key.Bytes()
-	}
-	return append(r.key.Bytes(), r.request[:]...)
-}
-
 // leaf takes the hash's low bits, as the partition takes the high ones. A hot
 // key's receipts spread over all leaves.
-func (r row) leaf() leafID { return leafID{r.section, byte(xxhash.Sum64(r.name()))} }
+func (r row) leaf() leafID { return leafID{r.section, byte(xxhash.Sum64(r.name))} }
 
 func (r row) storageKey(p ring.Partition) []byte {
-	return append(r.leaf().prefix(dataPrefix, p), r.name()...)
+	return slices.Concat(r.leaf().prefix(dataPrefix, p), r.name)
 }
 
 // parseRow finds the place of the row that is stored under storageKey.
 func parseRow(storageKey []byte) (r row, err error) {
 	r.section = wire.Section(storageKey[leafPrefixSize-2])
 	name := storageKey[leafPrefixSize:]
+	r.name = name
 	if r.section == wire.Receipts {
 		end := len(name) - len(r.request)
 		if end < 0 {
@@ -124,13 +118,12 @@ func (r *row) decode(value []byte) error {
 
 // digest is the same on two replicas exactly when the row is.
 func (r row) digest() uint64 {
-	clock, _ := r.Object.Clock.MarshalBinary()
-	name := r.name()
-	b := binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(name)))
-	b = binary.BigEndian.AppendUint32(append(b, name...), uint32(len(clock)))
+	clock, _ := r.Object.Clock.AppendBinary(make([]byte, 0, 128))
+	b := binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(r.name)))
+	b = binary.BigEndian.AppendUint32(append(b, r.name...), uint32(len(clock)))
 	b = binary.BigEndian.AppendUint64(append(b, clock...), uint64(r.Object.Cut.Time))
 	b = append(b, r.Object.Cut.Request[:]...)
-	dots := slices.Clip(r.Dots)
+	dots := append(make([]vclock.Dot, 0, 4), r.Dots...)
 	for _, s := range r.Object.Siblings {
 		dots = append(dots, s.Dot)
 	}

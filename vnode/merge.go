@@ -1,7 +1,9 @@
 package vnode
 
 import (
+	"bytes"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/kvd/kvd/internal/wire"
@@ -27,14 +29,25 @@ func (l ledger) replaced(s object.Sibling, o object.Object) bool {
 	return s.Repeatable && (!s.LastWriteWins || slices.ContainsFunc(o.Siblings, later)) && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
 }
 
+// repeatable yields the siblings of a and b whose requests can repeat.
+func repeatable(a, b object.Object) iter.Seq[object.Sibling] {
+	return func(yield func(object.Sibling) bool) {
+		for _, side := range [...][]object.Sibling{a.Siblings, b.Siblings} {
+			for _, s := range side {
+				if s.Repeatable && !yield(s) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // absorb merges in into old, and records in l the receipts that this calls for.
 // A live sibling is its own receipt, so only the dots that are not live go there.
 func (l ledger) absorb(old object.Object, in wire.Copy) object.Object {
 	receipts := slices.Clip(in.Receipts)
-	for _, s := range slices.Concat(old.Siblings, in.Object.Siblings) {
-		if s.Repeatable {
-			receipts = append(receipts, wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot})
-		}
+	for s := range repeatable(old, in.Object) {
+		receipts = append(receipts, wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot})
 	}
 	record := func(o object.Object) {
 		for _, r := range receipts {
@@ -68,8 +81,8 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 		return merged{}, err
 	}
 	l := ledger{}
-	for request, r := range stored {
-		l[request] = r.Dots
+	for _, r := range stored {
+		l[r.request] = r.Dots
 	}
 	next := old.with(record{Object: l.absorb(old.Object, in), Damaged: old.Damaged})
 
@@ -81,15 +94,15 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 			c.put(old, next.record)
 		}
 	}
-	for request, r := range stored {
+	for _, r := range stored {
 		if c.batch.Len() == maxReceiptsInBatch {
 			if _, err := c.submit(); err != nil {
 				return merged{}, err
 			}
 			c = v.change()
 		}
-		if len(l[request]) > len(r.Dots) {
-			put(r, r.with(record{Dots: l[request]}))
+		if dots := l[r.request]; len(dots) > len(r.Dots) {
+			put(r, r.with(record{Dots: dots}))
 		}
 	}
 	if !next.Object.Equal(old.Object) {
@@ -100,22 +113,22 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 }
 
 // receiptRows loads the row of every request that a merge may look up or add to.
-func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy) (map[object.RequestID]row, error) {
-	rows := map[object.RequestID]row{}
+func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy) ([]row, error) {
+	var requests []object.RequestID
 	for _, r := range in.Receipts {
-		rows[r.Request] = row{}
+		requests = append(requests, r.Request)
 	}
-	for _, s := range slices.Concat(old.Object.Siblings, in.Object.Siblings) {
-		if s.Repeatable {
-			rows[s.Stamp.Request] = row{}
-		}
+	for s := range repeatable(old.Object, in.Object) {
+		requests = append(requests, s.Stamp.Request)
 	}
-	for request := range rows {
+	slices.SortFunc(requests, func(a, b object.RequestID) int { return bytes.Compare(a[:], b[:]) })
+	var rows []row
+	for _, request := range slices.Compact(requests) {
 		r, err := v.latest(ctx, receiptRow(old.key, request))
 		if err != nil {
 			return nil, err
 		}
-		rows[request] = r
+		rows = append(rows, r)
 	}
 	return rows, nil
 }

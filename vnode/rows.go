@@ -3,6 +3,7 @@ package vnode
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/kvd/kvd/internal/codec"
 	"github.com/kvd/kvd/storage"
@@ -65,40 +66,48 @@ type change struct {
 	v      *vnode
 	batch  storage.Batch
 	edits  []indexEdit
-	deltas map[leafID]summary
+	deltas []leafSummary
 }
 
-func (v *vnode) change() *change { return &change{v: v, deltas: map[leafID]summary{}} }
+func (v *vnode) change() *change { return &change{v: v} }
+
+// add notes by how much a leaf's summary changes.
+func (c *change) add(id leafID, delta summary) {
+	if i := slices.IndexFunc(c.deltas, func(l leafSummary) bool { return l.id == id }); i >= 0 {
+		c.deltas[i].summary = c.deltas[i].plus(delta)
+	} else {
+		c.deltas = append(c.deltas, leafSummary{id, delta})
+	}
+}
 
 // put replaces old, which must be the latest version of its row.
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
 	if key := next.storageKey(c.v.partition); next.exists() {
-		c.batch.Set(key, codec.Append(make([]byte, 0, 256+rec.Object.Size()), &rec))
+		codec.Lend(&rec, 256+rec.Object.Size(), func(value []byte) { c.batch.Set(key, value) })
 	} else {
 		c.batch.Delete(key)
 	}
-	id := old.leaf()
-	c.deltas[id] = c.deltas[id].minus(old.summary()).plus(next.summary())
+	c.add(old.leaf(), next.summary().minus(old.summary()))
 	c.reindex(old.key, old.Object, next.Object)
 }
 
-// submit queues the change. If that is empty, the commit still waits for the
+// submit queues the change, once. If that is empty, the commit still waits for the
 // earlier batches that hold the state which made it so.
 func (c *change) submit() (*storage.Commit, error) {
-	leaves := make(map[leafID]summary, len(c.deltas))
-	for id, delta := range c.deltas {
-		s := c.v.tree.leaf(id).plus(delta)
-		leaves[id] = s
-		if key := id.prefix(treePrefix, c.v.partition); s == (summary{}) {
+	leaves := c.deltas
+	for i := range leaves {
+		l := &leaves[i]
+		l.summary = c.v.tree.leaf(l.id).plus(l.summary)
+		if key := l.id.prefix(treePrefix, c.v.partition); l.summary == (summary{}) {
 			c.batch.Delete(key)
 		} else {
-			c.batch.Set(key, codec.Append(nil, &s))
+			codec.Lend(&l.summary, 0, func(value []byte) { c.batch.Set(key, value) })
 		}
 	}
 	commit, err := c.submitIndexed()
 	if err == nil {
-		c.v.tree.update(leaves)
+		c.v.tree.update(leaves...)
 	}
 	return commit, err
 }

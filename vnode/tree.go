@@ -59,6 +59,11 @@ func (s summary) minus(o summary) summary {
 	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged, -o.Expiring})
 }
 
+type leafSummary struct {
+	id leafID
+	summary
+}
+
 // A tree holds the summaries of a partition's leaves and of its two sections. It
 // includes batches that are still syncing.
 type tree struct {
@@ -74,16 +79,16 @@ func (t *tree) leaf(id leafID) summary {
 }
 
 // update changes the leaves together, so that no root shows half a batch.
-func (t *tree) update(leaves map[leafID]summary) {
+func (t *tree) update(leaves ...leafSummary) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.leaves == nil {
 		t.leaves = map[leafID]summary{}
 	}
-	for id, s := range leaves {
-		t.roots[id.section] = t.roots[id.section].minus(t.leaves[id]).plus(s)
-		if t.leaves[id] = s; s == (summary{}) {
-			delete(t.leaves, id)
+	for _, l := range leaves {
+		t.roots[l.id.section] = t.roots[l.id.section].minus(t.leaves[l.id]).plus(l.summary)
+		if t.leaves[l.id] = l.summary; l.summary == (summary{}) {
+			delete(t.leaves, l.id)
 		}
 	}
 }
@@ -124,7 +129,7 @@ func (h *Host) loadTrees(ctx context.Context) error {
 		if stored.Corrupt || codec.Decode(stored.Value, &s) != nil {
 			rebuilds = v.verify(ctx, id)
 		} else {
-			v.tree.update(map[leafID]summary{id: s})
+			v.tree.update(leafSummary{id, s})
 		}
 		return rebuilds == nil
 	})

@@ -95,7 +95,7 @@ func FuzzStoredRow(f *testing.F) {
 		objectRow(testKey).with(record{Damaged: true}),
 		receiptRow(testKey, object.RequestID{1}).with(record{Dots: []vclock.Dot{s.Dot}}),
 	} {
-		f.Add(r.section == wire.Receipts, r.name(), codec.Append(nil, &r.record))
+		f.Add(r.section == wire.Receipts, r.name, codec.Append(nil, &r.record))
 	}
 	f.Fuzz(func(t *testing.T, receipt bool, name, value []byte) {
 		var id leafID
@@ -107,7 +107,7 @@ func FuzzStoredRow(f *testing.F) {
 			return
 		}
 		again := r.with(record{})
-		if err := again.decode(codec.Append(nil, &r.record)); err != nil || again.summary() != r.summary() || !slices.Equal(r.name(), name) {
+		if err := again.decode(codec.Append(nil, &r.record)); err != nil || again.summary() != r.summary() || !slices.Equal(r.name, name) {
 			t.Fatalf("%+v came back as %+v, %v", r, again, err)
 		}
 		if merged := r.Object.Merge(r.Object); !merged.Equal(r.Object) {

@@ -70,8 +70,8 @@ func (c *Clock) Raise(t vclock.Time) {
 
 // Observe raises the clock to a time from elsewhere, unless that is too far ahead.
 func (c *Clock) Observe(t vclock.Time) error {
-	if now := c.guard.furthest(); t > now.Add(MaxSkew) {
-		return fmt.Errorf("its time is %s ahead of this node's; the limit is %s", time.Duration(t-now).Round(time.Second), MaxSkew)
+	if ahead := c.guard.ahead(t); ahead > MaxSkew {
+		return fmt.Errorf("its time is %s ahead of this node's; the limit is %s", ahead.Round(time.Second), MaxSkew)
 	}
 	c.Raise(t)
 	return nil

@@ -50,9 +50,10 @@ func (g *guard) raw() vclock.Time { return vclock.Time(g.wall().UnixNano()) }
 func (g *guard) read() vclock.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	wall, expected := g.raw(), g.trusted.Add(time.Since(g.trustedAt))
+	wall, passed := g.raw(), time.Since(g.trustedAt)
+	expected := g.trusted.Add(passed)
 	if time.Duration(wall-expected).Abs() <= maxJump {
-		g.trust(wall)
+		g.trust(wall, g.trustedAt.Add(passed))
 		return wall
 	}
 	if g.verdict == nil {
@@ -62,19 +63,22 @@ func (g *guard) read() vclock.Time {
 	return expected
 }
 
-// furthest is the latest time that this node has had reason to believe. If all
-// clocks are set back, hybrid time stays there, and must not be refused.
-func (g *guard) furthest() vclock.Time {
-	now := g.read()
+// ahead returns how far t is past the latest time that this node has had reason to
+// believe. If all clocks are set back, hybrid time stays there, and must not be refused.
+func (g *guard) ahead(t vclock.Time) time.Duration {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	return max(now, g.peak)
+	peak := g.peak
+	g.mu.Unlock()
+	if t > peak.Add(MaxSkew) {
+		peak = max(peak, g.read())
+	}
+	return time.Duration(max(t, peak) - peak)
 }
 
-func (g *guard) trust(wall vclock.Time) {
+func (g *guard) trust(wall vclock.Time, at time.Time) {
 	g.release()
 	g.peak = max(g.peak, wall)
-	g.trusted, g.trustedAt, g.verdict, g.wrong = wall, time.Now(), nil, nil
+	g.trusted, g.trustedAt, g.verdict, g.wrong = wall, at, nil, nil
 }
 
 // release lets go those who await the verdict.
@@ -121,7 +125,7 @@ func (g *guard) judge(offsets []time.Duration, peers int) {
 	case len(offsets) == 0 && peers > 0:
 		// Nobody can tell. Keep counting from the trusted reading, which poisons nothing.
 	case 2*len(far) <= len(offsets):
-		g.trust(g.raw())
+		g.trust(g.raw(), time.Now())
 	default:
 		slices.Sort(far)
 		offset := far[len(far)/2]

@@ -8,6 +8,8 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"slices"
 	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -15,11 +17,38 @@ import (
 
 // A workspace is all that one call would otherwise allocate.
 type workspace struct {
-	out   bytes.Buffer
-	in    bytes.Reader
+	out   output
+	in    input
+	spare []byte
 	enc   *msgpack.Encoder
 	dec   *msgpack.Decoder
 	coder Coder
+}
+
+// maxSpare bounds the buffer that a workspace keeps.
+const maxSpare = 64 << 10
+
+type output []byte
+
+func (o *output) Write(b []byte) (int, error) {
+	*o = append(*o, b...)
+	return len(b), nil
+}
+
+func (o *output) WriteByte(b byte) error {
+	*o = append(*o, b)
+	return nil
+}
+
+type input struct {
+	bytes.Reader
+	data []byte
+}
+
+// take passes over n bytes, which check has found to be there, and returns them.
+func (in *input) take(n int) ([]byte, error) {
+	end, err := in.Seek(int64(n), io.SeekCurrent)
+	return in.data[int(end)-n : end : end], err
 }
 
 var workspaces = sync.Pool{New: func() any {
@@ -30,7 +59,7 @@ var workspaces = sync.Pool{New: func() any {
 }}
 
 func (w *workspace) release() {
-	w.out, w.in = bytes.Buffer{}, bytes.Reader{}
+	w.out, w.in = nil, input{}
 	workspaces.Put(w)
 }
 
@@ -45,7 +74,21 @@ func (w *workspace) code(v Coded, c Coder) error {
 func Append[T any](dst []byte, v T) []byte {
 	w := workspaces.Get().(*workspace)
 	defer w.release()
-	w.out = *bytes.NewBuffer(dst)
+	return encode(w, dst, v)
+}
+
+// Lend shows use the encoding of v, of about so many bytes, which it must not keep.
+func Lend[T any](v T, size int, use func([]byte)) {
+	w := workspaces.Get().(*workspace)
+	defer w.release()
+	encoded := encode(w, slices.Grow(w.spare[:0], size), v)
+	if use(encoded); cap(encoded) <= maxSpare {
+		w.spare = encoded
+	}
+}
+
+func encode[T any](w *workspace, dst []byte, v T) []byte {
+	w.out = dst
 	var err error
 	if coded, ok := any(v).(Coded); ok {
 		err = w.code(coded, Coder{enc: w.enc, left: 1})
@@ -55,20 +98,21 @@ func Append[T any](dst []byte, v T) []byte {
 	if err != nil {
 		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
 	}
-	return w.out.Bytes()
+	return w.out
 }
 
 // Decode fills the zero value that into points at from data, which must hold
-// exactly one encoded value. The result shares no memory with data.
+// exactly one encoded value. The slices of bytes in a Coded value are parts of data.
 func Decode[T any](data []byte, into T) error {
 	if err := check(data); err != nil {
 		return err
 	}
 	w := workspaces.Get().(*workspace)
 	defer w.release()
+	w.in.data = data
 	w.in.Reset(data)
 	if coded, ok := any(into).(Coded); ok {
-		return w.code(coded, Coder{dec: w.dec, left: 1})
+		return w.code(coded, Coder{dec: w.dec, in: &w.in, left: 1})
 	}
 	return w.dec.Decode(into)
 }

@@ -16,9 +16,12 @@ type Coded interface{ Code(*Coder) }
 type Coder struct {
 	enc *msgpack.Encoder
 	dec *msgpack.Decoder
+	in  *input
 	// left is how many values the current array has yet to take or give.
 	left int
 	err  error
+	// small is room for most values of Binary.
+	small [72]byte
 }
 
 var errFieldCount = errors.New("a struct has not the number of fields that it declares")
@@ -136,7 +139,10 @@ func (c *Coder) Bytes(p *[]byte) {
 	case c.enc != nil:
 		c.err = c.enc.EncodeBytes(*p)
 	default:
-		*p, c.err = c.dec.DecodeBytes()
+		var n int
+		if n, c.err = c.dec.DecodeBytesLen(); c.err == nil && n >= 0 {
+			*p, c.err = c.in.take(n)
+		}
 	}
 }
 
@@ -157,7 +163,7 @@ func (c *Coder) Fixed(b []byte) {
 
 // A Binary has an encoding of its own.
 type Binary interface {
-	encoding.BinaryMarshaler
+	encoding.BinaryAppender
 	encoding.BinaryUnmarshaler
 }
 
@@ -165,7 +171,7 @@ type Binary interface {
 func (c *Coder) Binary(v Binary) {
 	var b []byte
 	if c.enc != nil && c.err == nil {
-		b, c.err = v.MarshalBinary()
+		b, c.err = v.AppendBinary(c.small[:0])
 	}
 	if c.Bytes(&b); c.dec != nil && c.err == nil && b != nil {
 		c.err = v.UnmarshalBinary(b)

@@ -29,6 +29,15 @@ type Facts struct {
 	Expires object.Expiry
 }
 
+// Plain reports whether the object's only row is the usual one: its listing, with no facts.
+func Plain(o object.Object) bool {
+	if len(o.Siblings) != 1 {
+		return false
+	}
+	s := o.Siblings[0]
+	return s.LastWriteWins && s.Content != nil && s.Content.Expires == 0 && len(s.Content.Indexes) == 0
+}
+
 // Of returns an object's rows, by term.
 func Of(o object.Object) map[object.Pair]Facts {
 	rows := map[object.Pair]Facts{}

@@ -44,6 +44,7 @@ type Hub struct {
 	cfg     Config
 	workers *tasks.Pool
 	budgets [wire.Basic + 1]budget
+	spares  sync.Pool // of *Mailbox
 
 	mu          sync.Mutex
 	mailboxes   map[uint64]*Mailbox
@@ -79,15 +80,17 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 	if wire.ClassOf(m) == wire.Bulk {
 		lane = transport.Bulk
 	}
-	h.cfg.Transport.Send(to, lane, wire.Encode(header, m), func(err error) {
-		switch {
-		case undelivered == nil:
-		case errors.Is(err, transport.ErrQueueFull):
-			undelivered(wire.Refuse(wire.Busy, "%v", err))
-		default:
-			undelivered(wire.Refuse(wire.Unreachable, "%v", err))
+	var report func(error)
+	if undelivered != nil {
+		report = func(err error) {
+			if errors.Is(err, transport.ErrQueueFull) {
+				undelivered(wire.Refuse(wire.Busy, "%v", err))
+			} else {
+				undelivered(wire.Refuse(wire.Unreachable, "%v", err))
+			}
 		}
-	})
+	}
+	h.cfg.Transport.Send(to, lane, wire.Encode(header, m), report)
 }
 
 // Receive takes a frame from the transport. It never blocks.

@@ -29,21 +29,29 @@ type Mailbox struct {
 	replies chan Reply
 }
 
-// Open returns a mailbox with room for so many unread replies. Close must follow.
+// Open returns a mailbox with room for at least so many unread replies. Close must follow.
 func (h *Hub) Open(room int) *Mailbox {
+	m, ok := h.spares.Get().(*Mailbox)
+	if !ok || cap(m.replies) < room {
+		m = &Mailbox{hub: h, replies: make(chan Reply, room)}
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lastMailbox++
-	m := &Mailbox{hub: h, id: h.lastMailbox, replies: make(chan Reply, room)}
+	m.id = h.lastMailbox
 	h.mailboxes[m.id] = m
 	return m
 }
 
-// Close discards any further replies.
+// Close discards any further replies. It is the mailbox's last use.
 func (m *Mailbox) Close() {
 	m.hub.mu.Lock()
-	defer m.hub.mu.Unlock()
 	delete(m.hub.mailboxes, m.id)
+	m.hub.mu.Unlock()
+	for len(m.replies) > 0 {
+		<-m.replies
+	}
+	m.hub.spares.Put(m)
 }
 
 // Replies returns the replies as they arrive.
@@ -51,14 +59,20 @@ func (m *Mailbox) Replies() <-chan Reply { return m.replies }
 
 // Send sends a request, once, without blocking. If it cannot leave, a Refusal is its reply.
 func (m *Mailbox) Send(to ring.NodeID, tag uint32, request wire.Message) {
-	header := wire.Header{ReplyTo: wire.Address{Node: m.hub.cfg.Self, Mailbox: m.id, Tag: tag}}
-	m.hub.send(to, header, request, func(r *wire.Refusal) { m.put(Reply{to, tag, r}) })
+	h, id := m.hub, m.id
+	header := wire.Header{ReplyTo: wire.Address{Node: h.cfg.Self, Mailbox: id, Tag: tag}}
+	h.send(to, header, request, func(r *wire.Refusal) { h.deliver(id, Reply{to, tag, r}) })
 }
 
-func (m *Mailbox) put(r Reply) {
-	select {
-	case m.replies <- r:
-	default:
+// deliver holds the lock throughout, so that no reply lands in a mailbox that has been reused.
+func (h *Hub) deliver(mailbox uint64, r Reply) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.mailboxes[mailbox]; m != nil {
+		select {
+		case m.replies <- r:
+		default:
+		}
 	}
 }
 
@@ -72,12 +86,7 @@ func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Messag
 		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
 		return
 	}
-	h.mu.Lock()
-	m := h.mailboxes[header.ReplyTo.Mailbox]
-	h.mu.Unlock()
-	if m != nil {
-		m.put(Reply{from, header.ReplyTo.Tag, body})
-	}
+	h.deliver(header.ReplyTo.Mailbox, Reply{from, header.ReplyTo.Tag, body})
 }
 
 // Gather sends a request to each node, and passes each one's reply or failure

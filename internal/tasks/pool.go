@@ -2,45 +2,70 @@ package tasks
 
 import (
 	"context"
-	"sync/atomic"
+	"sync"
 )
 
 // maxIdle bounds the goroutines that wait for work in a Pool.
-const maxIdle = 256
+const maxIdle = 1024
 
 // A Pool runs short jobs in a group. It reuses its goroutines, because a new one
-// spends more time growing its stack than most jobs take. A job never waits for one.
+// spends more time growing its stack than most jobs take, and prefers the one whose
+// stack is still in the processor's cache. A job never waits for one.
 type Pool struct {
 	group *Group
-	jobs  chan func(context.Context)
-	idle  atomic.Int32
+
+	mu      sync.Mutex
+	idle    []worker
+	stopped bool
 }
 
+type worker chan func(context.Context)
+
 // NewPool returns a pool that ends with its group.
-func NewPool(group *Group) *Pool { return &Pool{group: group, jobs: make(chan func(context.Context))} }
+func NewPool(group *Group) *Pool {
+	p := &Pool{group: group}
+	context.AfterFunc(group.ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, w := range p.idle {
+			close(w)
+		}
+		p.idle, p.stopped = nil, true
+	})
+	return p
+}
 
 // Go runs job, unless the group has been stopped.
 func (p *Pool) Go(job func(context.Context)) {
-	select {
-	case p.jobs <- job:
-	default:
-		p.group.Go(func(ctx context.Context) {
-			for next := job; next != nil; next = p.await(ctx) {
-				next(ctx)
-			}
-		})
+	if w := p.take(); w != nil {
+		w <- job
+		return
 	}
+	p.group.Go(func(ctx context.Context) {
+		w := make(worker, 1)
+		for next := job; next != nil; next = <-w {
+			if next(ctx); !p.rest(w) {
+				return
+			}
+		}
+	})
 }
 
-func (p *Pool) await(ctx context.Context) func(context.Context) {
-	defer p.idle.Add(-1)
-	if p.idle.Add(1) > maxIdle {
-		return nil
+func (p *Pool) take() (w worker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		w, p.idle = p.idle[last], p.idle[:last]
 	}
-	select {
-	case job := <-p.jobs:
-		return job
-	case <-ctx.Done():
-		return nil
+	return w
+}
+
+func (p *Pool) rest(w worker) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wanted := !p.stopped && len(p.idle) < maxIdle
+	if wanted {
+		p.idle = append(p.idle, w)
 	}
+	return wanted
 }

@@ -48,8 +48,13 @@ type Turn chan struct{}
 // NewTurn returns a free turn.
 func NewTurn() Turn { return make(Turn, 1) }
 
-// Take waits for the turn.
+// Take waits for the turn. If that is free, it does not look at ctx.
 func (t Turn) Take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	default:
+	}
 	select {
 	case t <- struct{}{}:
 		return nil

@@ -49,7 +49,7 @@ type laneLimits struct {
 func (l Lane) limits() laneLimits {
 	switch l {
 	case Requests:
-		return laneLimits{frame: MaxFrame, queuedFrames: 16384, queuedBytes: 64 << 20, readBuffer: 8 << 10}
+		return laneLimits{frame: MaxFrame, queuedFrames: 16384, queuedBytes: 64 << 20, readBuffer: 32 << 10}
 	case Bulk:
 		return laneLimits{frame: MaxFrame, queuedFrames: 4096, queuedBytes: 64 << 20, readBuffer: 1 << 10}
 	default:

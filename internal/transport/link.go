@@ -3,14 +3,19 @@ package transport
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/kvd/kvd/ring"
 )
 
-// backoff is how long Sends fail without a dial after a dial has failed.
-const backoff = 250 * time.Millisecond
+const (
+	// backoff is how long Sends fail without a dial after a dial has failed.
+	backoff = 250 * time.Millisecond
+	// maxIdleQueue is the room for frames that an idle link keeps.
+	maxIdleQueue = 64
+)
 
 type outgoing struct {
 	frame       []byte
@@ -64,6 +69,8 @@ func (l *link) write() {
 	}
 	defer l.t.batches.Put(b)
 	for {
+		// Whatever else is ready to run may be about to send, and then shares the write.
+		runtime.Gosched()
 		conn, more := l.take(b, l.t.cluster())
 		switch {
 		case !more:
@@ -82,7 +89,9 @@ func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue) == 0 {
-		l.queue, l.writing = nil, false
+		if l.writing = false; cap(l.queue) > maxIdleQueue {
+			l.queue = nil
+		}
 		return nil, false
 	}
 	if l.conn == nil {
@@ -93,10 +102,14 @@ func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bo
 		l.conn = nil
 		return nil, true
 	}
-	for len(l.queue) > 0 && b.add(l.queue[0].frame) {
-		l.bytes -= len(l.queue[0].frame)
-		l.queue[0] = outgoing{}
-		l.queue = l.queue[1:]
+	n := 0
+	for ; n < len(l.queue) && b.add(l.queue[n].frame); n++ {
+		l.bytes -= len(l.queue[n].frame)
+	}
+	if clear(l.queue[:n]); n == len(l.queue) {
+		l.queue = l.queue[:0]
+	} else {
+		l.queue = l.queue[n:]
 	}
 	l.conn.used = true
 	return l.conn, true

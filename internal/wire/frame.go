@@ -101,7 +101,7 @@ func sizeHint(m Message) int {
 	return max(size, 128)
 }
 
-// Decode parses a frame, and checks what handlers rely on.
+// Decode parses a frame, which the message may keep, and checks what handlers rely on.
 func Decode(b []byte) (Header, Message, error) {
 	if len(b) < headerSize || int(b[0]) >= len(kinds) {
 		return Header{}, nil, errors.New("malformed frame header")
