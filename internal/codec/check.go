@@ -31,29 +31,14 @@ func skip(data []byte, depth int) ([]byte, error) {
 	if depth == 0 {
 		return nil, errTooDeep
 	}
-	if len(data) == 0 {
-		return nil, errTruncated
-	}
-	s, ok := shapeOf(data[0])
-	if !ok {
-		return nil, errCode
-	}
-	data = data[1:]
-	if len(data) < s.lengthBytes {
-		return nil, errTruncated
-	}
-	for _, b := range data[:s.lengthBytes] {
-		s.length = s.length<<8 | uint64(b)
-	}
-	data = data[s.lengthBytes:]
-	if s.length > uint64(len(data)) {
-		return nil, errTruncated
+	s, data, err := cutShape(data)
+	if err != nil {
+		return nil, err
 	}
 	if s.valuesPerItem == 0 {
 		return data[s.length:], nil
 	}
 	for range s.length * s.valuesPerItem {
-		var err error
 		if data, err = skip(data, depth-1); err != nil {
 			return nil, err
 		}
@@ -66,6 +51,27 @@ type shape struct {
 	length        uint64 // when the first byte fixes it
 	lengthBytes   int    // when it follows the first byte
 	valuesPerItem uint64 // 0 when length counts bytes, 1 for an array, 2 for a map
+}
+
+// cutShape splits off a value's code and length. At least that many bytes follow.
+func cutShape(data []byte) (shape, []byte, error) {
+	if len(data) == 0 {
+		return shape{}, nil, errTruncated
+	}
+	s, ok := shapeOf(data[0])
+	if !ok {
+		return s, nil, errCode
+	}
+	if data = data[1:]; len(data) < s.lengthBytes {
+		return s, nil, errTruncated
+	}
+	for _, b := range data[:s.lengthBytes] {
+		s.length = s.length<<8 | uint64(b)
+	}
+	if data = data[s.lengthBytes:]; s.length > uint64(len(data)) {
+		return s, nil, errTruncated
+	}
+	return s, data, nil
 }
 
 func shapeOf(code byte) (shape, bool) {

@@ -8,111 +8,74 @@ package codec
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// A workspace is all that one call would otherwise allocate.
-type workspace struct {
-	out   output
-	in    input
-	spare []byte
-	enc   *msgpack.Encoder
-	dec   *msgpack.Decoder
-	coder Coder
-}
-
-// maxSpare bounds the buffer that a workspace keeps.
+// maxSpare bounds the buffer that a Coder keeps between uses.
 const maxSpare = 64 << 10
 
-type output []byte
+var coders = sync.Pool{New: func() any { return new(Coder) }}
 
-func (o *output) Write(b []byte) (int, error) {
-	*o = append(*o, b...)
-	return len(b), nil
-}
-
-func (o *output) WriteByte(b byte) error {
-	*o = append(*o, b)
-	return nil
-}
-
-type input struct {
-	bytes.Reader
-	data []byte
-}
-
-// take passes over n bytes, which check has found to be there, and returns them.
-func (in *input) take(n int) ([]byte, error) {
-	end, err := in.Seek(int64(n), io.SeekCurrent)
-	return in.data[int(end)-n : end : end], err
-}
-
-var workspaces = sync.Pool{New: func() any {
-	w := &workspace{}
-	w.enc, w.dec = msgpack.NewEncoder(&w.out), msgpack.NewDecoder(&w.in)
-	w.enc.UseCompactInts(true)
-	return w
-}}
-
-func (w *workspace) release() {
-	w.out, w.in = nil, input{}
-	workspaces.Put(w)
-}
-
-func (w *workspace) code(v Coded, c Coder) error {
-	w.coder = c
-	v.Code(&w.coder)
-	return w.coder.err
+// run codes v, starting with the given bytes, and returns what they have become.
+func (c *Coder) run(v Coded, b []byte, decoding bool) ([]byte, error) {
+	c.b, c.decoding, c.left, c.err = b, decoding, 1, nil
+	v.Code(c)
+	b, c.b = c.b, nil
+	return b, c.err
 }
 
 // Append appends the encoding of v to dst. Only a type that msgpack cannot
 // represent fails to encode, which is a programming error, so it panics.
 func Append[T any](dst []byte, v T) []byte {
-	w := workspaces.Get().(*workspace)
-	defer w.release()
-	return encode(w, dst, v)
-}
-
-// Lend shows use the encoding of v, of about so many bytes, which it must not keep.
-func Lend[T any](v T, size int, use func([]byte)) {
-	w := workspaces.Get().(*workspace)
-	defer w.release()
-	encoded := encode(w, slices.Grow(w.spare[:0], size), v)
-	if use(encoded); cap(encoded) <= maxSpare {
-		w.spare = encoded
-	}
-}
-
-func encode[T any](w *workspace, dst []byte, v T) []byte {
-	w.out = dst
 	var err error
 	if coded, ok := any(v).(Coded); ok {
-		err = w.code(coded, Coder{enc: w.enc, left: 1})
+		c := coders.Get().(*Coder)
+		defer coders.Put(c)
+		dst, err = c.run(coded, dst, false)
 	} else {
-		err = w.enc.Encode(v)
+		out := bytes.NewBuffer(dst)
+		enc := msgpack.NewEncoder(out)
+		enc.UseCompactInts(true)
+		err = enc.Encode(v)
+		dst = out.Bytes()
 	}
 	if err != nil {
 		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
 	}
-	return w.out
+	return dst
+}
+
+// Lend shows use the encoding of v, of about so many bytes, which it must not keep.
+func Lend(v Coded, size int, use func([]byte)) {
+	c := coders.Get().(*Coder)
+	defer coders.Put(c)
+	encoded, err := c.run(v, slices.Grow(c.spare[:0], size), false)
+	if err != nil {
+		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
+	}
+	if use(encoded); cap(encoded) <= maxSpare {
+		c.spare = encoded
+	}
 }
 
 // Decode fills the zero value that into points at from data, which must hold
 // exactly one encoded value. The slices of bytes in a Coded value are parts of data.
 func Decode[T any](data []byte, into T) error {
-	if err := check(data); err != nil {
-		return err
+	coded, ok := any(into).(Coded)
+	if !ok {
+		if err := check(data); err != nil {
+			return err
+		}
+		return msgpack.Unmarshal(data, into)
 	}
-	w := workspaces.Get().(*workspace)
-	defer w.release()
-	w.in.data = data
-	w.in.Reset(data)
-	if coded, ok := any(into).(Coded); ok {
-		return w.code(coded, Coder{dec: w.dec, in: &w.in, left: 1})
+	c := coders.Get().(*Coder)
+	defer coders.Put(c)
+	rest, err := c.run(coded, data, true)
+	if err == nil && len(rest) > 0 {
+		return errTrailing
 	}
-	return w.dec.Decode(into)
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"errors"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
@@ -14,17 +13,22 @@ type Coded interface{ Code(*Coder) }
 // A Coder either encodes or decodes the fields that it is shown, so one function
 // describes both directions. It stops at its first error.
 type Coder struct {
-	enc *msgpack.Encoder
-	dec *msgpack.Decoder
-	in  *input
+	// b is what has been encoded, or what is left to decode.
+	b        []byte
+	decoding bool
 	// left is how many values the current array has yet to take or give.
 	left int
 	err  error
-	// small is room for most values of Binary.
-	small [72]byte
+
+	spare []byte   // for Lend
+	small [72]byte // room for most values of Binary
 }
 
-var errFieldCount = errors.New("a struct has not the number of fields that it declares")
+var (
+	errFieldCount = errors.New("a struct has not the number of fields that it declares")
+	errType       = errors.New("a field has another type or size than it should")
+	errRange      = errors.New("an integer is out of range")
+)
 
 // next reports whether there is a value to encode or decode. A field that an
 // earlier version did not write keeps its zero value.
@@ -39,21 +43,21 @@ func (c *Coder) array(n int) (length, outer int) {
 	switch {
 	case !c.next():
 		n = 0
-	case c.enc != nil:
-		c.err = c.enc.EncodeArrayLen(n)
+	case c.decoding:
+		n = c.readArray()
 	default:
-		n, c.err = c.dec.DecodeArrayLen()
+		c.b = appendArray(c.b, n)
 	}
-	outer, c.left = c.left, max(n, 0)
-	return c.left, outer
+	outer, c.left = c.left, n
+	return n, outer
 }
 
 func (c *Coder) endArray(outer int) {
-	if c.enc != nil && c.left != 0 && c.err == nil {
+	if !c.decoding && c.left != 0 && c.err == nil {
 		c.err = errFieldCount
 	}
 	for ; c.left > 0 && c.err == nil; c.left-- {
-		c.err = c.dec.Skip() // a later version's field
+		c.b, c.err = skip(c.b, maxDepth) // a later version's field
 	}
 	c.left = outer
 }
@@ -68,8 +72,8 @@ func (c *Coder) Struct(fields int, code func()) {
 // List codes a slice. An empty one is decoded as nil.
 func List[T any](c *Coder, list *[]T, code func(*Coder, *T)) {
 	n, outer := c.array(len(*list))
-	if c.dec != nil && n > 0 {
-		*list = make([]T, n) // check has found the values to be there
+	if c.decoding && n > 0 {
+		*list = make([]T, n) // there is at least a byte for each
 	}
 	for i := 0; i < n && c.err == nil; i++ {
 		code(c, &(*list)[i])
@@ -79,19 +83,17 @@ func List[T any](c *Coder, list *[]T, code func(*Coder, *T)) {
 
 // Optional codes a pointer that may be nil.
 func Optional[T any](c *Coder, p **T, code func(*Coder, *T)) {
-	if c.dec != nil && c.err == nil && c.left > 0 {
-		if first, err := c.dec.PeekCode(); err == nil && first != msgpcode.Nil {
-			*p = new(T)
-		}
+	if c.decoding && c.left > 0 && len(c.b) > 0 && c.b[0] != msgpcode.Nil {
+		*p = new(T)
 	}
 	switch {
 	case *p != nil:
 		code(c, *p)
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeNil()
+	case c.decoding:
+		c.readHead()
 	default:
-		c.err = c.dec.DecodeNil()
+		c.b = append(c.b, msgpcode.Nil)
 	}
 }
 
@@ -99,14 +101,13 @@ func Optional[T any](c *Coder, p **T, code func(*Coder, *T)) {
 func Int[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint64](c *Coder, p *T) {
 	switch {
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeInt(int64(*p))
-	default:
-		var n int64
-		n, c.err = c.dec.DecodeInt64()
+	case c.decoding:
+		n := c.readInt()
 		if *p = T(n); int64(*p) != n {
-			c.err = errors.New("an integer is out of range")
+			c.err = errRange
 		}
+	default:
+		c.b = appendInt(c.b, int64(*p))
 	}
 }
 
@@ -114,10 +115,14 @@ func Int[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint64](c *Coder, p *T) {
 func (c *Coder) Bool(p *bool) {
 	switch {
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeBool(*p)
+	case c.decoding:
+		code, _ := c.readHead()
+		c.expect(code == msgpcode.True || code == msgpcode.False)
+		*p = code == msgpcode.True
+	case *p:
+		c.b = append(c.b, msgpcode.True)
 	default:
-		*p, c.err = c.dec.DecodeBool()
+		c.b = append(c.b, msgpcode.False)
 	}
 }
 
@@ -125,10 +130,10 @@ func (c *Coder) Bool(p *bool) {
 func (c *Coder) String(p *string) {
 	switch {
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeString(*p)
+	case c.decoding:
+		*p = string(c.readBytes())
 	default:
-		*p, c.err = c.dec.DecodeString()
+		c.b = appendString(c.b, *p)
 	}
 }
 
@@ -136,13 +141,10 @@ func (c *Coder) String(p *string) {
 func (c *Coder) Bytes(p *[]byte) {
 	switch {
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeBytes(*p)
+	case c.decoding:
+		*p = c.readBytes()
 	default:
-		var n int
-		if n, c.err = c.dec.DecodeBytesLen(); c.err == nil && n >= 0 {
-			*p, c.err = c.in.take(n)
-		}
+		c.b = appendBytes(c.b, *p)
 	}
 }
 
@@ -150,14 +152,12 @@ func (c *Coder) Bytes(p *[]byte) {
 func (c *Coder) Fixed(b []byte) {
 	switch {
 	case !c.next():
-	case c.enc != nil:
-		c.err = c.enc.EncodeBytes(b)
+	case c.decoding:
+		found := c.readBytes()
+		c.expect(len(found) == len(b))
+		copy(b, found)
 	default:
-		if n, err := c.dec.DecodeBytesLen(); err != nil || n != len(b) {
-			c.err = errors.New("a field of fixed size has another")
-		} else {
-			c.err = c.dec.ReadFull(b)
-		}
+		c.b = appendBytes(c.b, b)
 	}
 }
 
@@ -170,10 +170,10 @@ type Binary interface {
 // Binary codes a value by its own encoding.
 func (c *Coder) Binary(v Binary) {
 	var b []byte
-	if c.enc != nil && c.err == nil {
+	if !c.decoding && c.err == nil {
 		b, c.err = v.AppendBinary(c.small[:0])
 	}
-	if c.Bytes(&b); c.dec != nil && c.err == nil && b != nil {
+	if c.Bytes(&b); c.decoding && c.err == nil && b != nil {
 		c.err = v.UnmarshalBinary(b)
 	}
 }

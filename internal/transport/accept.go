@@ -59,7 +59,7 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 		secured, err := t.secure(t.ctx, conn, false)
 		if ok = err == nil; ok {
 			conn = secured
-		} else if _, hungUp := errors.AsType[*net.OpError](err); !hungUp && !errors.Is(err, io.EOF) {
+		} else if _, hungUp := errors.AsType[*net.OpError](err); !hungUp && !errors.Is(err, io.EOF) && t.ctx.Err() == nil {
 			t.warnRefused(conn, "the caller is not trusted", slog.Any("err", err))
 		}
 	}
