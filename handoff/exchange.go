@@ -98,7 +98,11 @@ func (p *pass) run(ctx context.Context) error {
 		p.damaged = p.damaged || theirs.Damaged
 		c := cursor{wire.Range{Exchange: rand.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
 		for !c.done() {
+			start, served := time.Now(), p.cfg.Host.Served()
 			size, err := p.pull(ctx, &c)
+			if err == nil && size > 0 && p.cfg.Host.Served() > served {
+				err = p.pacer.rest(ctx, size, time.Since(start))
+			}
 			if err == nil {
 				err = p.throttle(ctx, size)
 			}
@@ -145,13 +149,4 @@ func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
 	}
 	p.observe(size, nil)
 	return size, nil
-}
-
-func (s *Service) throttle(ctx context.Context, size int) error {
-	for burst := s.limiter.Burst(); size > 0 && burst > 0; size -= burst {
-		if err := s.limiter.WaitN(ctx, min(size, burst)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

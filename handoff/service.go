@@ -42,6 +42,7 @@ type Config struct {
 type Service struct {
 	cfg     Config
 	self    ring.NodeID
+	pacer   pacer
 	limiter *rate.Limiter
 
 	repairDue, hintsDue tasks.Bell

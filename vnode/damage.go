@@ -27,7 +27,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 		return err
 	}
 	var actual summary
-	corrupt, err := v.scan(id, nil, func(r row) bool {
+	corrupt, err := v.scan(id, func(r row) bool {
 		actual = actual.plus(r.summary())
 		return true
 	})
@@ -80,7 +80,7 @@ func (h *Host) Damaged() iter.Seq[object.Key] {
 		more := true
 		for _, v := range h.all() {
 			for _, id := range v.tree.find(func(_ leafID, s summary) bool { return s.Damaged > 0 }) {
-				_, err := v.scan(id, nil, func(r row) bool {
+				_, err := v.scan(id, func(r row) bool {
 					more = !r.Damaged || yield(r.key)
 					return more
 				})

@@ -3,16 +3,18 @@ package vnode
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
 )
 
 const (
 	// batchBytes is the size at which a source ends a batch of rows, and batchScan
 	// how many rows it looks at for one, so that each Pull is answered soon.
-	batchBytes = 512 << 10
+	batchBytes = 256 << 10
 	batchScan  = 20_000
 	// maxHave bounds the digests in a Pull. Leaving one out only costs a needless row.
 	maxHave = 1 << 16
@@ -63,21 +65,19 @@ func (h *Host) Leaves(ctx context.Context, m *wire.GetLeaves) (*wire.Leaves, err
 
 // Offer returns the receiver's Pull for as many leading leaves of r as suit one request.
 func (h *Host) Offer(ctx context.Context, r wire.Range) (*wire.Pull, error) {
-	v, pull := h.vnode(r.Partition), &wire.Pull{Range: r}
-	for i, index := range r.Leaves {
-		if len(pull.Have) >= pullRows {
+	pull, last := &wire.Pull{Range: r}, -1
+	_, err := h.vnode(r.Partition).scanRange(ctx, r, func(i int, found row) bool {
+		if i != last && len(pull.Have) >= pullRows {
 			pull.Range.Leaves = r.Leaves[:i]
-			break
+			return false
 		}
-		_, err := v.scanRange(ctx, r, index, func(found row) bool {
-			pull.Have = append(pull.Have, found.digest())
-			return len(pull.Have) < maxHave
-		})
-		if err != nil {
-			return nil, err
+		last, pull.Have = i, append(pull.Have, found.digest())
+		if len(pull.Have) == maxHave {
+			pull.Range.Leaves = r.Leaves[:i+1]
 		}
-	}
-	return pull, nil
+		return len(pull.Have) < maxHave
+	})
+	return pull, err
 }
 
 // Rows is the source's answer to a Pull.
@@ -88,47 +88,71 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 	}
 	v, reply := h.vnode(m.Range.Partition), &wire.Rows{Range: m.Range}
 	size, scanned := 0, 0
-	for _, index := range m.Range.Leaves {
-		corrupt, err := v.scanRange(ctx, m.Range, index, func(r row) bool {
-			if scanned++; size >= batchBytes || scanned > batchScan {
-				reply.Next = append([]byte{index}, r.name...)
-				return false
-			}
-			reply.Damaged = reply.Damaged || r.Damaged
-			if !have[r.digest()] {
-				sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts()}}
-				reply.Rows, size = append(reply.Rows, sent), size+sent.Size()
-			}
-			return true
-		})
-		if err != nil {
-			return nil, err
+	corrupt, err := v.scanRange(ctx, m.Range, func(i int, r row) bool {
+		if scanned++; size >= batchBytes || scanned > batchScan {
+			reply.Next = append([]byte{m.Range.Leaves[i]}, r.name...)
+			return false
 		}
-		if reply.Damaged = reply.Damaged || corrupt; reply.Next != nil {
-			break
+		reply.Damaged = reply.Damaged || r.Damaged
+		if len(have) == 0 || !have[r.digest()] {
+			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts()}}
+			reply.Rows, size = append(reply.Rows, sent), size+sent.Size()
 		}
+		return true
+	})
+	if err != nil {
+		return nil, err
 	}
+	reply.Damaged = reply.Damaged || corrupt
 	if !v.held() {
 		return nil, v.notHeld()
 	}
 	return reply, nil
 }
 
-// scanRange visits the rows of one of r's leaves, and reports whether it met a corrupt one.
-func (v *vnode) scanRange(ctx context.Context, r wire.Range, index byte, visit func(row) bool) (bool, error) {
-	id := leafID{r.Section, index}
-	if v.tree.leaf(id).Rows == 0 {
-		return false, nil
+// scanRange visits r's rows in order, each with the place of its leaf in r, until
+// visit returns false. It reports whether it met a corrupt one.
+//
+// Starting a scan costs more than reading a leaf, so one goes on for as long as
+// the rows that it meets are wanted.
+func (v *vnode) scanRange(ctx context.Context, r wire.Range, visit func(int, row) bool) (bool, error) {
+	var corrupt []leafID
+	for i, more := 0, true; more && i < len(r.Leaves); {
+		id := leafID{r.Section, r.Leaves[i]}
+		if v.tree.leaf(id).Rows == 0 {
+			i++
+			continue
+		}
+		from := id.prefix(dataPrefix, v.partition)
+		if len(r.From) > 0 && r.From[0] == id.index {
+			from = append(from, r.From[1:]...)
+		}
+		more = false
+		err := v.cfg.DB.Scan(from[:leafPrefixSize-1], from, func(stored storage.Row) bool {
+			id.index = stored.Key[min(leafPrefixSize, len(stored.Key))-1]
+			for i < len(r.Leaves) && r.Leaves[i] < id.index {
+				i++
+			}
+			if i == len(r.Leaves) || r.Leaves[i] != id.index {
+				more = true
+				return false
+			}
+			found, ok := parseStored(stored)
+			if !ok {
+				corrupt = append(corrupt, id)
+			}
+			return !ok || visit(i, found)
+		})
+		if err != nil {
+			return false, err
+		}
 	}
-	var from []byte
-	if len(r.From) > 0 && r.From[0] == index {
-		from = r.From[1:]
+	for _, id := range slices.Compact(corrupt) {
+		if err := v.verify(ctx, id); err != nil {
+			return true, err
+		}
 	}
-	corrupt, err := v.scan(id, from, visit)
-	if len(corrupt) > 0 && err == nil {
-		err = v.verify(ctx, id)
-	}
-	return len(corrupt) > 0, err
+	return corrupt != nil, nil
 }
 
 // Merge takes in rows of a partition that an operation begun at the given time

@@ -48,6 +48,7 @@ type Host struct {
 	started    vclock.Time
 	hints      hints
 	duplicates atomic.Int64
+	served     atomic.Int64
 
 	promising tasks.Turn
 	// fence is in force at once; promised follows it when it is durable.

@@ -74,7 +74,7 @@ func (v *vnode) drop(ctx context.Context) error {
 // purge deletes the rows of a leaf that match, for as long as allowed says so.
 func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allowed func() error) error {
 	var failure error
-	_, err := v.scan(id, nil, func(found row) bool {
+	_, err := v.scan(id, func(found row) bool {
 		if !match(found) {
 			return true
 		}

@@ -45,17 +45,24 @@ func (v *vnode) durable(ctx context.Context, r row) (row, error) {
 	return v.fetch(r, v.cfg.DB.Get)
 }
 
-// scan visits a leaf's durable rows from the given name on, until visit returns
-// false. It passes over corrupt ones, and returns their storage keys.
-func (v *vnode) scan(id leafID, from []byte, visit func(row) bool) (corrupt [][]byte, err error) {
-	prefix := id.prefix(dataPrefix, v.partition)
-	err = v.cfg.DB.Scan(prefix, append(prefix[:leafPrefixSize:leafPrefixSize], from...), func(stored storage.Row) bool {
-		r, err := parseRow(stored.Key)
-		if err != nil || stored.Corrupt || r.decode(stored.Value) != nil {
+func parseStored(stored storage.Row) (r row, ok bool) {
+	if stored.Corrupt {
+		return r, false
+	}
+	r, err := parseRow(stored.Key)
+	ok = err == nil && r.decode(stored.Value) == nil
+	return r, ok
+}
+
+// scan visits a leaf's durable rows, until visit returns false. It passes over
+// corrupt ones, and returns their storage keys.
+func (v *vnode) scan(id leafID, visit func(row) bool) (corrupt [][]byte, err error) {
+	err = v.cfg.DB.Scan(id.prefix(dataPrefix, v.partition), nil, func(stored storage.Row) bool {
+		r, ok := parseStored(stored)
+		if !ok {
 			corrupt = append(corrupt, stored.Key)
-			return true
 		}
-		return visit(r)
+		return !ok || visit(r)
 	})
 	return corrupt, err
 }

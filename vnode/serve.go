@@ -14,8 +14,12 @@ func errCannotTell() error {
 	return wire.Refuse(wire.CannotTell, "its record of the key is damaged, and has yet to be mended")
 }
 
+// Served counts the calls of Read and Store.
+func (h *Host) Served() int64 { return h.served.Load() }
+
 // Read answers with the durable copy of a key, or as a fallback with its hint.
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
 	var found *wire.Found
 	var err error
@@ -56,6 +60,7 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 
 // Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
 func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
+	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
 	if !v.held() {
 		return &wire.Stored{}, v.storeHint(ctx, m)

@@ -72,7 +72,7 @@ func (s servers) kill() {
 // usage is what servers have used so far.
 type usage struct {
 	cpuSeconds float64
-	// written counts bytes passed to write calls: all that goes to sockets, and nothing that goes to mapped files.
+	// written counts bytes passed to write calls: all that goes to sockets, and to the journal.
 	written uint64
 	// largest is the most anonymous memory that one of them has now, which includes its heap.
 	largest uint64
