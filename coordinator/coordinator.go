@@ -156,14 +156,14 @@ func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
 			select {
 			case reply = <-box.Replies():
 			case <-tick.C:
-				tick.Reset(tickEvery)
+				tick.Reset(min(tickEvery, s.limit-time.Since(start)))
 			case <-ctx.Done():
 			}
 		}
-		if refused(reply.Body) && s.now+tickEvery < hedgeAfter {
+		s.state, s.now = c.cfg.Hub.State(), time.Since(start)
+		if refused(reply.Body) && s.now+tickEvery < min(hedgeAfter, s.limit) {
 			tick.Reset(tickEvery)
 		}
-		s.state, s.now = c.cfg.Hub.State(), time.Since(start)
 		if ctx.Err() != nil {
 			s.now = max(s.now, s.limit)
 		}

@@ -165,6 +165,7 @@ func TestGetsThatDoNotFitAreDeferredWithWhatFollowsThem(t *testing.T) {
 		t.Errorf("with room for one value besides the first: %s", got)
 	}
 	s.get(k).is(200).holds(value)
+	s.server.Close() // waits for the handlers, which give their room back after they have answered
 	if !h.data.requests.TryAcquire(maxDataRequests) || !h.data.bodyBytes.TryAcquire(testValueBytes*3/2) {
 		t.Error("a finished batch still holds room")
 	}

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math"
 	"sync"
-	"syscall"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -105,6 +104,7 @@ func openBadger(cfg BadgerConfig) (*badgerEngine, error) {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	e.version = e.db.MaxVersion()
+	e.garbage.anyLarge.Store(e.usage().logs >= largeRecordBytes)
 	return e, nil
 }
 
@@ -243,8 +243,7 @@ func (e *badgerEngine) Probe() error {
 		return err
 	}
 	defer e.leave(version)
-	// A flood of connections can use up the descriptors of a sound disk's process.
-	if err := probeDir(e.dir, true); err != nil && !errors.Is(err, syscall.EMFILE) {
+	if err := probeDir(e.dir, true); err != nil && !outOfDescriptors(err) {
 		e.fail(err)
 		return err
 	}

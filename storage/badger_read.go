@@ -28,7 +28,8 @@ func (e *badgerEngine) Get(key []byte) ([]byte, error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.version == version {
+	// An empty value may be a read that failed: see readValue.
+	if e.version == version && (op.Delete || len(op.Value) > 0) {
 		e.cache.set(op)
 	}
 	return op.row()

@@ -38,22 +38,30 @@ const (
 	busyFlattenBytes = 256 << 20
 	idleFlattenBytes = 2 << 30
 
-	fillerRows     = 128 // in one transaction, so that real writes wait little
-	fillerBytes    = fillerRows * largeRecordBytes
-	garbageSamples = 4 // lookups for each write
-	flushPoll      = 10 * time.Millisecond
-	maxFlushPolls  = 500
+	fillerRows    = 128 // in one transaction, so that real writes wait little
+	fillerBytes   = fillerRows * largeRecordBytes
+	opsPerSample  = 16
+	flushPoll     = 10 * time.Millisecond
+	maxFlushPolls = 500
 )
 
 // garbage estimates the bytes replaced or deleted since the last pass.
 type garbage struct {
 	large, small atomic.Int64
+	anyLarge     atomic.Bool  // the store may hold a large value
 	written      atomic.Int64 // bytes since the last tick
 }
 
-// sample looks up what a few of the ops replace, each standing for its neighbours.
+// sample looks up what some of the ops replace, each standing for its neighbours.
+// It looks at all if one of them alone may free much.
 func (g *garbage) sample(txn *badger.Txn, ops []Op) {
-	for run := range slices.Chunk(ops, max(1, (len(ops)+garbageSamples-1)/garbageSamples)) {
+	stride := opsPerSample
+	if g.anyLarge.Load() {
+		stride = 1
+	} else if slices.ContainsFunc(ops, func(op Op) bool { return len(op.Value) >= largeRecordBytes }) {
+		g.anyLarge.Store(true)
+	}
+	for run := range slices.Chunk(ops, stride) {
 		item, err := txn.Get(rowKey(run[rand.IntN(len(run))].Key))
 		if err != nil {
 			continue

@@ -105,8 +105,12 @@ func TestAValueThatBadgerLosesSilentlyIsReportedAsCorruption(t *testing.T) {
 	must(t, db.Write(t.Context(), setting("k", noise(largeRecordBytes))))
 	must(t, db.Close())
 	must(t, os.Truncate(onlyFile(t, dir, "*.vlog"), 100))
-	if _, err := openOn(t, stillBadger(t, dir)).Get([]byte("k")); !errors.Is(err, ErrCorrupt) {
+	e := stillBadger(t, dir)
+	if _, err := openOn(t, e).Get([]byte("k")); !errors.Is(err, ErrCorrupt) {
 		t.Fatalf("got %v", err)
+	}
+	if _, cached := e.cache.get([]byte("k")); cached {
+		t.Error("the failure is cached, and would outlast its cause")
 	}
 }
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -98,16 +98,9 @@ func probeDir(dir string, sync bool) error {
 
 func notWritable(err error) error { return fmt.Errorf("the directory is not writable: %w", err) }
 
-// syncDir makes the creation or deletion of a file durable. Windows has no such call.
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+// outOfDescriptors says nothing about the disk: a flood of connections can cause it.
+func outOfDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // checkFree comes before every write. Badger's files are sparse and mapped, so

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ const (
 // are left, in order, is right wherever a crash interrupts a checkpoint.
 type journal struct {
 	*badgerEngine
+	opened *os.File // the directory
 
 	// writing is held for a Write or a rotation, and guards the next three.
 	writing    sync.Mutex
@@ -62,11 +64,14 @@ func openJournal(cfg BadgerConfig) (*journal, error) {
 	}
 	j := &journal{badgerEngine: e, overlays: overlays{newOverlay()}, stop: make(chan struct{})}
 	j.close = sync.OnceValue(j.shutDown)
+	if j.opened, err = os.Open(j.dir); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
 	if err = j.replay(); err == nil {
 		_, err = j.Free()
 	}
 	if err != nil {
-		return nil, errors.Join(err, e.Close())
+		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
 }
@@ -79,7 +84,7 @@ func (j *journal) replay() error {
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) != journalExt })
 	for i, entry := range entries {
 		path := filepath.Join(j.dir, entry.Name())
-		data, err := os.ReadFile(path)
+		data, err := readJournalFile(path)
 		if err != nil {
 			return err
 		}
@@ -97,6 +102,14 @@ func (j *journal) replay() error {
 	return nil
 }
 
+// syncDir makes the creation or deletion of a file durable. Windows has no such call.
+func (j *journal) syncDir() error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	return j.opened.Sync()
+}
+
 // retire moves a file's ops to Badger, and durably deletes it.
 func (j *journal) retire(path string, o *overlay) error {
 	for ops := range o.transactions() {
@@ -107,7 +120,7 @@ func (j *journal) retire(path string, o *overlay) error {
 	if err := os.Remove(path); err != nil {
 		return notWritable(err)
 	}
-	return syncDir(j.dir)
+	return j.syncDir()
 }
 
 func (j *journal) Write(ops []Op) error {
@@ -124,7 +137,10 @@ func (j *journal) Write(ops []Op) error {
 		j.drain()
 		return j.badgerEngine.Write(ops)
 	}
-	if err := j.append(ops); err != nil {
+	if err := j.append(ops); outOfDescriptors(err) {
+		j.drain()
+		return j.badgerEngine.Write(ops)
+	} else if err != nil {
 		j.fail(err)
 		return err
 	}
@@ -156,7 +172,10 @@ func (j *journal) overlayBytes() (total int64) {
 func (j *journal) append(ops []Op) (err error) {
 	if j.file == nil {
 		j.files++
-		if j.file, err = createJournalFile(j.dir, filepath.Join(j.dir, fmt.Sprintf("%012d%s", j.files, journalExt))); err != nil {
+		if j.file, err = createJournalFile(filepath.Join(j.dir, fmt.Sprintf("%012d%s", j.files, journalExt))); err != nil {
+			return err
+		}
+		if err := j.syncDir(); err != nil {
 			return err
 		}
 	}
@@ -257,5 +276,5 @@ func (j *journal) shutDown() error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	j.drain()
-	return j.badgerEngine.Close()
+	return errors.Join(j.badgerEngine.Close(), j.opened.Close())
 }

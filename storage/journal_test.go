@@ -150,20 +150,48 @@ func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
 	}
 }
 
+const testSalt = 77
+
+// journalOf returns a file of the writes, and where each one's entry starts.
+func journalOf(writes ...[]Op) (data []byte, starts []int) {
+	data = journalHeader(testSalt)
+	for _, ops := range writes {
+		starts = append(starts, len(data))
+		data = appendEntry(data, testSalt+uint64(len(data)), ops)
+	}
+	return data, starts
+}
+
 func TestATornLastEntryIsDroppedWhole(t *testing.T) {
-	whole := appendEntry(nil, rows("a", 2, []byte("v")))
-	both := appendEntry(slices.Clone(whole), append(rows("b", 2, []byte("v")), rows("c", 1, nil)...))
-	for end := len(whole); end < len(both); end++ {
-		for _, pad := range []int{0, 100} {
-			ops, err := parseJournal(append(slices.Clone(both[:end]), make([]byte, pad)...), true)
-			if err != nil || len(ops) != 2 {
-				t.Fatalf("cut at %d with %d zeros: %d ops, %v", end, pad, len(ops), err)
+	data, starts := journalOf(rows("a", 2, []byte("v")), append(rows("b", 2, []byte("v")), rows("c", 1, nil)...))
+	for cut := starts[1] + 1; cut < len(data); cut++ {
+		noEnd, noStart := slices.Clone(data), slices.Clone(data)
+		clear(noEnd[cut:])
+		clear(noStart[starts[1]:max(cut, starts[1]+saltBytes)])
+		for _, torn := range [][]byte{data[:cut], noEnd, noStart} {
+			if ops, err := parseJournal(torn, true); err != nil || len(ops) != 2 {
+				t.Fatalf("%x: %d ops, %v", torn, len(ops), err)
 			}
 		}
 	}
 }
 
-func TestRotInTheJournalIsNotTakenForItsEnd(t *testing.T) {
+func TestRotAnywhereBeforeTheLastEntryIsNotTakenForTheEnd(t *testing.T) {
+	data, starts := journalOf(rows("a", 2, []byte("v")), rows("b", 1, nil), rows("c", 1, []byte("v")))
+	for at := range data {
+		flipped, zeroed := slices.Clone(data), slices.Clone(data)
+		flipped[at] ^= 0x10
+		if _, err := parseJournal(flipped, at < starts[2]); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("a flip in byte %d gives %v", at, err)
+		}
+		clear(zeroed[min(at, starts[1]):starts[2]])
+		if _, err := parseJournal(zeroed, true); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("zeros from byte %d give %v", at, err)
+		}
+	}
+}
+
+func TestADamagedJournalIsRefusedAndKept(t *testing.T) {
 	dir := t.TempDir()
 	j := stillJournal(t, dir)
 	for _, value := range []string{"first", "second"} {
@@ -173,24 +201,35 @@ func TestRotInTheJournalIsNotTakenForItsEnd(t *testing.T) {
 	name := onlyFile(t, dir, "*"+journalExt)
 	data, err := os.ReadFile(name)
 	must(t, err)
-	if _, err := parseJournal(bytes.Replace(data, []byte("second"), []byte("sec0nd"), 1), false); !errors.Is(err, ErrCorrupt) {
-		t.Errorf("rot at the end of an earlier file gives %v", err)
-	}
 	must(t, os.WriteFile(name, bytes.Replace(data, []byte("first"), []byte("f1rst"), 1), 0o600))
-	_, err = OpenBadger(smallIn(dir))
-	wantError(t, err, "replace this node")
+	for range 2 {
+		_, err = OpenBadger(smallIn(dir))
+		wantError(t, err, "replace this node")
+	}
+}
+
+func TestACheckpointNoticesAFewLargeValuesAmongManySmallOnes(t *testing.T) {
+	j := stillJournal(t, t.TempDir())
+	must(t, j.Write(rows("large", 8, noise(1<<20))))
+	must(t, j.Write(append(rows("a", 1000, []byte("v")), rows("large", 8, []byte("gone"))...)))
+	j.drain()
+	if dead := j.garbage.large.Load(); dead>>20 != 8 {
+		t.Fatalf("%d bytes count as dead, want 8 MiB", dead)
+	}
 }
 
 func FuzzJournalOps(f *testing.F) {
-	value, _, _ := cutEntry(appendEntry(nil, append(rows("a", 2, []byte("v")), rows("b", 1, nil)...)))
-	f.Add(value)
+	data, starts := journalOf(append(rows("a", 2, []byte("v")), rows("b", 1, nil)...))
+	f.Add(data)
+	f.Add(data[starts[0]+leadBytes : len(data)-checksumBytes])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseJournal(data, true)
 		ops, err := parseOps(nil, data)
 		if err != nil {
 			return
 		}
-		again, err := parseJournal(appendEntry(nil, ops), false)
+		data, _ = journalOf(ops)
+		again, err := parseJournal(data, false)
 		if err != nil || !slices.EqualFunc(ops, again, func(a, b Op) bool {
 			return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value) && a.Delete == b.Delete
 		}) {

@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding"
 	"errors"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -23,6 +24,9 @@ type Coder struct {
 	spare []byte   // for Lend
 	small [72]byte // room for most values of Binary
 }
+
+// trustedLength is how many elements a list may claim room for before they are decoded.
+const trustedLength = 256
 
 var (
 	errFieldCount = errors.New("a struct has not the number of fields that it declares")
@@ -73,9 +77,12 @@ func (c *Coder) Struct(fields int, code func()) {
 func List[T any](c *Coder, list *[]T, code func(*Coder, *T)) {
 	n, outer := c.array(len(*list))
 	if c.decoding && n > 0 {
-		*list = make([]T, n) // there is at least a byte for each
+		*list = make([]T, 0, min(n, trustedLength))
 	}
 	for i := 0; i < n && c.err == nil; i++ {
+		if c.decoding {
+			*list = slices.Grow(*list, 1)[:i+1]
+		}
 		code(c, &(*list)[i])
 	}
 	c.endArray(outer)

@@ -57,6 +57,14 @@ func TestACoderAndTheLibraryReadEachOther(t *testing.T) {
 	})
 }
 
+func TestAFalseLengthClaimsLittleMemory(t *testing.T) {
+	var v listed
+	err := Decode(append([]byte("\x94\xdc\xff\xff"), bytes.Repeat([]byte{0xc0}, 0xffff)...), &v)
+	if err == nil || cap(v.Numbers) > trustedLength {
+		t.Fatalf("room for %d elements, %v", cap(v.Numbers), err)
+	}
+}
+
 func FuzzCoder(f *testing.F) {
 	f.Add(Append(nil, &listed{Numbers: []int64{-1, 300}, Text: "t", Bytes: []byte("b")}))
 	f.Add([]byte("\x94\xdd\xff\xff\xff\xff"))

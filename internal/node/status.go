@@ -11,10 +11,11 @@ import (
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vnode"
 )
 
-// progressTimeout is how long the status waits for the members' reports on a move.
+// progressTimeout is how long the status waits for the disk, and for the members' reports on a move.
 const progressTimeout = 500 * time.Millisecond
 
 func (n *Node) markWatched() {
@@ -33,6 +34,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 
 func (n *Node) describeCluster(ctx context.Context, state *ring.State) admin.Status {
 	usage, addrs := n.host.Usage(), n.transport.Addrs()
+	n.awaitDisk(ctx)
 	status := admin.Status{
 		Node: n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
 		Replicas: state.Replicas(), Partitions: state.Partitions(),
@@ -49,6 +51,14 @@ func (n *Node) describeCluster(ctx context.Context, state *ring.State) admin.Sta
 		status.Move = n.surveyMove(ctx, state)
 	}
 	return status
+}
+
+// awaitDisk lets what has been counted become durable, and so readable. A disk
+// that is slow must not keep the status from an operator.
+func (n *Node) awaitDisk(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
+	defer cancel()
+	_ = n.db.Write(ctx, &storage.Batch{})
 }
 
 // ringOf returns an admin.Member's Ring.

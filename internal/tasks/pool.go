@@ -2,24 +2,28 @@ package tasks
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
 // maxIdle bounds the goroutines that wait for work in a Pool.
 const maxIdle = 1024
 
-// A Pool runs short jobs in a group. It reuses its goroutines, because a new one
-// spends more time growing its stack than most jobs take, and prefers the one whose
-// stack is still in the processor's cache. A job never waits for one.
+// A Pool runs short jobs in a group, on as few goroutines as it can: a stack that
+// is new, or has left the processor's cache, costs more than most jobs do.
+//
+// While any job is queued, one worker has been called and has yet to arrive. So
+// one that is running may take job after job, and no job waits for one that blocks.
 type Pool struct {
 	group *Group
 
 	mu      sync.Mutex
-	idle    []worker
+	jobs    []func(context.Context)
+	taken   int // of jobs
+	called  bool
+	idle    []Bell // the latest last
 	stopped bool
 }
-
-type worker chan func(context.Context)
 
 // NewPool returns a pool that ends with its group.
 func NewPool(group *Group) *Pool {
@@ -27,8 +31,8 @@ func NewPool(group *Group) *Pool {
 	context.AfterFunc(group.ctx, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, w := range p.idle {
-			close(w)
+		for _, bell := range p.idle {
+			bell.Ring()
 		}
 		p.idle, p.stopped = nil, true
 	})
@@ -37,35 +41,59 @@ func NewPool(group *Group) *Pool {
 
 // Go runs job, unless the group has been stopped.
 func (p *Pool) Go(job func(context.Context)) {
-	if w := p.take(); w != nil {
-		w <- job
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.stopped {
+		p.jobs = append(p.jobs, job)
+		p.call()
+	}
+}
+
+func (p *Pool) call() {
+	if p.called {
 		return
 	}
-	p.group.Go(func(ctx context.Context) {
-		w := make(worker, 1)
-		for next := job; next != nil; next = <-w {
-			if next(ctx); !p.rest(w) {
-				return
-			}
-		}
-	})
-}
-
-func (p *Pool) take() (w worker) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.called = true
 	if last := len(p.idle) - 1; last >= 0 {
-		w, p.idle = p.idle[last], p.idle[:last]
+		p.idle[last].Ring()
+		p.idle = p.idle[:last]
+	} else {
+		p.group.Go(p.work)
 	}
-	return w
 }
 
-func (p *Pool) rest(w worker) bool {
+func (p *Pool) work(ctx context.Context) {
+	bell := NewBell()
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	wanted := !p.stopped && len(p.idle) < maxIdle
-	if wanted {
-		p.idle = append(p.idle, w)
+	for p.called = false; !p.stopped; {
+		if job := p.take(); job != nil {
+			p.mu.Unlock()
+			job(ctx)
+			p.mu.Lock()
+			continue
+		}
+		if len(p.idle) >= maxIdle {
+			break
+		}
+		p.idle = append(p.idle, bell)
+		p.mu.Unlock()
+		<-bell
+		p.mu.Lock()
+		p.called = false
 	}
-	return wanted
+	p.mu.Unlock()
+}
+
+func (p *Pool) take() (job func(context.Context)) {
+	if p.taken == len(p.jobs) {
+		return nil
+	}
+	job = p.jobs[p.taken]
+	if p.taken++; 2*p.taken >= len(p.jobs) {
+		p.jobs, p.taken = slices.Delete(p.jobs, 0, p.taken), 0
+	}
+	if p.taken < len(p.jobs) {
+		p.call()
+	}
+	return job
 }

@@ -15,7 +15,8 @@ const maxSocketCall = 256 << 10
 
 // A socket reads and writes without telling Go's scheduler. These calls never block,
 // but told of them it would wake its monitor thread and move goroutines to other
-// threads, which on a busy machine costs more than the calls do.
+// threads, which on a busy machine costs more than the calls do. Unlike a
+// TCPConn, it takes one writer at a time.
 type socket struct {
 	*net.TCPConn
 	raw syscall.RawConn

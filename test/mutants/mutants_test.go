@@ -20,6 +20,7 @@ var (
 const (
 	requests   = "test/requests"
 	moves      = "test/moves"
+	healing    = "test/healing"
 	queries    = "test/queries"
 	simulation = "test/sim"
 )
@@ -63,7 +64,10 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 	if !*runMutants {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
-	intact := map[string]binary{requests: build(t, requests, nil), moves: build(t, moves, nil), queries: build(t, queries, nil)}
+	intact := map[string]binary{}
+	for _, pkg := range []string{requests, moves, healing, queries} {
+		intact[pkg] = build(t, pkg, nil)
+	}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			args := []string{"-test.run=^" + m.scenario + "$", "-test.v", "-test.timeout=2m"}

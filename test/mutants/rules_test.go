@@ -156,4 +156,8 @@ var sweepMutants = []mutant{{
 	name:  "forget-by-this-sweep",
 	edits: []edit{{"handoff/sweep.go", "previous.Add(-window)", "max(previous, mark).Add(-window)"}},
 	pkg:   requests, scenario: "TestADelayedWriteBackDoesNotUndoAForgottenDelete", symptom: wrongRead,
+}, {
+	name:  "previous-sweep-read-at-the-end",
+	edits: []edit{{"handoff/sweep.go", "int64(horizon))", "int64(max(horizon, vclock.Time(now.Swept()).Add(-window))))"}},
+	pkg:   healing, scenario: "TestOverlappingSweepsDoNotLetADelayedReadRepairResurrect", symptom: "took the first for its previous",
 }}
