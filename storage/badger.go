@@ -125,7 +125,9 @@ func badgerOptions(cfg BadgerConfig) badger.Options {
 
 	opt.NumMemtables = 2
 	opt.NumLevelZeroTables = 3
-	opt.BaseTableSize = 8 << 20
+	// Badger keeps up to eight buffers for building tables. Each starts at twice
+	// this, and triples when it is used for a memtable. They are most of the heap.
+	opt.BaseTableSize = 4 << 20
 	opt.BaseLevelSize = 32 << 20
 	opt.ValueLogMaxEntries = 4096
 	if cfg.Small {

@@ -2,7 +2,7 @@ package storage
 
 const (
 	// cacheBytes and smallCacheBytes bound each of a cache's two generations.
-	cacheBytes      = 24 << 20
+	cacheBytes      = 16 << 20
 	smallCacheBytes = 2 << 20
 	maxCachedBytes  = 64 << 10
 	// cachedRowBytes is about what a row costs beside its key and value.

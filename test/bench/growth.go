@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +35,9 @@ func (l *lab) measureGrowth(ctx context.Context) error {
 	record := func(unit string, value float64) { l.results.add(name, unit, "kvd", value) }
 	largest := c.watchMemory(ctx)
 	err = l.grow(ctx, c)
-	if record("most memory of a node, MiB", float64(largest())/(1<<20)); err != nil {
+	heap, resident := largest()
+	record("largest heap in use, MiB", heap/(1<<20))
+	if record("most anonymous memory, MiB", resident/(1<<20)); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context, *kvdCluster, func(string, float64)) error{l.restart, l.rest, l.mend} {
@@ -66,20 +70,29 @@ func (l *lab) grow(ctx context.Context, c *kvdCluster) error {
 	return ctx.Err()
 }
 
-// watchMemory samples until the function that it returns is called for the greatest sample.
-func (c *kvdCluster) watchMemory(ctx context.Context) func() uint64 {
+var heapInUse = regexp.MustCompile(`(?m)^go_memstats_heap_inuse_bytes (\S+)$`)
+
+// watchMemory samples each node until the function that it returns is called for the greatest samples.
+func (c *kvdCluster) watchMemory(ctx context.Context) func() (heap, resident float64) {
 	ctx, stop := context.WithCancel(ctx)
-	var largest uint64
+	var heap, resident float64
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		for tasks.Sleep(ctx, 250*time.Millisecond, nil) {
-			largest = max(largest, c.servers.usage().largest)
+		for tasks.Sleep(ctx, time.Second, nil) {
+			resident = max(resident, float64(c.servers.usage().largest))
+			for node := range c.servers {
+				page, _ := c.call(ctx, node, http.MethodGet, "/metrics", "")
+				if found := heapInUse.FindSubmatch(page); found != nil {
+					bytes, _ := strconv.ParseFloat(string(found[1]), 64)
+					heap = max(heap, bytes)
+				}
+			}
 		}
 	})
-	return func() uint64 {
+	return func() (float64, float64) {
 		stop()
 		watcher.Wait()
-		return largest
+		return heap, resident
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -90,9 +91,12 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 				continue
 			}
 			log.Printf("round %d: %s", round+1, e.name)
+			start, stolen := time.Now(), stolenSeconds()
 			if err := e.run(l, ctx); err != nil {
 				return fmt.Errorf("%s: %w", e.name, err)
 			}
+			l.results.add("during "+e.name, "% of CPU taken by the host", "kvd",
+				100*(stolenSeconds()-stolen)/time.Since(start).Seconds()/float64(runtime.NumCPU()))
 		}
 	}
 	return nil

@@ -92,6 +92,13 @@ func (s servers) usage() (u usage) {
 	return u
 }
 
+// stolenSeconds is the time for which a virtual machine's cores have been kept waiting.
+func stolenSeconds() float64 {
+	fs, _ := procfs.NewDefaultFS()
+	stat, _ := fs.Stat()
+	return stat.CPUTotal.Steal
+}
+
 // nextPort stays below the range from which the kernel gives ports to connections.
 var nextPort = 20_000
 
