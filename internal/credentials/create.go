@@ -30,7 +30,8 @@ const (
 	// NodeDir is for every machine. The rest stays with the operator.
 	NodeDir = "node"
 	// CACertFile is what clients trust, and CAKeyFile what Renew needs.
-	CACertFile, CAKeyFile = "ca.crt", "ca.key"
+	CACertFile = "ca.crt"
+	CAKeyFile  = "ca.key"
 	// AdminTokenFile has the secret whose hash is in AdminFile.
 	AdminTokenFile = "admin.token"
 )

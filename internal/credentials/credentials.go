@@ -31,9 +31,12 @@ const (
 	// PeerSecretFile has one secret on each line. The node proves the first, and accepts all.
 	PeerSecretFile = "peer.secret"
 	// These three take its place where the operator has a CA.
-	PeerCertFile, PeerKeyFile, PeerCAFile = "peer.crt", "peer.key", "peer-ca.crt"
+	PeerCertFile = "peer.crt"
+	PeerKeyFile  = "peer.key"
+	PeerCAFile   = "peer-ca.crt"
 
-	HTTPSCertFile, HTTPSKeyFile = "https.crt", "https.key"
+	HTTPSCertFile = "https.crt"
+	HTTPSKeyFile  = "https.key"
 	// AdminFile has the hash of an admin token on each line. These work whatever the cluster has stored.
 	AdminFile = "admin.sha256"
 )

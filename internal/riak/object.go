@@ -57,7 +57,7 @@ func readSiblings(a failover.Answer) (values []client.Value, err error) {
 	}
 	for parts := multipart.NewReader(bytes.NewReader(a.Body), params["boundary"]); ; {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { // a body that is cut short gives it wrapped
+		if err == io.EOF { //nolint:errorlint // a body that is cut short gives it wrapped
 			return values, nil
 		} else if err != nil {
 			return nil, err

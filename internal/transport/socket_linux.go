@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -64,7 +65,7 @@ func (s *socket) call(op string, trap uintptr, whenReady func(func(fd uintptr) b
 		}
 		return result.errno != syscall.EAGAIN
 	})
-	if failure, ok := err.(*net.OpError); ok {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		failure.Op = op // net/http goes by it
 		return 0, failure
 	}

@@ -121,7 +121,9 @@ func (c *kvdCluster) awaitStatus(ctx context.Context, node int, wanted func(admi
 	return status, err
 }
 
-func (c *kvdCluster) settled(s admin.Status) bool { return s.Settled && len(s.Members) == len(c.servers) }
+func (c *kvdCluster) settled(s admin.Status) bool {
+	return s.Settled && len(s.Members) == len(c.servers)
+}
 
 func (c *kvdCluster) settle(ctx context.Context) error {
 	for node := range c.servers {

@@ -71,12 +71,11 @@ func (s *script) requireDots(r response, trap *rig.Trap, want int) {
 }
 
 // putUnseen leaves a write at one owner alone, as a request that failed may.
-func (s *script) putUnseen(owner int, value string, o options) response {
+func (s *script) putUnseen(owner int, value string, o options) {
 	s.t.Helper()
 	spread := s.Hold(stores.From(owner))
 	o.Query = "pw=quorum&timeout=100"
 	r := s.tryPut(owner, value, o)
 	s.lose(spread)
 	s.failed(r, http.StatusServiceUnavailable, workload.Unknown)
-	return r
 }
