@@ -19,7 +19,7 @@ const (
 	// passes. It pauses after each leaf, and reads at most scrubRate bytes per second.
 	scrubDelay = time.Minute
 	scrubRest  = time.Hour
-	scrubPause = 100 * time.Millisecond
+	scrubPause = 250 * time.Millisecond
 	scrubRate  = 4 << 20
 )
 
