@@ -23,7 +23,11 @@ const (
 	overlayBytes   = 16 << 20
 	checkpointTick = 5 * time.Second
 
+	// A checkpoint goes in steps, and while it is in no hurry rests after each for
+	// checkpointRest times as long. Requests then do not queue behind it for the processor.
 	checkpointStepBytes = 1 << 20
+	checkpointRest      = 8
+	maxCheckpointRest   = 200 * time.Millisecond
 
 	// With less free space than this, nothing is written twice.
 	journalFreeBytes = 1 << 30
@@ -46,6 +50,7 @@ type journal struct {
 	file       *journalFile // nil until the first write after a rotation
 	files      int
 	checkpoint sync.WaitGroup
+	awaited    atomic.Bool // the checkpoint is holding up a write
 
 	// view guards overlays, which has one for each file. The last is file's.
 	view     sync.Mutex
@@ -94,7 +99,7 @@ func (j *journal) replay() error {
 		}
 		o := newOverlay()
 		o.apply(ops)
-		if err := j.retire(path, o); err != nil {
+		if err := j.retire(path, o, func(int64) bool { return true }); err != nil {
 			return err
 		}
 	}
@@ -111,11 +116,18 @@ func (j *journal) syncDir() error {
 }
 
 // retire moves a file's ops to Badger, and durably deletes it.
-func (j *journal) retire(path string, o *overlay) error {
+func (j *journal) retire(path string, o *overlay, hurry func(moved int64) bool) error {
+	var moved int64
+	var rest time.Duration
 	for ops := range o.transactions() {
+		if moved > 0 && !hurry(moved) {
+			time.Sleep(rest)
+		}
+		start := time.Now()
 		if err := j.badgerEngine.Write(ops); err != nil {
 			return err
 		}
+		moved, rest = moved+weighAll(ops).bytes, min(checkpointRest*time.Since(start), maxCheckpointRest)
 	}
 	if err := os.Remove(path); err != nil {
 		return notWritable(err)
@@ -185,7 +197,7 @@ func (j *journal) append(ops []Op) (err error) {
 // rotate starts the checkpoint of the current file, once the previous one has
 // ended. After a failure the files stay as they are, for the next start.
 func (j *journal) rotate() {
-	j.checkpoint.Wait()
+	j.awaitCheckpoint()
 	if j.file == nil {
 		return
 	}
@@ -202,7 +214,7 @@ func (j *journal) rotate() {
 	j.overlays = append(j.overlays, newOverlay())
 	j.view.Unlock()
 	j.checkpoint.Go(func() {
-		if err := j.retire(file.Name(), full); err != nil {
+		if err := j.retire(file.Name(), full, j.pressed); err != nil {
 			j.fail(err)
 			return
 		}
@@ -215,7 +227,21 @@ func (j *journal) rotate() {
 // drain leaves everything in Badger, unless the engine has failed.
 func (j *journal) drain() {
 	j.rotate()
+	j.awaitCheckpoint()
+}
+
+func (j *journal) awaitCheckpoint() {
+	j.awaited.Store(true)
+	defer j.awaited.Store(false)
 	j.checkpoint.Wait()
+}
+
+// pressed reports whether a checkpoint that has moved so many bytes must keep going,
+// to be over well before the next file is full.
+func (j *journal) pressed(moved int64) bool {
+	j.view.Lock()
+	defer j.view.Unlock()
+	return j.awaited.Load() || moved < j.overlays[1].bytes*3/2
 }
 
 func (j *journal) checkpointLoop() {

@@ -29,7 +29,8 @@ func (l *lab) measureHandoff(ctx context.Context) error {
 		return err
 	}
 	return l.withJoiner(ctx, func(c *kvdCluster, store load.Store) error {
-		plan.Rate = puts / 2
+		// For about as long as the move takes, so that both meet checkpoints and compactions.
+		plan.Rate, plan.Duration = puts/2, 3*l.duration
 		usual := load.Run(ctx, store, plan).Puts
 		moving, stop := context.WithCancel(ctx)
 		plan.Duration = patience
