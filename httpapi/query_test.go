@@ -116,7 +116,6 @@ func TestNamesThatAreNotUTF8AreNeverAltered(t *testing.T) {
 }
 
 func TestAQueryThatFailsNeverLooksWhole(t *testing.T) {
-	s := newSite(t)
 	const report = `{"error":"no {owners\u007d"}`
 	for path, ending := range map[string]string{
 		"/buckets/b/keys?keys=stream":          report,
@@ -124,6 +123,7 @@ func TestAQueryThatFailsNeverLooksWhole(t *testing.T) {
 		"/buckets/b/index/i_bin/t?stream=true": report + "\r\n--",
 		"/buckets/b/keys?keys=true":            `kk"`,
 	} {
+		s := newSite(t) // a handler that hangs up may still be running
 		s.query = steps([]string{}, nil)
 		s.get(path).is(503).mentions("no {owners}")
 
@@ -138,6 +138,7 @@ func TestAQueryThatFailsNeverLooksWhole(t *testing.T) {
 			t.Errorf("%s ends in %q, %v", path, tail, err)
 		}
 	}
+	s := newSite(t)
 	s.query = steps([]string{"a"}, nil)
 	s.get("/buckets/b/keys?keys=true").is(503)
 }

@@ -90,7 +90,10 @@ func TestNothingIsForgottenWhileAFallbackHoldsAHint(t *testing.T) {
 		s.Until("the owner seems down", func() bool { return s.Warning(0, "member-down") != "" })
 		s.Put(0, key, "v")
 		s.Start(away)
-		s.Until("the owner is back", s.Healthy)
+		// Not Healthy: a sweep that meets the hint is abandoned, with a warning.
+		s.Until("the owner is back", func() bool {
+			return !slices.ContainsFunc(s.Running(), func(i int) bool { return s.Warning(i, "member-down") != "" })
+		})
 		s.Delete(0, key, stage.ByAll)
 
 		promises := s.Watch(stage.SweepStep(wire.Promise))

@@ -66,6 +66,7 @@ func TestExpiryUncoversNothingThatAnOwnerStillHolds(t *testing.T) {
 func TestAnExpiredSiblingTakesOnlyItself(t *testing.T) {
 	run(t, stage.Config{Nodes: 3}, func(_ *testing.T, s site) {
 		s.do(0, 204, "PUT "+keyPath(siblings, "k"), "lasting", termX)
+		s.Pass(time.Millisecond) // n1 may not have heard of that yet, and must stamp a later time
 		s.do(1, 204, "PUT "+keyPath(siblings, "k"), "brief", termX+", y", twoSecond)
 		s.Expect(s.Get(2, "k"), "lasting", "brief")
 		s.Pass(2*time.Second + time.Millisecond)
