@@ -44,6 +44,7 @@ func (k *Keeper) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error)
 	vote, err := k.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) { return a.accept(m) })
 	if err == nil {
 		vote.Accepted = nil // the proposer knows
+		k.voted.Ring()
 	}
 	return vote, err
 }

@@ -42,6 +42,7 @@ type Keeper struct {
 	storing   tasks.Turn
 	acceptor  acceptor
 	proposing tasks.Turn
+	voted     tasks.Bell
 
 	mu       sync.Mutex
 	fetching map[ring.NodeID]chan struct{} // closed when that fetch has ended
@@ -60,7 +61,7 @@ func Open(cfg Config) (*Keeper, error) {
 		return nil, err
 	}
 	k := &Keeper{
-		cfg: cfg, acceptor: acceptor,
+		cfg: cfg, acceptor: acceptor, voted: tasks.NewBell(),
 		storing: tasks.NewTurn(), proposing: tasks.NewTurn(), fetching: map[ring.NodeID]chan struct{}{},
 	}
 	k.current.Store(&snapshot{state, make(chan struct{})})

@@ -60,13 +60,16 @@ func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, erro
 	if refusal, refused := reply.(*wire.Refusal); refused {
 		err = refusal
 	}
-	switch skew := time.Duration(header.Time - n.clock.Wall()).Abs(); {
+	switch skew, ahead := time.Duration(header.Time-n.clock.Wall()).Abs(), time.Duration(n.clock.Now()-header.Time); {
 	case header.ReplyTo.Node == n.identity.ID:
 		return nil, fmt.Errorf("%s is this node's own address; name a member of the cluster to join", addr)
 	case !ok:
 		return nil, fmt.Errorf("the node at %s cannot take a new member: %w", addr, cmp.Or(err, errors.New("unexpected reply")))
 	case skew > clock.MaxSkew:
 		return nil, admin.Refusal(fmt.Sprintf("cannot join: this node's clock is %s away from that of %s; set it right first", skew.Round(time.Second), addr))
+	case ahead > clock.MaxSkew:
+		return nil, admin.Refusal(fmt.Sprintf("cannot join: this node has run with a clock that was %s ahead, and its time never goes back; "+
+			"start it again on an empty directory", ahead.Round(time.Second)))
 	}
 	return cluster, nil
 }
@@ -152,7 +155,7 @@ func (n *Node) becomeMember(ctx context.Context) error {
 		cancel()
 		switch fate := n.keeper.State().Fate(n.identity.ID); {
 		case fate == ring.Removed:
-			return n.errRemoved()
+			return n.passOnRemoval(ctx)
 		case fate == ring.Left:
 			return nil
 		case err == nil:

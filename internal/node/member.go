@@ -35,7 +35,7 @@ func (n *Node) takePlace(ctx context.Context) error {
 	known, member := state.Member(self)
 	switch {
 	case state.Fate(self) == ring.Removed:
-		return n.errRemoved()
+		return n.passOnRemoval(ctx)
 	case n.identity.Gone:
 		return fmt.Errorf("%w, and cannot return; to join again, empty %s", ErrGone, n.settings.DataDir)
 	case member:
@@ -49,6 +49,7 @@ func (n *Node) takePlace(ctx context.Context) error {
 		}
 	}
 	n.tasks.Go(n.followState)
+	n.tasks.Go(n.keeper.Conclude)
 	n.jobs.Start()
 	return context.Cause(n.running)
 }
@@ -83,8 +84,13 @@ func (n *Node) updateMember(ctx context.Context) {
 	}
 }
 
-func (n *Node) errRemoved() error {
-	return fmt.Errorf("this node has been removed from its cluster, or its join was cancelled, and it cannot return; to join again, empty %s", n.settings.DataDir)
+// passOnRemoval returns the cause with which a removed node stops. It may be the
+// first to know, and the others may be too few to find out without its vote.
+func (n *Node) passOnRemoval(ctx context.Context) error {
+	err := fmt.Errorf("this node has been removed from its cluster, or its join was cancelled, and it cannot return; to join again, empty %s", n.settings.DataDir)
+	n.gate.close(err)
+	n.keeper.Announce(ctx, membership.IDs(n.keeper.State()))
+	return err
 }
 
 // admit readies the node for a new cluster state, before anything acts on it.
@@ -116,7 +122,7 @@ func (n *Node) followState(ctx context.Context) {
 		state, superseded := n.keeper.Watch()
 		switch state.Fate(n.identity.ID) {
 		case ring.Removed:
-			n.stop(n.errRemoved())
+			n.stop(n.passOnRemoval(ctx))
 			return
 		case ring.Left:
 			n.stop(n.sayFarewell(ctx))

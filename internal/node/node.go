@@ -165,7 +165,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err = n.loadIdentity(ctx); err != nil {
 		return err
 	}
-	if n.clock, err = clock.Open(ctx, n.db, m.Wall); err != nil {
+	if err = n.openClock(ctx, m.Wall); err != nil {
 		return err
 	}
 	s, self := n.settings, n.identity.ID
@@ -240,6 +240,19 @@ func (n *Node) loadIdentity(ctx context.Context) (err error) {
 	}
 	n.identity.ID = ring.NodeID(randomID())
 	return meta.Save(ctx, n.db, meta.Identity, n.identity)
+}
+
+// openClock drops the time of a node that has never been in a cluster. Nothing
+// depends on it, and it may come from the wrong clock for which a join was refused.
+func (n *Node) openClock(ctx context.Context, wall func() time.Time) error {
+	state, err := meta.Load[*ring.State](n.db, meta.State)
+	if err == nil && state == nil {
+		err = meta.Save(ctx, n.db, meta.Clock, vclock.Time(0))
+	}
+	if err == nil {
+		n.clock, err = clock.Open(ctx, n.db, wall)
+	}
+	return err
 }
 
 func randomID() uint64 { return max(1, rand.Uint64()) }

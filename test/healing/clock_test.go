@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -155,4 +157,32 @@ func stamped(t *testing.T, s *stage.Stage) time.Time {
 		t.Fatal(err)
 	}
 	return stamp
+}
+
+func TestANodeThatWasRefusedForItsClockJoinsOnceThatIsRight(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		joiner := s.NewMachine()
+		s.Machine(joiner).Skew.Store(int64(year))
+		if err := s.TryStart(t.Context(), joiner); err == nil || !strings.Contains(err.Error(), "clock") {
+			t.Fatalf("got %v, want a refusal that names the clock", err)
+		}
+		s.Machine(joiner).Skew.Store(0)
+		s.Start(joiner)
+		s.WaitSettled()
+		s.Put(joiner, key, "v", stage.ByAll)
+	})
+}
+
+func TestALoneNodeThatHasRunAYearAheadIsToldWhyItCannotJoin(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		lone := s.NewMachine()
+		s.Machine(lone).Skew.Store(int64(year))
+		s.Start(lone, func(n *node.Settings) { n.Join = nil })
+		s.Machine(lone).Skew.Store(0)
+		s.Pass(5 * time.Second)
+		_, err := s.TryChange(lone, admin.Change{Action: admin.Join, Peer: s.Machine(0).PeerAddr})
+		if err == nil || !strings.Contains(err.Error(), "clock") || !strings.Contains(err.Error(), "empty directory") {
+			t.Fatalf("got %v, want a refusal that names the clock and the way out", err)
+		}
+	})
 }
