@@ -144,6 +144,9 @@ func (w *watch) send(ctx context.Context, r Request) Answer {
 	} else {
 		a.Body, a.Err = io.ReadAll(watched{resp.Body, w})
 	}
+	if NeedsHTTPS(a.Status, a.Body) {
+		a.Err = nil // net/http hangs up with the request unread, which may reset the connection
+	}
 	return a
 }
 

@@ -2,10 +2,12 @@ package failover
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 )
@@ -21,6 +23,9 @@ func (n *nodes) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch host := r.URL.Host; {
 	case host == "dead" || host == "draining" && ping:
 		return nil, errors.New("connection refused")
+	case host == "tls":
+		body := io.MultiReader(strings.NewReader("Client sent an HTTP request to an HTTPS server.\n"), iotest.ErrReader(errors.New("connection reset")))
+		return &http.Response{StatusCode: http.StatusBadRequest, Body: io.NopCloser(body)}, nil
 	case host == "frozen" || host == "stuck" && !ping:
 		wait = time.Hour
 	case host == "busy" && !ping || host == "draining":
@@ -50,6 +55,7 @@ func TestHowLongACallWaitsAndHowOftenItTries(t *testing.T) {
 		{"draining good", true, 10 * time.Second, 10 * time.Second, 1},
 		{"slow", true, 3 * time.Second, 3 * time.Second, 1},
 		{"slow slow", true, 3 * time.Second, 7 * time.Second, 3},
+		{"tls", true, 0, 0, 1},
 		{"dead dead", false, 30 * time.Second, 31 * time.Second, 130},
 	} {
 		t.Run(test.hosts, func(t *testing.T) {
