@@ -77,6 +77,13 @@ func (c *Clock) Observe(t vclock.Time) error {
 	return nil
 }
 
+// Adopt durably takes on the time of a cluster that the node joins, however far ahead that is.
+func (c *Clock) Adopt(ctx context.Context, t vclock.Time) error {
+	c.guard.believe(t)
+	c.hybrid.Raise(t)
+	return c.reserve(ctx, t)
+}
+
 // Begin returns the time at which an operation begins. End must follow.
 func (c *Clock) Begin(ctx context.Context) (vclock.Time, error) {
 	if err := c.guard.await(ctx); err != nil {

@@ -75,6 +75,12 @@ func (g *guard) ahead(t vclock.Time) time.Duration {
 	return time.Duration(max(t, peak) - peak)
 }
 
+func (g *guard) believe(t vclock.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.peak = max(g.peak, t)
+}
+
 func (g *guard) trust(wall vclock.Time, at time.Time) {
 	g.release()
 	g.peak = max(g.peak, wall)
@@ -132,6 +138,7 @@ func (g *guard) judge(offsets []time.Duration, peers int) {
 		// Hybrid time never goes back, so only a majority of all members may move it.
 		if 2*len(far) > peers+1 {
 			g.trusted, g.trustedAt = g.raw().Add(offset), time.Now()
+			g.peak = max(g.peak, g.trusted)
 		}
 		g.wrong = fmt.Errorf("this node's clock is %s away from its peers'; it coordinates nothing until the clock is set right",
 			offset.Abs().Round(time.Second))

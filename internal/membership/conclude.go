@@ -28,7 +28,7 @@ func (k *Keeper) Conclude(ctx context.Context) {
 			_, err := k.Propose(try, func(now *ring.State) (*ring.State, error) { return now, nil })
 			cancel()
 			if err == nil && k.State() == state {
-				// A majority has accepted nothing, and has now promised to refuse that round.
+				// A majority has accepted nothing, so nothing has been chosen.
 				tasks.Sleep(ctx, time.Hour, k.voted)
 			}
 		}

@@ -200,8 +200,8 @@ func (k *Keeper) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ri
 }
 
 // Farewell returns once a majority of the voters has stored the current epoch. A
-// node that has left needs that before it exits: its vote may be the only way for
-// the others to learn what was chosen.
+// node that has left or been removed needs that before it exits: its vote may be
+// the only way for the others to learn what was chosen.
 func (k *Keeper) Farewell(ctx context.Context) error {
 	backoff := tasks.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
 	for {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -20,15 +21,18 @@ var (
 
 // A gate admits clients' requests only while the node can serve its cluster's data.
 type gate struct {
-	closed atomic.Pointer[error]
-	inside atomic.Int64
+	closed, sealed atomic.Pointer[error]
+	inside         atomic.Int64
 }
 
 func (g *gate) open()           { g.closed.Store(nil) }
 func (g *gate) close(why error) { g.closed.Store(&why) }
 
+// seal closes the gate for good.
+func (g *gate) seal(why error) { g.sealed.Store(&why) }
+
 func (g *gate) err() error {
-	if why := g.closed.Load(); why != nil {
+	if why := cmp.Or(g.sealed.Load(), g.closed.Load()); why != nil {
 		return *why
 	}
 	return nil

@@ -36,7 +36,7 @@ func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 	if _, ok := request.(*wire.GetSizes); ok {
 		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.keeper.State())})
 	}
-	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()})
+	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now()})
 }
 
 // askStranger has a node of another cluster greet this one.
@@ -60,16 +60,13 @@ func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, erro
 	if refusal, refused := reply.(*wire.Refusal); refused {
 		err = refusal
 	}
-	switch skew, ahead := time.Duration(header.Time-n.clock.Wall()).Abs(), time.Duration(n.clock.Now()-header.Time); {
+	switch skew := time.Duration(header.Time - n.clock.Wall()).Abs(); {
 	case header.ReplyTo.Node == n.identity.ID:
 		return nil, fmt.Errorf("%s is this node's own address; name a member of the cluster to join", addr)
 	case !ok:
 		return nil, fmt.Errorf("the node at %s cannot take a new member: %w", addr, cmp.Or(err, errors.New("unexpected reply")))
 	case skew > clock.MaxSkew:
 		return nil, admin.Refusal(fmt.Sprintf("cannot join: this node's clock is %s away from that of %s; set it right first", skew.Round(time.Second), addr))
-	case ahead > clock.MaxSkew:
-		return nil, admin.Refusal(fmt.Sprintf("cannot join: this node has run with a clock that was %s ahead, and its time never goes back; "+
-			"start it again on an empty directory", ahead.Round(time.Second)))
 	}
 	return cluster, nil
 }
@@ -103,6 +100,13 @@ func (n *Node) awaitCluster(ctx context.Context) error {
 func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.State) error {
 	if _, err := n.joinChange(cluster.State); err != nil {
 		return admin.Refusal(err.Error())
+	}
+	if ahead := time.Duration(n.clock.Now() - cluster.Now); ahead > clock.MaxSkew {
+		return admin.Refusal(fmt.Sprintf("cannot join: this node has run with a clock that was %s ahead, and its time never goes back; "+
+			"start it again on an empty directory", ahead.Round(time.Second)))
+	}
+	if err := n.clock.Adopt(ctx, cluster.Now); err != nil {
+		return err
 	}
 	for id, addr := range cluster.Addrs {
 		n.transport.Learn(id, addr)

@@ -19,10 +19,14 @@ const (
 	saveAddressesEvery = 2 * time.Second
 	// linger is how long a node that has left stays up for an operator who is watching it.
 	linger = time.Second
+	// removalTimeout is how long a node that has been removed tries to tell the members so.
+	removalTimeout = 10 * time.Second
 )
 
 // ErrGone is wrapped by the error of Start on the directory of a node that has left.
 var ErrGone = errors.New("this node has left its cluster")
+
+var errRemoved = errors.New("this node has been removed from its cluster, or its join was cancelled, and it cannot return")
 
 // takePlace founds, joins or resumes, and starts the background jobs.
 func (n *Node) takePlace(ctx context.Context) error {
@@ -84,13 +88,15 @@ func (n *Node) updateMember(ctx context.Context) {
 	}
 }
 
-// passOnRemoval returns the cause with which a removed node stops. It may be the
-// first to know, and the others may be too few to find out without its vote.
+// passOnRemoval returns the cause with which a removed node stops. It may be the first to know.
 func (n *Node) passOnRemoval(ctx context.Context) error {
-	err := fmt.Errorf("this node has been removed from its cluster, or its join was cancelled, and it cannot return; to join again, empty %s", n.settings.DataDir)
-	n.gate.close(err)
-	n.keeper.Announce(ctx, membership.IDs(n.keeper.State()))
-	return err
+	n.gate.seal(errRemoved)
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	defer cancel()
+	if n.keeper.Farewell(ctx) != nil {
+		return fmt.Errorf("%w; most members may not know that yet, so start it once more when they are up, before you empty %s", errRemoved, n.settings.DataDir)
+	}
+	return fmt.Errorf("%w; to join again, empty %s", errRemoved, n.settings.DataDir)
 }
 
 // admit readies the node for a new cluster state, before anything acts on it.

@@ -59,7 +59,7 @@ func (n *Node) watchDisk(ctx context.Context) {
 func (n *Node) shutDown() {
 	defer close(n.done)
 	cause := context.Cause(n.running)
-	n.gate.close(cause)
+	n.gate.seal(cause)
 	if errors.Is(cause, errClosed) || errors.Is(cause, errLeft) {
 		n.err = n.release(true)
 		return

@@ -68,7 +68,8 @@ func TestARequestIsHandledOnlyIfItsSenderIsInGoodStanding(t *testing.T) {
 		handled bool
 	}{
 		"a fellow":                     {fellow, wire.Header{Promised: swept}, &wire.Compare{}, true},
-		"a removed node":               {removed, wire.Header{Promised: swept}, &wire.Ping{}, false},
+		"a removed node":               {removed, wire.Header{Promised: swept}, &wire.Prepare{}, false},
+		"a removed node's farewell":    {removed, wire.Header{Promised: swept, Time: future}, &wire.Ping{}, true},
 		"data from behind a sweep":     {fellow, wire.Header{Promised: swept - 1}, &wire.Compare{}, false},
 		"control from behind a sweep":  {fellow, wire.Header{}, &wire.Ping{}, true},
 		"a time too far ahead":         {fellow, wire.Header{Time: future}, &wire.Ping{}, false},

@@ -78,6 +78,10 @@ func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {
 			return nil, wire.Refuse(wire.Stale, "cannot catch up with epoch %d: %v", r.header.Epoch, err)
 		}
+		// Even a node that has been removed may learn that this one has its epoch.
+		if _, ping := r.Body.(*wire.Ping); ping && h.State() != nil && h.State().Fate(r.from) == ring.Removed {
+			return &wire.OK{}, nil
+		}
 		if err := h.vet(r.from, r.header, class); err != nil {
 			return nil, err
 		}

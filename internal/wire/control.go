@@ -20,6 +20,8 @@ type GetState struct{}
 type State struct {
 	State *ring.State
 	Addrs map[ring.NodeID]string
+	// Now is the hybrid time, for a joiner. It may be far ahead of clocks that have been set back.
+	Now vclock.Time
 }
 
 // A Ballot orders the attempts to choose one epoch.

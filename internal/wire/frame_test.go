@@ -37,7 +37,7 @@ func samples(tb testing.TB) []Message {
 		&Forward{Write: Write{key, 1, full, o.Clock}, Nodes: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}},
 		&Pull{span, []uint64{1}}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
-		&State{state, map[ring.NodeID]string{1: "a:1"}}, accept, &Vote{Accepted: accept},
+		&State{state, map[ring.NodeID]string{1: "a:1"}, 9}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
 	}
 	all := make([]Message, len(kinds))

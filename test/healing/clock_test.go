@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -94,7 +92,7 @@ func TestAWholeClusterFollowsAJumpOfAllItsClocks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			stage.Run(t, stage.Config{Nodes: c.nodes}, func(t *testing.T, s *stage.Stage) {
-				setClocks := func(skew time.Duration) {
+				jump := func(skew time.Duration) {
 					for i := range c.nodes {
 						s.Machine(i).Skew.Store(int64(skew))
 					}
@@ -102,13 +100,13 @@ func TestAWholeClusterFollowsAJumpOfAllItsClocks(t *testing.T) {
 					s.Expect(s.Get(0, key), skew.String())
 					s.Until("no clock is in doubt", func() bool { return clocksTrusted(s) })
 				}
-				setClocks(0)
-				setClocks(year)
+				jump(0)
+				jump(year)
 				if ahead := time.Until(stamped(t, s)); ahead < year-time.Minute {
 					t.Errorf("the write is stamped only %s ahead", ahead)
 				}
 				if c.corrected {
-					setClocks(0)
+					jump(0)
 				}
 			})
 		})
@@ -145,6 +143,27 @@ func TestANodeThatRestartsBesideAWrongClockDoesNotCatchIt(t *testing.T) {
 	}
 }
 
+func TestANodeThatFollowedTheMajorityAheadHearsItAfterTheCorrection(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(_ *testing.T, s *stage.Stage) {
+		s.Crash(2)
+		setClocks(s, year, 0, 1)
+		s.Put(0, key, "ahead")
+		s.Pass(10 * time.Second) // long enough to look like a jump
+		s.Start(2)
+		s.Until("it is outvoted", func() bool { return s.Warning(2, "clock-wrong") != "" })
+		setClocks(s, 0, 0, 1)
+		s.Put(2, key, "back", stage.Over(s.Get(2, key)), stage.ByAll)
+	})
+}
+
+// setClocks makes some clocks jump together, and waits until every node follows its own.
+func setClocks(s *stage.Stage, skew time.Duration, nodes ...int) {
+	for _, i := range nodes {
+		s.Machine(i).Skew.Store(int64(skew))
+	}
+	s.Until("no clock is in doubt", func() bool { return clocksTrusted(s) })
+}
+
 func clocksTrusted(s *stage.Stage) bool {
 	return !slices.ContainsFunc(s.Running(), func(i int) bool { return s.Warning(i, "clock-unchecked")+s.Warning(i, "clock-wrong") != "" })
 }
@@ -157,32 +176,4 @@ func stamped(t *testing.T, s *stage.Stage) time.Time {
 		t.Fatal(err)
 	}
 	return stamp
-}
-
-func TestANodeThatWasRefusedForItsClockJoinsOnceThatIsRight(t *testing.T) {
-	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
-		joiner := s.NewMachine()
-		s.Machine(joiner).Skew.Store(int64(year))
-		if err := s.TryStart(t.Context(), joiner); err == nil || !strings.Contains(err.Error(), "clock") {
-			t.Fatalf("got %v, want a refusal that names the clock", err)
-		}
-		s.Machine(joiner).Skew.Store(0)
-		s.Start(joiner)
-		s.WaitSettled()
-		s.Put(joiner, key, "v", stage.ByAll)
-	})
-}
-
-func TestALoneNodeThatHasRunAYearAheadIsToldWhyItCannotJoin(t *testing.T) {
-	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
-		lone := s.NewMachine()
-		s.Machine(lone).Skew.Store(int64(year))
-		s.Start(lone, func(n *node.Settings) { n.Join = nil })
-		s.Machine(lone).Skew.Store(0)
-		s.Pass(5 * time.Second)
-		_, err := s.TryChange(lone, admin.Change{Action: admin.Join, Peer: s.Machine(0).PeerAddr})
-		if err == nil || !strings.Contains(err.Error(), "clock") || !strings.Contains(err.Error(), "empty directory") {
-			t.Fatalf("got %v, want a refusal that names the clock and the way out", err)
-		}
-	})
 }

@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func TestVotersFinishAChangeThatOnlyTheNodeItRemovesSawChosen(t *testing.T) {
 		s.Pass(time.Second)
 		s.Hold(stage.Any[*wire.State]().From(joiner))
 		s.Change(joiner, admin.Change{Action: admin.Cancel})
-		if s.AwaitStop(10*time.Second, joiner) == nil {
+		if s.AwaitStop(time.Minute, joiner) == nil {
 			t.Fatal("the joiner stopped without a cause")
 		}
 		s.Within(15*time.Second, "the others know of the cancel", membersAt(s, 3))
@@ -33,22 +34,23 @@ func TestVotersFinishAChangeThatOnlyTheNodeItRemovesSawChosen(t *testing.T) {
 
 // The other voter cannot finish such a change alone.
 func TestOneOfTwoNodesTellsTheOtherOfItsOwnRemoval(t *testing.T) {
-	for name, heard := range map[string]bool{"before it stops": true, "when it is started again": false} {
+	for name, deaf := range map[string]time.Duration{"at once": 0, "after a while": 5 * time.Second, "when it is started again": time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			stage.Run(t, stage.Config{Nodes: 2}, func(t *testing.T, s *stage.Stage) {
 				news := s.Hold(stage.Any[*wire.State]().From(1))
-				if heard {
-					news.Lift()
-				}
 				// n0 takes n1 for dead, and then never hears that it has voted for its own removal.
 				s.Hold(stage.Any[*wire.GetTime]())
 				accepts, votes := s.Watch(stage.Any[*wire.Accept]()), stage.Any[*wire.Vote]().To(0)
 				s.Hold(func(m rig.Message) bool { return votes(m) && len(accepts.Caught()) > 0 })
 				go func() { _, _ = s.TryChange(0, admin.Change{Action: admin.Remove, Name: stage.Name(1), Force: true}) }()
-				if s.AwaitStop(time.Minute, 1) == nil {
-					t.Fatal("the removed node stopped without a cause")
+				s.Until("n1 knows", func() bool { return len(s.State(1).Members()) == 1 })
+				s.Pass(deaf)
+				news.Lift()
+				err, again := s.AwaitStop(time.Minute, 1), deaf == time.Minute
+				if err == nil || strings.Contains(err.Error(), "start it once more") != again {
+					t.Fatalf("the removed node stopped with %v", err)
 				}
-				if news.Lift(); !heard && s.TryStart(t.Context(), 1) == nil {
+				if again && s.TryStart(t.Context(), 1) == nil {
 					t.Fatal("the removed node has started")
 				}
 				s.Within(15*time.Second, "the other knows of the removal", membersAt(s, 1))
