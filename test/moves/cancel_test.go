@@ -74,6 +74,7 @@ func TestAReportOnACancelledMoveDoesNotFinishItsRepeat(t *testing.T) {
 // to those that it was to keep, and that it drops no more. Exchanges must be held.
 func expectDropHalted(t *testing.T, s *stage.Stage, i int, kept, all int64) {
 	t.Helper()
+	s.Pass(0) // a delete that was allowed just before the epoch may still be on its way
 	held := s.Status(i).Keys
 	if !s.State(i).Moving() || held <= kept || held >= all {
 		t.Fatalf("the move found %d of %d keys, of which %d were to stay", held, all, kept)
