@@ -70,7 +70,7 @@ func (n *Node) dismiss(ctx context.Context, c admin.Change) (*ring.State, error)
 	switch {
 	case !found:
 		return nil, admin.Refusal(fmt.Sprintf("cannot %s: no member is named %q", c.Action, c.Name))
-	case c.Action == admin.Leave && n.hub.Down(m.ID):
+	case c.Action == admin.Leave && n.hub.Down(m.ID) && !n.answers(ctx, m.ID):
 		return nil, admin.Refusal(fmt.Sprintf("cannot leave: %s is down, so it cannot hand its data over; start it, or remove it", m.Name))
 	case c.Action == admin.Remove && n.answers(ctx, m.ID):
 		return nil, admin.Refusal(fmt.Sprintf("cannot remove %s: it is running; have it leave, or stop it first", m.Name))

@@ -232,3 +232,14 @@ func TestZonesAndWeightsChangeOnALiveCluster(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeThatIsOnlyRumouredToBeDownMayLeave(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 4}, func(_ *testing.T, s *stage.Stage) {
+		const leaver = 3
+		s.Partition(leaver)
+		s.Until("it seems down", func() bool { return s.Warning(0, "member-down") != "" })
+		s.Net.Heal()
+		s.StartLeave(0, leaver)
+		s.AwaitLeft(leaver)
+	})
+}
