@@ -9,18 +9,10 @@ import (
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	"github.com/gofrs/flock"
 )
 
 const (
-	// A transaction may take 15% of memtableBytes, which must cover
-	// maxTableBytes and maxBatchOps.
-	memtableBytes = 16 << 20
-	// valueLogBytes must cover maxBatchBytes. Badger maps a sparse file of
-	// twice this, and moves the mapping under its readers if a write overruns it.
-	valueLogBytes = 640 << 20
-
 	// The first byte of each key in Badger, which reserves some keys itself.
 	rowSpace     = 'r'
 	fillerSpace  = 'f'
@@ -106,38 +98,6 @@ func openBadger(cfg BadgerConfig) (*badgerEngine, error) {
 	e.version = e.db.MaxVersion()
 	e.garbage.anyLarge.Store(e.usage().logs >= largeRecordBytes)
 	return e, nil
-}
-
-func badgerOptions(cfg BadgerConfig) badger.Options {
-	opt := badger.DefaultOptions(cfg.Dir)
-	opt.SyncWrites = true
-	opt.DetectConflicts = false
-	opt.MetricsEnabled = false // they are global
-	// Plain tables are read straight from the page cache, with no cache on the heap.
-	opt.Compression = options.None
-	opt.BlockCacheSize = 0
-	opt.MemTableSize = memtableBytes
-	opt.ValueThreshold = largeRecordBytes
-	opt.ValueLogFileSize = valueLogBytes
-	opt.NumCompactors = 2
-	opt.NumLevelZeroTablesStall = 10
-	opt.TableSizeMultiplier = 1
-
-	opt.NumMemtables = 2
-	opt.NumLevelZeroTables = 3
-	// Badger keeps up to eight buffers for building tables. Each starts at twice
-	// this, and triples when it is used for a memtable. They are most of the heap.
-	opt.BaseTableSize = 4 << 20
-	opt.BaseLevelSize = 32 << 20
-	opt.ValueLogMaxEntries = 4096
-	if cfg.Small {
-		opt.NumMemtables = 1
-		opt.NumLevelZeroTables = 2
-		opt.BaseTableSize = 2 << 20
-		opt.BaseLevelSize = 16 << 20
-		opt.ValueLogMaxEntries = 1024
-	}
-	return opt
 }
 
 // enter admits a call, which Close will wait for, and keeps the version that
@@ -260,7 +220,7 @@ func (e *badgerEngine) shutDown() error {
 	e.mu.Unlock()
 	e.calls.Wait()
 	// Closing flushes the memtable, which is fatal on a full disk.
-	if free, err := freeBytes(e.dir); err == nil && free < memtableBytes {
+	if free, err := freeBytes(e.dir); err == nil && free < maxMemtableBytes {
 		return fmt.Errorf("cannot close %q: no space left on the disk; it stays locked until the process exits", e.dir)
 	}
 	return errors.Join(recovering(e.db.Close), e.lock.Unlock())

@@ -89,7 +89,11 @@ func (e *badgerEngine) reclaimLoop() {
 		if quiet++; e.garbage.written.Swap(0) >= quietBytes {
 			quiet = 0
 		}
-		err := shielded(func() error { return e.reclaim(quiet >= quietTicks) })
+		idle := quiet >= quietTicks
+		if idle && quiet%quietTicks != 0 {
+			continue // little has changed, and a look may list every file
+		}
+		err := shielded(func() error { return e.reclaim(idle) })
 		if err != nil && !errors.Is(err, ErrClosed) {
 			e.fail(err)
 		}
@@ -108,7 +112,7 @@ func (e *badgerEngine) reclaim(idle bool) error {
 	if dead >= least {
 		use := e.usage()
 		due := free < nearlyFullBytes || float64(dead) >= garbageShare*float64(use.tables+use.logs)
-		if due && free >= reserveBytes-memtableBytes/2 {
+		if due && free >= reserveBytes-minMemtableBytes/2 {
 			if err := e.exposeGarbage(use.tables <= flattenLimit); err != nil {
 				return err
 			}
@@ -158,7 +162,7 @@ func (e *badgerEngine) flush() error {
 	}
 	// The same rows under the same version use up the memtable, yet replace each
 	// other. So the table is small, which matters as it may stay in level 0.
-	for filled := 0; filled <= memtableBytes && !flushed(); filled += fillerBytes {
+	for filled := int64(0); filled <= e.db.Opts().MemTableSize && !flushed(); filled += fillerBytes {
 		e.turn <- struct{}{}
 		err := e.transact(version, fillerBytes, fill)
 		<-e.turn
@@ -195,7 +199,7 @@ func (e *badgerEngine) collect() error {
 			return err
 		}
 		share := discardShare
-		if room := free - minFreeBytes - memtableBytes; room <= 0 {
+		if room := free - minFreeBytes - maxMemtableBytes; room <= 0 {
 			return nil
 		} else if room < 2*valueLogBytes {
 			share = max(share, 1-float64(room)/float64(max(1, e.usage().largestLog)))

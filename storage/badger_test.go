@@ -33,6 +33,26 @@ func TestBadgerSyncsEveryCommit(t *testing.T) {
 	}
 }
 
+func TestMemtablesDifferInSizeUnlessOneMustBeReplayed(t *testing.T) {
+	dir := t.TempDir()
+	e := stillBadger(t, dir)
+	must(t, e.Write(rows("k", 3, noise(10))))
+	// While the engine is open, its files are those that a crash would leave.
+	for _, small := range []bool{false, true} {
+		if size := memtableSize(BadgerConfig{Dir: dir, Small: small}); size != maxMemtableBytes {
+			t.Errorf("after a crash with Small=%v the size is %d, which an earlier memtable may exceed", small, size)
+		}
+	}
+	must(t, e.Close())
+	var sizes []int64
+	for range 20 {
+		sizes = append(sizes, memtableSize(BadgerConfig{Dir: dir}))
+	}
+	if least, most := slices.Min(sizes), slices.Max(sizes); least == most || least < minMemtableBytes || most > maxMemtableBytes {
+		t.Errorf("after a close the sizes go from %d to %d", least, most)
+	}
+}
+
 func TestADirectoryTakesOneEngineAtATime(t *testing.T) {
 	dir := t.TempDir()
 	first := stillBadger(t, dir)

@@ -1,0 +1,67 @@
+package storage
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	// A transaction may take 15% of minMemtableBytes, which must cover
+	// maxTableBytes and maxBatchOps.
+	minMemtableBytes = 16 << 20
+	maxMemtableBytes = 20 << 20
+	// valueLogBytes must cover maxBatchBytes. Badger maps a sparse file of
+	// twice this, and moves the mapping under its readers if a write overruns it.
+	valueLogBytes = 640 << 20
+)
+
+func badgerOptions(cfg BadgerConfig) badger.Options {
+	opt := badger.DefaultOptions(cfg.Dir)
+	opt.SyncWrites = true
+	opt.DetectConflicts = false
+	opt.MetricsEnabled = false // they are global
+	// Plain tables are read straight from the page cache, with no cache on the heap.
+	opt.Compression = options.None
+	opt.BlockCacheSize = 0
+	opt.MemTableSize = memtableSize(cfg)
+	opt.ValueThreshold = largeRecordBytes
+	opt.ValueLogFileSize = valueLogBytes
+	opt.NumCompactors = 2
+	opt.NumLevelZeroTablesStall = 10
+	opt.TableSizeMultiplier = 1
+
+	opt.NumMemtables = 2
+	opt.NumLevelZeroTables = 3
+	// Badger keeps up to eight buffers for building tables. Each starts at twice
+	// this, and triples when it is used for a memtable. They are most of the heap.
+	opt.BaseTableSize = 4 << 20
+	opt.BaseLevelSize = 32 << 20
+	opt.ValueLogMaxEntries = 4096
+	if cfg.Small {
+		opt.NumMemtables = 1
+		opt.NumLevelZeroTables = 2
+		opt.BaseTableSize = 2 << 20
+		opt.BaseLevelSize = 16 << 20
+		opt.ValueLogMaxEntries = 1024
+	}
+	return opt
+}
+
+// memtableSize differs from node to node. Replicas take the same writes, so with one
+// size they would all compact at once, and no quorum could go round the slow one.
+func memtableSize(cfg BadgerConfig) int64 {
+	// Badger replays what a crash left into a memtable of the new size, and dies if it does not fit.
+	entries, err := os.ReadDir(cfg.Dir)
+	if err != nil || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".mem" }) {
+		return maxMemtableBytes
+	}
+	if cfg.Small {
+		return minMemtableBytes
+	}
+	return minMemtableBytes + rand.Int64N(maxMemtableBytes-minMemtableBytes)
+}
