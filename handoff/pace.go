@@ -9,7 +9,7 @@ import (
 )
 
 // leastRate is the bytes per second below which giving way to clients never takes exchanges.
-const leastRate = 6 << 20
+const leastRate = 1 << 20
 
 // A pacer spaces out a node's batches, of all exchanges together, so that one at
 // most is under way, and that for half of the time.
