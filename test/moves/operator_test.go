@@ -12,6 +12,7 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 )
 
@@ -66,6 +67,32 @@ func TestRemovingAMajorityOfAPartitionsOwnersTakesForce(t *testing.T) {
 		s.Change(0, last)
 		s.WaitSettled()
 		s.ExpectWhole(keys, "")
+	})
+}
+
+func TestLosingTheOnlyNodeThatKnowsOfAMovesEndIsASecondLoss(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3, Partitions: 2}, func(t *testing.T, s *stage.Stage) {
+		s.Put(0, "k", "v")
+		before := s.State(0).Epoch()
+		knows := func(i int) bool { return s.State(i).Epoch() > before && s.State(i).Settled() }
+		replace := func(i int) func(*node.Settings) {
+			s.Crash(i)
+			s.Wipe(i)
+			return func(n *node.Settings) { n.Replace = stage.Name(i) }
+		}
+		mute := s.Hold(func(m rig.Message) bool { return m.From == "n0" && knows(0) || m.From == "n1" && knows(1) })
+		s.Start(2, replace(2))
+		s.Until("one voter has learnt that the move is over", func() bool { return knows(0) || knows(1) })
+		lost := slices.IndexFunc([]int{0, 1}, knows)
+		asReplacement := replace(lost)
+		mute.Lift()
+		s.Pass(time.Minute)
+
+		other := 1 - lost
+		expectError(t, s.TryStart(t.Context(), lost, asReplacement), "without a majority of owners")
+		if s.Warning(other, "no-majority") == "" || !s.Stores(other, "k") || !s.Stores(2, "k") {
+			t.Errorf("the survivors must keep the key and say what is wrong: %+v", s.Status(other))
+		}
 	})
 }
 

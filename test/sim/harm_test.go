@@ -19,10 +19,17 @@ type harm struct {
 // spare returns m's ID if the cluster can lose its copies now.
 func (w *world) spare(m *machine) (ring.NodeID, bool) {
 	state := w.newest()
-	repaired := w.harm == nil || w.harm.lost != 0 && state.Fate(w.harm.lost) == ring.Removed && state.Settled()
+	repaired := w.harm == nil || w.harm.lost != 0 && state.Fate(w.harm.lost) == ring.Removed && state.Settled() && w.knownBesides(m, state)
 	active := slices.DeleteFunc(state.Members(), func(m ring.Member) bool { return m.Phase != ring.Active })
 	member, found := state.Named(m.Name)
 	return member.ID, repaired && found && member.Phase == ring.Active && len(active) >= state.Replicas()
+}
+
+// knownBesides reports whether the state would outlive m's disk.
+func (w *world) knownBesides(m *machine, state *ring.State) bool {
+	return slices.ContainsFunc(w.inService(), func(other *machine) bool {
+		return other != m && other.Node() != nil && other.Node().State().Epoch() >= state.Epoch()
+	})
 }
 
 // wipe brings a machine back empty, as a new node that replaces the old.
