@@ -37,7 +37,7 @@ type Op struct {
 
 // A Result is what became of an Op.
 type Result struct {
-	// Object is what a get found. After a write it has only its Key.
+	// Object is what a get found. After a write it has only its Key and Sloppy.
 	Object Object
 	Err    error
 }
@@ -67,7 +67,7 @@ type task struct {
 func (t *task) prepare(op Op, o Options) (err error) {
 	wire := api.Op{
 		Verb: api.Verb(op.Verb), Type: api.Bytes(t.key.Bucket.Type), Bucket: api.Bytes(t.key.Bucket.Name), Key: api.Bytes(t.key.Name),
-		R: api.Quorum(o.R), W: api.Quorum(o.W), PR: api.Quorum(o.PR), PW: api.Quorum(o.PW),
+		R: api.Quorum(o.R), W: api.Quorum(o.W), PR: api.Quorum(o.PR), PW: api.Quorum(o.PW), SloppyQuorum: o.SloppyQuorum,
 	}
 	switch op.Verb {
 	case OpGet:
@@ -90,7 +90,7 @@ func (t *task) prepare(op Op, o Options) (err error) {
 }
 
 func decodeObject(key Key, r api.Result) Object {
-	o := Object{Key: key, Context: r.Context}
+	o := Object{Key: key, Context: r.Context, Sloppy: r.Sloppy}
 	for _, s := range r.Siblings {
 		o.Values = append(o.Values, decodeValue(s))
 	}

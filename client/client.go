@@ -52,9 +52,12 @@ type Config struct {
 
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	pool    *failover.Pool
-	own     *http.Client // nil if the caller gave one
-	options Options
+	pool     *failover.Pool
+	own      *http.Client // nil if the caller gave one
+	options  Options
+	onSloppy func(Verb, Key)
+	// overwriting is set for the read of a Put, which can do without an answer from any owner.
+	overwriting bool
 }
 
 // New returns a client. It sends nothing, so the cluster need not be up yet.
@@ -93,6 +96,8 @@ type Options struct {
 	R, W Quorum
 	// PR and PW are how many of those must be the key's owners, rather than fallbacks.
 	PR, PW Quorum
+	// SloppyQuorum says whether fallbacks may count toward R and W: new(true) or new(false).
+	SloppyQuorum *bool
 }
 
 // A Quorum is a number of copies: one of the constants, or a count such as "2".
@@ -109,5 +114,14 @@ const (
 func (c *Client) With(options Options) *Client {
 	derived := *c
 	derived.options = options
+	return &derived
+}
+
+// OnSloppy returns a client like c that calls notify for each sloppy answer, on the
+// caller's goroutine and before the call returns. It shows what [Object.Sloppy] does,
+// for the methods that return only an error. One that reads first may notify twice.
+func (c *Client) OnSloppy(notify func(Verb, Key)) *Client {
+	derived := *c
+	derived.onSloppy = notify
 	return &derived
 }

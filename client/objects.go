@@ -33,7 +33,9 @@ func (c *Client) GetMany(ctx context.Context, keys []Key) iter.Seq2[Object, erro
 // Put stores a value in place of whatever the key holds, which it reads first.
 // To base the new value on the old one, use Update.
 func (c *Client) Put(ctx context.Context, key Key, value Value) error {
-	return c.Update(ctx, key, func([]Value) (Value, error) { return value, nil })
+	putter := *c
+	putter.overwriting = true
+	return putter.Update(ctx, key, func([]Value) (Value, error) { return value, nil })
 }
 
 // Add stores a value without reading the key. In a bucket with allow_mult it

@@ -15,7 +15,7 @@ const requestBytes = 4 << 20
 
 // A run takes a list of operations through as many requests as it needs.
 type run struct {
-	options Options
+	client  *Client
 	ops     []Op
 	call    *failover.Call
 	pending []*task
@@ -25,7 +25,7 @@ type run struct {
 
 // run reports each operation's result once, until report returns false.
 func (c *Client) run(ctx context.Context, ops []Op, report func(int, Result) bool) {
-	r := &run{options: c.options, ops: ops, call: c.pool.Begin(), report: report}
+	r := &run{client: c, ops: ops, call: c.pool.Begin(), report: report}
 	for i, op := range ops {
 		r.pending = append(r.pending, &task{index: i, key: op.Key.canonical()})
 	}
@@ -58,7 +58,7 @@ func (r *run) next() (wave []*task) {
 			continue
 		}
 		if t.encoded == nil {
-			if err := t.prepare(r.ops[t.index], r.options); err != nil {
+			if err := t.prepare(r.ops[t.index], r.client.options); err != nil {
 				t.refuse(err)
 				r.fail(t, api.Result{})
 				continue
@@ -88,7 +88,7 @@ func (r *run) send(ctx context.Context, wave []*task) (failed *task) {
 		case results[i].Deferred:
 			t.doubtful = t.doubtful || a.Unheard
 			continue
-		case results[i].Status < http.StatusBadRequest:
+		case results[i].Status < http.StatusBadRequest, r.client.overwriting && r.ops[t.index].Verb == OpGet && results[i].Sloppy:
 			r.finish(t, results[i], nil)
 			continue
 		default:
@@ -129,6 +129,9 @@ func (r *run) fail(t *task, result api.Result) {
 func (r *run) finish(t *task, result api.Result, err error) {
 	t.done = true
 	r.call.Progress()
+	if result.Sloppy && r.client.onSloppy != nil {
+		r.client.onSloppy(r.ops[t.index].Verb, r.ops[t.index].Key)
+	}
 	r.stopped = r.stopped || !r.report(t.index, Result{Object: decodeObject(r.ops[t.index].Key, result), Err: err})
 }
 

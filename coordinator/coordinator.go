@@ -74,7 +74,9 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID}, began, r.Quorums)
 	c.drive(ctx, c.newScene(r.Timeout), g)
 	if g.failure != nil {
-		return Result{}, errorOf(g.failure)
+		failure := errorOf(g.failure)
+		failure.Sloppy = g.unknowing
+		return Result{}, failure
 	}
 	now := c.cfg.Clock.Now()
 	result := g.result(r.Newest, now)

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kvd/kvd/internal/peer"
@@ -20,9 +21,11 @@ type get struct {
 	read, writeBack *round
 
 	// The outcome. found has the receipts of ask's request, if it wanted them.
-	found   wire.Copy
-	sloppy  bool
-	failure *wire.Refusal
+	found  wire.Copy
+	sloppy bool
+	// unknowing says that the failure is only that no owner was among the answers.
+	unknowing bool
+	failure   *wire.Refusal
 }
 
 func newGet(ask wire.Read, began vclock.Time, want Quorums) *get {
@@ -64,6 +67,14 @@ func (g *get) step(s *scene, reply peer.Reply) bool {
 	return true
 }
 
+// lacksOwners reports whether the get has failed, or is waiting for owners that are lost.
+func (g *get) lacksOwners(s *scene, done bool) bool {
+	if done {
+		return g.failure != nil
+	}
+	return cmp.Or(g.writeBack, g.read).outOfReach(s)
+}
+
 // merge takes the outcome of the read, and reports whether all answers were the same.
 func (g *get) merge() (agreed bool) {
 	g.failure, g.sloppy = g.read.failure, g.read.sloppy
@@ -74,6 +85,7 @@ func (g *get) merge() (agreed bool) {
 	}
 	if g.failure == nil && g.found.Object.Absent() && count(g.read.sets[0].contacts, answered) == 0 {
 		g.failure = wire.Refuse(wire.Failed, "no owner answered, and the fallbacks cannot tell whether the key exists")
+		g.unknowing = true
 	}
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
 }

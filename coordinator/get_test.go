@@ -42,7 +42,7 @@ func TestAReadThatFindsADifferenceAnswersOnlyAfterItsWriteBack(t *testing.T) {
 }
 
 func TestAReadFailsIfItsWriteBackDoes(t *testing.T) {
-	s, g := reading(t, a, Quorums{Majority, Majority})
+	s, g := reading(t, a, ownersMajority)
 	s.at(0).want("Read a", "Read b")
 	s.from(a, found(1)).want()
 	s.from(b, found()).want("Store a", "Store b", "Store c")
@@ -98,7 +98,7 @@ func TestASloppyReadHasTimeForItsWriteBackWhileTwoOwnersAreSilent(t *testing.T) 
 }
 
 func TestAQuorumOfOwnersCountsAnswersNotTheFailureDetector(t *testing.T) {
-	s, g := reading(t, a, Quorums{Majority, Majority})
+	s, g := reading(t, a, ownersMajority)
 	s.dead = []ring.NodeID{b, c}
 	s.at(0).want("Read a", "Read b")
 	s.from(a, found(1)).want()
@@ -123,7 +123,7 @@ func TestAReadStartsAfreshWithBothSetsWhenAMoveBegins(t *testing.T) {
 }
 
 func TestARemovedOwnerIsNotAskedButStillCountsTowardTheSizeOfAMajority(t *testing.T) {
-	s, _ := reading(t, a, Quorums{Majority, Majority})
+	s, _ := reading(t, a, ownersMajority)
 	s.adopt(s.state.Remove(c, false)).at(0).want("Read a", "Read b")
 	s.from(a, found(1)).want()
 	s.at(hedgeAfter).want("Read e")

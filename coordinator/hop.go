@@ -27,7 +27,7 @@ func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forwa
 		chain = append(slices.Clip(chain), s.self)
 	}
 	if s.state.Placement(s.state.Locate(m.Write.Key.Hash())).Has(s.self.ID) {
-		o := &own{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners)}, chain: chain}
+		o := &own{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners), m.Sloppy}, chain: chain}
 		c.drive(ctx, s, o)
 		return o.answer
 	}

@@ -23,6 +23,10 @@ type put struct {
 	// spare is a fresh actor, for minting as a fallback.
 	spare vclock.Actor
 
+	// mayBeProvisional says that the write goes on if too few owners can be asked for receipts.
+	mayBeProvisional bool
+	readQuorums      Quorums
+
 	lookup *get // a read that must come first, if any
 	local  *own // set while this node coordinates
 	owners []*contact
@@ -41,21 +45,23 @@ type put struct {
 // newPut stamps the write with the time at which it began: before any lookup, so
 // that a retry which misses its first try is older than whatever replaced that.
 func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
-	p := &put{want: w.Quorums, spare: spare, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
+	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, spare: spare, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
 		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
 	}}}
 	// Only a majority of owners is sure to include one with the receipt of an earlier try.
-	ask, majority := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}, Quorums{Majority, Majority}
+	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}
 	p.condition, p.discover = w.Condition, w.Content == nil && w.Context == nil
 	switch reads := p.discover || p.condition != nil; {
 	case reads && w.Keyed:
-		p.lookup = newGet(ask, began, Quorums{w.ReadQuorums.Nodes, Majority})
+		p.lookup = newGet(ask, began, Quorums{Nodes: w.ReadQuorums.Nodes, Owners: Majority})
 	case reads:
 		p.lookup = newGet(ask, began, w.ReadQuorums)
 	case w.Keyed && w.LastWriteWins:
 		ask.Probe = true
-		p.lookup = newGet(ask, began, majority)
+		p.lookup = newGet(ask, began, ownersMajority)
 	}
+	// A condition cannot be judged again by a retry, and a quorum of owners would not be met anyway.
+	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Condition == nil && w.Quorums.Sloppy && w.Quorums.Owners >= 0
 	if w.Context != nil {
 		p.replace(*w.Context)
 	}
@@ -77,7 +83,12 @@ func (p *put) step(s *scene, reply peer.Reply) bool {
 		p.chain = []wire.Hop{s.self}
 	}
 	if p.lookup != nil {
-		if !p.lookup.step(s, reply) {
+		done := p.lookup.step(s, reply)
+		if p.mayBeProvisional && !s.expired() && p.lookup.lacksOwners(s, done) {
+			p.becomeProvisional()
+			return p.step(s, peer.Reply{})
+		}
+		if !done {
 			return false
 		}
 		if p.lookedUp(s) {
@@ -103,10 +114,22 @@ func (p *put) step(s *scene, reply peer.Reply) bool {
 	return p.heard(s, p.owner(s.self.ID), answer) || p.step(s, peer.Reply{})
 }
 
+// becomeProvisional gives up on the receipts of earlier tries. The write will then
+// destroy nothing that the client's context does not cover, so that an owner with
+// such a receipt can still undo it: see object.Sibling.Provisional.
+func (p *put) becomeProvisional() {
+	ask := p.lookup.ask
+	p.lookup, p.mayBeProvisional = nil, false
+	p.write.Sibling.Provisional, p.ack.Sloppy = true, true
+	if p.discover {
+		p.lookup = newGet(ask, p.write.Began, p.readQuorums)
+	}
+}
+
 // lookedUp acts on the first read, and reports whether that ends the put.
 func (p *put) lookedUp(s *scene) bool {
 	g := p.lookup
-	p.lookup, p.ack.Sloppy = nil, g.sloppy
+	p.lookup, p.ack.Sloppy = nil, p.ack.Sloppy || g.sloppy
 	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
 	case g.failure != nil:
 		return p.finish(&wire.Answer{Refusal: g.failure})
@@ -118,6 +141,9 @@ func (p *put) lookedUp(s *scene) bool {
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
 	case p.discover && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
+	case p.discover && p.write.Sibling.Provisional:
+		// What was found may be newer than an earlier try, so the tombstone only hides it.
+		p.replace(vclock.Context{Timestamp: found.Context.Timestamp})
 	case p.discover:
 		// A keyed delete must keep the stamp from before its lookup, in case it is a retry itself.
 		if g.mayBeRestamped() && !p.write.Sibling.Keyed {
@@ -178,7 +204,7 @@ func (p *put) route(s *scene) bool {
 	}
 	allowance := transferTime(p.write.Sibling.Content.Size())
 	next := slices.IndexFunc(owners, func(c *contact) bool { return c.asks == 0 })
-	if next < 0 && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.standIn(s) {
+	if next < 0 && p.want.Sloppy && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.standIn(s) {
 		return false
 	}
 	if next < 0 {
@@ -212,7 +238,7 @@ func (p *put) attempt(s *scene, owner *contact, allowance time.Duration) {
 	p.forwards++
 	p.hedgeAt = s.now + (hedgeAfter+allowance)*time.Duration(p.forwards)
 	s.send(owner.id, tag, &wire.Forward{
-		Write: p.write, Nodes: int(p.want.Nodes), Owners: int(p.want.Owners), Chain: []wire.Hop{s.self},
+		Write: p.write, Nodes: int(p.want.Nodes), Owners: int(p.want.Owners), Sloppy: p.want.Sloppy, Chain: []wire.Hop{s.self},
 		Left: (s.limit - s.now) * 9 / 10, // so that the cause of a failure gets back in time
 	})
 }

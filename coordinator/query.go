@@ -161,7 +161,7 @@ func bucketSubjects(rows []candidate) []subject {
 }
 
 func (c *Coordinator) hasRow(ctx context.Context, q Query, row index.Row) (bool, error) {
-	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Quorums: Quorums{Majority, Majority}, Timeout: q.Timeout})
+	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Quorums: ownersMajority, Timeout: q.Timeout})
 	return slices.ContainsFunc(result.Values, func(s object.Sibling) bool {
 		return row.Term == object.Pair{} || slices.Contains(s.Content.Indexes, row.Term)
 	}), err

@@ -21,7 +21,12 @@ const (
 // be owners rather than fallbacks (PR or PW). At least one node always must.
 type Quorums struct {
 	Nodes, Owners Quorum
+	// Sloppy lets fallbacks count toward Nodes. Without it they only keep hints.
+	Sloppy bool
 }
+
+// ownersMajority is the least that is sure to include an owner with any acknowledged majority write.
+var ownersMajority = Quorums{Nodes: Majority, Owners: Majority}
 
 // A Read asks for one key.
 type Read struct {
@@ -69,7 +74,7 @@ type Write struct {
 type Ack struct {
 	// Chain holds the names of the nodes that the write passed, origin first.
 	Chain []string
-	// Sloppy says that a fallback counted toward the quorum.
+	// Sloppy says that a fallback counted toward the quorum, or that the write is provisional.
 	Sloppy bool
 }
 
@@ -94,6 +99,8 @@ type Error struct {
 	Cause string
 	// MayHaveApplied is false only when it is certain that the write changed nothing.
 	MayHaveApplied bool
+	// Sloppy says that a Read had its quorum, but only of fallbacks that know nothing of the key.
+	Sloppy bool
 	// Chain is as in Ack, as far as it is known.
 	Chain []string
 }

@@ -85,6 +85,9 @@ func (r *round) start(s *scene) {
 		}
 		set.owners = r.want.Owners.of(len(ids), len(set.contacts))
 		set.nodes = max(1, set.owners, r.want.Nodes.of(len(ids), len(set.contacts)))
+		if !r.want.Sloppy {
+			set.owners = set.nodes
+		}
 		r.sets = append(r.sets, set)
 	}
 }
@@ -149,6 +152,13 @@ func (set ownerSet) shortfall(s *scene) int {
 		return 0
 	}
 	return max(0, set.nodes-reachable)
+}
+
+// outOfReach reports whether the owners that are not lost are too few for the round.
+func (r *round) outOfReach(s *scene) bool {
+	return slices.ContainsFunc(r.sets, func(set ownerSet) bool {
+		return count(set.contacts, func(c *contact) bool { return !c.lost(s) }) < set.owners
+	})
 }
 
 func (r *round) met(s *scene) bool {

@@ -47,7 +47,7 @@ func hopAt(id ring.NodeID) wire.Hop {
 
 var (
 	testKey     = object.Key{Bucket: "b", Name: "k"}
-	defaults    = Quorums{Nodes: Majority}
+	defaults    = Quorums{Nodes: Majority, Sloppy: true}
 	stored      = &wire.Stored{}
 	unreachable = wire.Refuse(wire.Unreachable, "no route")
 	stale       = wire.Refuse(wire.Stale, "old epoch")

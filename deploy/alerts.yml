@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot be scraped, or takes no requests. Read its log."
+          summary: "{{ $labels.instance }} cannot be scraped, or can serve no key. See its /readyz and its log."
 
       - alert: KvdMemberDown
         expr: min by (job, member) (kvd_member_up) == 0

@@ -38,11 +38,13 @@ func secretOf(r *http.Request) string {
 // authenticate finds the request's token. A node that is not ready may lack the
 // cluster's tokens, so it sends the client elsewhere and calls no secret wrong.
 func (c *call) authenticate(unready error) error {
-	secret, known := secretOf(c.r), false
-	if c.token, known = c.Admin.Authenticate(secret); known {
+	secret := secretOf(c.r)
+	token, known, err := c.Admin.Authenticate(c.r.Context(), secret)
+	if known {
+		c.token = token
 		return nil
 	}
-	if secret != "" && unready != nil {
+	if unready = cmp.Or(unready, err); secret != "" && unready != nil {
 		return notReady(unready)
 	}
 	c.header.Set("WWW-Authenticate", `Bearer realm="kvd"`)

@@ -19,7 +19,7 @@ func (c *call) live() error {
 }
 
 func (c *call) ready() error {
-	if err := c.Admin.Ready(); err != nil {
+	if err := c.Admin.Serving(c.r.Context()); err != nil {
 		return notReady(err)
 	}
 	return c.live()

@@ -18,6 +18,7 @@ type failure struct {
 	// mayHaveApplied is false only when it is certain that nothing changed.
 	mayHaveApplied bool
 	retrySoon      bool
+	sloppy         bool
 	chain          []string
 }
 
@@ -77,7 +78,7 @@ func (c *call) failure(err error) *failure {
 		f = own
 	} else if failed, ok := errors.AsType[*coordinator.Error](err); ok {
 		f.status, f.mayHaveApplied, f.chain = statusOf(failed.Reason), failed.MayHaveApplied, failed.Chain
-		f.retrySoon = failed.Reason == coordinator.Overloaded
+		f.retrySoon, f.sloppy = failed.Reason == coordinator.Overloaded, failed.Sloppy
 	}
 	if f.status >= http.StatusInternalServerError {
 		c.Log.DebugContext(c.r.Context(), "request failed",
@@ -96,6 +97,7 @@ func (f *failure) outcome() api.Outcome {
 func (c *call) fail(err error) {
 	f := c.failure(err)
 	c.setChain(f.chain)
+	c.setSloppy(f.sloppy)
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
 		c.header.set("X-Kvd-Outcome", string(f.outcome()))
 	}

@@ -114,8 +114,9 @@ func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, err
 	return coordinator.Ack{Chain: []string{"a", "b"}, Sloppy: n.sloppy}, nil
 }
 
-func (n *node) Ready() error  { return n.unready }
-func (n *node) Replicas() int { return n.replicas }
+func (n *node) Ready() error                  { return n.unready }
+func (n *node) Serving(context.Context) error { return n.unready }
+func (n *node) Replicas() int                 { return n.replicas }
 
 func (n *node) Props(scope ring.Scope) (map[string]string, bool) {
 	p, ok := n.props[scope]
@@ -151,12 +152,12 @@ func (n *node) Inspect(_ context.Context, key object.Key) (admin.Inspection, err
 	return admin.Inspection{Partition: len(n.objects[key].Siblings)}, n.adminErr
 }
 
-func (n *node) Authenticate(secret string) (auth.Token, bool) {
+func (n *node) Authenticate(_ context.Context, secret string) (auth.Token, bool, error) {
 	if len(n.tokens) == 0 {
-		return auth.Everything, true
+		return auth.Everything, true, nil
 	}
 	token, ok := n.tokens[secret]
-	return token, ok
+	return token, ok, nil
 }
 
 func (n *node) Tokens() ([]auth.Token, error) { return n.created, n.adminErr }

@@ -45,6 +45,8 @@ type Admin interface {
 	// Ready returns nil when the node is able to serve its cluster's data. Like
 	// Replicas and Props, it is called for every object request and must be quick.
 	Ready() error
+	// Serving is Ready, and also fails if too few members answer for any key. It may ask them.
+	Serving(ctx context.Context) error
 	// Replicas returns the cluster's number of copies.
 	Replicas() int
 	// Props returns the overrides stored for a bucket or a type, which the caller
@@ -60,8 +62,8 @@ type Admin interface {
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 
 	// Authenticate returns the token that has a secret, which is empty if the
-	// client sent none. It too must be quick.
-	Authenticate(secret string) (auth.Token, bool)
+	// client sent none. It too must be quick. An error says that the node cannot tell.
+	Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error)
 	Tokens() ([]auth.Token, error)
 	// CreateToken takes a token that is valid.
 	CreateToken(ctx context.Context, token auth.Token) (secret string, err error)

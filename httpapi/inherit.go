@@ -57,6 +57,7 @@ func (p props) quorum(name string) coordinator.Quorum {
 type settings struct {
 	r, w, rw, dw, pr, pw, nodeConfirms     coordinator.Quorum
 	lastWriteWins, notFoundOK, basicQuorum bool
+	sloppy                                 bool
 	ttl                                    api.TTL
 }
 
@@ -82,6 +83,7 @@ func (p props) resolve() settings {
 		lastWriteWins: p.flag("last_write_wins") || !p.flag("allow_mult"),
 		notFoundOK:    p.flag("notfound_ok"),
 		basicQuorum:   p.flag("basic_quorum"),
+		sloppy:        p.flag("sloppy_quorum"),
 	}
 	if ttl := p.value("ttl"); ttl != "" {
 		s.ttl, _ = api.ParseTTL(ttl) // a stored 0 gives 0

@@ -33,6 +33,7 @@ components:
     dw: &dw {name: dw, in: query, description: Raises w, schema: *quorum}
     node_confirms: &node_confirms {name: node_confirms, in: query, description: Raises w, schema: *quorum}
     notfound_ok: &notfound_ok {name: notfound_ok, in: query, description: "False: ask more nodes before a 404", schema: &boolean {type: boolean}}
+    sloppy_quorum: &sloppy_quorum {name: sloppy_quorum, in: query, description: "True: fallbacks may count toward r and w", schema: *boolean}
     basic_quorum: &basic_quorum {name: basic_quorum, in: query, description: "True: but only a majority", schema: *boolean}
     timeout: &timeout
       {name: timeout, in: query, description: "Milliseconds; in a query, for each step", schema: {type: integer, minimum: 0, maximum: 60000}}
@@ -133,6 +134,7 @@ components:
         w: *quorum
         pr: *quorum
         pw: *quorum
+        sloppy_quorum: *boolean
     BatchResults:
       type: object
       properties: {results: {type: array, items: {$ref: "#/components/schemas/Result"}}}
@@ -201,18 +203,18 @@ paths:
     parameters: [*bucket, *key]
     get: &get
       summary: Read a key
-      parameters: [*r, *pr, *notfound_ok, *basic_quorum, *timeout, *vtag, *match, *noneMatch, *modified, *unmodified, *range]
+      parameters: [*r, *pr, *sloppy_quorum, *notfound_ok, *basic_quorum, *timeout, *vtag, *match, *noneMatch, *modified, *unmodified, *range]
       responses: {"200": *value, "206": *value, "300": *siblings, "304": {description: Not modified}, default: *failure}
     put: &put
       summary: Store a value
       parameters:
-        [*w, *pw, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *match, *noneMatch, *unmodified, *unchanged]
+        [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *match, *noneMatch, *unmodified, *unchanged]
       requestBody: *valueBody
       responses: {"200": *value, "204": *done, "300": *siblings, default: *failure}
     post: *put
     delete: &delete
       summary: Delete what the context covers, or without one what a read finds
-      parameters: [*rw, *r, *w, *pr, *pw, *dw, *node_confirms, *timeout, *context, *idempotency, *match, *noneMatch, *unmodified, *unchanged]
+      parameters: [*rw, *r, *w, *pr, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *context, *idempotency, *match, *noneMatch, *unmodified, *unchanged]
       responses: &changed {"204": *done, default: *failure}
   /types/{type}/buckets/{bucket}/keys/{key}: {get: *get, put: *put, post: *put, delete: *delete, parameters: [*type, *bucket, *key]}
   /riak/{bucket}/{key}: *objects
@@ -225,7 +227,7 @@ paths:
       responses: &listed {"200": *listing, default: *failure}
     post: &create
       summary: Store a value under a generated key
-      parameters: [*w, *pw, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl]
+      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl]
       requestBody: *valueBody
       responses: {"201": {description: Stored, headers: {Location: {schema: *string}}}, default: *failure}
   /types/{type}/buckets/{bucket}/keys: {get: *listKeys, post: *create, parameters: [*type, *bucket]}
@@ -251,7 +253,7 @@ paths:
   /batch:
     post:
       summary: Run many gets, puts and deletes; not atomic
-      parameters: [*r, *w, *pr, *pw, *timeout]
+      parameters: [*r, *w, *pr, *pw, *sloppy_quorum, *timeout]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
       responses:
         "200": {description: A result for each operation, content: {application/json: {schema: {$ref: "#/components/schemas/BatchResults"}}}}

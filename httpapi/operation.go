@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/kvd/kvd/internal/api"
@@ -23,7 +24,7 @@ func (c *call) perform(op api.Op) api.Result {
 	result, err := one.operate(op)
 	if err != nil {
 		f := one.failure(err)
-		result = api.Result{Status: f.status, Error: f.cause, Chain: f.chain}
+		result = api.Result{Status: f.status, Error: f.cause, Chain: f.chain, Sloppy: f.sloppy}
 		if op.Verb != api.Get {
 			result.Outcome = f.outcome()
 		}
@@ -34,7 +35,7 @@ func (c *call) perform(op api.Op) api.Result {
 
 // withQuorums returns a batch's parameters, overridden by those of one operation.
 func withQuorums(query url.Values, op api.Op) url.Values {
-	if cmp.Or(op.R, op.W, op.PR, op.PW) == "" {
+	if cmp.Or(op.R, op.W, op.PR, op.PW) == "" && op.SloppyQuorum == nil {
 		return query
 	}
 	own := url.Values{}
@@ -43,6 +44,9 @@ func withQuorums(query url.Values, op api.Op) url.Values {
 		if quorum != "" {
 			own.Set(name, string(quorum))
 		}
+	}
+	if op.SloppyQuorum != nil {
+		own.Set("sloppy_quorum", strconv.FormatBool(*op.SloppyQuorum))
 	}
 	return own
 }

@@ -60,6 +60,9 @@ func (c *call) withParams(verb api.Verb, s settings, replicas int) (_ options, e
 	if s.basicQuorum, err = c.boolParam("basic_quorum", s.basicQuorum); err != nil {
 		return options{}, err
 	}
+	if s.sloppy, err = c.boolParam("sloppy_quorum", s.sloppy); err != nil {
+		return options{}, err
+	}
 	if text, ok := c.param("sync_on_write"); ok && !isSyncMode(text) {
 		return options{}, badRequest("the parameter sync_on_write is %.40q; it must be backend, one or all", text)
 	}
@@ -71,8 +74,8 @@ func (s settings) options(replicas int, timeout time.Duration) options {
 	// Every answer is durable and from a different node, so these all count the same thing.
 	w := stricter(stricter(s.w, s.dw, replicas), s.nodeConfirms, replicas)
 	o := options{
-		read:          coordinator.Quorums{Nodes: s.r, Owners: s.pr},
-		write:         coordinator.Quorums{Nodes: w, Owners: s.pw},
+		read:          coordinator.Quorums{Nodes: s.r, Owners: s.pr, Sloppy: s.sloppy},
+		write:         coordinator.Quorums{Nodes: w, Owners: s.pw, Sloppy: s.sloppy},
 		lastWriteWins: s.lastWriteWins,
 		absentNodes:   s.r,
 		timeout:       timeout,

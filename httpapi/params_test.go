@@ -10,18 +10,22 @@ import (
 )
 
 func TestQuorumsOfAWrite(t *testing.T) {
-	// -1 is a majority and -2 is all; each pair is nodes, then owners.
+	// -1 is a majority and -2 is all; each quorum is nodes, owners, and whether it is sloppy.
 	for _, c := range []struct{ props, request, want string }{
-		{``, "PUT ?", "write {-1 0}, read {-1 0}, 5s"},
-		{``, "PUT ?w=one&r=all&pw=1&pr=quorum&timeout=250", "write {1 1}, read {-2 -1}, 250ms"},
-		{``, "PUT ?w=1&dw=quorum", "write {-1 0}, read {-1 0}, 5s"},
-		{``, "PUT ?dw=0&timeout=0&rw=1", "write {-1 0}, read {-1 0}, 5s"},
-		{``, "PUT ?node_confirms=3", "write {3 0}, read {-1 0}, 5s"},
-		{`"w":1,"pw":"one"`, "PUT ?w=default", "write {1 1}, read {-1 0}, 5s"},
-		{`"w":1,"dw":"all"`, "PUT ?", "write {-2 0}, read {-1 0}, 5s"},
-		{`"n_val":1`, "PUT ?w=3", "write {3 0}, read {-1 0}, 5s"},
-		{`"rw":1`, "DELETE ?", "write {1 0}, read {1 0}, 5s"},
-		{`"rw":1`, "DELETE ?rw=2&r=3", "write {2 0}, read {3 0}, 5s"},
+		{``, "PUT ?", "write {-1 0 false}, read {-1 0 false}, 5s"},
+		{``, "PUT ?w=one&r=all&pw=1&pr=quorum&timeout=250", "write {1 1 false}, read {-2 -1 false}, 250ms"},
+		{``, "PUT ?w=1&dw=quorum", "write {-1 0 false}, read {-1 0 false}, 5s"},
+		{``, "PUT ?dw=0&timeout=0&rw=1", "write {-1 0 false}, read {-1 0 false}, 5s"},
+		{``, "PUT ?node_confirms=3", "write {3 0 false}, read {-1 0 false}, 5s"},
+		{`"w":1,"pw":"one"`, "PUT ?w=default", "write {1 1 false}, read {-1 0 false}, 5s"},
+		{`"w":1,"dw":"all"`, "PUT ?", "write {-2 0 false}, read {-1 0 false}, 5s"},
+		{`"n_val":1`, "PUT ?w=3", "write {3 0 false}, read {-1 0 false}, 5s"},
+		{``, "PUT ?sloppy_quorum=true", "write {-1 0 true}, read {-1 0 true}, 5s"},
+		{`"sloppy_quorum":true`, "PUT ?", "write {-1 0 true}, read {-1 0 true}, 5s"},
+		{`"sloppy_quorum":true`, "DELETE ?sloppy_quorum=default", "write {-1 0 true}, read {-1 0 true}, 5s"},
+		{`"sloppy_quorum":true`, "PUT ?sloppy_quorum=false", "write {-1 0 false}, read {-1 0 false}, 5s"},
+		{`"rw":1`, "DELETE ?", "write {1 0 false}, read {1 0 false}, 5s"},
+		{`"rw":1`, "DELETE ?rw=2&r=3", "write {2 0 false}, read {3 0 false}, 5s"},
 	} {
 		s := newSite(t)
 		s.setProps("/buckets/b/props", c.props).is(204)

@@ -16,7 +16,7 @@ func TestDefaultPropsAreRiaks(t *testing.T) {
 		`"chash_keyfun":{"fun":"chash_std_keyfun","mod":"riak_core_util"},"dvv_enabled":false,"dw":"quorum",` +
 		`"last_write_wins":false,"linkfun":{"fun":"mapreduce_linkfun","mod":"riak_kv_wm_link_walker"},` +
 		`"n_val":3,"name":"b","node_confirms":0,"notfound_ok":true,"old_vclock":86400,"postcommit":[],"pr":0,` +
-		`"precommit":[],"pw":0,"r":"quorum","rw":"quorum","small_vclock":50,"sync_on_write":"backend",` +
+		`"precommit":[],"pw":0,"r":"quorum","rw":"quorum","sloppy_quorum":false,"small_vclock":50,"sync_on_write":"backend",` +
 		`"w":"quorum","write_once":false,"young_vclock":20}}` + "\n"
 	s.get(bucketProps).is(200, asJSON).holds(want)
 	s.get("/riak/b").is(200).holds(want)

@@ -34,6 +34,7 @@ var schema = map[string]property{
 	"dvv_enabled":     {"false", "true", normalBool},
 	"last_write_wins": always("false", normalBool),
 	"basic_quorum":    always("false", normalBool),
+	"sloppy_quorum":   always("false", normalBool),
 	"notfound_ok":     always("true", normalBool),
 	"r":               always(`"quorum"`, normalQuorum(1)),
 	"w":               always(`"quorum"`, normalQuorum(1)),

@@ -24,7 +24,7 @@ func (s Sibling) Expired(now vclock.Time) bool {
 }
 
 // Spent reports whether the object has been written, and holds nothing but
-// tombstones and values that have expired by the given time.
+// tombstones, hidden values and values that have expired by the given time.
 func (o Object) Spent(by vclock.Time) bool {
-	return !o.Absent() && !slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return s.Content != nil && !s.Expired(by) })
+	return !o.Absent() && !slices.ContainsFunc(o.Without(o.hidden()).Siblings, func(s Sibling) bool { return s.Content != nil && !s.Expired(by) })
 }

@@ -13,7 +13,7 @@ type Object struct {
 	Clock vclock.Clock
 	// Siblings are the live writes, in order of their dots. The clock covers them all.
 	Siblings []Sibling
-	// Cut is the greatest stamp of any last-write-wins write. No sibling is below it.
+	// Cut is the greatest stamp of any last-write-wins write that is not provisional. No sibling is below it.
 	Cut Stamp
 }
 
@@ -71,16 +71,17 @@ func (o Object) Merge(p Object) Object {
 // dot must be later than every time in both clocks.
 //
 // Earlier tombstones and expired values go too. All that they say is in the clock,
-// and they would otherwise pile up under writes that carry old contexts.
+// and they would otherwise pile up under writes that carry old contexts. Provisional
+// ones stay, or what they hide would show again.
 func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 	kept := o.Without(func(old Sibling) bool {
-		return seen.Covers(old.Dot) || (old.Content == nil || old.Expired(s.Stamp.Time)) && old.Stamp.Compare(s.Stamp) < 0
+		return seen.Covers(old.Dot) || (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && old.Stamp.Compare(s.Stamp) < 0
 	})
 	written := Object{
 		Clock:    o.Clock.Join(seen).With(s.Dot),
 		Siblings: append(slices.Clip(kept.Siblings), s),
 	}
-	if s.LastWriteWins {
+	if s.LastWriteWins && !s.Provisional {
 		written.Cut = s.Stamp
 	}
 	return o.Merge(written)
@@ -95,17 +96,17 @@ func (o Object) Without(match func(Sibling) bool) Object {
 }
 
 // Values returns the siblings that a client is shown until they expire, oldest
-// first: no tombstones, and of each request's twins only the first to expire, so
-// that a retry cannot bring an expired value back.
+// first: no tombstones, nothing hidden, and of each request's twins only the first
+// to expire, so that a retry cannot bring an expired value back.
 func (o Object) Values() []Sibling {
 	if len(o.Siblings) == 1 && o.Siblings[0].Content != nil {
 		return []Sibling{o.Siblings[0]}
 	}
 	values := make([]Sibling, 0, len(o.Siblings))
-	shown := make(map[RequestID]int)
+	shown, hidden := make(map[RequestID]int), o.hidden()
 	for _, s := range o.Siblings {
 		switch i, twin := shown[s.Stamp.Request]; {
-		case s.Content == nil:
+		case s.Content == nil || hidden(s):
 		case !twin:
 			shown[s.Stamp.Request] = len(values)
 			values = append(values, s)
@@ -119,7 +120,7 @@ func (o Object) Values() []Sibling {
 
 // Deleted reports whether the object has been written and now holds no value.
 func (o Object) Deleted() bool {
-	return !o.Absent() && !slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return s.Content != nil })
+	return !o.Absent() && !slices.ContainsFunc(o.Without(o.hidden()).Siblings, func(s Sibling) bool { return s.Content != nil })
 }
 
 // Size returns the bytes of content in all siblings.

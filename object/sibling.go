@@ -35,6 +35,8 @@ type Sibling struct {
 	// Keyed says that the client may repeat it, and so give a twin a later timestamp.
 	Keyed         bool
 	LastWriteWins bool
+	// Provisional says that a last-write-wins write hides earlier writes, and does not cut them.
+	Provisional bool
 	// Content is nil in a tombstone.
 	Content *Content
 }

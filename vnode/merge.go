@@ -24,9 +24,12 @@ func (l ledger) add(request object.RequestID, d vclock.Dot) {
 // replaced is the twin rule: it reports whether s is the live twin of a write
 // that o has seen die. A last-write-wins twin may itself be what killed the other,
 // by its cut, so it dies only beside a later write, made after a change of mode.
+// A provisional twin has no cut, and is no such later write: it may yet die itself.
 func (l ledger) replaced(s object.Sibling, o object.Object) bool {
-	later := func(t object.Sibling) bool { return t.Stamp.Request != s.Stamp.Request && t.Stamp.Compare(s.Stamp) > 0 }
-	return s.Repeatable && (!s.LastWriteWins || slices.ContainsFunc(o.Siblings, later)) && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
+	later := func(t object.Sibling) bool {
+		return !t.Provisional && t.Stamp.Request != s.Stamp.Request && t.Stamp.Compare(s.Stamp) > 0
+	}
+	return s.Repeatable && (!s.LastWriteWins || s.Provisional || slices.ContainsFunc(o.Siblings, later)) && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
 }
 
 // repeatable yields the siblings of a and b whose requests can repeat.

@@ -74,7 +74,7 @@ func (v *vnode) floor(run *run, old row) vclock.Time {
 
 // checkRoom refuses a write that takes the key past a limit, but never one that resolves siblings.
 func (v *vnode) checkRoom(old, next object.Object) error {
-	before, after := len(old.Values()), len(next.Values())
+	before, after := len(old.Values())+old.Hidden(), len(next.Values())+next.Hidden()
 	switch {
 	case after > before && after > v.cfg.MaxSiblings:
 		return wire.Refuse(wire.TooManySiblings,

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +69,10 @@ func (t *target) connect(p *process, retryFor time.Duration) (_ *client.Client, 
 	if err != nil {
 		return nil, err
 	}
-	return c.With(t.options), nil
+	warn := sync.OnceFunc(func() {
+		p.notef("Warning: too few owners answered (sloppy_quorum), so a read may be stale, and a write unseen for now.")
+	})
+	return c.With(t.options).OnSloppy(func(client.Verb, client.Key) { warn() }), nil
 }
 
 // namesBuckets gives cmd --type, and completes its first so many arguments as a bucket and a key.

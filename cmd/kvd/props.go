@@ -18,7 +18,7 @@ import (
 )
 
 // usefulProps are offered to --set. The others have one possible value, or little effect.
-var usefulProps = []string{"allow_mult=", "last_write_wins=", "ttl=", "r=", "w=", "rw=", "pr=", "pw=", "notfound_ok=", "basic_quorum="}
+var usefulProps = []string{"allow_mult=", "last_write_wins=", "ttl=", "r=", "w=", "rw=", "pr=", "pw=", "sloppy_quorum=", "notfound_ok=", "basic_quorum="}
 
 func propsCommand(p *process) *cobra.Command {
 	cmd := &cobra.Command{

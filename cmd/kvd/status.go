@@ -18,7 +18,7 @@ import (
 func statusCommand(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the members, any move in progress, and warnings",
+		Short: "Show whether requests are served, the members, any move in progress, and warnings",
 		Long: `Show the cluster as the node at --url sees it, and what that node holds.
 
 The exit status is 0 whenever the node answers, even with warnings.`,
@@ -49,6 +49,7 @@ func describeStatus(s admin.Status) string {
 	if !s.Settled {
 		state = "moving"
 	}
+	line("%s.", s.Service.Text)
 	line("Cluster %s, epoch %d: %s, %s, %s", s.Cluster, s.Epoch, state, screen.Count(s.Replicas, "replica"), screen.Count(s.Partitions, "partition"))
 	b.WriteString("\n" + memberTable(s.Members) + "\n")
 	line("%s holds %s (%s), %s, %s and %s.", s.Node, screen.Count(s.Keys, "key"), screen.Bytes(s.Bytes),

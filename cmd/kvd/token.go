@@ -124,7 +124,7 @@ func revokeTokenCommand(p *process) *cobra.Command {
 			return usageError{errors.New("that is a token's secret; give its name, as kvd token list shows it")}
 		}
 		if err := node.RevokeToken(ctx, args[0]); err != nil {
-			return unlessRefused(err, "the token may still work; repeat this until kvd token list does not show it")
+			return unlessRefused(err, "the token may still work; repeat this until it succeeds, or says that no token has that name")
 		}
 		p.printf("Revoked the token %s.\n", screen.Text(args[0]))
 		return nil

@@ -6,6 +6,8 @@ import "github.com/kvd/kvd/internal/auth"
 
 // Status is one node's view of its cluster.
 type Status struct {
+	Service Service `json:"service"`
+
 	Node    string `json:"node"`
 	Cluster string `json:"cluster"`
 	Epoch   uint64 `json:"epoch"`
@@ -28,6 +30,26 @@ type Status struct {
 	Move     *Move     `json:"move,omitempty"`
 	Warnings []Warning `json:"warnings"`
 }
+
+// Service says whether reads and writes at the default quorums work through this node.
+type Service struct {
+	State ServiceState `json:"state"`
+	// FailingShare is the share of the keys, from 0 to 1, for which they fail.
+	FailingShare float64 `json:"failing_share"`
+	// Text says the same to people.
+	Text string `json:"text"`
+}
+
+// A ServiceState sums up a Service.
+type ServiceState string
+
+// The states, from best to worst.
+const (
+	Available   ServiceState = "available"
+	Degraded    ServiceState = "degraded" // members are down, and every key is still served
+	Partial     ServiceState = "partial"
+	Unavailable ServiceState = "unavailable"
+)
 
 // Requests counts what clients have asked of this node since it started.
 type Requests struct {

@@ -50,6 +50,8 @@ type Op struct {
 	W  Quorum `json:"w,omitempty"`
 	PR Quorum `json:"pr,omitempty"`
 	PW Quorum `json:"pw,omitempty"`
+	// SloppyQuorum, unless it is nil, overrides the batch's parameter and the bucket's property.
+	SloppyQuorum *bool `json:"sloppy_quorum,omitempty"`
 }
 
 // Content is a value and all that is stored with it. The names in Meta and

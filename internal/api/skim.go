@@ -55,6 +55,8 @@ func (s *skimmer) op(op *Op) bool {
 			return skimText(s, &op.PR)
 		case "pw":
 			return skimText(s, &op.PW)
+		case "sloppy_quorum":
+			return decodeNext(s, &op.SloppyQuorum)
 		}
 		return false
 	})

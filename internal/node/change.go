@@ -16,9 +16,6 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// announceTries is how often a member that seems up is told of new settings or tokens.
-const announceTries = 3
-
 // Change has the cluster agree on an operator's change. It does not wait for data to move.
 func (n *Node) Change(ctx context.Context, c admin.Change) (admin.Plan, error) {
 	if err := n.gate.err(); err != nil {
@@ -162,7 +159,7 @@ func (n *Node) Props(scope ring.Scope) (map[string]string, bool) {
 // Scopes lists the types and buckets that have settings.
 func (n *Node) Scopes() []ring.Scope { return n.keeper.State().Scopes() }
 
-// UpdateProps changes them, and returns once every reachable member has the change.
+// UpdateProps changes them, and returns once every member that seems to be running has the change.
 func (n *Node) UpdateProps(ctx context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
 	return n.publish(ctx, func(state *ring.State) (*ring.State, error) {
 		old, _ := state.Props(scope)
@@ -180,18 +177,4 @@ func refusing(state *ring.State, err error) (*ring.State, error) {
 		return nil, admin.Refusal(err.Error())
 	}
 	return state, nil
-}
-
-// publish has a change agreed, and returns once every reachable member has it.
-func (n *Node) publish(ctx context.Context, change membership.Change) error {
-	next, err := n.keeper.Propose(ctx, change)
-	if err != nil {
-		return err
-	}
-	behind := membership.IDs(next)
-	for try := 0; try < announceTries && len(behind) > 0; try++ {
-		stored := n.keeper.Announce(ctx, behind)
-		behind = slices.DeleteFunc(behind, func(id ring.NodeID) bool { return slices.Contains(stored, id) || n.hub.Down(id) })
-	}
-	return nil
 }

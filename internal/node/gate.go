@@ -91,7 +91,7 @@ func (s gatedStore) Query(ctx context.Context, q coordinator.Query) (coordinator
 	return page, err
 }
 
-// Ready says why the node cannot serve its cluster's data, if so.
+// Ready says why the node itself cannot take requests, if so. It does not depend on other members.
 func (n *Node) Ready() error {
 	if err := n.gate.err(); err != nil {
 		return err

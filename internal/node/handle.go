@@ -53,6 +53,8 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 		return n.keeper.Accept(ctx, m)
 	case *wire.GetState:
 		return &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()}, nil
+	case *wire.GetEpoch:
+		return &wire.Epoch{Epoch: n.epoch()}, nil
 	case *wire.GetTime:
 		_, wrong := n.clock.Doubt()
 		return &wire.Time{Wall: n.clock.Wall(), Disputed: wrong != nil}, nil

@@ -46,7 +46,7 @@ func (n *Node) record(op string, count *atomic.Int64, start time.Time, sloppy bo
 func (n *Node) readMetrics() metrics.Reading {
 	asked, moved, usage := n.coordinator.Counts(), n.jobs.Counts(), n.host.Usage()
 	r := metrics.Reading{
-		Ready: n.Ready() == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.host.Duplicates(),
+		Ready: n.Serving(n.running) == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.host.Duplicates(),
 		MovedBytes: moved.MovedBytes, RepairedBytes: moved.RepairedBytes, HintsDelivered: moved.HintsDelivered,
 		Damaged: usage.Damaged, DiskFree: n.db.Free(),
 	}
@@ -59,7 +59,12 @@ func (n *Node) readMetrics() metrics.Reading {
 		return r
 	}
 	state := n.keeper.State()
-	r.Status, r.ClockOffsets = n.describeCluster(n.running, state), n.clockOffsets(n.running, state)
+	// Scrapes are regular, so they take the failure detector's word, and wait for no silent member.
+	alive := map[ring.NodeID]bool{}
+	for _, id := range n.up(state) {
+		alive[id] = true
+	}
+	r.Status, r.ClockOffsets = n.describeCluster(n.running, state, alive), n.clockOffsets(n.running, state)
 	if swept := vclock.Time(state.Swept()); swept != 0 {
 		r.SweepAge = time.Duration(n.clock.Now() - swept)
 	}

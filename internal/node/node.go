@@ -65,6 +65,10 @@ type Node struct {
 	tokens  atomic.Pointer[tokenTable]
 	gate    gate
 	joining tasks.Turn
+	// current is closed once the node has checked its stored state against its peers'.
+	current chan struct{}
+	// served is a partition for which the node last found a quorum.
+	served atomic.Uint32
 	// watched is when an operator last asked for the status or a change.
 	watched atomic.Pointer[time.Time]
 
@@ -95,7 +99,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	}
 	n := &Node{
 		settings: settings, log: settings.Logger, credentials: creds,
-		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}),
+		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}), current: make(chan struct{}),
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
 	n.metrics = metrics.New(n.readMetrics)
@@ -112,6 +116,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 		n.shutDown()
 		return nil, context.Cause(n.running)
 	}
+	n.catchUpAtStart(ctx)
 	n.gate.open()
 	go func() {
 		<-n.running.Done()

@@ -29,26 +29,31 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		return admin.Status{}, err
 	}
 	n.markWatched()
-	return n.describeCluster(ctx, n.keeper.State()), nil
+	state := n.keeper.State()
+	return n.describeCluster(ctx, state, n.hub.Reach(ctx, n.up(state), askTimeout, nil)), nil
 }
 
-func (n *Node) describeCluster(ctx context.Context, state *ring.State) admin.Status {
+func (n *Node) describeCluster(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) admin.Status {
 	usage, addrs := n.host.Usage(), n.transport.Addrs()
 	n.awaitDisk(ctx)
 	status := admin.Status{
-		Node: n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
+		Service: describeService(state, alive),
+		Node:    n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
 		Replicas: state.Replicas(), Partitions: state.Partitions(),
 		Keys: usage.Keys, Bytes: usage.Bytes, Hints: usage.Hints, Tombstones: usage.Tombstones, Receipts: usage.Receipts,
-		Requests: n.requests.totals(), Warnings: n.warnings(state, usage),
+		Requests: n.requests.totals(), Warnings: n.warnings(state, usage, alive),
 	}
 	for _, m := range state.Members() {
 		status.Members = append(status.Members, admin.Member{
-			Name: m.Name, State: m.Phase.String(), Alive: !n.hub.Down(m.ID), Partitions: len(state.Held(m.ID)),
+			Name: m.Name, State: m.Phase.String(), Alive: alive[m.ID], Partitions: len(state.Held(m.ID)),
 			ID: m.ID.String(), Peer: addrs[m.ID], Zone: m.Zone, Weight: m.Weight, Ring: ringOf(state, m.ID),
 		})
 	}
+	if _, wrong := n.clock.Doubt(); wrong != nil {
+		status.Service = admin.Service{State: admin.Unavailable, FailingShare: 1, Text: "Reads and writes fail for 100% of the keys: " + wrong.Error()}
+	}
 	if !state.Settled() {
-		status.Move = n.surveyMove(ctx, state)
+		status.Move = n.surveyMove(ctx, state, alive)
 	}
 	return status
 }
@@ -80,19 +85,22 @@ func ringOf(state *ring.State, id ring.NodeID) string {
 	return string(marks)
 }
 
-func (n *Node) surveyMove(ctx context.Context, state *ring.State) *admin.Move {
+func (n *Node) surveyMove(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) *admin.Move {
 	move := &admin.Move{WaitingFor: []string{}}
 	waitFor := func(id ring.NodeID, why string) { move.WaitingFor = append(move.WaitingFor, nameIn(state, id)+" "+why) }
 	for p := range ring.Partition(state.Partitions()) {
 		move.Copies += len(gainers(state.Placement(p)))
 	}
+	var up []ring.NodeID
 	for _, m := range state.Members() {
-		if n.hub.Down(m.ID) {
+		if alive[m.ID] {
+			up = append(up, m.ID)
+		} else {
 			waitFor(m.ID, "is down: start it, remove it, or cancel the move")
 		}
 	}
 	var elapsed time.Duration
-	peer.Gather(ctx, n.hub, n.up(state), &wire.GetProgress{}, progressTimeout, func(from ring.NodeID, p *wire.Progress, err error) bool {
+	peer.Gather(ctx, n.hub, up, &wire.GetProgress{}, progressTimeout, func(from ring.NodeID, p *wire.Progress, err error) bool {
 		if err != nil {
 			waitFor(from, "does not report its progress: "+err.Error())
 			return true
@@ -114,18 +122,19 @@ func (n *Node) surveyMove(ctx context.Context, state *ring.State) *admin.Move {
 	return move
 }
 
-func (n *Node) warnings(state *ring.State, usage vnode.Usage) []admin.Warning {
+func (n *Node) warnings(state *ring.State, usage vnode.Usage, alive map[ring.NodeID]bool) []admin.Warning {
 	warnings := []admin.Warning{}
 	warnIf := func(holds bool, code, text string) {
 		if holds {
 			warnings = append(warnings, admin.Warning{Code: code, Text: text})
 		}
 	}
+	down := func(id ring.NodeID) bool { return !alive[id] }
 	members, voters := state.Members(), state.Voters()
 	for _, m := range members {
-		warnIf(n.hub.Down(m.ID), "member-down", m.Name+" is down; nothing deleted is forgotten until it returns or is removed")
+		warnIf(down(m.ID), "member-down", m.Name+" is down; nothing deleted is forgotten until it returns or is removed")
 	}
-	warnIf(len(slices.DeleteFunc(slices.Clone(voters), n.hub.Down)) <= len(voters)/2, "no-majority",
+	warnIf(len(slices.DeleteFunc(slices.Clone(voters), down)) <= len(voters)/2, "no-majority",
 		"most voters are down, so members and bucket settings cannot change")
 	warnIf(len(members) < state.Replicas(), "few-members",
 		fmt.Sprintf("each key has %d of the %d copies wanted; add nodes", len(members), state.Replicas()))

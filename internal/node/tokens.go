@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/membership"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -47,18 +49,24 @@ func tokensIn(state *ring.State) map[auth.Hash]auth.Token {
 
 // Authenticate returns the token that has a secret. A node without admin
 // credentials demands none, and takes anyone for an admin.
-func (n *Node) Authenticate(secret string) (auth.Token, bool) {
+func (n *Node) Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error) {
 	admins := n.credentials.Admins()
 	if admins == nil {
-		return auth.Everything, true
+		return auth.Everything, true, nil
 	}
 	// The time that a comparison of hashes takes says nothing of the secret.
 	hash := auth.HashOf(secret)
 	if secret != "" && slices.Contains(admins, hash) {
-		return auth.Everything, true
+		return auth.Everything, true, nil
 	}
-	token, found := n.currentTokens()[hash]
-	return token, found
+	if secret == "" {
+		return token, false, nil
+	}
+	if err := n.awaitCurrent(ctx); err != nil {
+		return token, false, err
+	}
+	token, known = n.currentTokens()[hash]
+	return token, known, nil
 }
 
 // Tokens lists the cluster's tokens by name.
@@ -89,7 +97,7 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string
 	}
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
-	err = n.publish(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err = n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		if other := hashOfToken(state, token.Name); other != "" && other != hash {
 			return nil, admin.Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
 		}
@@ -99,10 +107,16 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string
 		return "", err
 	}
 	n.log.Info("created a token", "name", token.Name)
+	// A member that is behind only refuses the token for now. Failing would lose the secret.
+	if err := n.announce(ctx, n.seemsStopped); err != nil {
+		n.log.Warn("a new token is not yet accepted everywhere", "name", token.Name, "err", err)
+	}
 	return secret, nil
 }
 
-// RevokeToken returns once every reachable member refuses the named token.
+// RevokeToken succeeds only once every member, up or down, has stored a state without
+// the named token. It says that there is no such token only on the same terms: a caller
+// that repeats a failed revocation would take that for its end.
 func (n *Node) RevokeToken(ctx context.Context, name string) error {
 	if err := n.gate.err(); err != nil {
 		return err
@@ -111,15 +125,22 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 		return admin.Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
 	}
 	hash := "" // the change may run again after it has taken effect, and the name been reused
-	err := n.publish(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err := n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		if hash = cmp.Or(hash, hashOfToken(state, name)); hash == "" {
 			// The name is not repeated, as it may be a secret given by mistake.
 			return nil, admin.Refusal("no token has that name")
 		}
 		return refusing(state.WithToken(hash, ""))
 	})
+	if errors.Is(err, membership.ErrNoAgreement) {
+		return err
+	}
 	if err == nil {
 		n.log.Info("revoked a token", "name", name)
+	}
+	if behind := n.announce(ctx, nobody); behind != nil {
+		return fmt.Errorf("the cluster no longer has a token of that name, but %w, and may still accept one; "+
+			"bring back or remove each such member, and repeat this", behind)
 	}
 	return err
 }

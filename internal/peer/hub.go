@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/tasks"
@@ -49,12 +50,16 @@ type Hub struct {
 	mu          sync.Mutex
 	mailboxes   map[uint64]*Mailbox
 	lastMailbox uint64
+	lastReply   map[ring.NodeID]time.Time
 }
 
 // NewHub returns a hub. The transport must pass its frames to Receive.
 func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
-	return &Hub{cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: rand.Uint64()}
+	return &Hub{
+		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: rand.Uint64(),
+		lastReply: map[ring.NodeID]time.Time{},
+	}
 }
 
 // Self returns this node's ID.

@@ -73,6 +73,11 @@ func (h *Hub) acceptRequest(r Request, size int) {
 }
 
 func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
+	if _, asksEpoch := r.Body.(*wire.GetEpoch); asksEpoch {
+		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {
+			return nil, err
+		}
+	}
 	if class := wire.ClassOf(r.Body); class != wire.Basic {
 		_ = h.cfg.Clock.Await(ctx) // a node with a wrong clock still serves as a replica
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {

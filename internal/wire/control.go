@@ -24,6 +24,13 @@ type State struct {
 	Now vclock.Time
 }
 
+// GetEpoch asks for the number of a node's cluster state, once that is at least the
+// sender's. Unlike Ping it is answered whatever the clocks say. Epoch answers.
+type GetEpoch struct{}
+
+// Epoch is the latest that a node has stored.
+type Epoch struct{ Epoch ring.Epoch }
+
 // A Ballot orders the attempts to choose one epoch.
 type Ballot struct {
 	Round uint64
@@ -118,6 +125,8 @@ type Sizes struct{ Bytes map[ring.Partition]int64 }
 
 func (*GetState) class() Class    { return Basic }
 func (*State) class() Class       { return Basic }
+func (*GetEpoch) class() Class    { return Basic }
+func (*Epoch) class() Class       { return Basic }
 func (*GetTime) class() Class     { return Basic }
 func (*Time) class() Class        { return Basic }
 func (*Ping) class() Class        { return Control }

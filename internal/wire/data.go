@@ -102,6 +102,8 @@ type Forward struct {
 	Owners int
 	Chain  []Hop
 	Left   time.Duration
+	// Sloppy lets fallbacks count toward Nodes.
+	Sloppy bool
 }
 
 // Answer is the outcome of a Forward.

@@ -46,7 +46,7 @@ func (m *Stored) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Forward) Code(c *codec.Coder) {
-	c.Struct(8, func() {
+	c.Struct(9, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -55,6 +55,7 @@ func (m *Forward) Code(c *codec.Coder) {
 		codec.Int(c, &m.Owners)
 		codec.List(c, &m.Chain, codeHop)
 		codec.Int(c, &m.Left)
+		c.Bool(&m.Sloppy)
 	})
 }
 

@@ -42,6 +42,7 @@ var kinds = []Message{
 	(*Ping)(nil), (*GetState)(nil), (*State)(nil), (*Prepare)(nil), (*Accept)(nil), (*Vote)(nil),
 	(*GetTime)(nil), (*Time)(nil), (*GetProgress)(nil), (*Progress)(nil), (*Sweep)(nil), (*Swept)(nil),
 	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil), (*Scan)(nil), (*Scanned)(nil),
+	(*GetEpoch)(nil), (*Epoch)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps

@@ -33,13 +33,14 @@ func codeStamp(c *codec.Coder, s *object.Stamp) {
 }
 
 func codeSibling(c *codec.Coder, s *object.Sibling) {
-	c.Struct(6, func() {
+	c.Struct(7, func() {
 		CodeDot(c, &s.Dot)
 		codeStamp(c, &s.Stamp)
 		c.Bool(&s.Repeatable)
 		c.Bool(&s.Keyed)
 		c.Bool(&s.LastWriteWins)
 		codec.Optional(c, &s.Content, codeContent)
+		c.Bool(&s.Provisional)
 	})
 }
 

@@ -107,7 +107,7 @@ func TestThePageShowsWhatIsDown(t *testing.T) {
 	put(t, c, cart(1), "tea", workload.Options{Query: "w=all"})
 
 	c.Crash(2)
-	b.await("#summary", "1 member down")
+	b.await("#summary", "Requests are still served, with 1 member down")
 	b.await("#members", "n2 down")
 	b.await("#warnings", "member-down n2 is down")
 	if down := eval[string](b, `[...document.querySelectorAll("#ring .down")].map((e) => e.textContent).join()`); down != "n2: 64 partitions" {

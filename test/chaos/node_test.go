@@ -78,7 +78,8 @@ func (n *node) awaitReady() {
 		if !n.running() {
 			n.t.Fatalf("%s ended with %v:\n%s", n.name, n.cmd.ProcessState, n.log())
 		}
-		r, err := n.Do(n.t.Context(), http.MethodGet, "/readyz", "", workload.Options{})
+		// Not /readyz, which also waits for other members, and those may be started next.
+		r, err := n.Do(n.t.Context(), http.MethodGet, "/props", "", workload.Options{})
 		return errors.Join(err, unless(r.OK(), "%s is not ready: %v", n.name, r))
 	})
 }

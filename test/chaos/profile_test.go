@@ -54,7 +54,7 @@ var plans = map[string]plan{
 		about: "Reads, writes, deletes and keyed retries on registers and siblings, while links are cut, slowed and reset.",
 		load: workload.Config{
 			Clients: 20, Pause: 200 * time.Millisecond, Mix: workload.Everything, Timeout: time.Second,
-			Quorums: []workload.Quorum{workload.Strict, workload.Default}, Keyed: 0.3, RetryFor: 3 * time.Second,
+			Quorums: []workload.Quorum{workload.Sloppy, workload.Default}, Keyed: 0.3, RetryFor: 3 * time.Second,
 		},
 		modes: []history.Mode{history.Register, history.Siblings},
 		round: (*trial).disturbLinks, overLinks: true,

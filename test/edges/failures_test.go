@@ -15,7 +15,7 @@ func TestAHintReachesTheOwnersThatReturnWhileOneStaysDead(t *testing.T) {
 		for _, i := range owners {
 			s.Crash(i)
 		}
-		s.Put(fallback, key, "sloppy")
+		s.Put(fallback, key, "sloppy", stage.Sloppy)
 		s.Pass(time.Minute)
 
 		s.Start(owners[0])

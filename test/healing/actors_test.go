@@ -109,9 +109,9 @@ func TestTwoWritesMintedByAFallbackAreBothKept(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 5}, func(t *testing.T, s *stage.Stage) {
 		fallbacks := s.Others(key)
 		s.Partition(fallbacks...)
-		s.Until("the owners seem down", func() bool { return strings.Count(s.Warning(fallbacks[0], "member-down"), "is down") == 3 })
+		s.Until("the owners seem down", func() bool { return s.SeemDown(fallbacks[0], s.Owners(key)...) })
 		for _, value := range []string{"one", "two"} {
-			write := s.Put(fallbacks[0], key, value)
+			write := s.Put(fallbacks[0], key, value, stage.Sloppy)
 			if expectMintedBy(t, fallbacks[0], write); !write.Sloppy {
 				t.Fatal("the write reached an owner")
 			}

@@ -35,8 +35,8 @@ func TestHintsSurviveACrashAndFollowAMove(t *testing.T) {
 		owners, fallbacks := s.Owners(key), s.Others(key)
 		hints := s.Hold(stage.Stores(wire.Hint))
 		s.Partition(fallbacks...)
-		s.Until("the owners seem down", func() bool { return strings.Count(s.Warning(fallbacks[0], "member-down"), "is down") == 3 })
-		s.Put(fallbacks[0], key, "v")
+		s.Until("the owners seem down", func() bool { return s.SeemDown(fallbacks[0], s.Owners(key)...) })
+		s.Put(fallbacks[0], key, "v", stage.Sloppy)
 		for _, i := range fallbacks {
 			s.Restart(i)
 		}

@@ -87,7 +87,7 @@ func TestNothingIsForgottenWhileAFallbackHoldsAHint(t *testing.T) {
 		away, fallback := s.Owners(key)[2], s.Others(key)[0]
 		hints := s.Hold(stage.Stores(wire.Hint))
 		s.Crash(away)
-		s.Until("the owner seems down", func() bool { return s.Warning(0, "member-down") != "" })
+		s.Until("the owner seems down", func() bool { return s.SeemDown(0, away) })
 		s.Put(0, key, "v")
 		s.Start(away)
 		// Not Healthy: a sweep that meets the hint is abandoned, with a warning.

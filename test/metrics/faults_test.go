@@ -64,7 +64,7 @@ func TestHintsForMembersThatAreDown(t *testing.T) {
 		s.Crash(owners[1])
 		s.Crash(owners[2])
 		s.Until("both are seen to be down", func() bool { return look(t, s, owners[0]).series[`kvd_warnings{code="member-down"}`] == 2 })
-		s.Put(owners[0], "k", "one")
+		s.Put(owners[0], "k", "one", stage.Sloppy)
 		look(t, s, owners[0]).expect(values{up: 0, requests("put", "sloppy"): 1, requests("put", "ok"): 0})
 		s.Until("two hints are counted", func() bool { return total(t, s, "kvd_hints") == 2 })
 

@@ -93,8 +93,8 @@ func TestALeaverHandsOverItsHintsBeforeItGoes(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 4}, func(t *testing.T, s *stage.Stage) {
 		away, fallback := s.Owners(key)[2], s.Others(key)[0]
 		s.Crash(away)
-		s.Until("the owner seems down", func() bool { return s.Warning(0, "member-down") != "" })
-		s.Put(0, key, "v", stage.Query("w=3"))
+		s.Until("the owner seems down", func() bool { return s.SeemDown(0, away) })
+		s.Put(0, key, "v", stage.Query("w=3&sloppy_quorum=true"))
 		s.StartLeave(0, fallback)
 		if s.Pass(10 * time.Second); !s.Machine(fallback).Running() || s.Status(fallback).Hints != 1 {
 			t.Fatal("the leaver did not keep its hint")
@@ -210,7 +210,7 @@ func TestHalvesReuniteAfterATenMinutePartition(t *testing.T) {
 			if s.Warning(i, "no-majority") == "" {
 				t.Fatalf("n%d has not given up on the other half", i)
 			}
-			s.Put(i, key, stage.Name(i))
+			s.Put(i, key, stage.Name(i), stage.Sloppy)
 		}
 		s.Net.Heal()
 		s.Within(10*time.Second, "all see each other", func() bool {

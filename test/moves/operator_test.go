@@ -40,7 +40,7 @@ func TestADeadMemberIsRemovedAndItsCopiesAreMadeAgain(t *testing.T) {
 		expectRefusal(t, s, removal(3), "it is running")
 		expectRefusal(t, s, removal(9), "no member is named")
 		s.Crash(3)
-		s.Until("it seems down", func() bool { return s.Warning(0, "member-down") != "" })
+		s.Until("it seems down", func() bool { return s.SeemDown(0, 3) })
 		expectRefusal(t, s, admin.Change{Action: admin.Leave, Name: "n3"}, "is down")
 
 		s.SlowDisks(5 * time.Millisecond)
@@ -264,7 +264,7 @@ func TestANodeThatIsOnlyRumouredToBeDownMayLeave(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 4}, func(_ *testing.T, s *stage.Stage) {
 		const leaver = 3
 		s.Partition(leaver)
-		s.Until("it seems down", func() bool { return s.Warning(0, "member-down") != "" })
+		s.Until("it seems down", func() bool { return s.SeemDown(0, leaver) })
 		s.Net.Heal()
 		s.StartLeave(0, leaver)
 		s.AwaitLeft(leaver)

@@ -38,7 +38,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, readMutants, queryMutants, moveMutants, sweepMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {

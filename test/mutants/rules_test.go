@@ -77,7 +77,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "keyed-write-asks-one-owner",
-	edits: []edit{{"coordinator/put.go", "Quorums{Majority, Majority}", "Quorums{1, 1}"}},
+	edits: []edit{{"coordinator/put.go", "began, ownersMajority)", "began, Quorums{Nodes: 1})"}},
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name: "keyed-write-stamped-after-asking",
@@ -92,6 +92,32 @@ var writeMutants = []mutant{{
 	name:  "lost-answer-counts-as-refusal",
 	edits: []edit{{"coordinator/put.go", "a.Minted || len(p.attempts) > 0", "a.Minted"}},
 	pkg:   requests, scenario: "TestARefusalOfTheSecondTryDoesNotHideThatTheFirstCommitted", symptom: "got 409 not-applied",
+}}
+
+var quorumMutants = []mutant{{
+	name:  "fallbacks-count-by-default",
+	edits: []edit{{"coordinator/round.go", "if !r.want.Sloppy {", "if false {"}},
+	pkg:   requests, scenario: "TestByDefaultTheSmallerSideOfASplitFails", symptom: "got 204",
+}, {
+	name:  "origin-stands-in-by-default",
+	edits: []edit{{"coordinator/put.go", "next < 0 && p.want.Sloppy &&", "next < 0 &&"}},
+	pkg:   requests, scenario: "TestAStrictWriteThatReachesNoOwnerLeavesNothing", symptom: "got 503 unknown",
+}, {
+	name:  "provisional-write-cuts",
+	edits: []edit{{"object/object.go", "s.LastWriteWins && !s.Provisional", "s.LastWriteWins"}},
+	pkg:   requests, scenario: "TestASloppyRetryDoesNotBringBackWhatWasReplaced", symptom: wrongRead,
+}, {
+	name:  "provisional-twin-survives",
+	edits: []edit{{"vnode/merge.go", "|| s.Provisional ||", "||"}},
+	pkg:   requests, scenario: "TestASloppyRetryDoesNotBringBackWhatWasReplaced", symptom: wrongRead,
+}, {
+	name:  "provisional-write-hides-nothing",
+	edits: []edit{{"object/object.go", "s.Content == nil || hidden(s)", "s.Content == nil || hidden(s) && false"}},
+	pkg:   requests, scenario: "TestASloppyKeyedDeleteHidesAValueThatItNeverSaw", symptom: wrongRead,
+}, {
+	name:  "provisional-delete-kills-what-it-finds",
+	edits: []edit{{"coordinator/put.go", "case p.discover && p.write.Sibling.Provisional:", "case false:"}},
+	pkg:   requests, scenario: "TestASloppyRetryOfADeleteSparesANewValue", symptom: wrongRead,
 }}
 
 var readMutants = []mutant{{

@@ -146,7 +146,7 @@ func TestANewOwnerDoesNotClaimToHaveSeenWhatASweepSpread(t *testing.T) {
 }
 
 func TestTwoWritesMintedByAFallbackAreBothKept(t *testing.T) {
-	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.awaitSeemDown(outsider, firstOwners...)
 		for _, value := range []string{"first", "second"} {

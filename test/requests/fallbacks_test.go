@@ -3,11 +3,9 @@ package requests
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -23,9 +21,7 @@ func (s *script) awaitHintsDelivered() {
 
 func (s *script) awaitSeemDown(observer int, nodes ...int) {
 	s.t.Helper()
-	s.Until("the failure detector has noticed", func() bool {
-		return !slices.ContainsFunc(s.Status(observer).Members, func(m admin.Member) bool { return m.Alive && among(m.Name, nodes) })
-	})
+	s.Until("the failure detector has noticed", func() bool { return s.SeemDown(observer, nodes...) })
 }
 
 func (s *script) requireSloppy(r response, want bool) {
@@ -35,10 +31,9 @@ func (s *script) requireSloppy(r response, want bool) {
 
 // riak_kv#388 and #1835.
 func TestPrimaryQuorumsCountAnswersFromOwners(t *testing.T) {
-	setup{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
+	setup{nodes: 5, sloppy: true, mode: lastWriteWins}.play(t, func(s *script) {
 		s.requireSloppy(s.put(ownerA, "first", options{Query: "pw=quorum"}), false)
 		s.Partition(ownerB, ownerC)
-		s.require(s.Warning(ownerA, "member-down") == "", "the failure detector is too quick for the schedule")
 		hinted := s.Watch(stage.Any[*wire.Stored]().From(outsider, otherOutsider))
 
 		s.failed(s.tryPut(ownerA, "second", options{Query: "pw=quorum&timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
@@ -47,11 +42,12 @@ func TestPrimaryQuorumsCountAnswersFromOwners(t *testing.T) {
 
 		s.requireSloppy(s.put(ownerA, "third", options{Query: "pw=1&timeout=200"}), true)
 		s.requireSloppy(s.shows(ownerA, "pr=1&timeout=200", "third"), true)
+		s.require(!s.SeemDown(ownerA, ownerB), "the failure detector is too quick for the schedule")
 	})
 }
 
 func TestAFallbackDoesNotCountWhileEnoughOwnersAnswer(t *testing.T) {
-	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.Crash(ownerC)
 		s.awaitSeemDown(ownerA, ownerC)
 		slow := s.Hold(stores.To(ownerB))
@@ -65,7 +61,7 @@ func TestAFallbackDoesNotCountWhileEnoughOwnersAnswer(t *testing.T) {
 }
 
 func TestNoNodeCountsTwice(t *testing.T) {
-	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.Partition(ownerB, ownerC)
 		s.failed(s.tryPut(ownerA, "v", options{Query: "w=3"}), http.StatusServiceUnavailable, workload.Unknown)
 		s.require(s.Status(outsider).Hints == 1, "the fallback holds no hint")
@@ -73,7 +69,7 @@ func TestNoNodeCountsTwice(t *testing.T) {
 }
 
 func TestFallbacksWithNothingCannotSayNotFound(t *testing.T) {
-	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.put(ownerA, "v", options{})
 		s.Partition(firstOwners...)
 		answered := s.Watch(stage.Any[*wire.Found]().From(otherOutsider))
@@ -85,15 +81,15 @@ func TestFallbacksWithNothingCannotSayNotFound(t *testing.T) {
 }
 
 func TestAnOriginStandsInForOwnersThatHaveJustFallenSilent(t *testing.T) {
-	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.requireSloppy(s.put(outsider, "v", options{Query: "timeout=2000"}), true)
-		s.require(s.Warning(outsider, "member-down") == "", "the failure detector is too quick for the schedule")
+		s.require(!s.SeemDown(outsider, ownerA), "the failure detector is too quick for the schedule")
 	})
 }
 
 func TestHintsSurviveACrashOfAllThatHoldThem(t *testing.T) {
-	setup{nodes: 5}.playInBothModes(t, func(s *script) {
+	setup{nodes: 5, sloppy: true}.playInBothModes(t, func(s *script) {
 		s.Partition(firstOwners...)
 		s.awaitSeemDown(outsider, firstOwners...)
 		s.requireSloppy(s.put(outsider, "v", options{}), true)
@@ -111,7 +107,7 @@ func TestHintsSurviveACrashOfAllThatHoldThem(t *testing.T) {
 }
 
 func TestAFallbackAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
-	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.Partition(ownerB, ownerC)
 		asked := s.Watch(stores.To(outsider))
 		s.holdDisk(outsider)
@@ -123,7 +119,7 @@ func TestAFallbackAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
 }
 
 func TestAHintThatChangesDuringItsDeliveryIsKept(t *testing.T) {
-	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 4, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		acks := s.Hold(stage.Any[*wire.Stored]().To(outsider))
 		s.Hold(stores.From(ownerA).To(ownerB, ownerC))
 		s.put(ownerA, "first", options{Query: "timeout=200"})
@@ -140,7 +136,7 @@ func TestAHintThatChangesDuringItsDeliveryIsKept(t *testing.T) {
 func TestHintsAreBoundedOnDisk(t *testing.T) {
 	const limit, valueBytes = 16 << 10, 1 << 10
 	small := func(s *node.Settings) { s.MaxHintBytes = limit }
-	setup{nodes: 4, mode: siblings, settings: small}.play(t, func(s *script) {
+	setup{nodes: 4, sloppy: true, mode: siblings, settings: small}.play(t, func(s *script) {
 		s.Crash(ownerC)
 		s.awaitSeemDown(ownerA, ownerC)
 		disk := s.Machine(outsider).Disk
@@ -168,7 +164,7 @@ func TestAHintGoesToTheNewOwnersAfterAMove(t *testing.T) {
 		s.Partition(fallback)
 		s.awaitSeemDown(fallback, firstOwners...)
 		spread := s.Hold(stores)
-		s.put(fallback, "v", options{Query: "w=1"})
+		s.put(fallback, "v", options{Query: "w=1&sloppy_quorum=true"})
 		s.Net.Heal()
 		s.caught(handOver, ownerA)
 		spread.Lift()

@@ -83,7 +83,7 @@ func (s *script) hintFor(write func()) (lift func()) {
 
 func TestAHintThatIsHeldBackDoesNotUndoADelete(t *testing.T) {
 	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
-		handOver := s.hintFor(func() { s.put(ownerA, "old", options{Query: "w=3&timeout=200"}) })
+		handOver := s.hintFor(func() { s.put(ownerA, "old", options{Query: "w=3&sloppy_quorum=true&timeout=200"}) })
 		s.delete(ownerA, options{})
 		s.exchanges.Lift()
 		s.Pass(4 * sweepInterval)
@@ -99,7 +99,7 @@ func TestAHintThatIsHeldBackDoesNotUndoADelete(t *testing.T) {
 func TestAnOldTombstoneFromAFallbackSparesANewValue(t *testing.T) {
 	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "old", options{})
-		handOver := s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&timeout=200"}) })
+		handOver := s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&sloppy_quorum=true&timeout=200"}) })
 		s.exchanges.Lift()
 		s.Pass(4 * sweepInterval)
 		s.put(ownerA, "new", options{})
@@ -114,7 +114,7 @@ func TestACopyOfATombstoneSparesAValueWrittenAfterItWasForgotten(t *testing.T) {
 	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "old", options{})
 		sent := s.Watch(hints.To(ownerA))
-		s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&timeout=200"}) })()
+		s.hintFor(func() { s.delete(ownerA, options{Query: "w=3&sloppy_quorum=true&timeout=200"}) })()
 		s.exchanges.Lift()
 		s.Until("the delete is forgotten", s.forgotten)
 		s.put(ownerA, "new", options{})

@@ -49,8 +49,10 @@ type script struct {
 
 // A setup is the cluster that a script starts with.
 type setup struct {
-	nodes    int
-	mode     mode
+	nodes int
+	mode  mode
+	// sloppy is the bucket's sloppy_quorum.
+	sloppy   bool
 	settings func(*node.Settings)
 }
 
@@ -64,6 +66,9 @@ func (st setup) play(t *testing.T, scenario func(*script)) {
 			}
 		}}))
 		s.setMode(st.mode)
+		if st.sloppy {
+			s.allowFallbacks()
+		}
 		owners := s.numbers(s.placement(ownerA).Owners)
 		s.require(owners[len(owners)-1] == len(owners)-1, "the owners are %v, not the first nodes", owners)
 		s.stopExchanges()
@@ -89,6 +94,12 @@ func (s *script) setMode(m mode) {
 	s.t.Helper()
 	err := s.Client(ownerA).SetProps(s.t.Context(), s.key, fmt.Sprintf(`{"allow_mult":%t}`, m == siblings))
 	s.require(err == nil, "cannot set the mode: %v", err)
+}
+
+func (s *script) allowFallbacks() {
+	s.t.Helper()
+	err := s.Client(ownerA).SetProps(s.t.Context(), s.key, `{"sloppy_quorum":true}`)
+	s.require(err == nil, "cannot set sloppy_quorum: %v", err)
 }
 
 func (s *script) placement(i int) ring.Placement { return s.State(i).Placement(0) }

@@ -46,7 +46,7 @@ func (h *setHistory) addThroughEachNode(s *script) {
 
 // Jepsen's 2013 workload for Riak: clients on every node add to one set by reading it and writing it back.
 func TestASetKeptInSiblingsLosesNothingThroughPartitions(t *testing.T) {
-	setup{nodes: 5, mode: siblings}.play(t, func(s *script) {
+	setup{nodes: 5, sloppy: true, mode: siblings}.play(t, func(s *script) {
 		s.exchanges.Lift()
 		var h setHistory
 		h.addThroughEachNode(s)

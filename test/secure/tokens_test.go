@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/internal/credentials"
@@ -91,7 +92,7 @@ func TestATokenIsTheWholeClusters(t *testing.T) {
 	check(t, c.Machine(2).Node().Close())
 	c.do(0, app, "PUT /buckets/b/keys/k?pw=all&timeout=100", storedValue).is(503)
 	c.awaitLog(0, 0, "request failed")
-	c.do(1, c.admin, "DELETE /admin/tokens/app", "").is(204)
+	c.do(1, c.admin, "DELETE /admin/tokens/app?timeout=1000", "").is(503).mentions("n2 did not confirm")
 	successor := c.createToken(0, "app", writesB)
 	c.Start(2)
 	for i := range 3 {
@@ -127,6 +128,47 @@ func TestATokenChangeHasReachedEveryNodeWhenItReturns(t *testing.T) {
 		for i := range 5 {
 			c.do(i, app, "GET "+k, "").is(401)
 		}
+	})
+}
+
+func TestARevocationDoesNotSucceedWhileAMemberMayAcceptTheToken(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster(t, rig.Config{Nodes: 3, Simulated: true}, nil)
+			app := c.createToken(0, "app", writesB)
+			if c.Partition(2); crash {
+				c.Crash(2)
+			}
+			// Nor does a repeat say that there is no such token, also once the member is known to be down.
+			for via := range 2 {
+				c.do(via, c.admin, "DELETE /admin/tokens/app", "").is(503, "X-Kvd-Outcome: unknown").mentions("n2 did not confirm")
+				c.do(via, app, "GET "+k, "").is(401)
+				time.Sleep(time.Minute)
+			}
+			if c.Net.Heal(); crash {
+				c.Start(2)
+			}
+			c.do(0, c.admin, "DELETE /admin/tokens/app", "").is(404)
+			c.do(2, app, "GET "+k+"&r=1", "").is(401)
+		})
+	}
+}
+
+func TestAnOldCopyOfADiskDoesNotBringBackAToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, rig.Config{Nodes: 3, Simulated: true}, nil)
+		app := c.createToken(0, "app", writesB)
+		old := c.Machine(2).Disk.Clone()
+		c.do(0, c.admin, "DELETE /admin/tokens/app", "").is(204)
+		c.Crash(2)
+		c.Machine(2).Disk = old
+		c.Partition(2)
+		c.Start(2)
+
+		c.do(2, app, "GET /metrics", "").is(503)
+
+		c.Net.Heal()
+		c.awaitStatus(2, app, 401)
 	})
 }
 

@@ -25,9 +25,11 @@ const (
 	hintHandoff path = "hint delivered"
 	cannotTell  path = "damaged record met"
 	disputedRow path = "row decided by a read"
+	sloppy      path = "fallback counted"
+	provisional path = "provisional write"
 )
 
-var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow}
+var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional}
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
 func pathsIn(packets []packet) map[path]int {
@@ -50,11 +52,17 @@ func pathsIn(packets []packet) map[path]int {
 				delete(queries, m.Request)
 			}
 		case *wire.Answer:
+			if m.Sloppy {
+				counts[sloppy]++
+			}
 			if len(m.Chain) >= 3 {
 				counts[threeHops]++
 			}
 		case *wire.Store:
 			counts[map[wire.Purpose]path{wire.WriteBack: writeBack, wire.Hint: hintHandoff}[m.Purpose]]++
+			if slices.ContainsFunc(m.Copy.Object.Siblings, func(s object.Sibling) bool { return s.Provisional }) {
+				counts[provisional]++
+			}
 			for _, r := range m.Copy.Receipts {
 				if !slices.Contains(dots[r.Request], r.Dot) {
 					if dots[r.Request] = append(dots[r.Request], r.Dot); len(dots[r.Request]) == 2 {

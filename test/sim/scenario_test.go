@@ -119,7 +119,7 @@ func (s scenario) workload() workload.Config {
 	cfg := workload.Config{
 		Seed: s.seed, Clients: s.clients, Mix: workload.WithQueries, Indexed: true, Timeout: s.timeout,
 		Pause:   s.length * time.Duration(s.clients) / requests,
-		Quorums: []workload.Quorum{workload.Default, workload.Default, workload.Strict},
+		Quorums: []workload.Quorum{workload.Default, workload.Default, workload.Sloppy, workload.Sloppy, workload.Strict},
 	}
 	if s.has(retries) {
 		cfg.Keyed, cfg.RetryFor = 0.6, s.retryFor()

@@ -10,10 +10,13 @@ export function showSummary(mood, text) {
   document.title = [text, byId("node").textContent, "kvd"].filter(Boolean).join(" · ");
 }
 
-function summarise({ members, warnings, settled }) {
+function summarise({ service, members, warnings, settled }) {
+  if (service.failing_share > 0) {
+    return ["bad", service.text];
+  }
   const down = members.filter((member) => !member.alive).length;
   if (down > 0) {
-    return ["bad", `${count(down, "member")} down`];
+    return ["warn", `Requests are still served, with ${count(down, "member")} down`];
   }
   if (warnings.length > 0) {
     return ["warn", count(warnings.length, "warning")];

@@ -2,6 +2,8 @@ package stage
 
 import (
 	"bytes"
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 func objectKey(key string) object.Key { return object.Key{Bucket: bucket, Name: key} }
@@ -36,6 +39,18 @@ func (s *Stage) Warning(i int, code string) string {
 		}
 	}
 	return strings.Join(texts, "; ")
+}
+
+// SeemDown reports whether node i's failure detector, by which it routes requests, takes all the nodes for dead.
+func (s *Stage) SeemDown(i int, nodes ...int) bool {
+	s.t.Helper()
+	r, err := s.Client(i).Do(s.t.Context(), http.MethodGet, "/metrics", "", workload.Options{})
+	if err != nil {
+		s.t.Fatalf("metrics of n%d: %v", i, err)
+	}
+	return !slices.ContainsFunc(nodes, func(other int) bool {
+		return !strings.Contains(r.Body, fmt.Sprintf("kvd_member_up{member=%q} 0", Name(other)))
+	})
 }
 
 // Healthy reports whether every running node has no warning, and so sees all members alive.
@@ -72,6 +87,11 @@ func (s *Stage) OwnersIn(state *ring.State, key string) (owners []int) {
 		}
 	}
 	return owners
+}
+
+// PartitionOf returns the number of a key's partition.
+func (s *Stage) PartitionOf(key string) int {
+	return int(s.State(s.Running()[0]).Locate(objectKey(key).Hash()))
 }
 
 // Others lists the running nodes that do not own a key.

@@ -28,6 +28,9 @@ var (
 	ByAll      = Query("pr=all&pw=all")
 )
 
+// Sloppy lets fallbacks fill a quorum.
+var Sloppy = Query("sloppy_quorum=true")
+
 func options(opts []Option) (o workload.Options) {
 	for _, opt := range opts {
 		opt(&o)

@@ -44,16 +44,18 @@ func Targets(bucket string, mode history.Mode, n int) []Target {
 // A Quorum is the parameters of a request, and what they promise.
 type Quorum struct {
 	Query string
-	// Majority says that R and W are at least majorities; Owners that PR and PW are too.
+	// Majority says that R and W are at least majorities; Owners that no fallback may count toward them.
 	Majority, Owners bool
 }
 
 // The usual quorums.
 var (
-	Default = Quorum{Query: "r=quorum&w=quorum", Majority: true}
-	Strict  = Quorum{Query: "r=quorum&w=quorum&pr=quorum&pw=quorum", Majority: true, Owners: true}
-	All     = Quorum{Query: "r=all&w=all&pr=quorum&pw=quorum", Majority: true, Owners: true}
-	One     = Quorum{Query: "r=1&w=1"}
+	// Default sends no parameter, and is held to every promise whatever its answers say.
+	Default = Quorum{Majority: true, Owners: true}
+	Sloppy  = Quorum{Query: "sloppy_quorum=true", Majority: true}
+	Strict  = Quorum{Query: "sloppy_quorum=true&pr=quorum&pw=quorum", Majority: true, Owners: true}
+	All     = Quorum{Query: "r=all&w=all&sloppy_quorum=true&pr=quorum&pw=quorum", Majority: true, Owners: true}
+	One     = Quorum{Query: "r=1&w=1&sloppy_quorum=true"}
 )
 
 // Config describes a workload. A seed fixes each client's choices, but not their timing.

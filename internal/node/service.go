@@ -1,0 +1,88 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/ring"
+)
+
+var errNoQuorum = errors.New("reads and writes fail for all keys: this node cannot reach a majority of the owners of any")
+
+// Serving says why clients should be sent elsewhere, if so: the node is not Ready, or
+// can serve no key at the default quorums.
+//
+// A node that can serve some keys stays in service. It cannot tell the smaller side of
+// a split from all that is left of a cluster, and if it took itself out in the second
+// case, so would every other node, and the keys that still work would fail too.
+func (n *Node) Serving(ctx context.Context) error {
+	if err := n.Ready(); err != nil {
+		return err
+	}
+	state := n.keeper.State()
+	// One partition is proof enough, so a cluster of any size usually asks only the owners of one.
+	usual := state.Placement(ring.Partition(n.served.Load()))
+	servesUsual := func(reached map[ring.NodeID]bool) bool { return hasQuorum(usual, reached) }
+	if servesUsual(n.hub.Reach(ctx, usual.All(), progressTimeout, servesUsual)) {
+		return nil
+	}
+	servesAny := func(reached map[ring.NodeID]bool) bool { return len(servedPartitions(state, reached)) > 0 }
+	served := servedPartitions(state, n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny))
+	if len(served) == 0 {
+		return errNoQuorum
+	}
+	n.served.Store(uint32(served[0]))
+	return nil
+}
+
+// hasQuorum reports whether a majority of the owners is up: of both sets, during a move.
+func hasQuorum(p ring.Placement, up map[ring.NodeID]bool) bool {
+	for _, owners := range [][]ring.NodeID{p.Owners, p.Next} {
+		answers := 0
+		for _, id := range owners {
+			if up[id] {
+				answers++
+			}
+		}
+		if len(owners) > 0 && answers <= len(owners)/2 {
+			return false
+		}
+	}
+	return true
+}
+
+func servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring.Partition) {
+	for p := range ring.Partition(state.Partitions()) {
+		if hasQuorum(state.Placement(p), up) {
+			served = append(served, p)
+		}
+	}
+	return served
+}
+
+// describeService takes each partition for an equal share of the keys, as hashing makes them.
+func describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Service {
+	all := state.Partitions()
+	failing := all - len(servedPartitions(state, alive))
+	down := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return alive[id] }))
+	cause := fmt.Sprintf("%d of %d members cannot be reached", down, state.Size())
+	service := admin.Service{FailingShare: float64(failing) / float64(all)}
+	switch {
+	case failing == all:
+		service.State, service.Text = admin.Unavailable, "Reads and writes fail for 100% of the keys: "+cause
+	case failing > 0:
+		// Rounding must not make some keys into none, or all.
+		percent := min(max(math.Round(100*service.FailingShare), 1), 99)
+		service.State, service.Text = admin.Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent, cause)
+	case down > 0:
+		service.State, service.Text = admin.Degraded, "Reads and writes are still served for all keys, though "+cause
+	default:
+		service.State, service.Text = admin.Available, "Reads and writes are served for all keys"
+	}
+	return service
+}
