@@ -33,6 +33,9 @@ type Op struct {
 	// IdempotencyKey is random by default. Choose one to be able to send the
 	// very same Op again, after ErrUnknown or from another process.
 	IdempotencyKey string
+	// LargeMetadata lets a put store more metadata, terms and links than common HTTP
+	// clients can read in headers. It is for putting back a value that already has them.
+	LargeMetadata bool
 }
 
 // A Result is what became of an Op.
@@ -75,6 +78,7 @@ func (t *task) prepare(op Op, o Options) (err error) {
 		if wire.Content, wire.TTL, err = op.Value.encode(); err != nil {
 			return err
 		}
+		wire.LargeMetadata = op.LargeMetadata
 		fallthrough
 	case OpDelete:
 		wire.Context, wire.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))

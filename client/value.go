@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -12,7 +13,7 @@ import (
 // A Value is some bytes and all that is stored with them. A write replaces all of it.
 type Value struct {
 	Data []byte
-	// ContentType is a media type and perhaps a charset. The default is application/octet-stream.
+	// ContentType is a media type with any parameters. The default is application/octet-stream.
 	ContentType string
 	// Encoding is a Content-Encoding, such as gzip. It is only a label: Data is never changed.
 	Encoding string
@@ -53,10 +54,11 @@ type Object struct {
 
 func (v Value) encode() (*api.Content, api.TTL, error) {
 	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}}
-	var err error
-	if content.MediaType, content.Charset, err = mediatype.Split(v.ContentType); err != nil {
+	mediaType, charset, err := mediatype.Split(v.ContentType)
+	if err = cmp.Or(err, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil { // a node would refuse the whole batch
 		return nil, 0, err
 	}
+	content.MediaType, content.Charset = api.Bytes(mediaType), charset
 	for name, value := range v.Meta {
 		content.Meta[name] = api.Bytes(value)
 	}
@@ -89,7 +91,7 @@ func seconds(d time.Duration) api.TTL { return api.TTL((d-1)/time.Second + 1) }
 func decodeValue(s api.Sibling) Value {
 	c := s.Content
 	v := Value{
-		Data: []byte(c.Value), ContentType: mediatype.Join(c.MediaType, c.Charset), Encoding: string(c.Encoding),
+		Data: []byte(c.Value), ContentType: mediatype.Join(string(c.MediaType), c.Charset), Encoding: string(c.Encoding),
 		Expires: c.Expires, Modified: s.Modified,
 	}
 	if len(c.Meta) > 0 {

@@ -97,7 +97,7 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 		values = values[max(0, len(values)-1):]
 	}
 	values = slices.DeleteFunc(values, func(s object.Sibling) bool { return s.Expired(now) })
-	return Result{Values: values, Context: g.found.Object.Context(), Sloppy: g.sloppy}
+	return Result{Values: values, Context: g.found.Object.ClientContext(), UnchangedSince: g.found.Object.UnchangedSince(now), Sloppy: g.sloppy}
 }
 
 // mayBeRestamped reports whether a retry that missed the receipt of a write found

@@ -28,6 +28,8 @@ type Query struct {
 	Low, High string
 	// Prefix narrows a listing of keys.
 	Prefix string
+	// Newest reports whether a bucket shows only a key's latest value, as Read.Newest does. Nil means that none does.
+	Newest func(bucket string) bool
 	// From is where to go on; nil at the start.
 	From Cursor
 	// Limit bounds the entries of one Page. A step has a bound of its own, which zero asks for.
@@ -55,6 +57,8 @@ type Entry struct {
 	Next Cursor
 }
 
+func (q Query) newest(bucket string) bool { return q.Newest != nil && q.Newest(bucket) }
+
 func (q Query) rows() index.Range {
 	of := object.Key{Type: q.Type, Bucket: q.Bucket, Name: q.Prefix}
 	var all index.Range
@@ -78,6 +82,7 @@ func (c *Coordinator) Query(ctx context.Context, q Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
+	q.doubtHidden(found.rows)
 	subjects, confirm := rowSubjects(found.rows), c.hasRow
 	if q.Bucket == "" {
 		subjects, confirm = bucketSubjects(found.rows), c.hasKeys
@@ -112,6 +117,20 @@ func (c *Coordinator) Query(ctx context.Context, q Query) (Page, error) {
 		}
 	}
 	return page, nil
+}
+
+// doubtHidden leaves it to a read to decide about each row that may be a hidden sibling's.
+// Rows are kept for all siblings, since a bucket's mode can change at any time.
+func (q Query) doubtHidden(rows []candidate) {
+	bucket, newest := "", false
+	for i, row := range rows {
+		if row.Key.Bucket != bucket {
+			bucket, newest = row.Key.Bucket, q.newest(row.Key.Bucket)
+		}
+		if newest && !row.sole {
+			rows[i].agreed = false
+		}
+	}
 }
 
 func (c *Coordinator) scan(ctx context.Context, q Query) (*scan, error) {
@@ -161,14 +180,14 @@ func bucketSubjects(rows []candidate) []subject {
 }
 
 func (c *Coordinator) hasRow(ctx context.Context, q Query, row index.Row) (bool, error) {
-	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Quorums: ownersMajority, Timeout: q.Timeout})
+	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Newest: q.newest(row.Key.Bucket), Quorums: ownersMajority, Timeout: q.Timeout})
 	return slices.ContainsFunc(result.Values, func(s object.Sibling) bool {
 		return row.Term == object.Pair{} || slices.Contains(s.Content.Indexes, row.Term)
 	}), err
 }
 
 func (c *Coordinator) hasKeys(ctx context.Context, q Query, row index.Row) (bool, error) {
-	for keys := (Query{Type: q.Type, Bucket: row.Key.Bucket, Limit: maxDecidingReads, ID: q.ID, Timeout: q.Timeout}); ; {
+	for keys := (Query{Type: q.Type, Bucket: row.Key.Bucket, Newest: q.Newest, Limit: maxDecidingReads, ID: q.ID, Timeout: q.Timeout}); ; {
 		page, err := c.Query(ctx, keys)
 		if keys.From = page.Next; err != nil || len(page.Entries) > 0 || page.Next == nil {
 			return len(page.Entries) > 0, err

@@ -44,6 +44,8 @@ type Result struct {
 	Values []object.Sibling
 	// Context covers all that was read. Its clock is zero if the key is absent.
 	Context vclock.Context
+	// UnchangedSince is the earliest date, in whole seconds, that proves a client's copy current.
+	UnchangedSince vclock.Time
 	// Sloppy says that a fallback counted toward the quorum.
 	Sloppy bool
 }

@@ -37,6 +37,8 @@ type candidate struct {
 	index.Row
 	position []byte
 	agreed   bool
+	// sole says that every owner which has the row owes it to a key's only sibling.
+	sole bool
 }
 
 func (q *scan) start(s *scene) {
@@ -171,6 +173,7 @@ func (q *scan) judge(row candidate, marks map[ring.NodeID]index.Mark) {
 	for i, majority := 0, len(owners)/2+1; i+majority <= len(having); i++ {
 		row.agreed = row.agreed || having[i] == having[i+majority-1]
 	}
+	row.sole = len(having) > 0 && having[len(having)-1] == index.Sole
 	// An owner that sends only a bucket's first row may well have this one too.
 	if q.ask.Firsts || lacking <= len(owners)/2 {
 		q.rows = append(q.rows, row)

@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 
@@ -31,7 +33,7 @@ func (c *call) showPage() error { return c.delegate(c.page) }
 
 func (c *call) delegate(h http.Handler) error {
 	c.limitSending()
-	h.ServeHTTP(c.w, c.r)
+	h.ServeHTTP(keepCacheHeaders(c.w), c.r)
 	return nil
 }
 
@@ -59,7 +61,7 @@ func change(action admin.Action) handler {
 			}
 		}
 		asked := admin.Change{Action: action}
-		if err := readJSON(c, maxJSONBytes, &asked); err != nil {
+		if err := c.readChange(&asked); err != nil {
 			return err
 		}
 		switch {
@@ -74,6 +76,24 @@ func change(action admin.Action) handler {
 			return c.Admin.Change(ctx, asked)
 		})
 	}
+}
+
+// readChange refuses null, which would select a default: a null name would make this very node leave.
+func (c *call) readChange(asked *admin.Change) error {
+	body, err := c.body(maxJSONBytes)
+	if err != nil {
+		return err
+	}
+	var fields map[string]json.RawMessage
+	if err := cmp.Or(decodeJSON(body, asked), decodeJSON(body, &fields)); err != nil {
+		return err
+	}
+	for name, value := range fields {
+		if string(value) == "null" {
+			return badRequest("the field %.40q is null; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 // ask puts a question to the Admin within the request's time, and sends its answer.

@@ -48,7 +48,7 @@ func BenchmarkHandler(b *testing.B) {
 	value := make([]byte, 1<<10)
 	_, _ = rand.Read(value)
 	n, key := newNode(), keyOf("", "b", "k")
-	content, _ := (&call{server: &server{Config: Config{MaxValueBytes: testValueBytes}}}).importContent(&api.Content{Value: api.Bytes(value)})
+	content, _ := (&call{server: &server{Config: Config{MaxValueBytes: testValueBytes}}}).importContent(&api.Content{Value: api.Bytes(value)}, false)
 	ack, _ := n.Put(b.Context(), coordinator.Write{Key: key, ID: randomID(), Content: content})
 	h := New(Config{Store: &freeStore{n, n.result(key, true), ack}, Admin: n})
 
@@ -66,7 +66,7 @@ func BenchmarkHandler(b *testing.B) {
 		status                        int
 	}{
 		{"get", get, k, "", nil, http.StatusOK},
-		{"put", put, k, plainBytes, value, http.StatusNoContent},
+		{"put", put, k, "application/octet-stream", value, http.StatusNoContent},
 		{"gets", post, "/batch", jsonType, batch(api.Get, nil), http.StatusOK},
 		{"puts", post, "/batch", jsonType, batch(api.Put, &api.Content{Value: api.Bytes(value)}), http.StatusOK},
 	} {

@@ -48,14 +48,14 @@ func (c *call) condition(name string) (string, error) {
 // version leaves out the timestamp, in which two reads of one value may differ.
 func version(seen vclock.Context) string { return vclock.Context{Clock: seen.Clock}.Token(nil) }
 
-// check judges what a read found, in the order of RFC 9110.
-func (c conditions) check(found coordinator.Result) error {
+// check judges what a read found, in the order of RFC 9110. seen is the write's context, or nil.
+func (c conditions) check(found coordinator.Result, seen *vclock.Context) error {
 	const failed = http.StatusPreconditionFailed
 	switch values := found.Values; {
 	case c.match != "" && !listsTag(c.match, values):
 		return refuse(failed, "If-Match does not hold: the key has no value, or another ETag")
-	case c.match == "" && modifiedSince(c.unmodifiedSince, values):
-		return refuse(failed, "If-Unmodified-Since does not hold: the key was written later")
+	case c.match == "" && modifiedSince(c.unmodifiedSince, found, seen):
+		return refuse(failed, "If-Unmodified-Since does not hold: the key changed later, or perhaps more than once in that second; If-Match names one version")
 	case listsTag(strings.ReplaceAll(c.noneMatch, `W/"`, `"`), values):
 		return refuse(failed, "If-None-Match does not hold: the key has such a value")
 	case c.context != "" && (len(values) == 0 || c.context != version(found.Context)):
@@ -78,8 +78,15 @@ func listsTag(list string, values []object.Sibling) bool {
 	return false
 }
 
-// modifiedSince ignores a date that it cannot read, as HTTP requires.
-func modifiedSince(date string, values []object.Sibling) bool {
+// modifiedSince ignores a date that it cannot read, as HTTP requires. If a second saw several
+// writes, its date does not say whether the client has seen the last, but its context does.
+func modifiedSince(date string, found coordinator.Result, seen *vclock.Context) bool {
 	since, err := http.ParseTime(date)
-	return err == nil && len(values) > 0 && values[len(values)-1].Stamp.Time.Wall().Truncate(time.Second).After(since)
+	if err != nil || len(found.Values) == 0 {
+		return false
+	}
+	if seen != nil && version(*seen) == version(found.Context) {
+		return found.Values[len(found.Values)-1].Stamp.Time.Wall().Truncate(time.Second).After(since)
+	}
+	return since.Before(found.UnchangedSince.Wall())
 }

@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"crypto/md5"
 	"encoding/base64"
-	"mime"
 	"net/http"
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
+	"github.com/kvd/kvd/internal/headers"
+	"github.com/kvd/kvd/internal/mediatype"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
-
-const plainBytes = "application/octet-stream"
 
 // content returns what a put stores. It reads the body last, once the headers have passed.
 func (c *call) content() (*object.Content, error) {
@@ -26,7 +23,7 @@ func (c *call) content() (*object.Content, error) {
 		return nil, err
 	}
 	if given == "" {
-		return nil, badRequest("the request has no Content-Type header; for plain bytes send %s", plainBytes)
+		return nil, badRequest("the request has no Content-Type header; for plain bytes send %s", mediatype.Default)
 	}
 	if content.MediaType, content.Charset, err = parseContentType(given); err != nil {
 		return nil, err
@@ -42,6 +39,9 @@ func (c *call) content() (*object.Content, error) {
 	if content.Links, err = parseLinks(strings.Join(h["Link"], ",")); err != nil {
 		return nil, err
 	}
+	if err := headers.Check(content); err != nil {
+		return nil, badRequest("%v", err)
+	}
 	if content.Value, err = c.body(c.MaxValueBytes); err != nil {
 		return nil, err
 	}
@@ -54,28 +54,15 @@ func (c *call) content() (*object.Content, error) {
 	return content, nil
 }
 
-// parseContentType returns the parts that Riak keeps. The charset keeps its quotes.
 func parseContentType(header string) (mediaType, charset string, err error) {
-	if header == plainBytes || header == jsonType || header == "text/plain" {
-		return header, "", nil
-	}
-	mediaType, params, err := mime.ParseMediaType(header)
-	charset = params["charset"]
-	if err != nil || !strings.Contains(mediaType, "/") || charset != "" && !httpguts.ValidHeaderFieldName(charset) {
-		return "", "", refuse(http.StatusUnsupportedMediaType, "Content-Type is %.100q; it must look like text/plain or text/plain; charset=utf-8", header)
-	}
-	if charset != "" && strings.Contains(header, `"`+charset+`"`) {
-		charset = `"` + charset + `"`
+	if mediaType, charset, err = mediatype.Split(header); err != nil {
+		return "", "", refuse(http.StatusUnsupportedMediaType, "%v", err)
 	}
 	return mediaType, charset, nil
 }
 
 func contentType(content *object.Content) string {
-	mediaType := cmp.Or(content.MediaType, plainBytes)
-	if content.Charset != "" {
-		return mediaType + "; charset=" + content.Charset
-	}
-	return mediaType
+	return mediatype.Join(content.MediaType, content.Charset)
 }
 
 // setMetadata sets the headers that a value has both alone and as one part of
@@ -83,7 +70,7 @@ func contentType(content *object.Content) string {
 func (c *call) setMetadata(h *header, s object.Sibling) {
 	h.set("Content-Type", contentType(s.Content))
 	h.set("Last-Modified", lastModified(s))
-	h.set("Link", c.formatLinks(s.Content.Links))
+	h.Header["Link"] = joinLines(c.formatLinks(s.Content.Links))
 	if s.Content.Encoding != "" {
 		h.set("Content-Encoding", s.Content.Encoding)
 	}
@@ -91,11 +78,11 @@ func (c *call) setMetadata(h *header, s object.Sibling) {
 		h.set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
 	}
 	for _, p := range s.Content.Meta {
-		name, value := metaHeader(p)
+		name, value := headers.Meta(p)
 		h.Add(name, value)
 	}
 	for _, p := range s.Content.Indexes {
-		name, term := indexHeader(p)
+		name, term := headers.Index(p)
 		h.Header[name] = append(h.Header[name], term)
 	}
 }

@@ -69,7 +69,7 @@ func (n *node) result(key object.Key, newest bool) coordinator.Result {
 	if newest {
 		values = values[max(0, len(values)-1):]
 	}
-	return coordinator.Result{Values: values, Context: n.objects[key].Context(), Sloppy: n.sloppy}
+	return coordinator.Result{Values: values, Context: n.objects[key].ClientContext(), UnchangedSince: n.objects[key].UnchangedSince(0), Sloppy: n.sloppy}
 }
 
 func (n *node) Query(_ context.Context, q coordinator.Query) (coordinator.Page, error) {
@@ -109,6 +109,7 @@ func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, err
 		Dot:           vclock.Dot{Actor: 1, Time: now},
 		Stamp:         object.Stamp{Time: now, Request: w.ID},
 		LastWriteWins: w.LastWriteWins,
+		FirstInSecond: o.QuietInSecond(now),
 		Content:       w.Content,
 	}, seen)
 	return coordinator.Ack{Chain: []string{"a", "b"}, Sloppy: n.sloppy}, nil

@@ -100,6 +100,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{server: s, w: w, header: header{Header: w.Header()}, r: r}
 	c.identify(randomID())
 	c.header.set("X-Content-Type-Options", "nosniff")
+	c.header.set("Cache-Control", "no-store") // without it, a cache may keep even a 404 or a listing
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}

@@ -3,21 +3,17 @@ package httpapi
 import (
 	"cmp"
 	"net/http"
-	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/kvd/kvd/internal/headers"
 	"github.com/kvd/kvd/object"
 )
 
-// As in Riak, a comma without a space after it is part of a term.
-var termSeparator = regexp.MustCompile(`,\s+`)
-
 // parseIndexes returns the index terms in a request's headers.
 func parseIndexes(h http.Header, keyBytes int) ([]object.Pair, error) {
-	indexes, err := namedHeaders(h, "Index-", func(line string) []string { return termSeparator.Split(line, -1) })
+	indexes, err := namedHeaders(h, "Index-", func(line string) []string { return headers.TermSeparator.Split(line, -1) })
 	if err != nil {
 		return nil, err
 	}
@@ -83,19 +79,11 @@ func normalTerms(name string, terms []string) ([]string, error) {
 	return slices.Compact(terms), nil
 }
 
-// indexHeader returns the name in lower case, as Riak sends it.
-func indexHeader(row object.Pair) (name, term string) {
-	if fitsHeader(row.Value) && !termSeparator.MatchString(row.Value) {
-		return "x-riak-index-" + row.Name, row.Value
-	}
-	return "x-kvd-index-" + row.Name, url.QueryEscape(row.Value)
-}
-
-// joinIndexTerms puts the terms of each index on one line.
-func joinIndexTerms(h http.Header, rows []object.Pair) {
-	for _, row := range rows {
-		if name, _ := indexHeader(row); len(h[name]) > 1 {
-			h[name] = []string{strings.Join(h[name], ", ")}
+// joinIndexTerms puts the terms of each index together.
+func joinIndexTerms(h http.Header) {
+	for name, terms := range h {
+		if strings.HasPrefix(name, "x-riak-index-") || strings.HasPrefix(name, "x-kvd-index-") {
+			h[name] = joinLines(terms)
 		}
 	}
 }

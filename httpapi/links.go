@@ -41,13 +41,13 @@ func parseLinks(header string) ([]object.Link, error) {
 	}
 }
 
-// formatLinks returns a Link header in the form of the request's path.
-func (c *call) formatLinks(links []object.Link) string {
-	var b strings.Builder
+// formatLinks returns the items of a Link header, in the form of the request's path.
+func (c *call) formatLinks(links []object.Link) []string {
+	items := make([]string, 0, len(links)+1)
 	for _, l := range links {
-		b.WriteString("<" + c.keyPath(l.Bucket, l.Key) + `>; riaktag="` + url.QueryEscape(l.Tag) + `", `)
+		items = append(items, "<"+c.keyPath(l.Bucket, l.Key)+`>; riaktag="`+url.QueryEscape(l.Tag)+`"`)
 	}
-	return b.String() + "<" + c.bucketsPath() + url.QueryEscape(c.key.Bucket) + `>; rel="up"`
+	return append(items, "<"+c.bucketPath(c.key.Bucket)+`>; rel="up"`)
 }
 
 func (c *call) bucketsPath() string {

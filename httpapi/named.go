@@ -19,10 +19,6 @@ const (
 	escapedPrefix = "X-Kvd-"
 )
 
-func fitsHeader(value string) bool {
-	return httpguts.ValidHeaderFieldValue(value) && strings.Trim(value, " \t") == value
-}
-
 // namedHeaders returns the values in the headers of one kind, by the rest of
 // their names in lower case. split cuts a line into values.
 func namedHeaders(h http.Header, kind string, split func(string) []string) (map[string][]string, error) {
@@ -82,11 +78,4 @@ func metaPairs(named map[string][]string) (meta []object.Pair) {
 	}
 	slices.SortFunc(meta, func(a, b object.Pair) int { return cmp.Compare(a.Name, b.Name) })
 	return meta
-}
-
-func metaHeader(p object.Pair) (name, value string) {
-	if fitsHeader(p.Value) {
-		return riakPrefix + "Meta-" + p.Name, p.Value
-	}
-	return escapedPrefix + "Meta-" + p.Name, url.QueryEscape(p.Value)
 }

@@ -45,7 +45,7 @@ func TestMetadataComesBack(t *testing.T) {
 		`Link: </riak/o+p/x%2Cy>; riaktag="my+tag", </buckets/b>; rel="up"`, `Link: </buckets/q/keys/r>; riaktag="t"`,
 	).is(204)
 	s.get(k).is(200,
-		`Content-Type: text/plain; charset="utf-8"`, "Content-Encoding: gzip", "Content-Length: 3",
+		`Content-Type: text/plain; format=flowed; charset="utf-8"`, "Content-Encoding: gzip", "Content-Length: 3",
 		"X-Riak-Meta-Colour: red, grün", "X-Riak-Index-Age_int: -1, 9, 10", "X-Riak-Index-Tag_bin: a,b, z",
 		`Link: </buckets/o+p/keys/x%2Cy>; riaktag="my+tag", </buckets/q/keys/r>; riaktag="t", </buckets/b>; rel="up"`)
 	s.get("/riak/b/k").is(200, `Link: </riak/o+p/x%2Cy>; riaktag="my+tag", </riak/q/r>; riaktag="t", </riak/b>; rel="up"`)
@@ -143,6 +143,7 @@ func TestConditionalReadsAndRanges(t *testing.T) {
 	read := s.get(k)
 	s.get(k, "If-None-Match: "+read.header.Get("Etag")).is(304)
 	s.get(k, "If-Modified-Since: "+read.header.Get("Last-Modified")).is(304)
+	s.get(k, "Range: bytes=2-4", "If-Range: "+read.header.Get("Last-Modified")).is(206)
 	s.get(k, `If-None-Match: "other"`).is(200, read.context()).holds("0123456789")
 	s.get(k, `If-Match: "other"`).is(412)
 	s.get(k, "If-Unmodified-Since: Mon, 01 Jan 2001 00:00:00 GMT").is(412)

@@ -103,7 +103,7 @@ components:
       type: object
       properties:
         value: &bytes {$ref: "#/components/schemas/Bytes"}
-        media_type: *string
+        media_type: *bytes
         charset: *string
         encoding: *bytes
         meta: {type: object, additionalProperties: *bytes}
@@ -130,6 +130,7 @@ components:
         ttl: {$ref: "#/components/schemas/TTL"}
         context: *string
         idempotency_key: *bytes
+        large_metadata: {type: boolean}
         r: *quorum
         w: *quorum
         pr: *quorum

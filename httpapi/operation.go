@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/headers"
+	"github.com/kvd/kvd/internal/mediatype"
 	"github.com/kvd/kvd/object"
 )
 
@@ -107,7 +109,7 @@ func (c *call) writeOp(op api.Op) (api.Result, error) {
 	}
 	w, err := c.newWrite(op.Verb, op.Context)
 	if err == nil && op.Content != nil {
-		w.Content, err = c.importContent(op.Content)
+		w.Content, err = c.importContent(op.Content, op.LargeMetadata)
 	}
 	if err != nil {
 		return api.Result{}, err
@@ -120,16 +122,16 @@ func (c *call) writeOp(op api.Op) (api.Result, error) {
 }
 
 // importContent gives the same result as the headers that say the same would.
-func (c *call) importContent(in *api.Content) (*object.Content, error) {
+func (c *call) importContent(in *api.Content, largeMetadata bool) (*object.Content, error) {
 	if int64(len(in.Value)) > c.MaxValueBytes {
 		return nil, refuse(http.StatusRequestEntityTooLarge, "the value has %d bytes; the limit is %d", len(in.Value), c.MaxValueBytes)
 	}
 	out := &object.Content{Value: []byte(in.Value), Encoding: string(in.Encoding)}
-	if !fitsHeader(out.Encoding) {
+	if !headers.Fits(out.Encoding) {
 		return nil, badRequest(`"encoding" is %.100q, which Content-Encoding cannot be`, out.Encoding)
 	}
 	var err error
-	if out.MediaType, out.Charset, err = parseContentType(contentType(&object.Content{MediaType: in.MediaType, Charset: in.Charset})); err != nil {
+	if out.MediaType, out.Charset, err = parseContentType(mediatype.Join(string(in.MediaType), in.Charset)); err != nil {
 		return nil, err
 	}
 	meta, metaErr := importNamed(in.Meta, func(value api.Bytes) []api.Bytes { return []api.Bytes{value} })
@@ -147,6 +149,9 @@ func (c *call) importContent(in *api.Content) (*object.Content, error) {
 	}
 	if size := out.Size() - len(out.Value); size > maxMetadataBytes {
 		return nil, refuse(http.StatusRequestEntityTooLarge, "the value's metadata has %d bytes; the limit is %d", size, maxMetadataBytes)
+	}
+	if err := headers.Check(out); err != nil && !largeMetadata {
+		return nil, badRequest("%v", err)
 	}
 	if at := in.Expires; !at.IsZero() {
 		if at.Year() < firstExpiryYear || at.Year() > lastExpiryYear {
@@ -177,7 +182,7 @@ func importNamed[V api.Bytes | []api.Bytes](in map[string]V, split func(V) []api
 
 func exportContent(in *object.Content) api.Content {
 	out := api.Content{
-		Value: api.Bytes(in.Value), MediaType: in.MediaType, Charset: in.Charset, Encoding: api.Bytes(in.Encoding),
+		Value: api.Bytes(in.Value), MediaType: api.Bytes(in.MediaType), Charset: in.Charset, Encoding: api.Bytes(in.Encoding),
 		Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}, Expires: expiresAt(in),
 	}
 	for _, p := range in.Meta {

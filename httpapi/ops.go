@@ -1,10 +1,10 @@
 package httpapi
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kvd/kvd/internal/api"
 )
@@ -16,14 +16,6 @@ func (c *call) readOps() ([]api.Op, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ops, ok := api.SkimBatch(body); ok {
-		return ops, nil
-	}
-	return decodeOps(body)
-}
-
-// decodeOps takes every spelling of a batch, and says what is wrong with anything else.
-func decodeOps(body []byte) ([]api.Op, error) {
 	var batch struct {
 		Ops opList `json:"ops"`
 	}
@@ -39,21 +31,21 @@ func decodeOps(body []byte) ([]api.Op, error) {
 // opList stops decoding at the limit: a few bytes of JSON make a much larger Op.
 type opList []api.Op
 
-func (l *opList) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if token, _ := decoder.Token(); token != json.Delim('[') {
+func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if token, err := in.ReadToken(); err != nil {
+		return err
+	} else if token.Kind() != '[' {
 		return badRequest(`the field "ops" must be a list`)
 	}
-	for *l = (opList{}); decoder.More(); {
+	for *l = (opList{}); in.PeekKind() != ']'; {
 		if len(*l) == api.MaxBatchOps {
 			return refuse(http.StatusRequestEntityTooLarge, "the batch has more than the limit of %d operations", api.MaxBatchOps)
 		}
-		var op api.Op
-		if err := decoder.Decode(&op); err != nil {
-			return badJSON(fmt.Sprintf("ops[%d]", len(*l)), err)
+		*l = append(*l, api.Op{})
+		if err := json.UnmarshalDecode(in, &(*l)[len(*l)-1]); err != nil {
+			return err
 		}
-		*l = append(*l, op)
 	}
-	return nil
+	_, err := in.ReadToken()
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/kvd/kvd/internal/mediatype"
 	"github.com/kvd/kvd/internal/tasks"
 )
 
@@ -44,7 +45,7 @@ func (c *call) profile() error {
 	if err := p.WriteTo(&out, debug); err != nil {
 		return err
 	}
-	contentType := plainBytes
+	contentType := mediatype.Default
 	if debug > 0 {
 		contentType = plainText
 	}
@@ -63,7 +64,7 @@ func (c *call) profileCPU() error {
 	}
 	tasks.Sleep(c.r.Context(), time.Duration(seconds)*time.Second, nil)
 	pprof.StopCPUProfile()
-	c.send(http.StatusOK, plainBytes, out.Bytes())
+	c.send(http.StatusOK, mediatype.Default, out.Bytes())
 	return nil
 }
 

@@ -82,8 +82,8 @@ func TestBadPropsChangeNothing(t *testing.T) {
 		s.setProps(bucketProps, `"basic_quorum":true,`+props).is(400, "X-Kvd-Outcome: not-applied").mentions(cause)
 	}
 	for body, cause := range map[string]string{
-		``: "look like", `null`: "look like", `[]`: "object", `{"props":1}`: "props",
-		`{"allow_mult":true}`: "allow_mult", `{"props":{}} {}`: "goes on", `{"props":{`: "EOF",
+		``: "look like", `null`: "not null", `[]`: "object", `{"props":1}`: "props",
+		`{"allow_mult":true}`: "allow_mult", `{"props":{}} {}`: "after top-level value", `{"props":{`: "stops in the middle",
 	} {
 		s.do("PUT "+bucketProps, body, asJSON).is(400).mentions(cause)
 	}

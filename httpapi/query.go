@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
 )
 
 // A query is a listing or an index range, with all that shapes its answer.
@@ -174,6 +175,7 @@ func (c *call) parsePaging(q *query) (err error) {
 		return err
 	}
 	q.Type, q.Bucket, q.ID = c.key.Type, c.key.Bucket, c.id
+	q.Newest = c.showsNewest
 	if q.Timeout, err = c.timeout(defaultTimeout); err != nil {
 		return err
 	}
@@ -189,4 +191,11 @@ func (c *call) parsePaging(q *query) (err error) {
 		q.From, err = parseContinuation(token, q.Query)
 	}
 	return err
+}
+
+// showsNewest reports whether a bucket of the call's type hides all but a key's latest value.
+func (c *call) showsNewest(bucket string) bool {
+	other := call{server: c.server, key: object.Key{Type: c.key.Type, Bucket: bucket}}
+	p, _ := other.props() // the type was found when the query began, and types are never deleted
+	return p.settings().lastWriteWins
 }

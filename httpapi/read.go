@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"net/http"
 	"slices"
@@ -41,11 +40,11 @@ func (c *call) getObject() error {
 	c.setContext(result)
 	switch {
 	case len(values) > 1:
-		c.sendSiblings(values)
+		c.sendSiblings(result)
 	case c.selective():
 		c.describe(values[0])
 		c.limitSending()
-		http.ServeContent(c.w, c.r, "", values[0].Stamp.Time.Wall(), bytes.NewReader(values[0].Content.Value))
+		serveContent(c.w, c.r, result, values[0].Content.Value)
 	default:
 		c.sendValue(http.StatusOK, values[0])
 	}
@@ -103,11 +102,17 @@ func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(h
 func (c *call) describe(s object.Sibling) {
 	h := &c.header
 	c.setMetadata(h, s)
-	joinIndexTerms(h.Header, s.Content.Indexes)
+	if len(s.Content.Indexes) > 0 {
+		joinIndexTerms(h.Header)
+	}
 	h.set("Etag", etag(s))
 	h.set("Accept-Ranges", "bytes")
+	revalidate(h)
 	sandbox(h)
 }
+
+// revalidate lets a cache keep a value, but not serve it without asking. The 304 brings the current context.
+func revalidate(h *header) { h.set("Cache-Control", "no-cache") }
 
 // sandbox keeps a stored page from acting as this origin, which the status page shares.
 func sandbox(h *header) { h.set("Content-Security-Policy", "sandbox") }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
+	"github.com/kvd/kvd/internal/mediatype"
 	"github.com/kvd/kvd/object"
 )
 
@@ -40,7 +41,8 @@ func base62(id object.RequestID) string {
 //
 // Receipts store these IDs, so every version must compute the same ones. Each
 // field has its length before it, each list its count, and a later version may
-// only append a tagged part, to requests that use the new feature.
+// only append a tagged part, to requests that use the new feature. That is why,
+// of the media type's parameters, only the charset counts.
 func (w *write) keyedID() object.RequestID {
 	var b []byte
 	count := func(n int) { b = binary.BigEndian.AppendUint64(b, uint64(n)) }
@@ -59,7 +61,7 @@ func (w *write) keyedID() object.RequestID {
 		text("delete")
 	} else {
 		value := sha256.Sum256(content.Value)
-		text("put", string(value[:]), content.MediaType, content.Charset, content.Encoding)
+		text("put", string(value[:]), mediatype.Bare(content.MediaType), content.Charset, content.Encoding)
 		for _, pairs := range [][]object.Pair{content.Meta, content.Indexes} {
 			count(len(pairs))
 			for _, p := range pairs {

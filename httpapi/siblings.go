@@ -8,6 +8,7 @@ import (
 
 	"github.com/munnerz/goautoneg"
 
+	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
 )
 
@@ -17,14 +18,16 @@ const (
 )
 
 // sendSiblings answers 300 with the vtags of the values, or with the values themselves.
-func (c *call) sendSiblings(values []object.Sibling) {
+func (c *call) sendSiblings(found coordinator.Result) {
+	values := found.Values
 	newest := values[len(values)-1]
 	h := &c.header
 	h.set("Etag", etag(values...))
 	h.set("Last-Modified", lastModified(newest))
 	h.set("Vary", "Accept")
+	revalidate(h)
 	sandbox(h) // some browsers render the parts
-	if c.selective() && !c.conditionsHold(newest) {
+	if c.selective() && !c.conditionsHold(found) {
 		return
 	}
 
@@ -69,12 +72,12 @@ func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 
 // conditionsHold has net/http judge the request's conditions against the headers
 // set so far. If they do not hold, it has answered 304 or 412.
-func (c *call) conditionsHold(newest object.Sibling) bool {
+func (c *call) conditionsHold(found coordinator.Result) bool {
 	whole := c.r.Clone(c.r.Context())
 	whole.Header.Del("Range")
 	c.header.set("Content-Type", plainText)
 	w := &unlessOK{ResponseWriter: c.w}
-	http.ServeContent(w, whole, "", newest.Stamp.Time.Wall(), strings.NewReader(""))
+	serveContent(w, whole, found, nil)
 	c.header.Del("Accept-Ranges")
 	return w.ok
 }

@@ -51,7 +51,6 @@ func (c *call) createToken() error {
 	if err := token.Validate(); err != nil {
 		return badRequest("%v", err)
 	}
-	c.header.set("Cache-Control", "no-store")
 	return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.NewToken, error) {
 		secret, err := c.Admin.CreateToken(ctx, token)
 		return admin.NewToken{Secret: secret}, err

@@ -69,7 +69,7 @@ func (c *call) putObject() error {
 		c.sendValue(status, result.Values[0])
 	default:
 		c.setContext(result)
-		c.sendSiblings(result.Values)
+		c.sendSiblings(result)
 	}
 	return nil
 }
@@ -169,7 +169,7 @@ func (c *call) write(w *write) error {
 	}
 	if w.conditions != (conditions{}) {
 		w.Condition = func(found coordinator.Result) bool {
-			w.unmet = w.conditions.check(found)
+			w.unmet = w.conditions.check(found, w.Context)
 			return w.unmet == nil
 		}
 	}

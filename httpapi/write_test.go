@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/kvd/kvd/vclock"
 )
 
 func TestConditionalWrites(t *testing.T) {
@@ -25,6 +27,8 @@ func TestConditionalWrites(t *testing.T) {
 	s.put(k, "v", seen, `If-Match: "x", `+tag, past, `If-None-Match: "x"`).is(204)
 	s.put(k, "v", seen).is(409, unchanged)
 	s.put(k, "v", "If-Match: "+tag).is(412)
+	s.clock.Tick(vclock.Time(time.Now().Add(time.Minute).UnixNano()))
+	s.put(k, "the only write of its second").is(204)
 	s.put(k, "v", "If-Unmodified-Since: "+s.get(k).header.Get("Last-Modified")).is(204)
 	s.put(k, "v", "If-Unmodified-Since: never").is(204)
 

@@ -140,3 +140,18 @@ func (o Object) Context() vclock.Context {
 	}
 	return c
 }
+
+// maxContextActors keeps a context near 2 KiB, so that it fits in a header beside the value's metadata.
+const maxContextActors = 100
+
+// ClientContext is Context, cut to a size that every HTTP client can read.
+//
+// It still covers every sibling. The actors that it leaves out have only dead writes, which
+// stay dead without it: the clocks of the owners that were read cover them, and merging spreads that.
+func (o Object) ClientContext() vclock.Context {
+	c := o.Context()
+	c.Clock = c.Clock.Trim(maxContextActors, func(a vclock.Actor) bool {
+		return slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return s.Dot.Actor == a })
+	})
+	return c
+}

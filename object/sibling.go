@@ -37,13 +37,16 @@ type Sibling struct {
 	LastWriteWins bool
 	// Provisional says that a last-write-wins write hides earlier writes, and does not cut them.
 	Provisional bool
+	// FirstInSecond says that its actor knew of no other change to the key in the second of its stamp, or later.
+	FirstInSecond bool
 	// Content is nil in a tombstone.
 	Content *Content
 }
 
 // Content is a value and all that was stored with it. It is never modified.
 type Content struct {
-	Value     []byte
+	Value []byte
+	// MediaType and Charset are the Content-Type, as mediatype.Split gives it.
 	MediaType string
 	Charset   string
 	Encoding  string

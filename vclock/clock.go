@@ -65,6 +65,23 @@ func (c Clock) With(d Dot) Clock { return c.Join(Clock{entries: []Dot{d}}) }
 // WithFloor returns c extended to every dot before floor.
 func (c Clock) WithFloor(floor Time) Clock { return c.Join(Clock{floor: floor}) }
 
+// Trim returns c with no more than limit actors, or those that are needed if they are more. It drops the oldest.
+func (c Clock) Trim(limit int, needed func(Actor) bool) Clock {
+	excess := len(c.entries) - limit
+	if excess <= 0 {
+		return c
+	}
+	kept := slices.DeleteFunc(slices.SortedFunc(slices.Values(c.entries), Dot.Compare), func(d Dot) bool {
+		if excess == 0 || needed(d.Actor) {
+			return false
+		}
+		excess--
+		return true
+	})
+	slices.SortFunc(kept, func(a, b Dot) int { return byActor(a, b.Actor) })
+	return Clock{c.floor, kept}
+}
+
 // Latest returns the greatest time in the clock.
 func (c Clock) Latest() Time {
 	latest := c.floor

@@ -49,6 +49,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 	run := v.run.Load()
 	v.cfg.Clock.Raise(max(old.Object.Clock.Latest(), w.Seen.Latest()))
 	s.Dot = vclock.Dot{Actor: run.actor, Time: v.cfg.Clock.Now()}
+	s.FirstInSecond = old.Object.QuietInSecond(s.Stamp.Time)
 	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}
 	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
 	if s.Content != nil {

@@ -68,9 +68,9 @@ func restoreCommand(p *process) *cobra.Command {
 		Long: `Write a backup into a running cluster of any size; - is standard input.
 
 Each key in the file ends with exactly the file's values, even if it was changed
-or deleted since. A key that matches, or is not in the file, is left alone. A cut
-or damaged file is refused before anything is written. After an interruption, run
-it again.`,
+or deleted since. A key that matches, is not in the file, or has only expired values
+there, is left alone. A cut or damaged file is refused before anything is written.
+After an interruption, run it again.`,
 		Example: `  kvd restore monday.kvd
   gunzip < monday.kvd.gz | kvd restore -
   kvd restore --check monday.kvd`,

@@ -23,7 +23,7 @@ func TestBenchRefusesBadValues(t *testing.T) {
 		"--batch 1001":                  "from 1 to 1000",
 		"--batch 100 --value-size 1MiB": "at most 16MiB",
 		"--rate -1":                     "--rate must be",
-		"--rate NaN":                    "--rate must be",
+		"--rate NaN":                    "in decimal digits",
 		"--duration 0":                  "must be positive",
 		"--duration 5":                  "not a duration",
 		"--url 127.0.0.1:0,":            "not a node's URL",

@@ -13,6 +13,7 @@ import (
 	"github.com/kvd/kvd/internal/backup"
 	"github.com/kvd/kvd/internal/cli/screen"
 	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/internal/outfile"
 )
 
 // A bulk is what backup, restore, export and import share.
@@ -57,7 +58,7 @@ func (b *bulk) run(ctx context.Context, p *process, c *client.Client, work func(
 }
 
 func (b *bulk) save(ctx context.Context, p *process, c *client.Client, path, done string, write func(*backup.Job, io.Writer) error) error {
-	if b.piped = path == "-"; b.piped && b.asJSON {
+	if b.piped = path == "-" || outfile.IsStdout(path); b.piped && b.asJSON {
 		return usagef("--json needs a FILE, since standard output has the data")
 	}
 	if err := b.reach(ctx, p); err != nil {
@@ -67,7 +68,7 @@ func (b *bulk) save(ctx context.Context, p *process, c *client.Client, path, don
 		if b.piped {
 			return write(job, p.stdout)
 		}
-		return backup.WriteFile(path, func(w io.Writer) error { return write(job, w) })
+		return outfile.Write(path, func(w io.Writer) error { return write(job, w) })
 	}); err != nil {
 		return err
 	}
@@ -88,6 +89,9 @@ func (b *bulk) loadWith(ctx context.Context, p *process, c *client.Client, done 
 	}
 	err := b.run(ctx, p, c, work)
 	tally := fmt.Sprintf("%s: %s written, %s unchanged", screen.Count(b.counts.Keys, "key"), humanize.Comma(b.counts.Written), humanize.Comma(b.counts.Unchanged))
+	if b.counts.Expired > 0 {
+		tally += ", " + humanize.Comma(b.counts.Expired) + " expired and skipped"
+	}
 	switch {
 	case err == nil:
 		return b.summarise(p, b.counts, done+" "+tally)

@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/cli/screen"
+	"github.com/kvd/kvd/internal/strict"
 )
 
 // usefulProps are offered to --set. The others have one possible value, or little effect.
@@ -92,12 +91,12 @@ type propsDocument struct {
 // propsFrom adds the properties in a file to those that are not yet among the changes.
 func (p *process) propsFrom(ctx context.Context, path string, changes client.Props) error {
 	return p.withInput(ctx, path, func(in io.Reader) error {
-		text, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+		text, err := io.ReadAll(in)
 		if err != nil {
 			return err
 		}
 		var document propsDocument
-		if err := json.Unmarshal(text, &document); err != nil || document.Props == nil {
+		if err := strict.Document(text, &document); err != nil || document.Props == nil {
 			return errors.Join(errors.New(`the file must look like {"props":{"allow_mult":true}}`), err)
 		}
 		maps.Copy(document.Props, changes)

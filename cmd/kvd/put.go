@@ -123,8 +123,17 @@ type valueFlags struct {
 func (f valueFlags) value() (v client.Value, err error) {
 	v = client.Value{ContentType: f.contentType, Meta: map[string]string{}, Indexes: map[string][]string{}}
 	if err := cmp.Or(
-		eachPair("meta", f.meta, func(name, value string) { v.Meta[name] = value }),
-		eachPair("index", f.indexes, func(name, term string) { v.Indexes[name] = append(v.Indexes[name], term) }),
+		eachPair("meta", f.meta, func(name, value string) {
+			name = strings.ToLower(name)
+			if earlier, repeated := v.Meta[name]; repeated { // joined, as repeated headers are
+				value = earlier + ", " + value
+			}
+			v.Meta[name] = value
+		}),
+		eachPair("index", f.indexes, func(name, term string) {
+			name = strings.ToLower(name)
+			v.Indexes[name] = append(v.Indexes[name], term)
+		}),
 	); err != nil {
 		return v, err
 	}

@@ -34,6 +34,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
 			cmd.GroupID, cmd.Flags().SortFlags = title, false
+			readDecimal(cmd)
 			root.AddCommand(cmd)
 		}
 	}
@@ -54,6 +55,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
 	return root
+}
+
+func readDecimal(cmd *cobra.Command) {
+	settings.Decimal(cmd.Flags())
+	for _, child := range cmd.Commands() {
+		readDecimal(child)
+	}
 }
 
 // readSettings checks the environment against every command's settings, since they all share it.

@@ -42,6 +42,8 @@ type Op struct {
 	Content *Content `json:"content,omitempty"`
 	// TTL may be given instead of the content's Expires. With neither, the bucket's ttl applies.
 	TTL TTL `json:"ttl,omitempty"`
+	// LargeMetadata lets a put store more metadata than the headers of a response should carry.
+	LargeMetadata bool `json:"large_metadata,omitempty"`
 	// Context is what a put or delete replaces: a Result's Context, or an X-Riak-Vclock.
 	Context        string `json:"context,omitempty"`
 	IdempotencyKey Bytes  `json:"idempotency_key,omitempty"`
@@ -52,39 +54,6 @@ type Op struct {
 	PW Quorum `json:"pw,omitempty"`
 	// SloppyQuorum, unless it is nil, overrides the batch's parameter and the bucket's property.
 	SloppyQuorum *bool `json:"sloppy_quorum,omitempty"`
-}
-
-// Content is a value and all that is stored with it. The names in Meta and
-// Indexes are those of HTTP headers, without the prefix and in lower case.
-type Content struct {
-	Value     Bytes              `json:"value"`
-	MediaType string             `json:"media_type,omitempty"`
-	Charset   string             `json:"charset,omitempty"`
-	Encoding  Bytes              `json:"encoding,omitempty"`
-	Meta      map[string]Bytes   `json:"meta,omitempty"`
-	Indexes   map[string][]Bytes `json:"indexes,omitempty"`
-	Links     []Link             `json:"links,omitempty"`
-	// Expires is zero in a value that never does.
-	Expires time.Time `json:"expires,omitzero"`
-}
-
-// A Link is a tagged reference to another key.
-type Link struct {
-	Bucket Bytes `json:"bucket"`
-	Key    Bytes `json:"key"`
-	Tag    Bytes `json:"tag"`
-}
-
-// UnmarshalJSON implements json.Unmarshaler. It requires every field.
-func (l *Link) UnmarshalJSON(data []byte) error {
-	type plain Link
-	if err := json.Unmarshal(data, (*plain)(l)); err != nil {
-		return err
-	}
-	if l.Bucket == "" || l.Key == "" || l.Tag == "" {
-		return errors.New("a link needs a bucket, a key and a tag")
-	}
-	return nil
 }
 
 // BatchResults is the answer to a Batch: one Result for each Op, in the same order.

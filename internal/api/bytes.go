@@ -49,31 +49,28 @@ func escapeCost(text string) (cost int) {
 	return cost
 }
 
-var errNotBytes = errors.New(`a name or value must be a string or {"base64":"..."}`)
+// ErrNotBytes says that a JSON value has neither form of Bytes.
+var ErrNotBytes = errors.New(`a name or value must be a string or {"base64":"..."}`)
 
 // UnmarshalJSON implements json.Unmarshaler. It refuses a string that is not
 // Unicode, which encoding/json would quietly change.
 func (b *Bytes) UnmarshalJSON(data []byte) error {
-	s := skimmer{rest: data}
-	if plain, ok := s.plainBytes(); ok && s.ended() {
-		*b = plain
+	// The decoder has checked the syntax, so a string without escapes is its own bytes.
+	if len(data) > 1 && data[0] == '"' && bytes.IndexByte(data, '\\') < 0 && utf8.Valid(data) {
+		*b = Bytes(data[1 : len(data)-1])
 		return nil
 	}
-	return b.decode(data)
-}
-
-func (b *Bytes) decode(data []byte) error {
 	if bytes.HasPrefix(data, []byte("{")) {
 		var fields map[string][]byte
 		if err := json.Unmarshal(data, &fields); err != nil || len(fields) != 1 || fields["base64"] == nil {
-			return errNotBytes
+			return ErrNotBytes
 		}
 		*b = Bytes(fields["base64"])
 		return nil
 	}
 	var text string
 	if err := json.Unmarshal(data, &text); err != nil {
-		return errNotBytes
+		return ErrNotBytes
 	}
 	if strings.Contains(text, string(utf8.RuneError)) && !isUnicode(data) {
 		return errors.New(`a string is not valid Unicode; write such bytes as {"base64":"..."}`)

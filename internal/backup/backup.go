@@ -75,7 +75,7 @@ func (j *Job) Restore(ctx context.Context, file io.ReadSeeker) error {
 		return err
 	}
 	j.report.Stage("Restoring", total)
-	r := &restorer{ctx: ctx, target: settings, loader: loader{job: j}, saved: map[client.Bucket]bool{}}
+	r := &restorer{ctx: ctx, target: settings, loader: loader{job: j, largeMetadata: true}, saved: map[client.Bucket]bool{}}
 	if err := readArchive(file, r); err != nil {
 		return err
 	}

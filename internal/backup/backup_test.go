@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,7 +98,8 @@ func TestRestoreOfValuesThatTheClusterCannotHold(t *testing.T) {
 	job, notes := s.job()
 	wantError(t, job.Restore(t.Context(), bytes.NewReader(sample(t, append(objects, objectOf("last", text("x")))...))), "1 of 1004 keys could not be loaded")
 	wantError(t, errors.New(notes.String()), `"b"/"large"`)
-	wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("half"): {text("live")}, b.Key("last"): {text("x")}})
+	wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("gone"): {text("since")}, b.Key("half"): {text("live")}, b.Key("last"): {text("x")}})
+	wantEqual(t, job.Counts(), Counts{Keys: 1004, Written: 2, Failed: 1, Expired: 1001})
 }
 
 func verify(t *testing.T, file []byte) (int64, error) {
@@ -142,31 +142,12 @@ func TestBackupOfFormatVersion1IsRead(t *testing.T) {
 	wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("a"): {rich(), text("x")}, b.Key("\xff"): {text("y")}})
 }
 
-func TestFailedWriteLeavesTheEarlierFileAndNoOther(t *testing.T) {
-	dir, failure := t.TempDir(), errors.New("the cluster went away")
-	path := filepath.Join(dir, "backup")
-	writing := func(content string, result error) error {
-		return WriteFile(path, func(w io.Writer) error {
-			_, err := io.WriteString(w, content)
-			return errors.Join(err, result)
-		})
-	}
-	for _, step := range []struct {
-		content string
-		result  error
-		want    []string
-	}{{"part", failure, nil}, {"whole", nil, []string{"whole"}}, {"part", failure, []string{"whole"}}, {"new", nil, []string{"new"}}} {
-		if err := writing(step.content, step.result); !errors.Is(err, step.result) {
-			t.Fatal(err)
-		}
-		entries, err := os.ReadDir(dir)
-		must(t, err)
-		var contents []string
-		for _, entry := range entries {
-			content, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-			must(t, err)
-			contents = append(contents, string(content))
-		}
-		wantEqual(t, contents, step.want)
-	}
+func TestLargeMetadataAndEveryParameterSurviveABackup(t *testing.T) {
+	from, to, b := newSite(t, 1, 1), newSite(t, 1, 1), client.Bucket{Name: "b"}
+	v := client.Value{Data: []byte("v"), ContentType: "multipart/form-data; boundary=X; name=\"\xe9\"; charset=utf-8"}
+	v.Links = slices.Repeat([]client.Link{{Bucket: "other", Key: "key", Tag: "tag"}}, 2000)
+	wantError(t, from.Put(t.Context(), b.Key("k"), v), "bytes as headers")
+	must(t, from.Batch(t.Context(), []client.Op{{Verb: client.OpPut, Key: b.Key("k"), Value: v, LargeMetadata: true}})[0].Err)
+	to.restore(from.backup())
+	wantEqual(t, to.holds(b), map[client.Key][]client.Value{b.Key("k"): {v}})
 }

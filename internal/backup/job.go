@@ -40,6 +40,8 @@ type Counts struct {
 	Written   int64 `json:"written"`
 	Unchanged int64 `json:"unchanged"`
 	Failed    int64 `json:"failed"`
+	// Expired is those left alone because all their values in the source had expired.
+	Expired int64 `json:"expired,omitzero"`
 }
 
 // New returns a job. It asks a majority of owners, whatever a bucket's quorums

@@ -6,11 +6,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/strict"
 )
 
 // Export writes a bucket's keys as JSON Lines.
@@ -34,9 +35,14 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 
 	j.report.Stage("Checking", -1)
 	total := int64(0)
-	if err := readLines(file, bucket, rules, func(_ client.Object, flaw error) error {
+	expired := map[client.Key]bool{} // by their last lines, so that no earlier line is loaded in their place
+	if err := readLines(file, bucket, rules, func(o client.Object, flaw error) error {
 		if total++; flaw != nil {
 			j.skip(flaw)
+		} else if len(unexpired(o.Values, time.Now())) == 0 {
+			expired[o.Key] = true
+		} else {
+			delete(expired, o.Key)
 		}
 		j.report.Advance(1)
 		return ctx.Err()
@@ -56,6 +62,9 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 		if flaw != nil {
 			return fmt.Errorf("the file has changed since it was checked: %w", flaw)
 		}
+		if expired[o.Key] {
+			o.Values = nil
+		}
 		return l.add(ctx, o)
 	}); err != nil {
 		return err
@@ -65,8 +74,7 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 
 // readLines visits each line that is not blank, with its object or its flaw.
 func readLines(r io.Reader, bucket client.Bucket, rules rules, visit func(client.Object, error) error) error {
-	// Without a byte order mark the bytes pass as they are, so that what is not UTF-8 is refused and not replaced.
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(transform.NewReader(r, strict.Text()))
 	lines.Buffer(nil, maxLineBytes)
 	lines.Split(anyLines)
 	number := 1

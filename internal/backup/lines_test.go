@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/headers"
 )
 
 func TestExportAndImport(t *testing.T) {
@@ -53,7 +54,7 @@ func TestExportAndImport(t *testing.T) {
 			must(t, err)
 			wantEqual(t, counts, want)
 		}
-		wantEqual(t, export(b), `{"key":"k","value":"v","content_type":"text/csv","meta":{"by":"ada"},"indexes":{"n_int":["9","10"],"t_bin":["x"]}}`+"\n")
+		wantEqual(t, export(b), `{"key":"k","value":"v","content_type":"text/csv;header=present","meta":{"by":"ada"},"indexes":{"n_int":["9","10"],"t_bin":["x"]}}`+"\n")
 	})
 
 	t.Run("the last line for a key counts", func(t *testing.T) {
@@ -63,14 +64,30 @@ func TestExportAndImport(t *testing.T) {
 		wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("k"): {text("2")}})
 	})
 
+	t.Run("an expired last line leaves its key alone", func(t *testing.T) {
+		b := client.Bucket{Name: "expired"}
+		s.add(b.Key("k"), text("live"))
+		counts, _, err := load(b, `{"key":"k","value":"1"}`+"\n"+`{"key":"k","value":"2","expires":"2001-01-01T00:00:00Z"}`)
+		must(t, err)
+		wantEqual(t, counts, Counts{Keys: 2, Expired: 2})
+		wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("k"): {text("live")}})
+	})
+
 	t.Run("a bad line is named, and nothing is written", func(t *testing.T) {
 		b := client.Bucket{Name: "untouched"}
 		for line, phrase := range map[string]string{
-			`key,value`:                                               "one whole JSON object",
-			`[{"key":"k","value":"v"}]`:                               "one whole JSON object",
-			`{`:                                                       "one whole JSON object",
-			`{"key":"k","value":"v"},`:                                `"," follows`,
-			`{"key":"k","value":'v'}`:                                 "invalid character",
+			`key,value`:                 "one whole JSON object",
+			`[{"key":"k","value":"v"}]`: "one whole JSON object",
+			`{`:                         "one whole JSON object",
+			`{"key":"k","value":"v"},`:  `',' after`,
+			`{"key":"k","value":'v'}`:   "invalid character",
+			`{"key":"k","value":"v","meta":{"city":null}}`:                                    `"city" is null`,
+			`{"key":"k","value":"v","meta":{"a":"1","A":"2"}}`:                                "given twice",
+			`{"key":"k","value":"v","indexes":{"a_bin":"1","A_bin":"2"}}`:                     "given twice",
+			`{"key":"k","value":"v","value":"w"}`:                                             `"value" is given twice`,
+			`{"key":"k","value":"v","Key":"l"}`:                                               `"Key" is given twice`,
+			`{"key":"k","value":"v","content_type":"a/b; c=\ud800"}`:                          "not valid Unicode",
+			`{"key":"k","value":"v","links":[{"bucket":"b","key":"k","tag":"t","type":"x"}]}`: "unknown field",
 			`{"value":"v"}`:                                           `no "key"`,
 			`{"key":"","value":"v"}`:                                  "may be empty",
 			`{"key":"k","value":null}`:                                `"value" is missing`,
@@ -118,12 +135,12 @@ func edgeValues() map[string]client.Value {
 	rows := func(extra int) client.Value {
 		var terms []string
 		for i := range 64 {
-			terms = append(terms, fmt.Sprintf("%02d", i)+x(maxIndexRowsBytes/64-len("00t_bink")))
+			terms = append(terms, fmt.Sprintf("%02d", i))
 		}
-		return index("t_bin", append(terms[1:], terms[0]+x(extra))...)
+		return index(x(maxIndexRowsBytes/64-len("00_bink"))+"_bin", append(terms[1:], terms[0]+x(extra))...)
 	}
 	meta := func(extra int) client.Value {
-		return client.Value{ContentType: "a/b; charset=c", Meta: map[string]string{"m": x(maxMetadataBytes - len("a/bcm") + extra)}}
+		return client.Value{ContentType: "a/b; charset=c", Meta: map[string]string{"m": x(headers.MaxBytes - len("a/b; charset=cX-Riak-Meta-m: \r\n") + extra)}}
 	}
 	year := func(y int) client.Value {
 		return client.Value{Expires: time.Date(y, 6, 1, 0, 0, 0, 0, time.FixedZone("", 3600))}
@@ -135,7 +152,7 @@ func edgeValues() map[string]client.Value {
 		"good integers": index("N_INT", "9223372036854775807", "-0", "0"), "bad integer": index("n_int", "9223372036854775808"),
 		"bad suffix": index("age", "1"), "bad name": index("_bin", "1"), "bad letter": index("é_bin", "1"),
 		"good metadata": meta(0), "bad metadata": meta(1),
-		"good names": {Meta: map[string]string{"A": "1", "a": "2"}}, "bad space": {Meta: map[string]string{"a b": "1"}},
+		"bad names": {Meta: map[string]string{"A": "1", "a": "2"}}, "bad space": {Meta: map[string]string{"a b": "1"}},
 		"good type": {ContentType: `A/B;Charset="X";q=1`}, "bad encoding": {Encoding: " gzip"},
 		"good link": {Links: []client.Link{{Bucket: "b", Key: "k", Tag: "t"}}}, "bad tag": {Links: []client.Link{{Bucket: "b", Key: "k"}}},
 		"bad link":  {Links: []client.Link{{Bucket: x(256), Key: "k", Tag: "t"}}},

@@ -23,6 +23,8 @@ type loader struct {
 	keys   []client.Key
 	wanted map[client.Key][]client.Value
 	bytes  int
+	// largeMetadata is set for a backup, which must restore whatever the cluster held.
+	largeMetadata bool
 }
 
 // add takes values in the form in which a read returns them.
@@ -55,13 +57,17 @@ func (l *loader) finish(ctx context.Context) error {
 func (l *loader) flush(ctx context.Context) error {
 	j := l.job
 	var ops []client.Op
-	changing := int64(0)
+	var changing, expired int64
 	for found, err := range j.client.GetMany(ctx, l.keys) {
 		if err != nil {
 			return err
 		}
-		if writes := rewrite(found, l.wanted[found.Key], time.Now()); len(writes) > 0 {
-			ops, changing = append(ops, writes...), changing+1
+		switch wanted := unexpired(l.wanted[found.Key], time.Now()); {
+		case len(wanted) == 0: // which says nothing against a value that was written since
+			expired++
+		case !sameValues(found.Values, wanted):
+			ops = append(ops, l.rewrite(found, wanted)...)
+			changing++
 		}
 	}
 	refused := map[client.Key]bool{}
@@ -76,7 +82,8 @@ func (l *loader) flush(ctx context.Context) error {
 	}
 	j.counts.Keys += int64(len(l.keys))
 	j.counts.Written += changing - int64(len(refused))
-	j.counts.Unchanged += int64(len(l.keys)) - changing
+	j.counts.Unchanged += int64(len(l.keys)) - changing - expired
+	j.counts.Expired += expired
 	j.report.Advance(len(l.keys))
 	l.keys, l.bytes = l.keys[:0], 0
 	clear(l.wanted)
@@ -89,22 +96,20 @@ func keysOwnFault(err error) bool {
 	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType}, e.Status)
 }
 
+// unexpired reuses the memory of values.
+func unexpired(values []client.Value, now time.Time) []client.Value {
+	return slices.DeleteFunc(values, func(v client.Value) bool { return !v.Expires.IsZero() && !v.Expires.After(now) })
+}
+
 // rewrite returns the writes that turn what was found into what is wanted. They all
 // carry the one context, so each replaces what was there, and none replaces another.
-func rewrite(found client.Object, wanted []client.Value, now time.Time) []client.Op {
-	wanted = slices.DeleteFunc(wanted, func(v client.Value) bool { return !v.Expires.IsZero() && !v.Expires.After(now) })
-	if sameValues(found.Values, wanted) {
-		return nil
-	}
-	if len(wanted) == 0 {
-		return []client.Op{{Verb: client.OpDelete, Key: found.Key, Context: found.Context}}
-	}
+func (l *loader) rewrite(found client.Object, wanted []client.Value) []client.Op {
 	ops := make([]client.Op, len(wanted))
 	for i, v := range wanted {
 		if v.Expires.IsZero() {
 			v.TTL = client.Forever
 		}
-		ops[i] = client.Op{Verb: client.OpPut, Key: found.Key, Value: v, Context: found.Context}
+		ops[i] = client.Op{Verb: client.OpPut, Key: found.Key, Value: v, Context: found.Context, LargeMetadata: l.largeMetadata}
 	}
 	return ops
 }

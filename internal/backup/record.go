@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/strict"
 )
 
 // maxLineBytes bounds the memory for one key. It is far above what the default limits let a key hold.
@@ -27,7 +28,7 @@ type Record struct {
 
 type sibling struct {
 	Value       *api.Bytes           `json:"value,omitempty"`
-	ContentType string               `json:"content_type,omitempty"`
+	ContentType api.Bytes            `json:"content_type,omitempty"`
 	Encoding    api.Bytes            `json:"encoding,omitempty"`
 	Meta        map[string]api.Bytes `json:"meta,omitempty"`
 	Indexes     map[string]terms     `json:"indexes,omitempty"`
@@ -92,7 +93,7 @@ func RecordOf(o client.Object) Record {
 
 func siblingOf(v client.Value) sibling {
 	s := sibling{
-		Value: new(api.Bytes(v.Data)), ContentType: v.ContentType, Encoding: api.Bytes(v.Encoding),
+		Value: new(api.Bytes(v.Data)), ContentType: api.Bytes(v.ContentType), Encoding: api.Bytes(v.Encoding),
 		Meta: map[string]api.Bytes{}, Indexes: map[string]terms{}, Expires: expiry{v.Expires},
 	}
 	for name, value := range v.Meta {
@@ -131,7 +132,7 @@ func (r Record) object(bucket client.Bucket) (client.Object, error) {
 
 func (s sibling) value() client.Value {
 	v := client.Value{
-		Data: []byte(*s.Value), ContentType: s.ContentType, Encoding: string(s.Encoding),
+		Data: []byte(*s.Value), ContentType: string(s.ContentType), Encoding: string(s.Encoding),
 		Meta: map[string]string{}, Indexes: map[string][]string{}, Expires: s.Expires.Time,
 	}
 	for name, value := range s.Meta {
@@ -167,17 +168,9 @@ func parseLine[T any](line []byte) (document T, err error) {
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return document, fmt.Errorf("it starts with %.20q; each line must be one whole JSON object", line)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&document)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return document, fmt.Errorf("the field %q cannot be a JSON %s", mismatch.Field, mismatch.Value)
-	}
+	err = strict.Object(line, &document)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return document, errors.New("it stops in the middle of an object; each line must be one whole JSON object")
-	}
-	if rest := bytes.TrimSpace(line[decoder.InputOffset():]); err == nil && len(rest) > 0 {
-		return document, fmt.Errorf("%.20q follows the object; each line must be one whole JSON object", rest)
+		err = fmt.Errorf("%w; each line must be one whole JSON object", err)
 	}
 	return document, err
 }

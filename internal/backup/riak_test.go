@@ -156,7 +156,7 @@ func TestCopyFromRiak(t *testing.T) {
 				Data: []byte("\x1f\x8b not unpacked"), ContentType: `text/plain; charset="utf-8"`, Encoding: "gzip", Indexes: map[string][]string{"t_bin": {"a,b", "c"}},
 				Links: []client.Link{{Bucket: "x y", Key: "k/1", Tag: "a tag"}, {Bucket: "old", Key: "k", Tag: "up"}},
 			}},
-			b.Key("é}"): {{Data: []byte("a value that only looks like siblings"), ContentType: "multipart/mixed"}},
+			b.Key("é}"): {{Data: []byte("a value that only looks like siblings"), ContentType: "multipart/mixed; boundary=Zq4"}},
 			b.Key(".."): {text("dots")},
 		})
 		s.wantProps(b, client.Props{"allow_mult": true, "n_val": 3, "w": 3, "pr": 1})

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/internal/headers"
 	"github.com/kvd/kvd/internal/mediatype"
 	"github.com/kvd/kvd/object"
 )
@@ -20,7 +22,6 @@ import (
 // What a node takes, whatever its settings. A test holds these rules against a real node's.
 const (
 	maxTermBytes, maxIndexRowsBytes = 1 << 10, 64 << 10
-	maxMetadataBytes                = 512 << 10
 	firstExpiryYear, lastExpiryYear = 1971, 2261
 )
 
@@ -74,8 +75,8 @@ func (r rules) admit(o client.Object) error {
 
 func normalise(v *client.Value, keyBytes int) error {
 	mediaType, charset, typeErr := mediatype.Split(v.ContentType)
-	meta, metaErr := lowerNames(v.Meta, func(a, b string) string { return a + ", " + b })
-	indexes, indexErr := lowerNames(v.Indexes, func(a, b []string) []string { return slices.Concat(a, b) })
+	meta, metaErr := lowerNames(v.Meta)
+	indexes, indexErr := lowerNames(v.Indexes)
 	if err := cmp.Or(typeErr, metaErr, indexErr, normaliseTerms(indexes, keyBytes)); err != nil {
 		return err
 	}
@@ -89,29 +90,39 @@ func normalise(v *client.Value, keyBytes int) error {
 		}
 	}
 	switch year := v.Expires.Year(); {
-	case !httpguts.ValidHeaderFieldValue(v.Encoding) || strings.Trim(v.Encoding, " \t") != v.Encoding:
+	case !headers.Fits(v.Encoding):
 		return fmt.Errorf("the encoding is %.100q; it must be a name such as gzip", v.Encoding)
-	case metadataBytes(*v) > maxMetadataBytes:
-		return fmt.Errorf("the value's metadata has %d bytes; the limit is %d", metadataBytes(*v), maxMetadataBytes)
 	case !v.Expires.IsZero() && (year < firstExpiryYear || year > lastExpiryYear):
 		return fmt.Errorf("it expires in %d; the year must be from %d to %d, or leave the time out", year, firstExpiryYear, lastExpiryYear)
 	}
-	return nil
+	return headers.Check(metadataOf(*v))
 }
 
-func lowerNames[V any](named map[string]V, join func(V, V) V) (map[string]V, error) {
+func metadataOf(v client.Value) *object.Content {
+	c := &object.Content{MediaType: v.ContentType, Encoding: v.Encoding}
+	for name, value := range v.Meta {
+		c.Meta = append(c.Meta, object.Pair{Name: name, Value: value})
+	}
+	for name, terms := range v.Indexes {
+		for _, term := range terms {
+			c.Indexes = append(c.Indexes, object.Pair{Name: name, Value: term})
+		}
+	}
+	for _, l := range v.Links {
+		c.Links = append(c.Links, object.Link(l))
+	}
+	return c
+}
+
+func lowerNames[V any](named map[string]V) (map[string]V, error) {
 	lowered := make(map[string]V, len(named))
 	for _, given := range slices.Sorted(maps.Keys(named)) {
 		if !httpguts.ValidHeaderFieldName(given) {
 			return nil, fmt.Errorf("%.100q cannot name an index or metadata; use ASCII letters, digits, - and _", given)
 		}
-		name, value := strings.ToLower(given), named[given]
-		if earlier, ok := lowered[name]; ok {
-			value = join(earlier, value)
-		}
-		lowered[name] = value
+		lowered[strings.ToLower(given)] = named[given]
 	}
-	return lowered, nil
+	return lowered, api.CheckNames(named)
 }
 
 func normaliseTerms(indexes map[string][]string, keyBytes int) error {

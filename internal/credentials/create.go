@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -23,6 +24,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/outfile"
 )
 
 // What Create puts in its directory.
@@ -126,11 +128,10 @@ func renew(dir string, hosts []string) error {
 		return err
 	}
 	// A running node may be reading the file.
-	target := filepath.Join(dir, certName)
-	if err := os.WriteFile(target+".new", cert, 0o600); err != nil {
+	return outfile.Write(filepath.Join(dir, certName), func(w io.Writer) error {
+		_, err := w.Write(cert)
 		return err
-	}
-	return os.Rename(target+".new", target)
+	})
 }
 
 var hostName = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)

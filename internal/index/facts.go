@@ -15,9 +15,9 @@ import (
 type Mark uint64
 
 const (
-	// sole marks the rows of an object whose only sibling is last-write-wins. The
+	// Sole marks the rows of an object whose only sibling is last-write-wins. The
 	// merge of such objects is one of them, and an overwrite need not touch the row.
-	sole Mark = 0
+	Sole Mark = 0
 	// Unsure is the mark of a row that is corrupt, or in the middle of a change. It agrees with nothing.
 	Unsure Mark = 1
 )
@@ -42,7 +42,7 @@ func Plain(o object.Object) bool {
 func Of(o object.Object) map[object.Pair]Facts {
 	rows := map[object.Pair]Facts{}
 	for _, s := range o.Values() {
-		mark := sole
+		mark := Sole
 		if len(o.Siblings) > 1 || !s.LastWriteWins {
 			mark = Mark(xxhash.Sum64(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(s.Dot.Actor)), uint64(s.Dot.Time))))
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/internal/headers"
 )
 
 // ErrUnreadable marks a failure that concerns one key, not the server.
@@ -73,10 +74,8 @@ func readSiblings(a failover.Answer) (values []client.Value, err error) {
 }
 
 var (
-	// A comma without a space after it is part of a term.
-	termSeparator = regexp.MustCompile(`,\s+`)
-	link          = regexp.MustCompile(`<([^>]*)>\s*;\s*(riaktag|rel)="([^"]*)"`)
-	linkTarget    = regexp.MustCompile(`^/(?:buckets/([^/]+)/keys|[^/]+/([^/]+))/([^/]+)$`)
+	link       = regexp.MustCompile(`<([^>]*)>\s*;\s*(riaktag|rel)="([^"]*)"`)
+	linkTarget = regexp.MustCompile(`^/(?:buckets/([^/]+)/keys|[^/]+/([^/]+))/([^/]+)$`)
 )
 
 // appendValue also reads the headers that kvd adds to Riak's, so that a copy from kvd loses nothing.
@@ -93,11 +92,11 @@ func appendValue(values []client.Value, h http.Header, data []byte) ([]client.Va
 		if name, ok := strings.CutPrefix(header, "x-riak-meta-"); ok {
 			v.Meta[name] = joined
 		} else if name, ok := strings.CutPrefix(header, "x-riak-index-"); ok {
-			v.Indexes[name] = append(v.Indexes[name], termSeparator.Split(joined, -1)...)
+			v.Indexes[name] = append(v.Indexes[name], headers.TermSeparator.Split(joined, -1)...)
 		} else if name, ok := strings.CutPrefix(header, "x-kvd-meta-"); ok {
 			v.Meta[name] = unescape(joined)
 		} else if name, ok := strings.CutPrefix(header, "x-kvd-index-"); ok {
-			for _, term := range termSeparator.Split(joined, -1) {
+			for _, term := range headers.TermSeparator.Split(joined, -1) {
 				v.Indexes[name] = append(v.Indexes[name], unescape(term))
 			}
 		} else if header == "x-kvd-expires" {

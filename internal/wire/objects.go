@@ -33,7 +33,7 @@ func codeStamp(c *codec.Coder, s *object.Stamp) {
 }
 
 func codeSibling(c *codec.Coder, s *object.Sibling) {
-	c.Struct(7, func() {
+	c.Struct(8, func() {
 		CodeDot(c, &s.Dot)
 		codeStamp(c, &s.Stamp)
 		c.Bool(&s.Repeatable)
@@ -41,6 +41,7 @@ func codeSibling(c *codec.Coder, s *object.Sibling) {
 		c.Bool(&s.LastWriteWins)
 		codec.Optional(c, &s.Content, codeContent)
 		c.Bool(&s.Provisional)
+		c.Bool(&s.FirstInSecond)
 	})
 }
 

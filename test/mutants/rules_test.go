@@ -139,6 +139,14 @@ var queryMutants = []mutant{{
 	edits: []edit{{"coordinator/scan.go", "majority := 0, len(owners)/2+1", "majority := 0, 1"}},
 	pkg:   queries, scenario: "TestQueriesMatchTheModelWhenOwnersDisagree", symptom: `/buckets\S*$`,
 }, {
+	name:  "query-trusts-rows-of-hidden-siblings",
+	edits: []edit{{"coordinator/query.go", "if newest && !row.sole {", "if newest && !row.sole && false {"}},
+	pkg:   queries, scenario: "TestIndexesShowOnlyTheSiblingsThatAGetShows", symptom: `/buckets\S*`,
+}, {
+	name:  "every-write-is-first-in-its-second",
+	edits: []edit{{"vnode/mint.go", "old.Object.QuietInSecond(s.Stamp.Time)", "true"}},
+	pkg:   queries, scenario: "TestADateTellsTwoWritesOfOneSecondApart", symptom: "304 .* want 200",
+}, {
 	name: "query-covered-by-one-owner",
 	edits: []edit{
 		{"coordinator/scan.go", "answers > len(set)/2", "answers > 0"},

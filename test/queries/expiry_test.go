@@ -77,6 +77,28 @@ func TestAnExpiredSiblingTakesOnlyItself(t *testing.T) {
 		// A bucket that shows only its newest value must not fall back on a hidden one.
 		s.do(0, 204, "PUT /buckets/"+siblings+"/props", `{"props":{"allow_mult":false}}`, "Content-Type: application/json")
 		s.Expect(s.Get(2, "k"))
+		s.expectGone(siblings)
+	})
+}
+
+func TestIndexesShowOnlyTheSiblingsThatAGetShows(t *testing.T) {
+	run(t, stage.Config{Nodes: 3}, func(_ *testing.T, s site) {
+		allowMult := func(value string) {
+			for _, via := range s.Running() {
+				s.do(via, 204, "PUT /buckets/"+siblings+"/props", `{"props":{"allow_mult":`+value+`}}`, "Content-Type: application/json")
+			}
+		}
+		s.do(0, 204, "PUT "+keyPath(siblings, "k")+"?w=all", "older", termX)
+		s.do(0, 204, "PUT "+keyPath(siblings, "k")+"?w=all", "newer", "X-Riak-Index-t_bin: y")
+		allowMult("false")
+		s.Expect(s.Get(2, "k"), "newer")
+		s.expect(withTerm(siblings, "x"))
+		s.expect(withTerm(siblings, "y"), "k")
+		s.expect(allKeys(siblings), "k")
+		s.expect(allBuckets, siblings)
+		allowMult("true")
+		s.Expect(s.Get(2, "k"), "older", "newer")
+		s.expect(withTerm(siblings, "x"), "k")
 	})
 }
 

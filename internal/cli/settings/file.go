@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +14,9 @@ import (
 
 	"github.com/BurntSushi/toml"
 	"github.com/spf13/pflag"
-	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/kvd/kvd/internal/strict"
 )
 
 // maxFileBytes keeps a wrong path, such as a device's, from filling the memory.
@@ -43,6 +45,8 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 			return fmt.Errorf("%s takes one value, not a list", key)
 		case e.respelt && (takesList || f.Value.Type() == "string"):
 			return fmt.Errorf("%s takes text; put the value in quotes", key)
+		case e.grouped:
+			return fmt.Errorf("%s would be read as %s; write the number with no separator for thousands", key, e.text)
 		case strings.ContainsFunc(e.text, unicode.IsControl):
 			return fmt.Errorf("%s has a control character, as a backslash makes in double quotes; write a Windows path in single quotes", key)
 		}
@@ -59,7 +63,7 @@ func readFile(path string) (entries map[string]entry, err error) {
 		return nil, errors.Unwrap(err) // the caller names the file
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, utf.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, strict.Text()), maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +74,21 @@ func readFile(path string) (entries map[string]entry, err error) {
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 		return nil, fmt.Errorf(`line %d is not TOML in UTF-8, such as name = "text": %s`, syntax.Position.Line, syntax.Message)
 	}
+	for _, m := range bareNumber.FindAllStringSubmatch(string(text), -1) {
+		key, written := m[1], m[2]
+		if e, ok := entries[key]; ok && e.text != written {
+			e.respelt, e.grouped = true, thousands.MatchString(written)
+			entries[key] = e
+		}
+	}
 	return entries, err
 }
+
+var (
+	// bareNumber finds how a number was written, which the parser does not tell: 0x10 and 1_6 both reach it as 16.
+	bareNumber = regexp.MustCompile(`(?m)^[ \t]*["']?([\w-]+)["']?[ \t]*=[ \t]*([-+\d][\w.+-]*)`)
+	thousands  = regexp.MustCompile(`\.\d{3}$`)
+)
 
 // An entry is a value from the file, as it would be written after a flag.
 type entry struct {
@@ -79,6 +96,8 @@ type entry struct {
 	list, nested bool
 	// respelt says that text may not be what the file has, as 1.10 becomes 1.1.
 	respelt bool
+	// grouped says that the file has a number like 16.000, which TOML reads as 16.
+	grouped bool
 }
 
 // UnmarshalTOML implements toml.Unmarshaler.

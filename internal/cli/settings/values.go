@@ -9,7 +9,31 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
 )
+
+// Decimal has the numeric flags read as people write numbers. Left alone they
+// follow Go's syntax, in which 010 is eight, and NaN is a number.
+func Decimal(flags *pflag.FlagSet) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if kind := f.Value.Type(); kind == "int" || kind == "float64" {
+			f.Value = decimal{f.Value}
+		}
+	})
+}
+
+type decimal struct{ pflag.Value }
+
+// decimalNumber captures the sign, and the number without its leading zeros.
+var decimalNumber = regexp.MustCompile(`^\s*([-+]?)0*(\d+(?:\.\d+)?)\s*$`)
+
+func (d decimal) Set(text string) error {
+	m := decimalNumber.FindStringSubmatch(text)
+	if m == nil {
+		return errors.New("write a number in decimal digits")
+	}
+	return d.Value.Set(m[1] + m[2])
+}
 
 // A Size is a flag's number of bytes, written like 4096, 16MiB or 1.5GB.
 type Size int64

@@ -1,0 +1,36 @@
+package httpapi
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/kvd/kvd/coordinator"
+)
+
+// serveContent has net/http judge the request's conditions and range, against
+// the ETag that has been set and the date since which the key is certainly unchanged.
+func serveContent(w http.ResponseWriter, r *http.Request, found coordinator.Result, content []byte) {
+	http.ServeContent(keepCacheHeaders(w), r, "", found.UnchangedSince.Wall(), bytes.NewReader(content))
+}
+
+// keepCacheHeaders returns a writer that sends Cache-Control and Last-Modified as they are now.
+// net/http's file servers drop the first from an error, and set the second themselves.
+func keepCacheHeaders(w http.ResponseWriter) http.ResponseWriter {
+	return &cacheHeaders{w, w.Header().Get("Cache-Control"), w.Header().Get("Last-Modified")}
+}
+
+type cacheHeaders struct {
+	http.ResponseWriter
+	control, modified string
+}
+
+func (w *cacheHeaders) WriteHeader(status int) {
+	h := w.Header()
+	if h["Cache-Control"] == nil {
+		h.Set("Cache-Control", w.control)
+	}
+	if h["Last-Modified"] != nil && w.modified != "" {
+		h.Set("Last-Modified", w.modified)
+	}
+	w.ResponseWriter.WriteHeader(status)
+}

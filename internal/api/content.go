@@ -1,0 +1,47 @@
+package api
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Content is a value and all that is stored with it. The names in Meta and
+// Indexes are those of HTTP headers, without the prefix and in lower case.
+type Content struct {
+	Value Bytes `json:"value"`
+	// MediaType and Charset are as mediatype.Split gives them.
+	MediaType Bytes              `json:"media_type,omitempty"`
+	Charset   string             `json:"charset,omitempty"`
+	Encoding  Bytes              `json:"encoding,omitempty"`
+	Meta      map[string]Bytes   `json:"meta,omitempty"`
+	Indexes   map[string][]Bytes `json:"indexes,omitempty"`
+	Links     []Link             `json:"links,omitempty"`
+	// Expires is zero in a value that never does.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// CheckNames refuses names of metadata or of indexes that differ only in case, since they are one name.
+func CheckNames[V any](named map[string]V) error {
+	if len(named) < 2 {
+		return nil
+	}
+	seen := make(map[string]string, len(named))
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		lower := strings.ToLower(name)
+		if other, repeated := seen[lower]; repeated {
+			return fmt.Errorf("the name %.60q is given twice, also as %.60q", name, other)
+		}
+		seen[lower] = name
+	}
+	return nil
+}
+
+// A Link is a tagged reference to another key.
+type Link struct {
+	Bucket Bytes `json:"bucket"`
+	Key    Bytes `json:"key"`
+	Tag    Bytes `json:"tag"`
+}
