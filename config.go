@@ -27,8 +27,9 @@ type Config struct {
 	Insecure bool
 
 	// Join lists peer addresses of the cluster to join. Without it, a new node
-	// founds a cluster of one. Once the node is in a cluster, these are only
-	// further addresses at which to look for its members.
+	// founds a cluster of one. New nodes that all have the same list, with their own
+	// addresses in it, found one together when all have started. Once the node is in
+	// a cluster, these are only further addresses at which to look for its members.
 	Join []string
 	// Replace names a dead member whose place a new, joining node takes.
 	Replace string

@@ -33,6 +33,8 @@ type Config struct {
 	Name  string
 	Hub   *peer.Hub
 	Clock *clock.Clock
+	// Random draws the actors with which the node mints as a fallback.
+	Random *rand.Rand
 	// Mint gives a write its dot at the local replica.
 	Mint func(context.Context, *wire.Write) (wire.Copy, error)
 }
@@ -107,7 +109,7 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 			return Ack{}, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
 		}
 	}
-	p := newPut(w, began, vclock.Actor(rand.Uint64()))
+	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
 	c.drive(ctx, c.newScene(w.Timeout), p)
 	if p.err != nil {
 		return Ack{}, p.err

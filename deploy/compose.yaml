@@ -25,8 +25,7 @@ services:
       KVD_NAME: kvd1
       KVD_ADVERTISE: kvd1:8099
       KVD_CREDENTIALS: /etc/kvd/node
-      # Without this, kvd1 founds a cluster whenever its volume is empty. Set it after the first start.
-      # KVD_JOIN: kvd2:8099,kvd3:8099
+      KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
     ports: ["127.0.0.1:8098:8098"]
     volumes: ["data1:/var/lib/kvd", *credentials]
   kvd2:
@@ -35,7 +34,7 @@ services:
       KVD_NAME: kvd2
       KVD_ADVERTISE: kvd2:8099
       KVD_CREDENTIALS: /etc/kvd/node
-      KVD_JOIN: kvd1:8099,kvd3:8099
+      KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
     ports: ["127.0.0.1:8099:8098"]
     volumes: ["data2:/var/lib/kvd", *credentials]
   kvd3:
@@ -44,7 +43,7 @@ services:
       KVD_NAME: kvd3
       KVD_ADVERTISE: kvd3:8099
       KVD_CREDENTIALS: /etc/kvd/node
-      KVD_JOIN: kvd1:8099,kvd2:8099
+      KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
     ports: ["127.0.0.1:8100:8098"]
     volumes: ["data3:/var/lib/kvd", *credentials]
 

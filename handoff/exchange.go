@@ -1,10 +1,10 @@
 package handoff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +25,7 @@ const (
 
 var (
 	errDown    = errors.New("it is down")
+	errBehind  = errors.New("it is starting, or has yet to catch up after being started from an old copy of its data")
 	errDamaged = errors.New("it has a damaged record that has yet to be mended; its status names the key")
 )
 
@@ -45,7 +46,8 @@ func ask[R wire.Message](ctx context.Context, hub *peer.Hub, source ring.NodeID,
 type observer func(size int, stall error)
 
 // exchange makes one pass over some partitions. If it returns nil, this node
-// durably holds all that the source held of them when it began.
+// durably holds all that the source held of them when it began. So it does after
+// errBehind, but the source may then have lacked writes that it had acknowledged.
 func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions []ring.Partition, observe observer) error {
 	compare := &wire.Compare{Partitions: partitions}
 	theirs, err := ask[*wire.Roots](ctx, s.cfg.Hub, source, compare, 2*firstTimeout)
@@ -58,9 +60,13 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions [
 	}
 	var group errgroup.Group
 	group.SetLimit(maxExchanges)
+	var behind error
 	for _, p := range partitions {
 		their, theyHold := theirs.Roots[p]
 		our, weHold := ours.Roots[p]
+		if their.Behind {
+			behind = errBehind
+		}
 		if theyHold && weHold && their.Digests == our.Digests && !their.Damaged {
 			continue
 		}
@@ -72,7 +78,7 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions [
 			return pass.run(ctx)
 		})
 	}
-	return s.about(source, group.Wait())
+	return s.about(source, cmp.Or(group.Wait(), behind))
 }
 
 // A pass is the exchange of one partition whose roots differ.
@@ -96,7 +102,7 @@ func (p *pass) run(ctx context.Context) error {
 			return err
 		}
 		p.damaged = p.damaged || theirs.Damaged
-		c := cursor{wire.Range{Exchange: rand.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
+		c := cursor{wire.Range{Exchange: p.cfg.Random.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
 		for !c.done() {
 			start, served := time.Now(), p.cfg.Host.Served()
 			size, err := p.pull(ctx, &c)

@@ -2,7 +2,6 @@ package handoff
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -69,7 +68,7 @@ func (s *Service) mendKey(ctx context.Context, key object.Key) error {
 // scrub finds rot that no client's read has met.
 func (s *Service) scrub(ctx context.Context) {
 	for rest := scrubDelay; tasks.Sleep(ctx, rest, nil); rest = scrubRest {
-		for bytes, err := range s.cfg.Host.Scrub(ctx, rand.Uint()) {
+		for bytes, err := range s.cfg.Host.Scrub(ctx, s.cfg.Random.Uint()) {
 			if !tasks.Sleep(ctx, scrubPause+time.Duration(bytes)*(time.Second/scrubRate), nil) {
 				return
 			}

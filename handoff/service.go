@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/kvd/kvd/internal/membership"
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vnode"
 )
@@ -26,12 +28,14 @@ const proposeTimeout = 5 * time.Second
 
 // Config is what the jobs run on.
 type Config struct {
-	Hub    *peer.Hub
-	Keeper *membership.Keeper
-	Host   *vnode.Host
-	Clock  *clock.Clock
-	Tasks  *tasks.Group
-	Log    *slog.Logger
+	Hub     *peer.Hub
+	Keeper  *membership.Keeper
+	Host    *vnode.Host
+	Clock   *clock.Clock
+	Witness *witness.Log
+	Random  *rand.Rand
+	Tasks   *tasks.Group
+	Log     *slog.Logger
 
 	RetryWindow, SweepInterval time.Duration
 	// TransferRate bounds the bytes per second that exchanges fetch; 0 does not.
@@ -45,8 +49,10 @@ type Service struct {
 	pacer   pacer
 	limiter *rate.Limiter
 
-	repairDue, hintsDue tasks.Bell
-	ownersChanged       atomic.Bool
+	repairDue, hintsDue, catchUpDue tasks.Bell
+	ownersChanged                   atomic.Bool
+
+	catchUpStall atomic.Pointer[error]
 
 	moves  moves
 	sweeps sweeps
@@ -66,7 +72,7 @@ func (s *Service) Counts() Counts {
 func New(cfg Config) *Service {
 	s := &Service{
 		cfg: cfg, self: cfg.Hub.Self(), limiter: rate.NewLimiter(rate.Inf, 0),
-		repairDue: tasks.NewBell(), hintsDue: tasks.NewBell(),
+		repairDue: tasks.NewBell(), hintsDue: tasks.NewBell(), catchUpDue: tasks.NewBell(),
 	}
 	if cfg.TransferRate > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(cfg.TransferRate), int(max(1, cfg.TransferRate/10)))
@@ -79,7 +85,7 @@ func (s *Service) Start() {
 	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.driveSweeps} {
 		s.cfg.Tasks.Go(job)
 	}
-	for _, job := range []func(context.Context, *ring.State){s.receive, s.finishMove, s.depart} {
+	for _, job := range []func(context.Context, *ring.State){s.catchUp, s.receive, s.finishMove, s.depart} {
 		s.cfg.Tasks.Go(func(ctx context.Context) { s.forEachLayout(ctx, job) })
 	}
 }
@@ -87,6 +93,7 @@ func (s *Service) Start() {
 // Returned says that a peer is back, and so may have or lack what this node lacks or has.
 func (s *Service) Returned() {
 	s.repairDue.Ring()
+	s.catchUpDue.Ring()
 	s.wakeHints()
 }
 

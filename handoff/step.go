@@ -35,6 +35,9 @@ func (s *Service) Sweep(ctx context.Context, m *wire.Sweep) (*wire.Swept, error)
 	if state.Layout() != m.Layout {
 		return nil, wire.Refuse(wire.Stale, "the members have changed")
 	}
+	if s.cfg.Witness.Lag() != nil {
+		return nil, errBehind
+	}
 	if m.Step == wire.Collect {
 		now, err := s.cfg.Clock.Begin(ctx)
 		s.cfg.Clock.End(now)

@@ -33,6 +33,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
 					Damaged: totals[wire.Objects].Damaged > 0,
+					Behind:  v.checkCounts() != nil,
 				}
 			}
 			return nil

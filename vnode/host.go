@@ -33,7 +33,11 @@ type Config struct {
 	Clock *clock.Clock
 	// State returns the current cluster state.
 	State func() *ring.State
-	Log   *slog.Logger
+	// Behind says why the node must not count as an owner of a partition, if so.
+	Behind func(ring.Partition) error
+	// Random draws actors.
+	Random *rand.Rand
+	Log    *slog.Logger
 
 	// MaxSiblings and MaxSiblingBytes bound what writes may add to one key.
 	MaxSiblings     int
@@ -77,7 +81,9 @@ type run struct {
 	began vclock.Time
 }
 
-func newRun(began vclock.Time) *run { return &run{vclock.Actor(rand.Uint64()), began} }
+func (h *Host) newRun(began vclock.Time) *run {
+	return &run{vclock.Actor(h.cfg.Random.Uint64()), began}
+}
 
 // Open loads the hash trees, which are stored with the rows that they sum up.
 func Open(ctx context.Context, cfg Config) (*Host, error) {
@@ -101,7 +107,7 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	v := h.vnodes[p]
 	if v == nil {
 		v = &vnode{Host: h, partition: p, turn: tasks.NewTurn()}
-		v.run.Store(newRun(h.started))
+		v.run.Store(h.newRun(h.started))
 		h.vnodes[p] = v
 	}
 	return v
@@ -115,7 +121,7 @@ func (h *Host) all() []*vnode {
 	return slices.SortedFunc(maps.Values(h.vnodes), func(a, b *vnode) int { return cmp.Compare(a.partition, b.partition) })
 }
 
-func (v *vnode) restart() { v.run.Store(newRun(v.cfg.Clock.Now())) }
+func (v *vnode) restart() { v.run.Store(v.newRun(v.cfg.Clock.Now())) }
 
 // Adopt prepares for the cluster state next, before it replaces prev (nil if none).
 func (h *Host) Adopt(prev, next *ring.State) {
@@ -133,6 +139,15 @@ func (v *vnode) held() bool {
 
 func (v *vnode) notHeld() error {
 	return wire.Refuse(wire.Stale, "the node does not own partition %d", v.partition)
+}
+
+// checkCounts refuses a request while the vnode may lack what it has acknowledged. The
+// code makes the sender turn to other owners at once, and ask this one again later.
+func (v *vnode) checkCounts() error {
+	if err := v.cfg.Behind(v.partition); err != nil {
+		return wire.Refuse(wire.Stale, "%v", err)
+	}
+	return nil
 }
 
 // checkEpoch refuses a request whose sender chose its quorum by owners that have since changed.

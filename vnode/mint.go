@@ -27,6 +27,9 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 	if !v.held() {
 		return wire.Copy{}, v.notHeld()
 	}
+	if err := v.checkCounts(); err != nil {
+		return wire.Copy{}, err
+	}
 	if err := v.checkBegan(w.Began); err != nil {
 		return wire.Copy{}, err
 	}

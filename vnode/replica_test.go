@@ -2,6 +2,7 @@ package vnode
 
 import (
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,6 +56,7 @@ func newReplica(t *testing.T) *replica {
 	t.Cleanup(func() { r.ok(db.Close()) })
 	r.Host = must(Open(t.Context(), Config{
 		Self: 1, DB: db, Clock: must(clock.Open(t.Context(), db, time.Now)), State: func() *ring.State { return r.state },
+		Behind: func(ring.Partition) error { return nil }, Random: rand.New(rand.NewPCG(rand.Uint64(), 1)),
 		Log: slog.New(slog.DiscardHandler), MaxSiblings: 100, MaxSiblingBytes: 1 << 20, MaxHintBytes: 1 << 10,
 	}))
 	return r

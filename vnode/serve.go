@@ -36,6 +36,9 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 }
 
 func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+	if err := v.checkCounts(); err != nil {
+		return nil, err
+	}
 	r, err := v.durable(ctx, objectRow(m.Key))
 	if err != nil {
 		return nil, err
@@ -68,6 +71,9 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 	var result merged
 	err := v.turn.Do(ctx, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
+			return err
+		}
+		if err := v.checkCounts(); err != nil {
 			return err
 		}
 		if m.Purpose == wire.NewValue && h.cfg.DB.NearlyFull() {
@@ -115,8 +121,9 @@ const maxInspectedReceipts = 1000
 // Inspect answers with the key's copy as it is, damaged or not.
 func (h *Host) Inspect(ctx context.Context, m *wire.Inspect) (*wire.Found, error) {
 	v := h.vnodeOf(m.Key)
+	behind := v.checkCounts() != nil
 	r, err := v.durable(ctx, objectRow(m.Key))
-	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged}
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged || behind}
 	if m.Receipts && err == nil {
 		found.Copy.Receipts, err = v.receiptsOf(m.Key)
 	}

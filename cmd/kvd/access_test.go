@@ -18,7 +18,7 @@ func TestCommandsOnASecuredNode(t *testing.T) {
 	dir, stranger := filepath.Join(t.TempDir(), "our creds"), t.TempDir()
 	ca, adminFile := filepath.Join(dir, "ca.crt"), filepath.Join(dir, "admin.token")
 	start(t, nil, "init", stranger, "::1").exits(exitDone, "--http '[::1]:8098'")
-	created := start(t, nil, "init", dir, "a.test", "b.test").exits(exitDone, "--peer b.test:8099 --join a.test:8099", "KVD_CA='"+ca+"'")
+	created := start(t, nil, "init", dir, "a.test", "b.test").exits(exitDone, "--peer b.test:8099 --join a.test:8099,b.test:8099", "KVD_CA='"+ca+"'")
 	admin := strings.TrimSpace(readText(t, adminFile))
 	start(t, nil, "init", dir, "a.test").exits(exitFailed, "name another directory")
 	start(t, nil, "init", "--renew", dir, "c.test").exits(exitDone, "https.crt")

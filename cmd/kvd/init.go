@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvd/kvd/internal/cli/screen"
 	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/node"
 )
 
 func initCommand(p *process) *cobra.Command {
@@ -64,11 +65,15 @@ func nextSteps(dir string, hosts []string) string {
 		return net.JoinHostPort(host, port)
 	}
 	var serves strings.Builder
-	for i, host := range hosts {
+	var founders []string
+	for _, host := range hosts[:min(len(hosts), node.DefaultReplicas)] {
+		founders = append(founders, at(host, defaultPeerAddr))
+	}
+	for _, host := range hosts {
 		fmt.Fprintf(&serves, "  kvd serve --data data --credentials %s --http %s --peer %s",
 			credentials.NodeDir, shellWord(at(host, defaultHTTPAddr)), shellWord(at(host, defaultPeerAddr)))
-		if i > 0 {
-			serves.WriteString(" --join " + shellWord(at(hosts[0], defaultPeerAddr)))
+		if len(founders) > 1 {
+			serves.WriteString(" --join " + shellWord(strings.Join(founders, ",")))
 		}
 		serves.WriteString("\n")
 	}
@@ -78,7 +83,7 @@ func nextSteps(dir string, hosts []string) string {
 Copy %s to each machine, and there run one of these:
 
 %s
-Then, from here:
+The cluster forms when every node in the --join list has started. Then, from here:
 
   export KVD_URL=%s KVD_CA=%s KVD_TOKEN_FILE=%s
   kvd status

@@ -191,6 +191,11 @@ func TestThreeMachinesRecipeAndARollingRestart(t *testing.T) {
 		s.awaitHealth(urls)
 	}
 	someWrites()
+
+	s.servers[0].stop()
+	must(t, os.RemoveAll(filepath.Join(s.home(hosts[0]), "data")))
+	s.serve(s.servers[0].args).exits(exitFailed, "--replace node-")
+	someWrites()
 }
 
 // countUp is its key's only writer, so a write that is lost or applied twice shows in the next read.

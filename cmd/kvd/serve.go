@@ -26,16 +26,18 @@ func serveCommand(p *process) *cobra.Command {
 		Long: `Run one node, until it is stopped, leaves its cluster, or its disk fails.
 
 On an empty directory the node founds a cluster of one, or with --join waits for
-that peer and joins its cluster. After that, the same command resumes. SIGTERM or
-Ctrl-C drains the requests in progress; the node stays a member.
+a peer and joins its cluster. New nodes that all have the same --join list, with
+themselves in it, found a cluster together. After that, the same command resumes.
+SIGTERM or Ctrl-C drains the requests in progress; the node stays a member.
 
 Each flag is also a variable and a key in the config file: --retry-window beats
 KVD_RETRY_WINDOW, which beats retry-window = "1h". A SIZE is like 16MiB or 1GB,
 and a TIME like 90s or 5m.`,
 		Example: `  # Three nodes on one machine
+  export KVD_JOIN=127.0.0.1:8099,127.0.0.1:8199,127.0.0.1:8299
   kvd serve --data a --name a
-  kvd serve --data b --name b --http 127.0.0.1:8198 --peer 127.0.0.1:8199 --join 127.0.0.1:8099
-  kvd serve --data c --name c --http 127.0.0.1:8298 --peer 127.0.0.1:8299 --join 127.0.0.1:8099
+  kvd serve --data b --name b --http 127.0.0.1:8198 --peer 127.0.0.1:8199
+  kvd serve --data c --name c --http 127.0.0.1:8298 --peer 127.0.0.1:8299
 
   # Take the place of c, whose disk is lost
   kvd serve --data new --credentials creds --peer 10.0.0.4:8099 --join 10.0.0.1:8099 --replace c

@@ -1,4 +1,4 @@
-# Three nodes. They need the secret kvd-node, and found.yaml to have run: see docs/deploy.md.
+# Three nodes. They need the secret kvd-node: see docs/deploy.md.
 apiVersion: v1
 kind: Service
 metadata:
@@ -75,7 +75,7 @@ spec:
                 fieldRef: {fieldPath: status.podIP}
             # Not the pod's name, which resolves to its last address for a while after a restart.
             - {name: KVD_PEER, value: "[$(POD_IP)]:8099"}
-            # Every pod joins, so one that has lost its volume cannot found a second cluster.
+            # The cluster forms when all three are there and new, so a lost volume cannot start a second one.
             - {name: KVD_JOIN, value: "kvd-0.kvd-nodes:8099,kvd-1.kvd-nodes:8099,kvd-2.kvd-nodes:8099"}
             - {name: KVD_CREDENTIALS, value: /etc/kvd/node}
             - {name: KVD_LOG_FORMAT, value: json}

@@ -19,6 +19,8 @@ const (
 	// placeholder is every node's address as far as memberlist knows, and is
 	// never dialed. The carrier routes by name, so host names work.
 	placeholder = "127.0.0.1:1"
+	// formerName is the seed that stands for Config.Former.
+	formerName = "former"
 	// maxPings is more pings than are ever unanswered at once.
 	maxPings = 128
 )
@@ -47,7 +49,7 @@ func newCarrier(open context.Context, cfg Config) *carrier {
 	c := &carrier{
 		open:      open,
 		transport: cfg.Transport,
-		seeds:     map[string]string{},
+		seeds:     map[string]string{formerName: cfg.Former},
 		from:      net.TCPAddrFromAddrPort(netip.MustParseAddrPort(placeholder)),
 		packets:   make(chan *memberlist.Packet),
 		streams:   make(chan net.Conn),

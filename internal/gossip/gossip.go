@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +27,11 @@ const streamTimeout = 5 * time.Second
 type Config struct {
 	Transport *transport.Transport
 	Self      ring.NodeID
-	Boot      int64    // grows with each start of this node
+	Boot      int64 // grows with each start of this node
+	Random    *rand.Rand
 	Seeds     []string // further addresses to try while a member is missing
+	// Former is the address that this node had before, if it has moved. Another member may be there now.
+	Former string
 
 	Epoch   func() ring.Epoch
 	Members func() []ring.NodeID // nil while this node is in no cluster
@@ -41,13 +45,14 @@ type Config struct {
 
 // Gossip is one node's view of which others are running.
 type Gossip struct {
-	cfg     Config
-	name    name
-	carrier *carrier
-	list    *memberlist.Memberlist
-	roster  *roster
-	down    atomic.Pointer[map[ring.NodeID]bool] // replaced, never changed
-	poked   chan struct{}
+	cfg      Config
+	name     name
+	carrier  *carrier
+	list     *memberlist.Memberlist
+	roster   *roster
+	down     atomic.Pointer[map[ring.NodeID]bool] // replaced, never changed
+	poked    chan struct{}
+	complete atomic.Bool
 
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
@@ -60,7 +65,7 @@ func Start(cfg Config) (*Gossip, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Gossip{
 		cfg:     cfg,
-		name:    newName(cfg.Self, cfg.Boot),
+		name:    name{cfg.Self, cfg.Boot, cfg.Random.Uint32()},
 		carrier: newCarrier(ctx, cfg),
 		roster:  newRoster(cfg.Self),
 		poked:   make(chan struct{}, 1),
@@ -92,6 +97,9 @@ func Start(cfg Config) (*Gossip, error) {
 // Down reports whether id has been declared dead, has said that it is gone, or
 // is a member that has not been heard of for a few seconds. It takes no lock.
 func (g *Gossip) Down(id ring.NodeID) bool { return (*g.down.Load())[id] }
+
+// Complete reports whether, at some time since the start, no member was missing.
+func (g *Gossip) Complete() bool { return g.complete.Load() }
 
 // Poke says that the members have changed, so missing ones are looked for now.
 func (g *Gossip) Poke() { signal(g.poked) }

@@ -1,12 +1,14 @@
 package gossip
 
 import (
+	"math/rand/v2"
 	"testing"
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
 	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -18,12 +20,12 @@ func TestTwoNodesMeetOverRealSockets(t *testing.T) {
 	alive, epochs := make(chan ring.NodeID, 64), make(chan [2]uint64, 64)
 	var seeds []string
 	for _, id := range []ring.NodeID{1, 2} {
-		tr, err := transport.Listen(transport.Config{Addr: "127.0.0.1:0", Self: id})
+		tr, err := transport.Listen(transport.Config{Addr: "127.0.0.1:0", Self: id, Witness: new(witness.Log)})
 		if err != nil {
 			t.Fatal(err)
 		}
 		g, err := Start(Config{
-			Transport: tr, Self: id, Boot: 1, Seeds: seeds,
+			Transport: tr, Self: id, Boot: 1, Seeds: seeds, Random: rand.New(rand.NewPCG(1, 1)),
 			Epoch:   func() ring.Epoch { return ring.Epoch(10 * id) },
 			Members: func() []ring.NodeID { return []ring.NodeID{1, 2} },
 			OnEpoch: func(id ring.NodeID, e ring.Epoch) { epochs <- [2]uint64{uint64(id), uint64(e)} },
@@ -32,7 +34,7 @@ func TestTwoNodesMeetOverRealSockets(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		tr.Serve(transport.Handlers{Cluster: func() ring.ClusterID { return 7 }})
+		tr.Serve(transport.Handlers{Cluster: func() ring.ClusterID { return 7 }, Name: func(ring.NodeID) string { return "" }})
 		t.Cleanup(func() {
 			g.Close(true)
 			if err := tr.Close(); err != nil {
@@ -53,7 +55,7 @@ func TestTheNewestRunWinsInAnyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRoster(1)
 		for _, boot := range rapid.Permutation([]int64{1, 2, 3, 4}).Draw(t, "boots") {
-			run, ok := parseName(newName(2, boot).String())
+			run, ok := parseName(name{2, boot, 9}.String())
 			if !ok {
 				t.Fatal("a name does not parse")
 			}

@@ -2,7 +2,6 @@ package gossip
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -16,8 +15,6 @@ type name struct {
 	boot  int64
 	nonce uint32 // tells runs apart even if boot failed to grow
 }
-
-func newName(id ring.NodeID, boot int64) name { return name{id, boot, rand.Uint32()} }
 
 func (n name) String() string { return fmt.Sprintf("%016x.%d.%x", uint64(n.id), n.boot, n.nonce) }
 

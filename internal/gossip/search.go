@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -28,6 +27,7 @@ func newSearch(g *Gossip) *search { return &search{g: g, trying: map[string]bool
 func (s *search) round() {
 	missing := s.g.roster.review(s.g.cfg.Members())
 	if len(missing) == 0 {
+		s.g.complete.Store(true)
 		return
 	}
 	var members, seeds []string
@@ -42,12 +42,15 @@ func (s *search) round() {
 			seeds = append(seeds, seedName(i))
 		}
 	}
+	if s.g.cfg.Former != "" && !s.g.Complete() {
+		seeds = append(seeds, formerName)
+	}
 	s.trySome(seeds)
 	s.trySome(members)
 }
 
 func (s *search) trySome(targets []string) {
-	rand.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
+	s.g.cfg.Random.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	started := 0

@@ -34,14 +34,31 @@ func (a acceptor) accept(m *wire.Accept) (next acceptor, granted bool) {
 	return a, true
 }
 
+// acceptedAfter reports whether the voter has accepted a successor of state, which may be nil.
+func (a acceptor) acceptedAfter(state *ring.State) bool {
+	return state != nil && a.Accepted != nil && a.Cluster == state.Cluster() && a.Epoch == state.Epoch()+1
+}
+
 // Prepare answers the first phase of Paxos.
 func (k *Keeper) Prepare(ctx context.Context, m *wire.Prepare) (*wire.Vote, error) {
+	if err := k.cfg.Behind(); err != nil {
+		return nil, err
+	}
 	return k.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a.prepare(m.Ballot) })
 }
 
 // Accept answers the second phase.
 func (k *Keeper) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error) {
-	vote, err := k.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) { return a.accept(m) })
+	if err := k.cfg.Behind(); err != nil {
+		return nil, err
+	}
+	vote, err := k.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) {
+		// The node may have joined another cluster while the message was waiting.
+		if a.Cluster != m.State.Cluster() {
+			return a, false
+		}
+		return a.accept(m)
+	})
 	if err == nil {
 		vote.Accepted = nil // the proposer knows
 		k.voted.Ring()

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/kvd/kvd/internal/tasks"
@@ -23,7 +22,7 @@ func (k *Keeper) Conclude(ctx context.Context) {
 			case <-k.voted:
 			case <-ctx.Done():
 			}
-		} else if tasks.Sleep(ctx, concludeAfter+rand.N(concludeAfter), superseded) && k.State() == state {
+		} else if tasks.Sleep(ctx, concludeAfter+k.upTo(concludeAfter), superseded) && k.State() == state {
 			try, cancel := context.WithTimeout(ctx, concludeAfter)
 			_, err := k.Propose(try, func(now *ring.State) (*ring.State, error) { return now, nil })
 			cancel()
@@ -38,8 +37,7 @@ func (k *Keeper) Conclude(ctx context.Context) {
 // hasAccepted reports whether this node has voted for a successor of state.
 func (k *Keeper) hasAccepted(ctx context.Context, state *ring.State) (accepted bool) {
 	_ = k.storing.Do(ctx, func() error { // fails only with ctx
-		a := k.acceptor
-		accepted = a.Accepted != nil && a.Cluster == state.Cluster() && a.Epoch == state.Epoch()+1
+		accepted = k.acceptor.acceptedAfter(state)
 		return nil
 	})
 	return accepted

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,9 +25,12 @@ const callTimeout = time.Second
 
 // Config connects a Keeper to the rest of its node.
 type Config struct {
-	DB    *storage.DB
-	Hub   *peer.Hub
-	Tasks *tasks.Group
+	DB     *storage.DB
+	Hub    *peer.Hub
+	Tasks  *tasks.Group
+	Random *rand.Rand
+	// Behind says why the node must not vote, if so.
+	Behind func() error
 	// Admit prepares the node for next, before that is stored or seen. Prev may be
 	// nil. An error keeps next from being installed.
 	Admit func(ctx context.Context, prev, next *ring.State) error
@@ -93,11 +97,12 @@ func (k *Keeper) Await(ctx context.Context, ok func(*ring.State) bool) (*ring.St
 }
 
 // Enter makes state the node's first in a cluster. It forsakes own, which is nil
-// or the state of another cluster, provided that this is still the current one.
+// or the state of another cluster, provided that no successor of that can have been chosen
+// with this node's vote: one might name a joiner, which would be left without a voter.
 func (k *Keeper) Enter(ctx context.Context, own, state *ring.State) error {
 	current := false
 	err := k.store(ctx, state, func(prev *ring.State) bool {
-		current = prev == own
+		current = prev == own && !k.acceptor.acceptedAfter(own)
 		return current
 	})
 	if err == nil && !current {
@@ -159,6 +164,20 @@ func (k *Keeper) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Epoch
 	}
 }
 
+// Fetch asks a peer for its state, and stores that if it is news.
+func (k *Keeper) Fetch(ctx context.Context, from ring.NodeID) error {
+	reply, err := peer.Call[*wire.State](ctx, k.cfg.Hub, from, &wire.GetState{}, callTimeout)
+	if err != nil {
+		return err
+	}
+	for id, addr := range reply.Addrs {
+		if _, member := reply.State.Member(id); member {
+			k.cfg.Learn(id, addr)
+		}
+	}
+	return k.install(ctx, reply.State)
+}
+
 // fetch asks a peer for its state, unless that is under way already.
 func (k *Keeper) fetch(from ring.NodeID) <-chan struct{} {
 	k.mu.Lock()
@@ -169,14 +188,7 @@ func (k *Keeper) fetch(from ring.NodeID) <-chan struct{} {
 	done := make(chan struct{})
 	k.fetching[from] = done
 	k.cfg.Tasks.Go(func(ctx context.Context) {
-		if reply, err := peer.Call[*wire.State](ctx, k.cfg.Hub, from, &wire.GetState{}, callTimeout); err == nil {
-			for id, addr := range reply.Addrs {
-				if _, member := reply.State.Member(id); member {
-					k.cfg.Learn(id, addr)
-				}
-			}
-			_ = k.install(ctx, reply.State) // whatever makes this fail also stops the node
-		}
+		_ = k.Fetch(ctx, from) // whoever needs the state asks again
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.fetching, from)
@@ -205,8 +217,14 @@ func (k *Keeper) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ri
 func (k *Keeper) Farewell(ctx context.Context) error {
 	backoff := tasks.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
 	for {
-		voters := k.State().Voters()
-		if len(k.Announce(ctx, voters)) > len(voters)/2 {
+		voters, stored := k.State().Voters(), 0
+		peer.Gather(ctx, k.cfg.Hub, voters, &wire.Ping{}, callTimeout, func(_ ring.NodeID, _ *wire.OK, err error) bool {
+			if err == nil {
+				stored++
+			}
+			return stored <= len(voters)/2
+		})
+		if stored > len(voters)/2 {
 			return nil
 		}
 		if !tasks.Sleep(ctx, backoff.Next(), nil) {

@@ -15,6 +15,7 @@ import (
 	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/transport"
 	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
@@ -48,7 +49,7 @@ func newElectorate(t *testing.T, loss float64) *electorate {
 	}
 	var ports []*transport.Transport
 	for _, id := range IDs(state) {
-		ports = append(ports, must(transport.Listen(transport.Config{Addr: "127.0.0.1:0", Self: id})))
+		ports = append(ports, must(transport.Listen(transport.Config{Addr: "127.0.0.1:0", Self: id, Witness: new(witness.Log)})))
 	}
 	for i, id := range IDs(state) {
 		for j, other := range IDs(state) {
@@ -62,6 +63,7 @@ func newElectorate(t *testing.T, loss float64) *electorate {
 func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *ring.State) {
 	db := must(storage.Open(storage.Config{Engine: must(storage.OpenBadger(storage.BadgerConfig{Dir: e.t.TempDir(), Small: true}))}))
 	var k *Keeper
+	random := rand.New(rand.NewPCG(uint64(id), 0))
 	group := tasks.NewGroup()
 	e.t.Cleanup(func() {
 		group.Stop()
@@ -71,6 +73,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 	})
 	hub := peer.NewHub(peer.Config{
 		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
+		Witness: must(witness.Open(e.t.Context(), witness.Config{DB: db})), Random: random,
 		State:    func() *ring.State { return k.State() },
 		CatchUp:  func(ctx context.Context, from ring.NodeID, to ring.Epoch) error { return k.CatchUp(ctx, from, to) },
 		Heard:    func(from ring.NodeID, epoch ring.Epoch) { k.Heard(from, epoch) },
@@ -78,11 +81,11 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		Down:     func(ring.NodeID) bool { return false },
 		Handle:   func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, k, r.Body) },
 	})
-	k = must(Open(Config{DB: db, Hub: hub, Tasks: group, Admit: e.admit, Learn: port.Learn}))
+	k = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, Admit: e.admit, Learn: port.Learn}))
 	if err := k.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}
-	port.Serve(transport.Handlers{Cluster: state.Cluster, Receive: hub.Receive})
+	port.Serve(transport.Handlers{Cluster: state.Cluster, Name: func(ring.NodeID) string { return "" }, Receive: hub.Receive})
 	e.voters = append(e.voters, k)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -50,10 +49,15 @@ func (k *Keeper) Propose(ctx context.Context, change Change) (*ring.State, error
 		if err == nil && chosen != nil {
 			return chosen, nil
 		}
-		if err != nil && !tasks.Sleep(ctx, rand.N(backoff.Next()), superseded) {
+		if err != nil && !tasks.Sleep(ctx, k.upTo(backoff.Next()), superseded) {
 			return nil, fmt.Errorf("%w: %w", ErrNoAgreement, err)
 		}
 	}
+}
+
+// upTo returns a random wait, which keeps proposers from duelling in step.
+func (k *Keeper) upTo(most time.Duration) time.Duration {
+	return time.Duration(k.cfg.Random.Int64N(int64(most)))
 }
 
 // A proposal is a proposer's attempts at single-decree Paxos among the voters of a base state.

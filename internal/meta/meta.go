@@ -21,6 +21,8 @@ const (
 	Addresses Name = "addresses"
 	Clock     Name = "clock"
 	Promise   Name = "promise"
+	Founding  Name = "founding"
+	Witness   Name = "witness"
 )
 
 func (n Name) key() []byte { return []byte("m" + n) }

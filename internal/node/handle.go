@@ -51,6 +51,10 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 		return n.keeper.Prepare(ctx, m)
 	case *wire.Accept:
 		return n.keeper.Accept(ctx, m)
+	case *wire.GetVote:
+		return n.keeper.GetVote(ctx, m)
+	case *wire.Advance:
+		return &wire.OK{}, n.witness.Advance(ctx)
 	case *wire.GetState:
 		return &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()}, nil
 	case *wire.GetEpoch:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
@@ -30,13 +31,19 @@ const (
 func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: n.identity.ID}, Time: n.clock.Wall()}
 	_, request, err := wire.Decode(frame)
+	if n.keeper.State() == nil && len(n.settings.Join) > 0 {
+		return wire.Encode(header, &wire.Waiting{Join: n.settings.joinList()})
+	}
+	if errors.Is(n.gate.err(), errJoining) {
+		return wire.Encode(header, wire.Refuse(wire.Busy, "%v", errJoining))
+	}
 	if err := cmp.Or(err, n.Ready()); err != nil {
 		return wire.Encode(header, wire.AsRefusal(err))
 	}
 	if _, ok := request.(*wire.GetSizes); ok {
 		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.keeper.State())})
 	}
-	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now()})
+	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now(), Marks: n.witness.All(n.identity.ID)})
 }
 
 // askStranger has a node of another cluster greet this one.
@@ -50,11 +57,28 @@ func (n *Node) askStranger(ctx context.Context, addr string, request wire.Messag
 	return wire.Decode(frame)
 }
 
+// A waitingError is the answer of a node that is in no cluster yet.
+type waitingError struct {
+	addr     string
+	id       ring.NodeID
+	sameList bool
+}
+
+func (e *waitingError) Error() string {
+	if e.sameList {
+		return "the node at " + e.addr + " is new too, and waits for the rest of the --join list"
+	}
+	return "the node at " + e.addr + " is new too; to found a cluster, give every node the same --join list, with all of them in it"
+}
+
 // fetchCluster asks the node at addr for its cluster's state.
 func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, error) {
 	header, reply, err := n.askStranger(ctx, addr, &wire.GetState{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach a cluster at %s: %w", addr, err)
+	}
+	if waiting, ok := reply.(*wire.Waiting); ok {
+		return nil, &waitingError{addr, header.ReplyTo.Node, slices.Equal(waiting.Join, n.settings.joinList())}
 	}
 	cluster, ok := reply.(*wire.State)
 	if refusal, refused := reply.(*wire.Refusal); refused {
@@ -71,11 +95,13 @@ func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, erro
 	return cluster, nil
 }
 
-// awaitCluster tries the Join addresses until one answers, and becomes a guest there.
+// awaitCluster tries the Join addresses until one answers, and becomes a guest
+// there. If all the nodes at them turn out to be new, one of those founds the cluster.
 func (n *Node) awaitCluster(ctx context.Context) error {
 	backoff, complained := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}, time.Time{}
 	for {
 		var failures []error
+		waiting := map[string]ring.NodeID{}
 		for _, addr := range n.settings.Join {
 			cluster, err := n.fetchCluster(ctx, addr)
 			if err == nil {
@@ -84,7 +110,15 @@ func (n *Node) awaitCluster(ctx context.Context) error {
 			if _, final := errors.AsType[admin.Refusal](err); final {
 				return err
 			}
-			failures = append(failures, err)
+			if w, ok := errors.AsType[*waitingError](err); ok && w.sameList {
+				waiting[addr] = w.id
+			}
+			if waiting[addr] != n.identity.ID {
+				failures = append(failures, err)
+			}
+		}
+		if n.isFounder(waiting) {
+			return n.found(ctx, 0)
 		}
 		if ctx.Err() == nil && time.Since(complained) >= complainEvery {
 			n.log.Info("waiting for a peer to join", "err", errors.Join(failures...))
@@ -101,6 +135,9 @@ func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.S
 	if _, err := n.joinChange(cluster.State); err != nil {
 		return admin.Refusal(err.Error())
 	}
+	if err := n.checkPlaceIsFree(cluster); err != nil {
+		return err
+	}
 	if ahead := time.Duration(n.clock.Now() - cluster.Now); ahead > clock.MaxSkew {
 		return admin.Refusal(fmt.Sprintf("cannot join: this node has run with a clock that was %s ahead, and its time never goes back; "+
 			"start it again on an empty directory", ahead.Round(time.Second)))
@@ -111,7 +148,10 @@ func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.S
 	for id, addr := range cluster.Addrs {
 		n.transport.Learn(id, addr)
 	}
-	if err := n.saveAddresses(ctx, cluster.State); err != nil {
+	for id, mark := range cluster.Marks {
+		n.witness.Saw(id, mark)
+	}
+	if err := cmp.Or(n.saveAddresses(ctx, cluster.State), n.witness.Advance(ctx)); err != nil {
 		return err
 	}
 	return n.keeper.Enter(ctx, own, cluster.State)
@@ -172,8 +212,26 @@ func (n *Node) becomeMember(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return fmt.Errorf("gave up joining: %w: %w", context.Cause(ctx), err)
 		}
-		n.log.Warn("cannot join yet", "err", err)
+		if !n.followHost(ctx) {
+			n.log.Warn("cannot join yet", "err", err)
+		}
 	}
+}
+
+// followHost rescues the guest of a lone node that has itself joined another
+// cluster since, by making it a guest of that one. It reports whether it did.
+func (n *Node) followHost(ctx context.Context) bool {
+	state := n.keeper.State()
+	if state.Size() != 1 {
+		return false
+	}
+	host := state.Members()[0].ID
+	cluster, err := n.fetchCluster(ctx, n.transport.Addrs()[host])
+	if err != nil || cluster.State.Cluster() == state.Cluster() {
+		return false
+	}
+	_, moved := cluster.State.Member(host)
+	return moved && n.becomeGuest(ctx, state, cluster) == nil
 }
 
 // join moves a running node that is alone and empty into the cluster at addr.
@@ -185,24 +243,46 @@ func (n *Node) join(ctx context.Context, addr string, dryRun bool) (*ring.State,
 		return nil, err
 	}
 	defer n.joining.Release()
+	backoff, deadline := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}, time.Now().Add(complainEvery)
+	for {
+		planned, guest, err := n.tryJoin(ctx, addr, dryRun)
+		if guest {
+			return n.finishJoin(ctx)
+		}
+		// The other node is joining too, perhaps this one. A random wait lets one of the two go first.
+		busy := err != nil && wire.AsRefusal(err).Code == wire.Busy
+		if !busy || time.Now().After(deadline) || !tasks.Sleep(ctx, time.Duration(n.random.Int64N(int64(backoff.Next()))), nil) {
+			return planned, err
+		}
+	}
+}
+
+// tryJoin returns the state that the join leads to, and whether the node has become a guest.
+func (n *Node) tryJoin(ctx context.Context, addr string, dryRun bool) (planned *ring.State, guest bool, err error) {
 	cluster, err := n.fetchCluster(ctx, addr)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	own := n.keeper.State()
 	if cluster.State.Cluster() == own.Cluster() {
-		return own, nil
+		return own, false, nil
 	}
-	planned, err := n.joinChange(cluster.State)
+	planned, err = n.joinChange(cluster.State)
 	if err := cmp.Or(n.checkAloneAndEmpty(own), err); err != nil {
-		return nil, admin.Refusal(err.Error())
+		return nil, false, admin.Refusal(err.Error())
 	}
 	if dryRun {
-		return planned, nil
+		return planned, false, nil
 	}
 
+	// The state is fetched again behind the closed gate, where this node greets nobody.
+	// Two nodes can then never become each other's guests, which would leave both
+	// clusters without a voter: each would have had to ask before the other closed.
 	n.gate.close(errJoining)
 	err = n.gate.drain(ctx)
+	if err == nil {
+		cluster, err = n.fetchCluster(ctx, addr)
+	}
 	if err == nil {
 		own = n.keeper.State()
 		err = n.checkAloneAndEmpty(own)
@@ -212,8 +292,12 @@ func (n *Node) join(ctx context.Context, addr string, dryRun bool) (*ring.State,
 	}
 	if err != nil {
 		n.gate.open()
-		return nil, err
 	}
+	return planned, err == nil, err
+}
+
+// finishJoin has the running guest become a member.
+func (n *Node) finishJoin(ctx context.Context) (*ring.State, error) {
 	// There is no way back, so the rest goes on even if the caller gives up.
 	n.tasks.Go(func(ctx context.Context) {
 		if err := n.becomeMember(ctx); err != nil {

@@ -30,11 +30,19 @@ var errRemoved = errors.New("this node has been removed from its cluster, or its
 
 // takePlace founds, joins or resumes, and starts the background jobs.
 func (n *Node) takePlace(ctx context.Context) error {
-	if n.keeper.State() == nil {
-		if err := n.foundOrAwait(ctx); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case n.keeper.State() != nil:
+		err = n.confirmIdentity(ctx)
+	case len(n.settings.Join) > 0:
+		err = n.awaitCluster(ctx)
+	default:
+		err = n.found(ctx, listenFirst)
 	}
+	if err != nil {
+		return err
+	}
+	n.witness.Confirm()
 	state, self := n.keeper.State(), n.identity.ID
 	known, member := state.Member(self)
 	switch {
@@ -53,20 +61,10 @@ func (n *Node) takePlace(ctx context.Context) error {
 		}
 	}
 	n.tasks.Go(n.followState)
+	n.tasks.Go(n.advanceMarks)
 	n.tasks.Go(n.keeper.Conclude)
 	n.jobs.Start()
 	return context.Cause(n.running)
-}
-
-func (n *Node) foundOrAwait(ctx context.Context) error {
-	if len(n.settings.Join) > 0 {
-		return n.awaitCluster(ctx)
-	}
-	state, err := ring.Found(ring.ClusterID(randomID()), n.describe(ring.Member{}), n.settings.Partitions, n.settings.Replicas)
-	if err != nil {
-		return err
-	}
-	return n.keeper.Enter(ctx, nil, state)
 }
 
 // updateMember greets the other members, and has them agree on this node's
@@ -106,11 +104,15 @@ func (n *Node) admit(ctx context.Context, prev, next *ring.State) error {
 	if prev != nil && prev.Cluster() == next.Cluster() {
 		_, wasMember = prev.Member(self)
 	}
-	if _, member := next.Member(self); member && wasMember && n.host.Promised() < swept {
-		err := fmt.Errorf("%s is an old copy of this node's data: the cluster has since forgotten deletes that it does not know of; "+
-			"empty the directory, and start with --replace %s --join PEER", n.settings.DataDir, n.name)
-		n.stop(err)
-		return err
+	if _, member := next.Member(self); member && wasMember {
+		if err := n.checkSwept(ctx, next); err != nil {
+			return err
+		}
+	}
+	if len(n.others(next)) > 0 && (prev == nil || len(n.others(prev)) == 0) {
+		if err := n.endFounding(ctx); err != nil {
+			return err
+		}
 	}
 	// A joiner inherits the promise. For a member this does nothing.
 	if err := n.host.Promise(ctx, swept); err != nil {
@@ -137,6 +139,7 @@ func (n *Node) followState(ctx context.Context) {
 		if prev != nil && prev.Layout() != state.Layout() {
 			n.gossip.Poke()
 			n.forgetGone(prev)
+			n.witness.Forget(state)
 			n.log.Info("the cluster has changed", "epoch", state.Epoch(), "members", len(state.Members()), "settled", state.Settled())
 		}
 		if addrs := n.memberAddresses(state); !maps.Equal(addrs, saved) && n.saveAddresses(ctx, state) == nil {
@@ -179,6 +182,10 @@ func (n *Node) memberAddresses(state *ring.State) map[ring.NodeID]string {
 			addrs[id] = addr
 		}
 	}
+	// The way to a member that has taken this node's former address must outlast a restart.
+	if n.formerAddr != "" && !n.gossip.Complete() {
+		addrs[n.identity.ID] = n.formerAddr
+	}
 	return addrs
 }
 
@@ -190,6 +197,9 @@ func (n *Node) loadAddresses() error {
 	addrs, err := meta.Load[map[ring.NodeID]string](n.db, meta.Addresses)
 	for id, addr := range addrs {
 		n.transport.Learn(id, addr)
+	}
+	if former := addrs[n.identity.ID]; former != n.transport.Addr() {
+		n.formerAddr = former
 	}
 	return err
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/kvd/kvd/internal/peer"
 	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
@@ -36,6 +37,8 @@ type Machine struct {
 	// Disk opens the engine; the default is Badger in the data directory.
 	Disk func() (storage.Engine, error)
 	Wall func() time.Time
+	// Random draws IDs, actors and jitter. It must be safe for concurrent use.
+	Random rand.Source
 }
 
 // A Node is one running member of a cluster.
@@ -44,11 +47,17 @@ type Node struct {
 	log      *slog.Logger
 	identity identity
 	name     string
+	random   *rand.Rand
+	// formerAddr is the peer address that the node had before, if that was another.
+	formerAddr string
+	// founder is set while the node is alone in a cluster that it founded at its present, fixed address.
+	founder atomic.Bool
 
 	credentials *credentials.Dir
 	tasks       *tasks.Group
 	db          *storage.DB
 	clock       *clock.Clock
+	witness     *witness.Log
 	transport   *transport.Transport
 	gossip      *gossip.Gossip
 	hub         *peer.Hub
@@ -97,8 +106,9 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	m = m.withDefaults(settings)
 	n := &Node{
-		settings: settings, log: settings.Logger, credentials: creds,
+		random: rand.New(m.Random), settings: settings, log: settings.Logger, credentials: creds,
 		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}), current: make(chan struct{}),
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
@@ -107,7 +117,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	ctx, cancel := n.whileRunning(ctx)
 	defer cancel()
 
-	err = n.assemble(ctx, m.withDefaults(settings))
+	err = n.assemble(ctx, m)
 	if err == nil {
 		err = n.takePlace(ctx)
 	}
@@ -135,8 +145,15 @@ func (m Machine) withDefaults(s Settings) Machine {
 	if m.Wall == nil {
 		m.Wall = time.Now
 	}
+	if m.Random == nil {
+		m.Random = systemRandom{}
+	}
 	return m
 }
+
+type systemRandom struct{}
+
+func (systemRandom) Uint64() uint64 { return rand.Uint64() }
 
 func badgerIn(dir string, small bool, log *slog.Logger) func() (storage.Engine, error) {
 	return func() (storage.Engine, error) {
@@ -170,11 +187,18 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err = n.loadIdentity(ctx); err != nil {
 		return err
 	}
-	if err = n.openClock(ctx, m.Wall); err != nil {
+	stored, err := meta.Load[*ring.State](n.db, meta.State)
+	if err != nil {
 		return err
 	}
-	s, self := n.settings, n.identity.ID
-	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Log: n.log}
+	if err = n.openClock(ctx, m.Wall, stored); err != nil {
+		return err
+	}
+	s, self, run := n.settings, n.identity.ID, n.randomID()
+	if n.witness, err = witness.Open(ctx, witness.Config{DB: n.db, Run: run, State: stored, OnLag: n.fellBehind}); err != nil {
+		return err
+	}
+	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Run: run, Witness: n.witness, Log: n.log}
 	if n.credentials.SecuresPeers() {
 		peers.Secure = n.credentials.SecurePeer
 	}
@@ -184,18 +208,20 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err = n.assembleCore(ctx); err != nil {
 		return err
 	}
-	if err = n.loadAddresses(); err != nil {
+	if err = cmp.Or(n.loadAddresses(), n.loadFounding()); err != nil {
 		return err
 	}
 	n.gossip, err = gossip.Start(gossip.Config{
-		Transport: n.transport, Self: self, Boot: int64(n.clock.Now()), Seeds: s.Join, Log: n.log,
+		Transport: n.transport, Self: self, Boot: int64(n.clock.Now()), Seeds: s.Join, Former: n.formerAddr, Random: n.random, Log: n.log,
 		Epoch: n.epoch, Members: func() []ring.NodeID { return membership.IDs(n.keeper.State()) },
 		OnEpoch: n.keeper.Heard, OnAlive: func(ring.NodeID) { n.jobs.Returned() },
 	})
 	if err != nil {
 		return err
 	}
-	n.transport.Serve(transport.Handlers{Cluster: n.cluster, Receive: n.hub.Receive, Greet: n.greet})
+	n.transport.Serve(transport.Handlers{
+		Cluster: n.cluster, Name: n.memberName, Cloned: n.cloned, Mistaken: n.mistaken, Receive: n.hub.Receive, Greet: n.greet,
+	})
 	n.tasks.Go(n.clock.Renew)
 	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
 	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
@@ -212,28 +238,31 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 	s, self := n.settings, n.identity.ID
 	state := func() *ring.State { return n.keeper.State() }
 	n.hub = peer.NewHub(peer.Config{
-		Self: self, Transport: n.transport, Clock: n.clock, Tasks: n.tasks, Log: n.log, State: state, Handle: n.handle,
+		Self: self, Transport: n.transport, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
+		State: state, Handle: n.handle,
 		CatchUp:  func(ctx context.Context, from ring.NodeID, e ring.Epoch) error { return n.keeper.CatchUp(ctx, from, e) },
 		Heard:    func(from ring.NodeID, e ring.Epoch) { n.keeper.Heard(from, e) },
 		Promised: func() vclock.Time { return n.host.Promised() },
 		Down:     func(id ring.NodeID) bool { return n.gossip.Down(id) },
 	})
-	n.keeper, err = membership.Open(membership.Config{DB: n.db, Hub: n.hub, Tasks: n.tasks, Admit: n.admit, Learn: n.transport.Learn})
+	n.keeper, err = membership.Open(membership.Config{
+		DB: n.db, Hub: n.hub, Tasks: n.tasks, Random: n.random, Behind: n.witness.BehindAsVoter, Admit: n.admit, Learn: n.transport.Learn,
+	})
 	if err != nil {
 		return err
 	}
 	n.name = n.chooseName()
 	n.log = n.log.With("node", n.name)
 	n.host, err = vnode.Open(ctx, vnode.Config{
-		Self: self, DB: n.db, Clock: n.clock, State: state, Log: n.log,
+		Self: self, DB: n.db, Clock: n.clock, State: state, Behind: n.witness.Behind, Random: n.random, Log: n.log,
 		MaxSiblings: s.MaxSiblings, MaxSiblingBytes: s.MaxSiblingBytes, MaxHintBytes: s.MaxHintBytes,
 	})
 	if err != nil {
 		return err
 	}
-	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Mint: n.host.Mint})
+	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Random: n.random, Mint: n.host.Mint})
 	n.jobs = handoff.New(handoff.Config{
-		Hub: n.hub, Keeper: n.keeper, Host: n.host, Clock: n.clock, Tasks: n.tasks, Log: n.log,
+		Hub: n.hub, Keeper: n.keeper, Host: n.host, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
 		RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
 	})
 	return nil
@@ -243,15 +272,14 @@ func (n *Node) loadIdentity(ctx context.Context) (err error) {
 	if n.identity, err = meta.Load[identity](n.db, meta.Identity); err != nil || n.identity.ID != 0 {
 		return err
 	}
-	n.identity.ID = ring.NodeID(randomID())
+	n.identity.ID = ring.NodeID(n.randomID())
 	return meta.Save(ctx, n.db, meta.Identity, n.identity)
 }
 
 // openClock drops the time of a node that has never been in a cluster. Nothing
 // depends on it, and it may come from the wrong clock for which a join was refused.
-func (n *Node) openClock(ctx context.Context, wall func() time.Time) error {
-	state, err := meta.Load[*ring.State](n.db, meta.State)
-	if err == nil && state == nil {
+func (n *Node) openClock(ctx context.Context, wall func() time.Time, state *ring.State) (err error) {
+	if state == nil {
 		err = meta.Save(ctx, n.db, meta.Clock, vclock.Time(0))
 	}
 	if err == nil {
@@ -260,14 +288,10 @@ func (n *Node) openClock(ctx context.Context, wall func() time.Time) error {
 	return err
 }
 
-func randomID() uint64 { return max(1, rand.Uint64()) }
+func (n *Node) randomID() uint64 { return max(1, n.random.Uint64()) }
 
 func (n *Node) chooseName() string {
-	var known ring.Member
-	if state := n.keeper.State(); state != nil {
-		known, _ = state.Member(n.identity.ID)
-	}
-	return cmp.Or(n.settings.Name, known.Name, n.settings.Replace, fmt.Sprintf("node-%.6s", n.identity.ID))
+	return cmp.Or(n.settings.Name, n.memberName(n.identity.ID), n.settings.Replace, fmt.Sprintf("node-%.6s", n.identity.ID))
 }
 
 func (n *Node) epoch() ring.Epoch {
@@ -282,6 +306,14 @@ func (n *Node) cluster() ring.ClusterID {
 		return state.Cluster()
 	}
 	return 0
+}
+
+func (n *Node) memberName(id ring.NodeID) string {
+	var member ring.Member
+	if state := n.keeper.State(); state != nil {
+		member, _ = state.Member(id)
+	}
+	return member.Name
 }
 
 // Name returns the node's name.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"time"
@@ -54,7 +55,7 @@ func Recover(ctx context.Context, cfg RecoverConfig) (_ Recovery, err error) {
 	}
 	first := survivors[0]
 	last := slices.MaxFunc(survivors, func(a, b *survivor) int { return cmp.Compare(a.state.Epoch(), b.state.Epoch()) }).state
-	cluster := ring.ClusterID(randomID())
+	cluster := ring.ClusterID(max(1, rand.Uint64()))
 	for _, s := range survivors {
 		if s.state.Cluster() != first.state.Cluster() {
 			return Recovery{}, fmt.Errorf("cannot recover: %s and %s belong to different clusters", first.dir, s.dir)
@@ -111,7 +112,10 @@ func (s *survivor) ownEverything(ctx context.Context, last *ring.State, cluster 
 	if s.clock, err = clock.Open(ctx, s.db, time.Now); err != nil {
 		return err
 	}
-	s.host, err = vnode.Open(ctx, vnode.Config{Self: s.id, DB: s.db, Clock: s.clock, State: func() *ring.State { return s.state }, Log: log})
+	s.host, err = vnode.Open(ctx, vnode.Config{
+		Self: s.id, DB: s.db, Clock: s.clock, Random: rand.New(systemRandom{}), Log: log,
+		State: func() *ring.State { return s.state }, Behind: func(ring.Partition) error { return nil },
+	})
 	if err == nil && int64(s.host.Promised()) < last.Swept() {
 		return errors.New("it is an old copy, which would bring deleted data back")
 	}

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -147,6 +149,8 @@ func (n *Node) warnings(state *ring.State, usage vnode.Usage, alive map[ring.Nod
 			break
 		}
 	}
+	warnIf(n.witness.Lag() != nil, "old-copy", fmt.Sprint("this node was started from an old copy of its data, and does not count until it has caught up; ",
+		"it waits for ", cmp.Or(n.jobs.CatchUpStall(), errors.New("the other members"))))
 	doubted, wrong := n.clock.Doubt()
 	warnIf(wrong != nil, "clock-wrong", fmt.Sprint(wrong))
 	warnIf(doubted && wrong == nil, "clock-unchecked", "no peer has confirmed this node's clock since it jumped or the node started")

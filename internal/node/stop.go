@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/tasks"
@@ -80,6 +81,11 @@ func (n *Node) release(orderly bool) error {
 		n.server.close(ctx, orderly)
 	}
 	_ = n.gate.drain(ctx) // a request that outlasts this fails when its parts go
+	if errors.Is(context.Cause(n.running), errClosed) {
+		goodbye, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+		defer cancel()
+		n.exchangeMarks(goodbye, slices.DeleteFunc(n.others(n.keeper.State()), n.hub.Down), goodbyeTimeout)
+	}
 	if n.gossip != nil {
 		n.gossip.Close(orderly)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/transport"
 	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	Self      ring.NodeID
 	Transport *transport.Transport
 	Clock     *clock.Clock
+	Witness   *witness.Log
+	Random    *rand.Rand
 	Tasks     *tasks.Group
 	Log       *slog.Logger
 
@@ -57,7 +60,7 @@ type Hub struct {
 func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
-		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: rand.Uint64(),
+		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
 		lastReply: map[ring.NodeID]time.Time{},
 	}
 }
@@ -76,7 +79,7 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 	if state := h.State(); state != nil {
 		header.Epoch = state.Epoch()
 	}
-	header.Time, header.Promised = h.cfg.Clock.Now(), h.cfg.Promised()
+	header.Time, header.Promised, header.Mark = h.cfg.Clock.Now(), h.cfg.Promised(), h.cfg.Witness.Mark()
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return
@@ -105,6 +108,7 @@ func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frame []byte) {
 		h.cfg.Log.Warn("dropped a frame", "from", from, "err", err)
 		return
 	}
+	h.cfg.Witness.Saw(from, header.Mark)
 	h.accept(from, header, m, len(frame))
 }
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/kvd/kvd/internal/clock"
 	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
@@ -44,6 +46,7 @@ func newHub(t *testing.T) *Hub {
 	})
 	return NewHub(Config{
 		Self: self, Clock: must(clock.Open(t.Context(), db, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
+		Witness: must(witness.Open(t.Context(), witness.Config{DB: db})), Random: rand.New(rand.NewPCG(1, 1)),
 		State:    func() *ring.State { return state },
 		CatchUp:  func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
 		Promised: func() vclock.Time { return swept },

@@ -54,6 +54,13 @@ func (m *Mailbox) Close() {
 	m.hub.spares.Put(m)
 }
 
+// Abandon keeps all further replies from the operations that are under way, which therefore time out.
+func (h *Hub) Abandon() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.mailboxes)
+}
+
 // Replies returns the replies as they arrive.
 func (m *Mailbox) Replies() <-chan Reply { return m.replies }
 

@@ -2,7 +2,9 @@ package transport
 
 import (
 	"bufio"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -63,8 +65,10 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 			t.warnRefused(conn, "the caller is not trusted", slog.Any("err", err))
 		}
 	}
+	var admitted context.Context
 	if ok {
-		hello, ok = t.admit(conn)
+		hello, admitted = t.admit(conn)
+		ok = admitted != nil
 	}
 	if ok && hello.Purpose == forAsk {
 		t.greet(conn)
@@ -74,6 +78,7 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 	if !ok || conn.SetDeadline(time.Time{}) != nil {
 		return
 	}
+	defer closeWhenDone(admitted, conn)()
 	if hello.CarriesFrames() {
 		t.receive(conn, hello)
 	} else if gossip := t.gossip.Load(); gossip != nil {
@@ -81,8 +86,9 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 	}
 }
 
-// admit performs the listener's half of the handshake.
-func (t *Transport) admit(conn net.Conn) (Hello, bool) {
+// admit performs the listener's half of the handshake. The connection is good for
+// as long as the context that it returns, which is nil after a refusal.
+func (t *Transport) admit(conn net.Conn) (Hello, context.Context) {
 	hello, err := ReadHello(conn)
 	if errors.Is(err, errHTTP) {
 		t.warnRefused(conn, "the caller speaks HTTP, and this is the peer port")
@@ -95,18 +101,48 @@ func (t *Transport) admit(conn net.Conn) (Hello, bool) {
 		_, _ = io.WriteString(conn, magic)
 	}
 	if err != nil {
-		return hello, false
+		return hello, nil
 	}
 
-	refusal := hello.refusal(t.handlers.Cluster(), t.self, t.addr)
-	if refusal != "" && refusal != notInCluster {
-		t.warnRefused(conn, "this node "+refusal)
+	a, admitted := t.judge(hello)
+	if a.Refusal != "" && a.Refusal != notInCluster {
+		t.warnRefused(conn, "this node "+a.Refusal)
 	}
-	if refusal == "" && hello.Purpose != forAsk {
-		t.Found(hello.From, hello.Addr)
+	if _, err := conn.Write(opening(a)); err != nil || a.Refusal != "" {
+		return hello, nil
 	}
-	_, err = conn.Write(opening(answer{Version: min(maxVersion, hello.MaxVersion), Refusal: refusal}))
-	return hello, err == nil && refusal == ""
+	return hello, admitted
+}
+
+// judge returns the answer to a hello, and for how long its dialer is welcome.
+func (t *Transport) judge(h Hello) (answer, context.Context) {
+	a, admitted := answer{Version: min(maxVersion, h.MaxVersion), Process: t.Process()}, t.ctx
+	a.Refusal = h.refusal(a.Cluster)
+	switch {
+	case h.Cluster != a.Cluster && h.ToName != "" && h.To != t.self:
+		t.handlers.Mistaken(printable(h.ToName), printable(h.Addr))
+		return a, admitted
+	case a.Refusal != "" || h.Purpose == forAsk:
+		return a, admitted
+	case h.Clones(a.Process) && h.Uptime > a.Uptime:
+		t.handlers.Cloned(&CloneError{h.Addr})
+		a.Refusal = "has the same identity as its caller"
+		return a, nil
+	case h.Clones(a.Process):
+		a.Original = t.addr
+	case h.ID != t.self && h.Addr != "":
+		admitted, a.Original = t.claim(h.Process)
+	}
+	switch {
+	case a.Original != "":
+		a.Refusal = fmt.Sprintf("knows of an older process with the identity %v, at %s", h.ID, a.Original)
+	case h.To != 0 && h.To != t.self:
+		a.Refusal = fmt.Sprintf("is a different node (%v, not %v)", t.self, h.To)
+	case t.witness.Check(t.ctx, h.Seen) != nil:
+		a.Refusal = "cannot write to its disk"
+	}
+	a.Seen = t.witness.Seen(h.ID)
+	return a, admitted
 }
 
 func (t *Transport) warnRefused(conn net.Conn, reason string, attrs ...slog.Attr) {
@@ -125,7 +161,7 @@ func (t *Transport) receive(conn net.Conn, hello Hello) {
 			return
 		}
 		if hello.Lane != Gossip {
-			t.handlers.Receive(hello.From, hello.Lane, frame)
+			t.handlers.Receive(hello.ID, hello.Lane, frame)
 		} else if gossip := t.gossip.Load(); gossip != nil {
 			gossip.Packet(frame)
 		}

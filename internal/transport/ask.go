@@ -26,7 +26,7 @@ func (t *Transport) Ask(ctx context.Context, addr string, request []byte) ([]byt
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	defer context.AfterFunc(t.ctx, cancel)()
-	conn, err := t.connect(ctx, addr, Hello{Purpose: forAsk})
+	conn, _, err := t.connect(ctx, addr, Hello{Purpose: forAsk})
 	if err != nil {
 		return nil, unreachable(err)
 	}

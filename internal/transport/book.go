@@ -1,15 +1,29 @@
 package transport
 
-import "github.com/kvd/kvd/ring"
+import (
+	"context"
+	"time"
 
-// peer is an entry of the address book.
+	"github.com/kvd/kvd/ring"
+)
+
+// probeTimeout is how long the process at a member's known address has to show
+// that it is still there, before another address takes its place.
+const probeTimeout = 700 * time.Millisecond
+
+// peer is an entry of the address book. Frames are taken from a node only while
+// it is in the book, and only from the process at that address.
 type peer struct {
 	addr  string
 	links [laneCount]*link
+	// atAddr ends when addr is replaced or forgotten, and with it the peer's connections to this node.
+	atAddr    context.Context
+	leaveAddr context.CancelFunc
 }
 
 func (t *Transport) newPeer(id ring.NodeID, addr string) *peer {
 	p := &peer{addr: addr}
+	p.atAddr, p.leaveAddr = context.WithCancel(t.ctx)
 	for lane := range laneCount {
 		p.links[lane] = &link{t: t, to: id, lane: lane, addr: addr}
 	}
@@ -27,6 +41,15 @@ func (t *Transport) Addrs() map[ring.NodeID]string {
 	return addrs
 }
 
+func (t *Transport) addrOf(id ring.NodeID) string {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if p := t.peers[id]; p != nil {
+		return p.addr
+	}
+	return ""
+}
+
 // Learn records hearsay, which counts only if no address is known for id.
 func (t *Transport) Learn(id ring.NodeID, addr string) {
 	if id == 0 || checkAddr(addr) != nil {
@@ -39,23 +62,60 @@ func (t *Transport) Learn(id ring.NodeID, addr string) {
 	}
 }
 
-// Found records that id is running at addr now. It replaces any other address,
-// and the next Send dials even if a dial has just failed.
+// Found says that id has been seen running at addr. The next Send dials even if a
+// dial has just failed. Another address is replaced soon, unless id still answers there.
 func (t *Transport) Found(id ring.NodeID, addr string) {
-	if id == 0 || id == t.self || checkAddr(addr) != nil {
+	if id == 0 || id == t.self || checkAddr(addr) != nil || t.move(id, addr, addr) != nil {
 		return
 	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if !t.closed {
+		t.readers.Go(func() { t.claim(Process{ID: id, Cluster: t.cluster(), Addr: addr}) })
+	}
+}
+
+// claim enters a process in the book, and returns a context that lasts for as long
+// as it is there. If an older process with the same identity is running at the
+// address known so far, that one stays, and claim returns its address instead.
+func (t *Transport) claim(p Process) (entered context.Context, rival string) {
+	for entered == nil {
+		known := t.addrOf(p.ID)
+		if known != "" && known != p.Addr {
+			asked := time.Now()
+			there, err := t.Identify(t.ctx, known)
+			p.Uptime += time.Since(asked)
+			if err == nil && there.Addr != p.Addr && there.Clones(p) && there.Uptime >= p.Uptime {
+				return nil, known
+			}
+		}
+		entered = t.move(p.ID, known, p.Addr)
+	}
+	return entered, ""
+}
+
+// move changes a peer's address, provided that it is still from, or unknown. It
+// returns the context of the new address, or nil if the book has changed meanwhile.
+func (t *Transport) move(id ring.NodeID, from, to string) context.Context {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.peers[id]
-	if p == nil {
-		t.peers[id] = t.newPeer(id, addr)
-		return
+	switch {
+	case p == nil:
+		p = t.newPeer(id, to)
+		t.peers[id] = p
+	case p.addr == to:
+	case p.addr != from:
+		return nil
+	default:
+		p.leaveAddr()
+		p.addr = to
+		p.atAddr, p.leaveAddr = context.WithCancel(t.ctx)
 	}
-	p.addr = addr
 	for _, l := range p.links {
-		l.found(addr)
+		l.found(to)
 	}
+	return p.atAddr
 }
 
 // HangUp ends the connections to a peer that has gone silent. After a
@@ -70,13 +130,15 @@ func (t *Transport) HangUp(id ring.NodeID) {
 	}
 }
 
-// Forget drops a peer's address and the connections to it. Frames still queued
-// for it are reported as undelivered.
+// Forget drops a peer's address, and ends the connections in both directions. A
+// peer that is still running therefore dials again, which teaches the way back.
+// Frames still queued for it are reported as undelivered.
 func (t *Transport) Forget(id ring.NodeID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.peers[id]; p != nil && id != t.self {
 		delete(t.peers, id)
+		p.leaveAddr()
 		for _, l := range p.links {
 			l.found("")
 		}

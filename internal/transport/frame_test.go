@@ -53,10 +53,10 @@ func TestALengthAloneClaimsLittleMemory(t *testing.T) {
 }
 
 func TestVersionRangesMustOverlap(t *testing.T) {
-	if reason := (Hello{MinVersion: 1, MaxVersion: 9, Purpose: forAsk}).refusal(1, 1, ""); reason != "" {
+	if reason := (Hello{MinVersion: 1, MaxVersion: 9, Purpose: forAsk}).refusal(1); reason != "" {
 		t.Errorf("refused a newer node that still speaks this version: %s", reason)
 	}
-	if reason := (Hello{MinVersion: 8, MaxVersion: 9, Purpose: forAsk}).refusal(1, 1, ""); !strings.Contains(reason, "8 to 9") {
+	if reason := (Hello{MinVersion: 8, MaxVersion: 9, Purpose: forAsk}).refusal(1); !strings.Contains(reason, "8 to 9") {
 		t.Errorf("the reason is %q", reason)
 	}
 }

@@ -21,12 +21,7 @@ func (t *Transport) HandleGossip(h GossipHandlers) { t.gossip.Store(&h) }
 
 // OpenStream makes a two-way connection to a peer, for the caller to close.
 func (t *Transport) OpenStream(ctx context.Context, to ring.NodeID) (net.Conn, error) {
-	var addr string
-	t.mu.RLock()
-	if p := t.peers[to]; p != nil {
-		addr = p.addr
-	}
-	t.mu.RUnlock()
+	addr := t.addrOf(to)
 	if addr == "" {
 		return nil, errNoAddress
 	}

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -20,8 +21,8 @@ const (
 	// for a bad request line and answers at once, which gives that mistake away.
 	magic = "kvd\r\n"
 
-	minVersion = 1
-	maxVersion = 1
+	minVersion = 2
+	maxVersion = 2
 
 	maxHello = 4 << 10
 	// connectTimeout bounds a dial together with its handshake.
@@ -39,14 +40,17 @@ const (
 
 // Hello is the dialer's first frame, after magic.
 type Hello struct {
-	MinVersion uint16         `msgpack:"min"`
-	MaxVersion uint16         `msgpack:"max"`
-	Purpose    purpose        `msgpack:"purpose"`
-	Lane       Lane           `msgpack:"lane"`
-	Cluster    ring.ClusterID `msgpack:"cluster"`
-	From       ring.NodeID    `msgpack:"from"`
-	To         ring.NodeID    `msgpack:"to"`   // zero: any node of the cluster
-	Addr       string         `msgpack:"addr"` // where the dialer listens, if it says
+	MinVersion uint16  `msgpack:"min"`
+	MaxVersion uint16  `msgpack:"max"`
+	Purpose    purpose `msgpack:"purpose"`
+	Lane       Lane    `msgpack:"lane"`
+	// Process is the dialer.
+	Process `msgpack:",inline"`
+	To      ring.NodeID `msgpack:"to"` // zero: any node of the cluster
+	// ToName is the name of To, if the dialer has it for a member.
+	ToName string `msgpack:"name"`
+	// Seen is the latest mark that the dialer has seen of To.
+	Seen witness.Mark `msgpack:"seen"`
 }
 
 // CarriesFrames reports whether the rest of the connection is frames of h.Lane.
@@ -57,6 +61,12 @@ type answer struct {
 	Version uint16 `msgpack:"version"`
 	// Refusal completes a sentence whose subject is the listener.
 	Refusal string `msgpack:"refusal"`
+	// Process is the listener.
+	Process `msgpack:",inline"`
+	// Seen is the latest mark that the listener has seen of the dialer.
+	Seen witness.Mark `msgpack:"seen"`
+	// Original, if set, is the address of an older process with the dialer's identity.
+	Original string `msgpack:"original"`
 }
 
 // notInCluster is the one refusal that is part of a normal join.
@@ -68,25 +78,21 @@ var (
 	errNotKvd    = errors.New("does not speak kvd's peer protocol")
 )
 
-// refusal gives the reason why a listener must turn h away, or nothing.
-func (h Hello) refusal(cluster ring.ClusterID, self ring.NodeID, addr string) string {
+// refusal gives the reason why a listener in the cluster can have nothing to do with h's dialer, or nothing.
+func (h Hello) refusal(cluster ring.ClusterID) string {
 	switch {
 	case h.MinVersion > maxVersion || h.MaxVersion < minVersion:
-		return fmt.Sprintf("speaks protocol versions %d to %d, not %d to %d; upgrade the older node",
+		return fmt.Sprintf("speaks protocol versions %d to %d, not %d to %d; stop all nodes, upgrade the older ones, and start them again",
 			minVersion, maxVersion, h.MinVersion, h.MaxVersion)
 	case h.Purpose == forAsk:
 		return ""
-	case h.Purpose != forFrames && h.Purpose != forStream, h.Lane >= laneCount, h.From == 0,
+	case h.Purpose != forFrames && h.Purpose != forStream, h.Lane >= laneCount, h.ID == 0,
 		h.Addr != "" && checkAddr(h.Addr) != nil:
 		return "cannot make sense of the handshake"
 	case cluster == 0:
 		return notInCluster
 	case h.Cluster != cluster:
 		return fmt.Sprintf("belongs to another cluster (%v, not %v)", cluster, h.Cluster)
-	case h.To != 0 && h.To != self:
-		return fmt.Sprintf("is a different node (%v, not %v)", self, h.To)
-	case h.From == self && h.Addr != addr:
-		return fmt.Sprintf("has the same node ID as its caller (%v); never run two copies of a data directory", self)
 	}
 	return ""
 }
@@ -130,23 +136,29 @@ func (e *refusedError) Error() string { return e.addr + " " + e.reason }
 
 // Introduce performs the dialer's half of the handshake on a connection to addr.
 func (h Hello) Introduce(conn net.Conn, addr string) error {
+	_, err := h.introduce(conn, addr)
+	return err
+}
+
+// introduce also returns the answer, even if that is a refusal.
+func (h Hello) introduce(conn net.Conn, addr string) (answer, error) {
 	if _, err := conn.Write(opening(h)); err != nil {
-		return fmt.Errorf("no handshake with %s: %w", addr, err)
+		return answer{}, fmt.Errorf("no handshake with %s: %w", addr, err)
 	}
 	a, err := readOpening[answer](conn)
 	switch {
 	case errors.Is(err, errHTTP):
-		return &refusedError{addr, "is an HTTP port; give the node's peer address instead"}
+		return answer{}, &refusedError{addr, "is an HTTP port; give the node's peer address instead"}
 	case errors.Is(err, errNotKvd):
-		return &refusedError{addr, errNotKvd.Error() + "; check the address"}
+		return answer{}, &refusedError{addr, errNotKvd.Error() + "; check the address"}
 	case err != nil:
-		return fmt.Errorf("no handshake with %s, which may demand other credentials: %w", addr, err)
+		return answer{}, fmt.Errorf("no handshake with %s, which may demand other credentials: %w", addr, err)
 	case a.Refusal != "":
-		return &refusedError{addr, printable(a.Refusal)}
+		return a, &refusedError{addr, printable(a.Refusal)}
 	case a.Version < h.MinVersion || a.Version > h.MaxVersion:
-		return &refusedError{addr, fmt.Sprintf("chose protocol version %d, which this node does not speak", a.Version)}
+		return answer{}, &refusedError{addr, fmt.Sprintf("chose protocol version %d, which this node does not speak", a.Version)}
 	}
-	return nil
+	return a, nil
 }
 
 func printable(s string) string {
@@ -159,13 +171,13 @@ func printable(s string) string {
 }
 
 // connect dials addr and introduces this node. The context bounds only that.
-func (t *Transport) connect(ctx context.Context, addr string, h Hello) (net.Conn, error) {
-	h.MinVersion, h.MaxVersion, h.From, h.Addr = minVersion, maxVersion, t.self, t.addr
+func (t *Transport) connect(ctx context.Context, addr string, h Hello) (net.Conn, answer, error) {
+	h.MinVersion, h.MaxVersion = minVersion, maxVersion
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := t.network.Dial(ctx, addr)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", addr, err)
+		return nil, answer{}, fmt.Errorf("cannot connect to %s: %w", addr, err)
 	}
 	keep := closeWhenDone(ctx, conn)
 	if t.secure != nil {
@@ -176,17 +188,19 @@ func (t *Transport) connect(ctx context.Context, addr string, h Hello) (net.Conn
 			err = &refusedError{addr, "is not trusted: " + err.Error()}
 		}
 	}
+	var a answer
 	if err == nil {
-		err = h.Introduce(conn, addr)
+		h.Uptime = time.Since(t.started) // the dial may have taken seconds
+		a, err = h.introduce(conn, addr)
 	}
 	if !keep() {
 		err = fmt.Errorf("no handshake with %s: %w", addr, ctx.Err())
 	}
 	if err != nil {
 		_ = conn.Close()
-		return nil, err
+		return nil, a, err
 	}
-	return conn, nil
+	return conn, a, nil
 }
 
 // connectPeer is connect behind the cluster check. It waits for Serve, which
@@ -197,14 +211,31 @@ func (t *Transport) connectPeer(ctx context.Context, addr string, h Hello) (net.
 	case <-ctx.Done():
 		return nil, 0, ctx.Err()
 	}
-	if h.Cluster = t.handlers.Cluster(); h.Cluster == 0 {
+	h.Process = t.Process()
+	if h.Cluster == 0 {
 		return nil, 0, errNoCluster
 	}
-	conn, err := t.connect(ctx, addr, h)
+	h.ToName, h.Seen = t.handlers.Name(h.To), t.witness.Seen(h.To)
+	conn, a, err := t.connect(ctx, addr, h)
 	if refused, ok := errors.AsType[*refusedError](err); ok && refused.reason != notInCluster {
 		t.warnings.warn("cannot connect to a peer", refused.Error())
 	}
-	return conn, h.Cluster, err
+	switch {
+	case a.Cluster != h.Cluster:
+	case a.Original != "":
+		t.handlers.Cloned(&CloneError{printable(a.Original)})
+	case a.ID != h.To:
+		// Members may have swapped addresses, so whoever answers is worth knowing.
+		t.Found(a.ID, a.Addr)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := t.witness.Check(ctx, a.Seen); err != nil {
+		_ = conn.Close()
+		return nil, 0, err
+	}
+	return conn, h.Cluster, nil
 }
 
 func closeWhenDone(ctx context.Context, conn net.Conn) (keep func() bool) {

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -43,7 +44,11 @@ type Config struct {
 	// Secure, unless nil, authenticates and encrypts each connection before a byte of the protocol passes.
 	Secure func(ctx context.Context, conn net.Conn, dialed bool) (net.Conn, error)
 	Self   ring.NodeID
-	Log    *slog.Logger // silent if nil
+	// Run is random, and so differs between two processes with one ID.
+	Run uint64
+	// Witness supplies and checks the marks that both sides show in a handshake.
+	Witness *witness.Log
+	Log     *slog.Logger // silent if nil
 }
 
 // Handlers are called concurrently, and never after Close has returned.
@@ -51,6 +56,12 @@ type Handlers struct {
 	// Cluster is zero while the node is in none. It is called for every frame,
 	// since a connection carries frames only under the ID that it was made with.
 	Cluster func() ring.ClusterID
+	// Name returns the name of a member, and nothing for any other node.
+	Name func(ring.NodeID) string
+	// Cloned hears that this process must stop, because it is the younger of two with one identity.
+	Cloned func(*CloneError)
+	// Mistaken hears that another cluster expects the member with this name here, and who says so.
+	Mistaken func(name, callerAddr string)
 	// Receive owns frame. It runs on the connection's reader, so while it
 	// blocks it holds up that peer's lane.
 	Receive func(from ring.NodeID, lane Lane, frame []byte)
@@ -64,6 +75,9 @@ type Transport struct {
 	secure   func(context.Context, net.Conn, bool) (net.Conn, error)
 	listener net.Listener
 	self     ring.NodeID
+	run      uint64
+	started  time.Time
+	witness  *witness.Log
 	addr     string
 	warnings warnings
 	batches  sync.Pool // of *batch, so that an idle link holds no buffer
@@ -101,6 +115,9 @@ func Listen(cfg Config) (*Transport, error) {
 		secure:   cfg.Secure,
 		listener: listener,
 		self:     cfg.Self,
+		run:      cfg.Run,
+		started:  time.Now(),
+		witness:  cfg.Witness,
 		addr:     addr,
 		warnings: warnings{log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), logged: map[string]time.Time{}},
 		serving:  make(chan struct{}),

@@ -11,9 +11,11 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -37,12 +39,13 @@ func start(t *testing.T, id ring.NodeID, cluster ring.ClusterID) *node {
 	t.Helper()
 	n := &node{frames: make(chan []byte, 4096), log: make(lines, 64)}
 	var err error
-	n.Transport, err = Listen(Config{Addr: "127.0.0.1:0", Self: id, Log: slog.New(slog.NewTextHandler(n.log, nil))})
+	n.Transport, err = Listen(Config{Addr: "127.0.0.1:0", Self: id, Witness: new(witness.Log), Log: slog.New(slog.NewTextHandler(n.log, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}
 	n.Serve(Handlers{
 		Cluster: func() ring.ClusterID { return cluster },
+		Name:    func(ring.NodeID) string { return "" },
 		Receive: func(_ ring.NodeID, _ Lane, frame []byte) { n.frames <- frame },
 		Greet:   func(_ context.Context, request []byte) []byte { return bytes.Repeat(request, 1<<20) },
 	})
@@ -85,6 +88,19 @@ func TestFramesArriveInOrderAndTeachTheWayBack(t *testing.T) {
 	a.mustFail(t, 2, "address is not known")
 }
 
+func TestAPeerThatHasBeenForgottenTeachesTheWayBackAgain(t *testing.T) {
+	a, b := start(t, 1, 7), start(t, 2, 7)
+	a.Learn(2, b.Addr())
+	a.Send(2, Requests, []byte("first"), nil)
+	<-b.frames
+	b.Forget(1)
+	for deadline := time.Now().Add(time.Minute); b.Addrs()[1] != a.Addr(); time.Sleep(time.Millisecond) {
+		if a.Send(2, Requests, []byte("again"), nil); len(b.frames) > 100 || time.Now().After(deadline) {
+			t.Fatal("b takes frames that it cannot answer")
+		}
+	}
+}
+
 func TestBothSidesReportARefusalOnce(t *testing.T) {
 	for reason, ids := range map[string]struct {
 		node    ring.NodeID
@@ -100,8 +116,11 @@ func TestBothSidesReportARefusalOnce(t *testing.T) {
 				t.Errorf("want exactly one line with %q", reason)
 			}
 		}
-		if len(b.frames) > 0 || b.Addrs()[1] != "" {
-			t.Error("a refused peer left a trace")
+		if len(b.frames) > 0 {
+			t.Error("a refused peer's frame arrived")
+		}
+		if learnt, member := b.Addrs()[1] != "", ids.cluster == 7; learnt != member {
+			t.Errorf("the caller is of the same cluster: %t, but its address was learnt: %t", member, learnt)
 		}
 	}
 }

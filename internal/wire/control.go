@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
@@ -12,6 +13,10 @@ import (
 // Ping does nothing. A node catches up before it handles a request, so OK says
 // that it has stored the sender's epoch.
 type Ping struct{}
+
+// Advance asks a node to store the sender's mark, and a new one of its own, which
+// its OK then carries. Nodes send it as they start and as they stop.
+type Advance struct{}
 
 // GetState asks for the cluster state. State answers.
 type GetState struct{}
@@ -22,6 +27,8 @@ type State struct {
 	Addrs map[ring.NodeID]string
 	// Now is the hybrid time, for a joiner. It may be far ahead of clocks that have been set back.
 	Now vclock.Time
+	// Marks make a joiner a witness of the members, as far as the sender is one.
+	Marks map[ring.NodeID]witness.Mark
 }
 
 // GetEpoch asks for the number of a node's cluster state, once that is at least the
@@ -30,6 +37,9 @@ type GetEpoch struct{}
 
 // Epoch is the latest that a node has stored.
 type Epoch struct{ Epoch ring.Epoch }
+
+// Waiting answers a stranger's GetState, from a new node that has yet to join or found a cluster.
+type Waiting struct{ Join []string }
 
 // A Ballot orders the attempts to choose one epoch.
 type Ballot struct {
@@ -53,6 +63,9 @@ type Accept struct {
 	Ballot Ballot
 	State  *ring.State
 }
+
+// GetVote asks what a voter has promised and accepted for Epoch, and changes nothing. Vote answers.
+type GetVote struct{ Epoch ring.Epoch }
 
 // Vote is an acceptor's answer.
 type Vote struct {
@@ -124,6 +137,9 @@ type GetSizes struct{}
 type Sizes struct{ Bytes map[ring.Partition]int64 }
 
 func (*GetState) class() Class    { return Basic }
+func (*Advance) class() Class     { return Basic }
+func (*Waiting) class() Class     { return Basic }
+func (*GetVote) class() Class     { return Control }
 func (*State) class() Class       { return Basic }
 func (*GetEpoch) class() Class    { return Basic }
 func (*Epoch) class() Class       { return Basic }

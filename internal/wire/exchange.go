@@ -32,6 +32,8 @@ type Root struct {
 	Digests [Sections]uint64 `msgpack:"d"`
 	// Damaged says that some record there cannot be trusted to be complete.
 	Damaged bool `msgpack:"x,omitempty"`
+	// Behind says that the replica does not count, as it may have lost what it acknowledged.
+	Behind bool `msgpack:"b,omitempty"`
 }
 
 // GetLeaves asks for the leaves of one tree. Leaves answers.

@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
@@ -43,6 +44,7 @@ var kinds = []Message{
 	(*GetTime)(nil), (*Time)(nil), (*GetProgress)(nil), (*Progress)(nil), (*Sweep)(nil), (*Swept)(nil),
 	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil), (*Scan)(nil), (*Scanned)(nil),
 	(*GetEpoch)(nil), (*Epoch)(nil),
+	(*Advance)(nil), (*GetVote)(nil), (*Waiting)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps
@@ -61,10 +63,12 @@ type Header struct {
 	Epoch    ring.Epoch
 	Time     vclock.Time
 	Promised vclock.Time
+	// Mark is how far the sender's disk has come.
+	Mark witness.Mark
 }
 
 // A frame is the kind, the header's fields in order, and the message in msgpack.
-const headerSize = 1 + 1 + 8 + 8 + 4 + 8 + 8 + 8
+const headerSize = 1 + 1 + 8 + 8 + 4 + 8 + 8 + 8 + 8 + 8
 
 // Encode returns the frame for m.
 func Encode(h Header, m Message) []byte {
@@ -81,6 +85,8 @@ func Encode(h Header, m Message) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Epoch))
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Time))
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Promised))
+	b = binary.BigEndian.AppendUint64(b, h.Mark.Count)
+	b = binary.BigEndian.AppendUint64(b, h.Mark.Run)
 	return codec.Append(b, m)
 }
 
@@ -117,6 +123,7 @@ func Decode(b []byte) (Header, Message, error) {
 		Epoch:    ring.Epoch(binary.BigEndian.Uint64(b[22:])),
 		Time:     vclock.Time(binary.BigEndian.Uint64(b[30:])),
 		Promised: vclock.Time(binary.BigEndian.Uint64(b[38:])),
+		Mark:     witness.Mark{Count: binary.BigEndian.Uint64(b[46:]), Run: binary.BigEndian.Uint64(b[54:])},
 	}
 	m := reflect.New(reflect.TypeOf(kinds[b[0]]).Elem()).Interface().(Message)
 	err := codec.Decode(b[headerSize:], m)

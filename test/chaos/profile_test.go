@@ -50,6 +50,14 @@ var plans = map[string]plan{
 		modes: []history.Mode{history.Siblings}, sets: true,
 		round: func(tr *trial) { tr.joinAndLeave(func([]*node) {}) },
 	},
+	"copies": {
+		about: "Reads and writes on registers and siblings, while second processes start on copies of the nodes' directories, and old copies are put back.",
+		load: workload.Config{
+			Clients: 20, Pause: 200 * time.Millisecond, Mix: workload.ReadsAndWrites, Quorums: []workload.Quorum{workload.Default},
+		},
+		modes: []history.Mode{history.Register, history.Siblings},
+		round: (*trial).misuseCopy,
+	},
 	"links": {
 		about: "Reads, writes, deletes and keyed retries on registers and siblings, while links are cut, slowed and reset.",
 		load: workload.Config{
@@ -82,7 +90,7 @@ func TestProfile(t *testing.T) {
 	}
 	shareMachine(t)
 	// The small run leaves out the workloads without faults, which the simulation has too.
-	for _, name := range sized([]string{"riak1754-kills", "links"}, slices.Sorted(maps.Keys(plans))) {
+	for _, name := range sized([]string{"riak1754-kills", "links", "copies"}, slices.Sorted(maps.Keys(plans))) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			runProfile(t, name, cmp.Or(*seed, 1), sized(0, time.Minute))

@@ -23,7 +23,8 @@ func said(t testing.TB, hello transport.Hello) []byte {
 
 func FuzzAHandshakeEndsWithItsFrame(f *testing.F) {
 	const magicBytes = len("kvd\r\n")
-	opening := said(f, transport.Hello{MinVersion: 1, MaxVersion: 2, Purpose: 1, Lane: transport.Bulk, Cluster: 3, From: 4, To: 5, Addr: "127.0.0.1:1"})
+	opening := said(f, transport.Hello{MinVersion: 1, MaxVersion: 2, Purpose: 1, Lane: transport.Bulk, To: 5,
+		Process: transport.Process{Cluster: 3, ID: 4, Addr: "127.0.0.1:1"}})
 	f.Add(opening)
 	f.Add(transport.AppendFrame(bytes.Clone(opening), []byte("the first message")))
 	f.Add(opening[:len(opening)-1])
@@ -39,7 +40,7 @@ func FuzzAHandshakeEndsWithItsFrame(f *testing.F) {
 			t.Fatalf("%d bytes are left unread, and %d follow the frame", unread.Len(), len(rest))
 		}
 		// Writing out the fields that were left out could take a long address past the limit.
-		if len(hello.Addr) < 1<<10 {
+		if len(hello.Addr)+len(hello.ToName) < 1<<10 {
 			said(t, hello)
 		}
 	})

@@ -51,11 +51,12 @@ func testUnit(t *testing.T, kvd string) {
 	}
 	start(0, example+"no-such-key = 1\n").exits(2)
 
-	first := strings.NewReplacer("10.0.0.2", "10.0.0.1", "\njoin", "\n#join").Replace(example)
-	third := strings.NewReplacer("10.0.0.2", "10.0.0.3", "10.0.0.3", "10.0.0.2").Replace(example)
-	nodes := []*process{start(0, first), start(1, example), start(2, third)}
+	startAsWritten := func(machine int) *process {
+		return start(machine, strings.ReplaceAll(example, `= "10.0.0.2`, `= "`+s.hosts[machine]))
+	}
+	nodes := []*process{startAsWritten(0), startAsWritten(1), startAsWritten(2)}
 	s.formsACluster(nodes...)
-	nodes[1].terminate()
+	s.refusesALostDisk(nodes[0], startAsWritten)
 }
 
 // image returns what a container does, given these variables.
@@ -80,15 +81,16 @@ func testCompose(t *testing.T, kvd string) {
 	}
 	must(t, yaml.Unmarshal([]byte(read(t, root, "deploy/compose.yaml")), &file))
 	s := newSite(t, kvd, "kvd1", "kvd2", "kvd3")
-	var nodes []*process
-	for machine, host := range s.hosts {
+	start := func(machine int) *process {
 		var env []string
-		for name, value := range file.Services[host].Environment {
+		for name, value := range file.Services[s.hosts[machine]].Environment {
 			env = append(env, name+"="+value)
 		}
-		nodes = append(nodes, s.launch(machine, image(t, env...)))
+		return s.launch(machine, image(t, env...))
 	}
+	nodes := []*process{start(0), start(1), start(2)}
 	s.formsACluster(nodes...)
+	s.refusesALostDisk(nodes[0], start)
 }
 
 type container struct {
@@ -106,7 +108,6 @@ type container struct {
 }
 
 type probe struct {
-	Exec    struct{ Command []string }
 	HTTPGet struct{ Path, Scheme string } `yaml:"httpGet"`
 }
 
@@ -148,12 +149,7 @@ func (c container) startOn(s *site, machine int) *process {
 
 func testKubernetes(t *testing.T, kvd string) {
 	s := newSite(t, kvd, "kvd-0.kvd-nodes", "kvd-1.kvd-nodes", "kvd-2.kvd-nodes")
-	found, pod := containerIn(t, "found.yaml"), containerIn(t, "kvd.yaml")
-	founder := found.startOn(s, 0)
-	s.serving(founder)
-	s.launch(0, launch{args: found.Readiness.Exec.Command}).exits(0)
-	founder.terminate()
-
+	pod := containerIn(t, "kvd.yaml")
 	nodes := []*process{pod.startOn(s, 0), pod.startOn(s, 1), pod.startOn(s, 2)}
 	s.formsACluster(nodes...)
 	for _, p := range []probe{pod.Startup, pod.Liveness, pod.Readiness} {
@@ -162,9 +158,7 @@ func testKubernetes(t *testing.T, kvd string) {
 
 	// The first pod loses its volume. It must not serve until the old member is given up.
 	s.run(kvd, "put", "demo", "old", "kept")
-	nodes[0].terminate()
-	s.wipe(0)
-	pod.startOn(s, 0).exits(1)
+	s.refusesALostDisk(nodes[0], func(machine int) *process { return pod.startOn(s, machine) })
 	s.run(kvd, "remove", "--force", "kvd-0", "--url", s.ips[1]+":8098")
 	s.formsACluster(pod.startOn(s, 0))
 	if got := s.run(kvd, "get", "demo", "old"); got != "kept" {

@@ -94,7 +94,15 @@ func (p *process) terminate() {
 	p.exits(0)
 }
 
-func (s *site) wipe(machine int) { must(s.t, os.RemoveAll(s.disk(machine))) }
+// refusesALostDisk empties the first machine's disk, and checks that it then says how to replace its member.
+func (s *site) refusesALostDisk(first *process, start func(machine int) *process) {
+	s.t.Helper()
+	first.terminate()
+	must(s.t, os.RemoveAll(s.disk(0)))
+	again := start(0)
+	again.says("--replace")
+	again.exits(1)
+}
 
 // formsACluster checks that the machines become one cluster, which lets in only those with a token.
 func (s *site) formsACluster(nodes ...*process) {

@@ -85,10 +85,9 @@ func TestALeaveDoesNotFinishWithoutTheReceiversWord(t *testing.T) {
 
 				undo := disturb(s, driver, heir)
 				asked := s.Watch(stage.Any[*wire.GetProgress]())
+				s.Await("somebody drives the move", asked) // which waits for the failure detector, if the driver is dead
+				asked.Lift()
 				s.Pass(10 * time.Second)
-				if len(asked.Lift()) == 0 {
-					t.Fatal("nobody drove the move")
-				}
 				if !s.Machine(leaver).Running() || !s.State(leaver).Moving() {
 					t.Fatal("the move finished, though the new owner has nothing")
 				}

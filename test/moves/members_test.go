@@ -145,8 +145,8 @@ func TestTwoClustersDoNotMergeThroughAReusedAddress(t *testing.T) {
 		s.Put(0, key, "ours", stage.ByAll)
 		s.Crash(2)
 		stranger := s.NewMachine()
-		s.Machine(stranger).PeerAddr = s.Machine(2).PeerAddr
 		s.Start(stranger, func(n *node.Settings) { n.Join = nil })
+		s.Machine(stranger).PeerAddr = s.Machine(2).PeerAddr
 		s.Restart(stranger) // now with the first cluster's members as addresses to try
 		s.Put(stranger, "theirs", "v")
 		s.Put(0, "ours", "v")

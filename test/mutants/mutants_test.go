@@ -22,6 +22,7 @@ const (
 	moves      = "test/moves"
 	healing    = "test/healing"
 	queries    = "test/queries"
+	identity   = "test/identity"
 	simulation = "test/sim"
 )
 
@@ -38,7 +39,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, identityMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {
@@ -65,7 +66,7 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
 	intact := map[string]binary{}
-	for _, pkg := range []string{requests, moves, healing, queries} {
+	for _, pkg := range []string{requests, moves, healing, queries, identity} {
 		intact[pkg] = build(t, pkg, nil)
 	}
 	for _, m := range mutants {

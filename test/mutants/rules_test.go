@@ -3,7 +3,7 @@ package mutants
 // A vnode draws a new actor whenever it may have lost something that it stored.
 var actorMutants = []mutant{{
 	name:  "same-actor-after-restart",
-	edits: []edit{{"vnode/host.go", "v.run.Store(newRun(h.started))", "v.run.Store(&run{vclock.Actor(h.cfg.Self), h.started})"}},
+	edits: []edit{{"vnode/host.go", "v.run.Store(h.newRun(h.started))", "v.run.Store(&run{vclock.Actor(h.cfg.Self), h.started})"}},
 	pkg:   requests, scenario: "TestAWriteAfterACrashSparesTheOneThatTheDiskForgot", symptom: wrongRead,
 }, {
 	// A vnode starts afresh both when it drops a partition and when it gains one. Either gives it a new actor.

@@ -37,7 +37,7 @@ func (c *cluster) dial() net.Conn {
 
 // hello has all that a member would say, so only TLS can be what refuses it.
 func (c *cluster) hello() transport.Hello {
-	return transport.Hello{MinVersion: 1, MaxVersion: 1, Purpose: 1, Cluster: c.Machine(0).Node().State().Cluster(), From: 99}
+	return transport.Hello{MinVersion: 1, MaxVersion: 99, Purpose: 1, Process: transport.Process{Cluster: c.Machine(0).Node().State().Cluster(), ID: 99}}
 }
 
 // peerCertificate returns what a node with a directory's credentials would show. Nodes
@@ -89,7 +89,7 @@ func TestAStrangerOnThePeerPortLearnsAndChangesNothing(t *testing.T) {
 	// Taken at its word, this would move a member to the address of an HTTP port.
 	plain, claim := c.dial(), c.hello()
 	member, _ := c.Machine(0).Node().State().Named("n1")
-	claim.From, claim.Addr = member.ID, c.Machine(1).HTTPAddr
+	claim.ID, claim.Addr = member.ID, c.Machine(1).HTTPAddr
 	if claim.Introduce(plain, "n0") == nil {
 		t.Fatal("a caller without TLS was let in")
 	}

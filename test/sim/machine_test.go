@@ -19,8 +19,13 @@ const (
 	restartAfter = 300 * time.Millisecond
 	// A sync always takes some time, or nothing would ever be in flight on a disk.
 	fastestSync, usualSync = 100 * time.Microsecond, 2 * time.Millisecond
-	slowestSync            = 150 * time.Millisecond
+	// firstMachineStream is above the streams of the scenario, the network and the faults.
+	firstMachineStream = 16
+	slowestSync        = 150 * time.Millisecond
 )
+
+// tooOld is in the error of a node whose disk is from before deletes that have been forgotten.
+const tooOld = "is an old copy"
 
 var errKilled = errors.New("killed by the simulation")
 
@@ -35,12 +40,17 @@ type machine struct {
 	outages chan outage
 	disk    atomic.Pointer[fakedisk.Disk]
 	retired atomic.Bool
+	// cloned says that a second process has been started. It must never displace elder, the node that was running by then.
+	cloned atomic.Bool
+	elder  atomic.Pointer[node.Node]
 }
 
 // An outage stops a node, which starts again when meanwhile returns.
 type outage struct {
 	orderly, wipe bool
-	meanwhile     func()
+	// disk, if set, takes the place of the machine's.
+	disk      *fakedisk.Disk
+	meanwhile func()
 }
 
 func (w *world) addMachine() *machine {
@@ -51,7 +61,7 @@ func (w *world) addMachine() *machine {
 		m.skew = w.dice.upTo(2*maxSkew) - maxSkew
 		m.Skew.Store(int64(m.skew))
 	}
-	w.newDisk(m)
+	w.equip(m, fakedisk.New())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.machines = append(w.machines, m)
@@ -59,8 +69,12 @@ func (w *world) addMachine() *machine {
 	return m
 }
 
-func (w *world) newDisk(m *machine) {
-	m.Disk = fakedisk.New()
+// equip gives a machine that is down a disk. Its nodes draw their IDs, actors and jitter from the seed.
+func (w *world) equip(m *machine, disk *fakedisk.Disk) {
+	if m.Random == nil {
+		m.Random = newDice(w.seed, firstMachineStream+uint64(m.number))
+	}
+	m.Disk = disk
 	m.Disk.SetSyncDelay(func() time.Duration {
 		if w.has(slowDisks) && w.calm.Err() == nil && w.dice.chance(0.2) {
 			return fastestSync + w.dice.mostlyShort(slowestSync)
@@ -83,10 +97,14 @@ func (m *machine) interrupt(o outage) bool {
 func (w *world) supervise(m *machine) {
 	defer m.retired.Store(true)
 	replace := ""
+	wipe := func() {
+		w.equip(m, fakedisk.New())
+		replace = m.Name
+	}
 	for w.ended.Err() == nil {
 		life, cancel := context.WithCancel(context.Background())
 		exit := make(chan error, 1)
-		go func() { exit <- w.live(life, m, replace) }()
+		go func() { exit <- w.live(life, m, func(s *node.Settings) { s.Replace = replace }) }()
 		kill := func() {
 			w.cluster.Net.Kill(m.Name)
 			m.Disk.Crash()
@@ -102,8 +120,9 @@ func (w *world) supervise(m *machine) {
 			}
 			kill()
 			if o.wipe {
-				w.newDisk(m)
-				replace = m.Name
+				wipe()
+			} else if o.disk != nil {
+				w.equip(m, o.disk)
 			}
 			o.meanwhile()
 			w.journal.note("%s starts again", m.Name)
@@ -112,14 +131,17 @@ func (w *world) supervise(m *machine) {
 			if !w.mayRestart(m, err) {
 				return
 			}
+			if strings.Contains(err.Error(), tooOld) {
+				wipe()
+			}
 			tasks.Sleep(w.ended, restartAfter, nil)
 		}
 	}
 }
 
 // live runs a node until it stops by itself or ctx ends, and returns why it stopped.
-func (w *world) live(ctx context.Context, m *machine, replace string) error {
-	if err := w.cluster.TryStart(ctx, m.number, func(s *node.Settings) { s.Replace = replace }); err != nil {
+func (w *world) live(ctx context.Context, m *machine, edit func(*node.Settings)) error {
+	if err := w.cluster.TryStart(ctx, m.number, edit); err != nil {
 		return err
 	}
 	n := m.Node()
@@ -129,7 +151,7 @@ func (w *world) live(ctx context.Context, m *machine, replace string) error {
 }
 
 // mayRestart judges a node that has stopped by itself. It may do so only because
-// it has left or been removed, or cannot join just now.
+// it has left or been removed, or cannot join just now, or because of a copy of its disk.
 func (w *world) mayRestart(m *machine, err error) bool {
 	w.journal.note("%s has stopped: %v", m.Name, err)
 	says := func(phrases ...string) bool {
@@ -139,6 +161,10 @@ func (w *world) mayRestart(m *machine, err error) bool {
 	case err == nil || says("cannot return", "has left", "removed"):
 		return false
 	case says("cannot join", "cannot replace"):
+		return true
+	case says(tooOld) && (w.has(oldCopies) || w.has(clones)):
+		return true
+	case says("already running") && m.cloned.Load() && (says("cannot start") || m.Node() != m.elder.Load()):
 		return true
 	}
 	w.t.Errorf("%s stopped for no good reason: %v", m.Name, err)

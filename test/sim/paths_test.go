@@ -17,19 +17,23 @@ import (
 type path string
 
 const (
-	threeHops   path = "three hops"
-	twins       path = "twins"
-	fenced      path = "fenced by a sweep"
-	stale       path = "refused for an old epoch"
-	writeBack   path = "write-back"
-	hintHandoff path = "hint delivered"
-	cannotTell  path = "damaged record met"
-	disputedRow path = "row decided by a read"
-	sloppy      path = "fallback counted"
-	provisional path = "provisional write"
+	threeHops    path = "three hops"
+	twins        path = "twins"
+	fenced       path = "fenced by a sweep"
+	stale        path = "refused for an old epoch"
+	writeBack    path = "write-back"
+	hintHandoff  path = "hint delivered"
+	cannotTell   path = "damaged record met"
+	oldCopy      path = "old copy started"
+	lagging      path = "old copy did not count"
+	cloneRan     path = "clone ran to its end"
+	cloneRefused path = "clone refused"
+	disputedRow  path = "row decided by a read"
+	sloppy       path = "fallback counted"
+	provisional  path = "provisional write"
 )
 
-var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional}
+var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused}
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
 func pathsIn(packets []packet) map[path]int {
@@ -73,6 +77,18 @@ func pathsIn(packets []packet) map[path]int {
 		}
 	}
 	maps.DeleteFunc(counts, func(p path, _ int) bool { return p == "" })
+	return counts
+}
+
+// countCopies adds the paths that leave their trace in the journal.
+func countCopies(journal string, counts map[path]int) map[path]int {
+	for p, trace := range map[path]string{
+		oldCopy: "goes back to the copy", lagging: "does not count until", cloneRan: "has stopped: " + errKilled.Error(), cloneRefused: "already running at",
+	} {
+		if n := strings.Count(journal, trace); n > 0 {
+			counts[p] = n
+		}
+	}
 	return counts
 }
 

@@ -28,7 +28,7 @@ func (w *world) reportKey(h history.History, target workload.Target) {
 				header.Epoch, header.ReplyTo.Mailbox&0xffff, header.ReplyTo.Tag, text, fateOf(p))
 		}
 	}
-	w.t.Log(b.String())
+	w.t.Logf("%s", b.String())
 }
 
 func fateOf(p packet) string {

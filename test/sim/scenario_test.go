@@ -25,6 +25,8 @@ const (
 	crashes     fault = "crashes"
 	wipes       fault = "wipes"
 	corruption  fault = "corruption"
+	oldCopies   fault = "old-copies"
+	clones      fault = "clones"
 	skew        fault = "skew"
 	jumps       fault = "jumps"
 	joins       fault = "joins"
@@ -46,6 +48,7 @@ var odds = []struct {
 	{crashes, 0.5}, {wipes, 0.2}, {corruption, 0.15}, {skew, 0.2}, {jumps, 0.15},
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
+	{oldCopies, 0.25}, {clones, 0.2},
 }
 
 const (
@@ -150,6 +153,13 @@ func (d *dice) float() float64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.random.Float64()
+}
+
+// Uint64 makes the dice a rand.Source.
+func (d *dice) Uint64() uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.Uint64()
 }
 
 func (d *dice) chance(p float64) bool { return d.float() < p }

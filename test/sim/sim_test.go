@@ -64,16 +64,18 @@ func simulate(t *testing.T, s scenario, total *tally) {
 	w := newWorld(t, s)
 	defer w.close()
 	h := w.play(s.workload(), w.injectFaults)
-	total.add(h, pathsIn(w.net.sent()))
+	total.add(h, countCopies(w.journal.String(), pathsIn(w.net.sent())))
 	if t.Failed() {
-		t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", s, s.seed, w.journal)
+		w.t.Logf("%v\nrepeat it with: go test ./test/sim -seed %d -count 20\n%v", s, s.seed, w.journal)
+		file, err := w.t.save(s.seed)
+		t.Log("this output is kept in", file, err)
 	}
 }
 
 // play runs the workload for as long as trouble takes, heals the cluster, and checks all that is promised.
 func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	if err := w.prepare(); err != nil {
-		w.t.Error(err)
+		w.t.Errorf("%v", err)
 		return history.History{}
 	}
 	w.journal.restart()
@@ -89,13 +91,13 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	h := run.History()
 	h.Skewed, h.LostCopies = w.has(skew) || w.jumper != nil, w.lostCopies
 	for _, v := range h.Check() {
-		w.t.Error(v)
+		w.t.Errorf("%v", v)
 		if i := slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key }); i >= 0 {
 			w.reportKey(h, targets[i])
 		}
 	}
 	if err != nil {
-		w.t.Error(err)
+		w.t.Errorf("%v", err)
 		w.reportStatus()
 	}
 	if d, ok := errors.AsType[disagreement](err); ok {

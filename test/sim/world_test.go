@@ -19,7 +19,7 @@ import (
 // A world is one run of one scenario.
 type world struct {
 	scenario
-	t       *testing.T
+	t       *recorder
 	cluster *rig.Cluster
 	net     *network
 	dice    *dice
@@ -37,14 +37,15 @@ type world struct {
 	harm       *harm
 	lostCopies bool
 	jumper     *machine
+	snapshot   *snapshot
 }
 
 // newWorld returns a settled cluster on a network without faults.
 func newWorld(t *testing.T, s scenario) *world {
-	w := &world{scenario: s, t: t, net: newNetwork(s), dice: newDice(s.seed, 2), journal: &journal{zero: time.Now()}}
+	w := &world{scenario: s, t: &recorder{T: t}, net: newNetwork(s), dice: newDice(s.seed, 2), journal: &journal{zero: time.Now()}}
 	w.ended, w.end = context.WithCancel(context.Background())
 	w.calm, w.becalm = context.WithCancel(w.ended)
-	w.cluster = rig.New(t, rig.Config{Simulated: true, Settings: w.settings})
+	w.cluster = rig.New(w.t, rig.Config{Simulated: true, Settings: w.settings})
 	for range s.nodes {
 		w.addMachine()
 	}
@@ -110,6 +111,12 @@ func (j *journal) Write(line []byte) (int, error) {
 	defer j.mu.Unlock()
 	fmt.Fprintf(&j.text, "%.6f %s", time.Since(j.zero).Seconds(), line)
 	return len(line), nil
+}
+
+func (j *journal) append(text string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.text.WriteString(text)
 }
 
 func (j *journal) note(format string, args ...any) { _, _ = fmt.Fprintf(j, "* "+format+"\n", args...) }

@@ -2,6 +2,7 @@ package fakenet_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -46,7 +47,7 @@ func (c *cluster) start(id ring.NodeID, boot int64, addr string, seeds ...string
 	m.cluster.Store(c.id)
 	var err error
 	m.gossip, err = gossip.Start(gossip.Config{
-		Transport: m.Transport, Self: id, Boot: boot, Seeds: seeds,
+		Transport: m.Transport, Self: id, Boot: boot, Seeds: seeds, Random: rand.New(rand.NewPCG(uint64(id), uint64(boot))),
 		Epoch:   func() ring.Epoch { return ring.Epoch(boot) },
 		Members: func() []ring.NodeID { return c.members },
 		OnEpoch: func(id ring.NodeID, e ring.Epoch) { m.epochs.Store(id, e) },

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/fakenet"
 )
@@ -29,7 +30,7 @@ type node struct {
 
 func listen(t *testing.T, network transport.Network, id ring.NodeID, addr string) *node {
 	t.Helper()
-	tr, err := transport.Listen(transport.Config{Network: network, Addr: addr, Self: id})
+	tr, err := transport.Listen(transport.Config{Network: network, Addr: addr, Self: id, Witness: new(witness.Log)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,6 +43,7 @@ func listen(t *testing.T, network transport.Network, id ring.NodeID, addr string
 func (n *node) serve() *node {
 	n.Serve(transport.Handlers{
 		Cluster: func() ring.ClusterID { return ring.ClusterID(n.cluster.Load()) },
+		Name:    func(ring.NodeID) string { return "" },
 		Receive: func(_ ring.NodeID, lane transport.Lane, frame []byte) {
 			if lane == transport.Bulk && n.bulk != nil {
 				<-n.bulk

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
@@ -63,6 +64,8 @@ type Machine struct {
 	HTTPAddr, PeerAddr string
 	// Skew is how far the wall clock is ahead, in nanoseconds. It may be changed at any time.
 	Skew atomic.Int64
+	// Random, if set, is what the machine's nodes draw from.
+	Random rand.Source
 
 	node atomic.Pointer[node.Node]
 }
@@ -180,6 +183,7 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 		edit(&s)
 	}
 	machine := node.Machine{Network: c.Net.Host(m.Name), Wall: func() time.Time { return time.Now().Add(time.Duration(m.Skew.Load())) }}
+	machine.Random = m.Random
 	if m.Disk != nil {
 		machine.Disk = func() (storage.Engine, error) { return m.Disk.Open(), nil }
 	}

@@ -1,0 +1,106 @@
+package handoff
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/witness"
+	"github.com/kvd/kvd/ring"
+)
+
+// FellBehind says that the node has been found to run on an old copy of its data.
+func (s *Service) FellBehind() { s.catchUpDue.Ring() }
+
+// CatchUpStall returns why the last try at catching up failed, if it did.
+func (s *Service) CatchUpStall() error {
+	if stall := s.catchUpStall.Load(); stall != nil {
+		return *stall
+	}
+	return nil
+}
+
+// catchUp makes up for what the node's disk has lost by going back in time.
+func (s *Service) catchUp(ctx context.Context, state *ring.State) {
+	backoff := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for ctx.Err() == nil {
+		lag := s.cfg.Witness.Lag()
+		if lag == nil {
+			backoff.Reset()
+			tasks.Sleep(ctx, time.Hour, s.catchUpDue)
+			continue
+		}
+		// The votes come first, as recalling them proves that no later layout has been chosen.
+		err := errors.Join(s.recallVotes(ctx, lag), s.refill(ctx, state, lag))
+		if err == nil && sameLayout(state, s.cfg.Hub.State()) {
+			err = s.cfg.Witness.CaughtUp(ctx, lag)
+		}
+		s.catchUpStall.Store(&err)
+		if s.cfg.Witness.Lag() == nil {
+			s.cfg.Log.Info("this node has caught up, and counts again")
+		} else {
+			tasks.Sleep(ctx, backoff.Next(), s.catchUpDue)
+		}
+	}
+}
+
+func (s *Service) recallVotes(ctx context.Context, lag *witness.Lag) error {
+	if lag.HasVotes() {
+		return nil
+	}
+	if err := s.cfg.Keeper.RecallVotes(ctx); err != nil {
+		return err
+	}
+	lag.GotVotes()
+	return nil
+}
+
+// refill exchanges each partition with all its other owners, of both sets: any one
+// of them may be the only other holder of a write that this node acknowledged.
+//
+// A source that is behind itself will do. Were it not so, a cluster that is started
+// from snapshots of different ages could never count again.
+func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.Lag) error {
+	pending := slices.DeleteFunc(state.Held(s.self), lag.HasPartition)
+	shared := map[ring.NodeID][]ring.Partition{}
+	for _, p := range pending {
+		for _, id := range replicas(state, p) {
+			if id != s.self {
+				shared[id] = append(shared[id], p)
+			}
+		}
+	}
+	var failures []error
+	for fellow, partitions := range shared {
+		if err := s.refillFrom(ctx, fellow, partitions); err != nil {
+			failures = append(failures, err)
+			pending = slices.DeleteFunc(pending, func(p ring.Partition) bool { return slices.Contains(partitions, p) })
+		}
+	}
+	// Under a later layout, other nodes may have taken writes that these sources never saw.
+	if sameLayout(state, s.cfg.Hub.State()) {
+		for _, p := range pending {
+			lag.GotPartition(p)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Service) refillFrom(ctx context.Context, fellow ring.NodeID, partitions []ring.Partition) error {
+	// If this process has taken the member's place from another, the fellow can now show that one what it has missed.
+	_, err := ask[*wire.OK](ctx, s.cfg.Hub, fellow, &wire.Advance{}, firstTimeout)
+	if err == nil {
+		err = s.cfg.Keeper.Fetch(ctx, fellow)
+	}
+	if err != nil {
+		return s.about(fellow, err)
+	}
+	err = s.exchange(ctx, fellow, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) })
+	if errors.Is(err, errBehind) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/meta"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// A node on an empty directory cannot tell a first start from the loss of its
+// disk. If it founded a second cluster in a member's place, clients would find
+// some of their keys missing, and lose some of their writes. There are two guards.
+//
+// Nodes that are all given the same Join list, with themselves in it, found a
+// cluster only when every one of them is there and new. That is safe whenever one
+// of them has kept its disk, even if that one is down.
+//
+// A node without a Join list has only the other cluster's calls to go by. It
+// listens for them before it founds, and gives way to them for as long as it is alone.
+
+// listenFirst is longer than a cluster's members leave a missing one uncalled.
+const listenFirst = 2500 * time.Millisecond
+
+// founding is what a founder stores until its cluster has a second member.
+type founding struct {
+	// Addr is the peer address at which it founded, if the operator chose that.
+	Addr string
+	// Member is the name under which another cluster has called there, and Caller the address of the node that did.
+	Member, Caller string
+}
+
+// hasFixedAddr reports whether the peer address was chosen, and so may be one that a member has had before.
+func (s Settings) hasFixedAddr() bool {
+	_, port, _ := net.SplitHostPort(cmp.Or(s.Advertise, s.PeerAddr))
+	return port != "0"
+}
+
+// loadFounding fails if the node has been told before that it is in a member's place.
+func (n *Node) loadFounding() error {
+	f, err := meta.Load[founding](n.db, meta.Founding)
+	joining := n.keeper.State() == nil && len(n.settings.Join) > 0
+	if err != nil || joining || f.Addr != n.transport.Addr() {
+		return err
+	}
+	if f.Member != "" {
+		return n.errMistaken(f)
+	}
+	n.founder.Store(true)
+	return nil
+}
+
+// found makes the node the only member of a new cluster, after listening for so long.
+func (n *Node) found(ctx context.Context, listen time.Duration) error {
+	if n.settings.hasFixedAddr() {
+		if err := meta.Save(ctx, n.db, meta.Founding, founding{Addr: n.transport.Addr()}); err != nil {
+			return err
+		}
+		n.founder.Store(true)
+		if !tasks.Sleep(ctx, listen, nil) || !n.founder.Load() {
+			<-ctx.Done() // mistaken stops the node, once it has stored why
+			return context.Cause(ctx)
+		}
+	}
+	state, err := ring.Found(ring.ClusterID(n.randomID()), n.describe(ring.Member{}), n.settings.Partitions, n.settings.Replicas)
+	if err != nil {
+		return err
+	}
+	return n.keeper.Enter(ctx, nil, state)
+}
+
+// endFounding says that the node is not alone any more, so no stranger's call can stop it.
+func (n *Node) endFounding(ctx context.Context) error {
+	n.founder.Store(false)
+	return meta.Save(ctx, n.db, meta.Founding, founding{})
+}
+
+// mistaken stops a lone founder at whose address another cluster expects a member.
+func (n *Node) mistaken(member, caller string) {
+	if !n.founder.CompareAndSwap(true, false) {
+		return
+	}
+	f := founding{Addr: n.transport.Addr(), Member: member, Caller: caller}
+	refusal := n.errMistaken(f)
+	n.gate.seal(refusal)
+	n.stop(cmp.Or(meta.Save(n.running, n.db, meta.Founding, f), refusal))
+}
+
+func (n *Node) errMistaken(f founding) error {
+	advice := fmt.Sprintf("if its data is lost, start this node with --join %s --replace %s", f.Caller, f.Member)
+	if n.keeper.State() != nil {
+		advice = fmt.Sprintf("if its data is lost, start a node on an empty directory with --join %s --replace %s; "+
+			"to read what has been written to %s meanwhile, start that on another --peer and --http address", f.Caller, f.Member, n.settings.DataDir)
+	}
+	return fmt.Errorf("%s is the address of %s, a member of another cluster, so this node must not serve a cluster of its own there: %s",
+		f.Addr, f.Member, advice)
+}
+
+// checkPlaceIsFree refuses a nameless joiner at a member's address. It is most
+// likely that member with a new disk, and the cluster would wait for the old one for ever.
+func (n *Node) checkPlaceIsFree(cluster *wire.State) error {
+	if s := n.settings; s.Name != "" || s.Replace != "" || !s.hasFixedAddr() {
+		return nil
+	}
+	for _, m := range cluster.State.Members() {
+		if m.ID != n.identity.ID && cluster.Addrs[m.ID] == n.transport.Addr() {
+			return admin.Refusal(fmt.Sprintf("cannot join: %s is the address of the member %s, whose data is not in %s; "+
+				"if that is lost, add --replace %s; to join as a further member, give this node a --name",
+				n.transport.Addr(), m.Name, n.settings.DataDir, m.Name))
+		}
+	}
+	return nil
+}
+
+// joinList returns the Join addresses in a form that nodes can compare.
+func (s Settings) joinList() []string { return slices.Compact(slices.Sorted(slices.Values(s.Join))) }
+
+// isFounder reports whether this node is the one to found a cluster, given the new
+// nodes that have answered at the Join addresses with the same list as its own.
+func (n *Node) isFounder(waiting map[string]ring.NodeID) bool {
+	self, others := false, false
+	for _, addr := range n.settings.Join {
+		id, answered := waiting[addr]
+		if !answered || id < n.identity.ID {
+			return false
+		}
+		self, others = self || id == n.identity.ID, others || id != n.identity.ID
+	}
+	return self && others
+}

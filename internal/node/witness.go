@@ -1,0 +1,105 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/internal/peer"
+	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+const (
+	// A node stores its mark, and those of its peers, this often while it serves requests, and while it is idle.
+	busyAdvance = 200 * time.Millisecond
+	idleAdvance = time.Second
+	// confirmTimeout is how long a starting node waits for a member that does not
+	// answer. It leaves that one time to look for an older process at this node's last address.
+	confirmTimeout = 1500 * time.Millisecond
+	// goodbyeTimeout is how long a stopping node waits for its peers' last marks.
+	goodbyeTimeout = 250 * time.Millisecond
+)
+
+// confirmIdentity gives every member in reach the chance to say that this node is
+// a second process with one identity, or runs on an old copy of its data. Both come
+// out in the handshakes, so all that it takes is a message to each.
+func (n *Node) confirmIdentity(ctx context.Context) error {
+	var probes sync.WaitGroup
+	for _, addr := range []string{n.formerAddr, n.settings.Advertise} {
+		if addr == "" {
+			continue
+		}
+		probes.Go(func() {
+			if there, err := n.transport.Identify(ctx, addr); err == nil && there.Clones(n.transport.Process()) {
+				n.cloned(&transport.CloneError{OriginalAddr: addr})
+			}
+		})
+	}
+	n.exchangeMarks(ctx, n.others(n.keeper.State()), confirmTimeout)
+	probes.Wait()
+	if err := context.Cause(n.running); err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+// exchangeMarks makes this node and its peers witnesses of each other as they are now.
+func (n *Node) exchangeMarks(ctx context.Context, peers []ring.NodeID, timeout time.Duration) {
+	if len(peers) == 0 || n.witness.Advance(ctx) != nil { // a disk that fails stops the node
+		return
+	}
+	peer.Gather(ctx, n.hub, peers, &wire.Advance{}, timeout, func(ring.NodeID, *wire.OK, error) bool { return true })
+	_ = n.witness.Advance(ctx)
+}
+
+// advanceMarks keeps a copy of the running node's directory from passing for the present for long.
+func (n *Node) advanceMarks(ctx context.Context) {
+	served := n.host.Served()
+	for wait := busyAdvance; tasks.Sleep(ctx, wait, nil); {
+		wait = idleAdvance
+		if now := n.host.Served(); now != served {
+			served, wait = now, busyAdvance
+		}
+		if n.keeper.State().Size() > 1 {
+			_ = n.witness.Advance(ctx) // a disk that fails stops the node
+		}
+	}
+}
+
+func (n *Node) cloned(err *transport.CloneError) {
+	n.stop(fmt.Errorf("%w, so one of the two runs on a copy of the other's data directory; "+
+		"to use the copy in %s as a separate cluster, run kvd recover on it first", err, n.settings.DataDir))
+}
+
+func (n *Node) fellBehind(counted bool) {
+	n.log.Warn("this node was started from an old copy of its data; it does not count until it has caught up with the other owners")
+	if counted {
+		// Requests under way may hold this node's own answers, which must not make a quorum now.
+		n.hub.Abandon()
+	}
+	n.jobs.FellBehind()
+}
+
+// checkSwept acts on a state whose last sweep this member has not promised. No
+// sweep finishes without every member's promise, so its disk is an old copy.
+//
+// The copy is of use while it cannot bring deleted data back. It has been through
+// two sweeps for all that is older than its own horizon plus the retry window, so
+// it may catch up unless the cluster has since forgotten anything newer than that.
+func (n *Node) checkSwept(ctx context.Context, next *ring.State) error {
+	if n.host.Promised() >= vclock.Time(next.Swept()) {
+		return nil
+	}
+	if vclock.Time(next.Horizon()) <= vclock.Time(n.witness.Horizon()).Add(n.settings.RetryWindow) {
+		return n.witness.FallBehind(ctx)
+	}
+	err := fmt.Errorf("%s is an old copy of this node's data: the cluster has since forgotten deletes that it does not know of; "+
+		"empty the directory, and start with --replace %s --join PEER", n.settings.DataDir, n.name)
+	n.stop(err)
+	return err
+}

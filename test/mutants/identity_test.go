@@ -1,0 +1,56 @@
+package mutants
+
+// A node that is not who it seems must not count, serve or vote.
+var identityMutants = []mutant{{
+	name:  "old-copy-answers-reads",
+	edits: []edit{{"vnode/host.go", "v.cfg.Behind(v.partition); err != nil", "v.cfg.Behind(v.partition); false"}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
+}, {
+	name:  "old-copy-answers-queries",
+	edits: []edit{{"vnode/scan.go", " || v.checkCounts() != nil", ""}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a listing .* got 200",
+}, {
+	name:  "marks-name-no-run",
+	edits: []edit{{"internal/witness/witness.go", "m.Run == shown.Run && ", ""}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
+}, {
+	name:  "lag-ends-with-a-restart",
+	edits: []edit{{"internal/witness/witness.go", "if r.Behind {", "if false {"}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
+}, {
+	name:  "old-copy-catches-up-with-some-owners",
+	edits: []edit{{"handoff/catchup.go", "return slices.Contains(partitions, p)", "return false"}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
+}, {
+	name:  "old-copy-keeps-its-own-answers",
+	edits: []edit{{"internal/peer/mailbox.go", "clear(h.mailboxes)", ""}},
+	pkg:   identity, scenario: "TestAnOldCopyThatMeetsItsWitnessInMidRequestDoesNotCount", symptom: "the read got 404",
+}, {
+	name:  "dialer-shows-no-mark",
+	edits: []edit{{"internal/transport/accept.go", "t.witness.Check(t.ctx, h.Seen) != nil", "false"}},
+	pkg:   identity, scenario: "TestAnOldCopyIsFoundOutBeforeItReads", symptom: "does not know",
+}, {
+	name:  "old-copy-needs-sound-sources",
+	edits: []edit{{"handoff/catchup.go", "errors.Is(err, errBehind)", "false"}},
+	pkg:   identity, scenario: "TestAClusterStartsFromSnapshotsOfDifferentAges", symptom: "503|in vain",
+}, {
+	name:  "old-copy-votes",
+	edits: []edit{{"internal/witness/lag.go", "return l.unless((*Lag).HasVotes)", "return nil"}},
+	pkg:   identity, scenario: "TestAnOldCopyDoesNotVoteAgainstWhatItHasAccepted", symptom: "chosen twice",
+}, {
+	name:  "old-copy-recalls-no-vote",
+	edits: []edit{{"internal/membership/recall.go", "a = a.recall(vote)", "_ = vote"}},
+	pkg:   identity, scenario: "TestAnOldCopyRecallsAVoteWhoseOutcomeNobodyKnows", symptom: "was forgotten",
+}, {
+	name:  "old-copy-is-a-source",
+	edits: []edit{{"handoff/exchange.go", "if their.Behind {", "if false {"}},
+	pkg:   identity, scenario: "TestAMoveDoesNotTakeAnOldCopyForASource", symptom: "took the old copy",
+}, {
+	name:  "newest-process-wins",
+	edits: []edit{{"internal/transport/book.go", "there.Uptime >= p.Uptime", "false"}},
+	pkg:   identity, scenario: "TestPeersRefuseACloneThatCannotSeeItsOriginal", symptom: "was not refused",
+}, {
+	name:  "founder-does-not-listen",
+	edits: []edit{{"internal/node/found.go", "tasks.Sleep(ctx, listen, nil)", "tasks.Sleep(ctx, 0, nil)"}},
+	pkg:   identity, scenario: "TestAWipedFounderServesNothing", symptom: "was not refused",
+}}
