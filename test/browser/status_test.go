@@ -118,6 +118,11 @@ func TestThePageShowsWhatIsDown(t *testing.T) {
 	b.await("#found", "n2 no answer")
 	b.checkViews("down")
 
+	c.Crash(1)
+	b.await("#summary", "Reads and writes fail for 100% of the keys: 2 of 3 members cannot be reached")
+	b.checkViews("failing")
+
+	c.Start(1)
 	c.Start(2)
 	b.await("#summary", "Healthy")
 	b.expectUnseen("#warnings")

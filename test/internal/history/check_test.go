@@ -40,6 +40,7 @@ func TestBadHistoriesBreakTheirRule(t *testing.T) {
 
 		{"riak_kv#1754", anyMode, Resurrected, "put a @1-99; get a; put b #2; get b; put c #4; get a"},
 		{"a retry brings a value back", anyMode, Resurrected, "put a unknown; get a; put b #2; put a; get a"},
+		{"a sloppy retry brings a value back", registerMode, NotLinearizable, "put a; put b; put a sloppy; get a"},
 		{"a slow clock loses to its own context", anyMode, Resurrected, "put a; get a; put b #2; get a skewed"},
 		{"a deleted value returns", anyMode, Resurrected, "put a; get a; delete d #2; get a"},
 		{"a value deleted without a context returns", anyMode, Resurrected, "put a; delete d; get a"},
@@ -90,6 +91,7 @@ func TestGoodHistoriesPass(t *testing.T) {
 		{"a slow clock loses", registerMode, "put a skewed; put b; get a"},
 		{"a fast clock's delete wins", registerMode, "put a; delete d skewed; put b; get"},
 		{"an early retry is ordered anew", registerMode, "put a unknown @1-2; put b @3-45; put a @4-55; get a @10-15; get b @20-25; get a"},
+		{"a sloppy retry gives way when its first try turns up", registerMode, "put a unknown; put b; put a sloppy; get a; get b"},
 		{"an early retry is not", registerMode, "put a unknown; put b; put a; get b"},
 		{"a mode hides a sibling for a while", changingMode, "put a; put b; get b; get a b"},
 		{"a mode replaces all siblings", changingMode, "put a; put b; get a b; put c; get c settled"},

@@ -71,6 +71,8 @@ type Op struct {
 	// Majority says that the operation certainly relied on nothing less than
 	// majorities of owners: no low quorum, and no fallback.
 	Majority bool
+	// Sloppy says that the operation allowed fallbacks, and did not answer that it had done without.
+	Sloppy bool
 	// Settled marks a get made when all hints were delivered and all owners agreed.
 	Settled bool
 

@@ -56,9 +56,17 @@ func newKey(h History, ops []Op) *key {
 	for _, op := range ops {
 		if op.Kind != Get {
 			k.addTry(op, byID[op.Basis])
-		} else if op.Outcome == OK {
-			k.reads = append(k.reads, op)
 		}
+	}
+	withdrawable := slices.DeleteFunc(slices.Clone(k.applied), func(w *write) bool { return k.mode == Siblings || !w.mayBeWithdrawn() })
+	for i, op := range ops {
+		if op.Kind != Get || op.Outcome != OK {
+			continue
+		}
+		if !op.Settled && slices.ContainsFunc(withdrawable, func(w *write) bool { return w.mayAccountFor(op) }) {
+			ops[i].Majority = false
+		}
+		k.reads = append(k.reads, ops[i])
 	}
 	for _, r := range k.reads {
 		if r.Majority {
@@ -103,6 +111,21 @@ func (k *key) addTry(try Op, basis *Op) {
 			w.heldBy(try)
 		}
 	}
+}
+
+// mayBeWithdrawn reports whether a sloppy try may have been shown in place of a write
+// that came after another try, until that try turned up and killed it as a twin. A try
+// that began after a majority had acknowledged the write is never shown so.
+func (w *write) mayBeWithdrawn() bool {
+	if len(w.restamps()) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(w.tries, func(try Op) bool { return try.Sloppy && try.Outcome != NotApplied && try.Start <= w.held })
+}
+
+// mayAccountFor reports whether what a read showed may be the write's doing.
+func (w *write) mayAccountFor(r Op) bool {
+	return slices.Contains(r.Values, w.name) || w.kind == Delete && len(r.Values) == 0 && w.start <= r.End
 }
 
 func (w *write) heldBy(op Op) {

@@ -14,7 +14,7 @@ import (
 //
 // Each takes place after the one before unless it has "@START-END", where the nth
 // would have @10n-10n+5. Further words: "#N" for the context of the Nth operation, an
-// outcome, "weak" and "settled". "skewed" or "lost-copies" anywhere marks the history.
+// outcome, "weak", "sloppy" and "settled". "skewed" or "lost-copies" anywhere marks the history.
 // A find asks for the terms from a to z; ">TERM" has it go on after that one, and "more" gives it a continuation.
 func script(t *testing.T, mode Mode, text string) History {
 	t.Helper()
@@ -42,6 +42,8 @@ func script(t *testing.T, mode Mode, text string) History {
 				op.Outcome = outcome
 			case word == "weak":
 				op.Majority = false
+			case word == "sloppy":
+				op.Majority, op.Sloppy = false, true
 			case word == "settled":
 				op.Settled = true
 			case word == "skewed":

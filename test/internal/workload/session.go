@@ -138,6 +138,7 @@ func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Op
 	op.Outcome, op.Note = judge(op.Kind, r, err)
 	// Only a success says whether a fallback counted.
 	op.Majority = q.Owners || q.Majority && op.Outcome == history.OK && !r.Sloppy
+	op.Sloppy = !q.Owners && (op.Outcome != history.OK || r.Sloppy)
 	for _, body := range r.Values {
 		name, _, _ := strings.Cut(body, " ")
 		op.Values = append(op.Values, name)
