@@ -15,10 +15,10 @@ import (
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/cli/remote"
-	"github.com/kvd/kvd/internal/credentials"
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 func TestTokensAndTLS(t *testing.T) {

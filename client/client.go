@@ -19,7 +19,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/client/failover"
 )
 
 const (

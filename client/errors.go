@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // An error of a write matches exactly one of these, by errors.Is. An error of a

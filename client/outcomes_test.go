@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // A script plays any number of nodes, which give its replies in turn.

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // Props are the properties of a bucket or a type, as encoding/json gives and

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/client/failover"
 )
 
 // request sends a request that is harmless to repeat, until accept likes an answer.

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // requestBytes is the size up to which operations share a request. It leaves a node's memory to other clients.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/mediatype"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/base/mediatype"
 )
 
 // A Value is some bytes and all that is stored with them. A write replaces all of it.

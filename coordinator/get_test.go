@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )

@@ -1,8 +1,8 @@
 package coordinator
 
 import (
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 )
 
 // An own is the coordinating owner's part in a write: it mints, then replicates.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )

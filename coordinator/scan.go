@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/index"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object/index"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 )
 
 func TestOnlyLeavesInWhichTheSourceHasSomethingElseDiffer(t *testing.T) {

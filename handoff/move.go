@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 

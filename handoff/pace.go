@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 )
 
 // leastRate is the bytes per second below which giving way to clients never takes exchanges.

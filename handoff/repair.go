@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/kvd/kvd/internal/clock"
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/witness"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vnode"
 )

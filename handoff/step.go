@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 // A rule says who may call an endpoint. The zero rule lets nobody in.

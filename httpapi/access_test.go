@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/ring"
 )
 

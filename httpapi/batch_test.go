@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 func batchOf(ops ...string) string { return `{"ops":[` + strings.Join(ops, ",") + `]}` }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // A freeStore answers at no cost, so that a benchmark sees only the handler.

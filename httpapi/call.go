@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )

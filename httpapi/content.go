@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/headers"
-	"github.com/kvd/kvd/internal/mediatype"
+	"github.com/kvd/kvd/httpapi/headers"
+	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/headers"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/httpapi/headers"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )

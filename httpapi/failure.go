@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/api"
 )
 
 // A failure is an answer other than success.

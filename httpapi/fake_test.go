@@ -15,7 +15,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/httpapi/page"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/page"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )

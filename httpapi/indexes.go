@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvd/kvd/internal/headers"
+	"github.com/kvd/kvd/httpapi/headers"
 	"github.com/kvd/kvd/object"
 )
 

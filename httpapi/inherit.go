@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -9,8 +9,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/kvd/kvd/internal/mediatype"
-	"github.com/kvd/kvd/internal/strict"
+	"github.com/kvd/kvd/httpapi/strict"
+	"github.com/kvd/kvd/internal/base/mediatype"
 )
 
 const jsonType = "application/json"

@@ -11,9 +11,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 type specParameter struct {

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/headers"
-	"github.com/kvd/kvd/internal/mediatype"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/httpapi/headers"
+	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/object"
 )
 

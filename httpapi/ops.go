@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // readOps returns the operations in the body of a batch.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // options is what a bucket's properties and a request's parameters come to.

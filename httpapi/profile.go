@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kvd/kvd/internal/mediatype"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/mediatype"
+	"github.com/kvd/kvd/internal/base/tasks"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 type propsDocument struct {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // steps answers a query with these pages, ignoring its Limit. A nil page fails.

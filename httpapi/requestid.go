@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"github.com/kvd/kvd/internal/mediatype"
+	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/object"
 )
 

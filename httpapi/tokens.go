@@ -4,9 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 func (c *call) listTokens() error {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/base/codec"
 )
 
 // storedState is the stored and transmitted form. Fields may be added, but a name

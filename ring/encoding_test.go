@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/base/codec"
 )
 
 // stored returns a state as the first version of the format wrote it, with every field in use.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 
-	"github.com/kvd/kvd/internal/index"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/index"
 	"github.com/kvd/kvd/storage"
 )
 

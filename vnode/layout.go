@@ -7,8 +7,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/kvd/kvd/internal/codec"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"

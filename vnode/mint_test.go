@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/vclock"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/clock"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/kvd/kvd/internal/codec"
+	"github.com/kvd/kvd/internal/base/codec"
 	"github.com/kvd/kvd/storage"
 )
 

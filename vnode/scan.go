@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kvd/kvd/internal/index"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object/index"
 	"github.com/kvd/kvd/storage"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/storage"
 )

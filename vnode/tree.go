@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kvd/kvd/internal/codec"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )

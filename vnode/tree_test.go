@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvd/kvd/internal/codec"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 )
 
 const (

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/cli/load"
 	"github.com/kvd/kvd/internal/cli/screen"
 	"github.com/kvd/kvd/internal/cli/settings"
-	"github.com/kvd/kvd/internal/load"
 )
 
 const (

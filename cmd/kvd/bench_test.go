@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 func TestBenchRefusesBadValues(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/internal/base/outfile"
+	"github.com/kvd/kvd/internal/cli/backup"
 	"github.com/kvd/kvd/internal/cli/screen"
-	"github.com/kvd/kvd/internal/failover"
-	"github.com/kvd/kvd/internal/outfile"
 )
 
 // A bulk is what backup, restore, export and import share.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/internal/cli/remote"
 	"github.com/kvd/kvd/internal/cli/settings"
-	"github.com/kvd/kvd/internal/failover"
 )
 
 const (

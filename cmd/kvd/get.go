@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/internal/cli/backup"
 	"github.com/kvd/kvd/internal/cli/screen"
 )
 

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/internal/cli/backup"
+	"github.com/kvd/kvd/internal/cli/riak"
 	"github.com/kvd/kvd/internal/cli/settings"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/riak"
 )
 
 func importCommand(p *process) *cobra.Command {

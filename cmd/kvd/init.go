@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/cli/screen"
-	"github.com/kvd/kvd/internal/credentials"
 	"github.com/kvd/kvd/internal/node"
 )
 

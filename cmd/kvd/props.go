@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi/strict"
 	"github.com/kvd/kvd/internal/cli/screen"
-	"github.com/kvd/kvd/internal/strict"
 )
 
 // usefulProps are offered to --set. The others have one possible value, or little effect.

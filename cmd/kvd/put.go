@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/cli/backup"
 )
 
 // maxInputBytes ends an endless input. A node's own limit is usually far lower.

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 // parseScope reads BUCKET, TYPE/BUCKET, TYPE/* or *. No part may be empty, so that

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kvd/kvd/internal/auth"
 	"github.com/kvd/kvd/internal/cli/remote"
 	"github.com/kvd/kvd/internal/cli/screen"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 func tokenCommand(p *process) *cobra.Command {

@@ -2,7 +2,7 @@
 // The node, the HTTP API and the command share these types; their JSON is public.
 package admin
 
-import "github.com/kvd/kvd/internal/auth"
+import "github.com/kvd/kvd/internal/service/auth"
 
 // Status is one node's view of its cluster.
 type Status struct {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/kvd/kvd/handoff"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 )
 
 // drainPoll is how often a closed gate counts the requests that are still inside.

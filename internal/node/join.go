@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/clock"
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 

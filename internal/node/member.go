@@ -7,10 +7,10 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/meta"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage/meta"
 	"github.com/kvd/kvd/vclock"
 )
 

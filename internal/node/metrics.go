@@ -8,9 +8,9 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/metrics"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/node/metrics"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/membership"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 

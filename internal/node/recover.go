@@ -11,11 +11,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/clock"
-	"github.com/kvd/kvd/internal/meta"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/storage/meta"
 	"github.com/kvd/kvd/vnode"
 )
 

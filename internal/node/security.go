@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/admin/credentials"
 )
 
 // openCredentials refuses to leave a node unprotected by accident.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/httpapi"
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/cluster/transport"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/clock"
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vnode"

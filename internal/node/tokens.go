@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/credentials"
-	"github.com/kvd/kvd/internal/membership"
+	"github.com/kvd/kvd/internal/admin/credentials"
+	"github.com/kvd/kvd/internal/cluster/membership"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/ring"
 )
 

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kvd/kvd/internal/peer"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/transport"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/transport"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 // handoffKeys is enough for a move to take longer than agreeing on it.

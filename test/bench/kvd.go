@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 const (

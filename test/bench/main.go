@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 // A lab is what all experiments share.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
-	"github.com/kvd/kvd/internal/load"
+	"github.com/kvd/kvd/internal/cli/load"
 )
 
 // A series is one figure, with a value from each round.

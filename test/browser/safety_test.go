@@ -11,9 +11,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/workload"
 )

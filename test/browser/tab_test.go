@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/cluster/transport"
 )
 
 // said returns the bytes with which a dialer introduces itself.

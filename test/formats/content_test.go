@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/auth"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 // The files of a fixture.

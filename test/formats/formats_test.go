@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/backup"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/internal/admin/credentials"
+	"github.com/kvd/kvd/internal/cli/backup"
 	"github.com/kvd/kvd/internal/cli/remote"
-	"github.com/kvd/kvd/internal/credentials"
-	"github.com/kvd/kvd/internal/failover"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 // never keeps tombstones and receipts, however old a fixture grows.

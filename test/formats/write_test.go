@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/internal/cli/remote"
-	"github.com/kvd/kvd/internal/failover"
 )
 
 var write = flag.String("write", "", "have this version write a new fixture, as testdata/`NAME`")

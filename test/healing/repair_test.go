@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/stage"
 )
 

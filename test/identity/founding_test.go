@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 )

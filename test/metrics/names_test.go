@@ -17,7 +17,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/workload"

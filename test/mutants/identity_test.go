@@ -11,11 +11,11 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a listing .* got 200",
 }, {
 	name:  "marks-name-no-run",
-	edits: []edit{{"internal/witness/witness.go", "m.Run == shown.Run && ", ""}},
+	edits: []edit{{"internal/cluster/witness/witness.go", "m.Run == shown.Run && ", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "lag-ends-with-a-restart",
-	edits: []edit{{"internal/witness/witness.go", "if r.Behind {", "if false {"}},
+	edits: []edit{{"internal/cluster/witness/witness.go", "if r.Behind {", "if false {"}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "old-copy-catches-up-with-some-owners",
@@ -23,11 +23,11 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "old-copy-keeps-its-own-answers",
-	edits: []edit{{"internal/peer/mailbox.go", "clear(h.mailboxes)", ""}},
+	edits: []edit{{"internal/cluster/peer/mailbox.go", "clear(h.mailboxes)", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyThatMeetsItsWitnessInMidRequestDoesNotCount", symptom: "the read got 404",
 }, {
 	name:  "dialer-shows-no-mark",
-	edits: []edit{{"internal/transport/accept.go", "t.witness.Check(t.ctx, h.Seen) != nil", "false"}},
+	edits: []edit{{"internal/cluster/transport/accept.go", "t.witness.Check(t.ctx, h.Seen) != nil", "false"}},
 	pkg:   identity, scenario: "TestAnOldCopyIsFoundOutBeforeItReads", symptom: "does not know",
 }, {
 	name:  "old-copy-needs-sound-sources",
@@ -35,11 +35,11 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAClusterStartsFromSnapshotsOfDifferentAges", symptom: "503|in vain",
 }, {
 	name:  "old-copy-votes",
-	edits: []edit{{"internal/witness/lag.go", "return l.unless((*Lag).HasVotes)", "return nil"}},
+	edits: []edit{{"internal/cluster/witness/lag.go", "return l.unless((*Lag).HasVotes)", "return nil"}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotVoteAgainstWhatItHasAccepted", symptom: "chosen twice",
 }, {
 	name:  "old-copy-recalls-no-vote",
-	edits: []edit{{"internal/membership/recall.go", "a = a.recall(vote)", "_ = vote"}},
+	edits: []edit{{"internal/cluster/membership/recall.go", "a = a.recall(vote)", "_ = vote"}},
 	pkg:   identity, scenario: "TestAnOldCopyRecallsAVoteWhoseOutcomeNobodyKnows", symptom: "was forgotten",
 }, {
 	name:  "old-copy-is-a-source",
@@ -47,7 +47,7 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAMoveDoesNotTakeAnOldCopyForASource", symptom: "took the old copy",
 }, {
 	name:  "newest-process-wins",
-	edits: []edit{{"internal/transport/book.go", "there.Uptime >= p.Uptime", "false"}},
+	edits: []edit{{"internal/cluster/transport/book.go", "there.Uptime >= p.Uptime", "false"}},
 	pkg:   identity, scenario: "TestPeersRefuseACloneThatCannotSeeItsOriginal", symptom: "was not refused",
 }, {
 	name:  "founder-does-not-listen",

@@ -53,7 +53,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAContextBeatsAClockThatIsAhead", symptom: wrongRead,
 }, {
 	name:  "answer-only-previous-hop",
-	edits: []edit{{"internal/peer/request.go", "wire.Header{ReplyTo: r.header.ReplyTo}", "wire.Header{ReplyTo: wire.Address{Node: r.hub.cfg.Self}}"}},
+	edits: []edit{{"internal/cluster/peer/request.go", "wire.Header{ReplyTo: r.header.ReplyTo}", "wire.Header{ReplyTo: wire.Address{Node: r.hub.cfg.Self}}"}},
 	pkg:   requests, scenario: "TestTheThirdHopAnswersTheOrigin", symptom: "got 503 unknown",
 }, {
 	name:  "acknowledge-before-fsync",

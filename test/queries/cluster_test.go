@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )

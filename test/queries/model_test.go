@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/api"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // A model makes random writes, and knows from them what each query must find.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/api"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/stage"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/wire"
 	"github.com/kvd/kvd/test/internal/stage"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 

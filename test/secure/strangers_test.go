@@ -19,9 +19,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
+	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/transport"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 

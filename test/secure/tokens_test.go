@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/credentials"
+	"github.com/kvd/kvd/internal/admin/credentials"
+	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 

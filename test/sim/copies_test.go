@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/tasks"
-	"github.com/kvd/kvd/internal/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"

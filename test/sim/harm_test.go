@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/ring"
 )
 

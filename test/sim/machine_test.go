@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/tasks"
 	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/rig"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/test/internal/history"
 	"github.com/kvd/kvd/vclock"

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/index"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/index"
 	"github.com/kvd/kvd/test/internal/history"
 	"github.com/kvd/kvd/test/internal/workload"
 	"github.com/kvd/kvd/vclock"

@@ -16,9 +16,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/auth"
-	"github.com/kvd/kvd/internal/failover"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/text/transform"
 
-	"github.com/kvd/kvd/internal/strict"
+	"github.com/kvd/kvd/httpapi/strict"
 )
 
 // maxFileBytes keeps a wrong path, such as a device's, from filling the memory.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/cluster/transport"
 )
 
 // deliverTimeout is how long Deliver waits for a receiver that does not read.

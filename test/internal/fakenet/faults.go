@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/cluster/transport"
 )
 
 // Faults puts named hosts on a network, and breaks what passes between them.

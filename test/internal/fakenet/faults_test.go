@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/nettest"
 
-	"github.com/kvd/kvd/internal/transport"
+	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/test/internal/fakenet"
 )
 

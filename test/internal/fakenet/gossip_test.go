@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kvd/kvd/internal/gossip"
+	"github.com/kvd/kvd/internal/cluster/gossip"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/fakenet"
 )

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kvd/kvd/internal/transport"
-	"github.com/kvd/kvd/internal/witness"
+	"github.com/kvd/kvd/internal/cluster/transport"
+	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/fakenet"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 )
 
 // Add starts a node on a new machine, and returns its number once it has its share of the data.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/fakenet"
 )
 

@@ -19,8 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/internal/node"
-	"github.com/kvd/kvd/internal/transport"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/fakenet"

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/workload"

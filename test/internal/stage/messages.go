@@ -3,7 +3,7 @@ package stage
 import (
 	"slices"
 
-	"github.com/kvd/kvd/internal/wire"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/test/internal/history"
 )
 

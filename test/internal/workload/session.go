@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/internal/tasks"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/test/internal/history"
 )
 

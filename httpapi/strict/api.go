@@ -1,0 +1,90 @@
+package strict
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/kvd/kvd/httpapi/api"
+)
+
+// apiReaders decode the types of package api. They are not methods of those
+// types, because the Go client, which shares them, needs only the standard library.
+var apiReaders = json.JoinUnmarshalers(
+	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readMeta), json.UnmarshalFromFunc(readLink),
+)
+
+// readBytes takes null for no bytes. Where that would be a misreading, decode into a pointer.
+func readBytes(in *jsontext.Decoder, b *api.Bytes) error {
+	if in.PeekKind() == '{' {
+		var wrapped struct {
+			Base64 *string `json:"base64"`
+		}
+		err := json.UnmarshalDecode(in, &wrapped)
+		if _, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
+			return err
+		}
+		if err != nil || wrapped.Base64 == nil {
+			return api.ErrNotBytes
+		}
+		// Unlike the JSON library, this takes the line breaks that many tools put in.
+		raw, err := base64.StdEncoding.DecodeString(*wrapped.Base64)
+		if *b = api.Bytes(raw); err != nil {
+			return fmt.Errorf("%w: %w", api.ErrNotBytes, err)
+		}
+		return nil
+	}
+	switch token, err := in.ReadToken(); {
+	case err != nil:
+		return err
+	case token.Kind() == '"':
+		*b = api.Bytes(token.String())
+	case token.Kind() != 'n':
+		return api.ErrNotBytes
+	}
+	return nil
+}
+
+func readContent(in *jsontext.Decoder, c *api.Content) error {
+	type plain api.Content
+	given := struct {
+		*plain
+		Value *api.Bytes `json:"value"` // only a null makes it nil
+	}{(*plain)(c), &c.Value}
+	if err := json.UnmarshalDecode(in, &given); err != nil {
+		return err
+	}
+	if given.Value == nil {
+		return errors.New(`the "value" is null; write an empty one as ""`)
+	}
+	return api.CheckNames(c.Indexes)
+}
+
+func readMeta(in *jsontext.Decoder, m *map[string]api.Bytes) error {
+	var given map[string]*api.Bytes
+	if err := json.UnmarshalDecode(in, &given); err != nil || given == nil {
+		return err
+	}
+	*m = make(map[string]api.Bytes, len(given))
+	for name, value := range given {
+		if value == nil {
+			return fmt.Errorf(`the metadata %.100q is null; leave it out, or write an empty one as ""`, name)
+		}
+		(*m)[name] = *value
+	}
+	return api.CheckNames(*m)
+}
+
+func readLink(in *jsontext.Decoder, l *api.Link) error {
+	type plain api.Link
+	if err := json.UnmarshalDecode(in, (*plain)(l)); err != nil {
+		return err
+	}
+	if l.Bucket == "" || l.Key == "" || l.Tag == "" {
+		return errors.New("a link needs a bucket, a key and a tag")
+	}
+	return nil
+}

@@ -1,0 +1,218 @@
+package backup
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"reflect"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/riak"
+)
+
+// riakReaders is how many keys are read from Riak at once.
+const riakReaders = 8
+
+// carriedProps mean the same in kvd as in Riak.
+var carriedProps = append([]string{"allow_mult", "last_write_wins", "dvv_enabled", "notfound_ok", "basic_quorum", "sync_on_write"}, copyCounts...)
+
+// lostProps are features that kvd lacks, with the values that turn them off.
+var lostProps = []struct {
+	name string
+	off  any
+}{{"precommit", []any{}}, {"postcommit", []any{}}, {"search", false}, {"search_index", "_dont_index_"}, {"consistent", false}, {"write_once", false}}
+
+// FromRiak copies buckets of one type, or all of them if none is named, with their properties.
+// It keeps no state: after an interruption, the keys that already match are left alone.
+func (j *Job) FromRiak(ctx context.Context, source *riak.Server, bucketType string, buckets []string, limits Limits) error {
+	target, err := j.newSettings(ctx)
+	if err != nil {
+		return err
+	}
+	m := &migration{job: j, source: source, target: target, limits: limits, loader: loader{job: j}}
+	if scope := (client.Bucket{Type: bucketType}); bucketType != "" && target.stored[scope] == nil {
+		if err := m.copyProps(ctx, scope); err != nil {
+			return err
+		}
+	}
+	list := func(visit func(string) error) error {
+		if len(buckets) == 0 {
+			return source.Buckets(ctx, bucketType, visit)
+		}
+		for _, name := range buckets {
+			if err := visit(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	copied := map[string]bool{} // Riak may list a bucket once for each vnode
+	if err := spooled(list, func(names *spool) error {
+		return names.each(func(name string) error {
+			if copied[name] {
+				return nil
+			}
+			copied[name] = true
+			return m.copyBucket(ctx, client.Bucket{Type: bucketType, Name: name})
+		})
+	}); err != nil {
+		return err
+	}
+	return m.loader.finish(ctx)
+}
+
+type migration struct {
+	job    *Job
+	source *riak.Server
+	target *settings
+	limits Limits
+	loader loader
+}
+
+func (m *migration) copyProps(ctx context.Context, b client.Bucket) error {
+	theirs, err := m.source.Props(ctx, b)
+	if err != nil {
+		return err
+	}
+	if kind, ok := theirs["datatype"]; ok {
+		return fmt.Errorf("%s holds the data type %v, and kvd has no data types", b, kind)
+	}
+	for _, lost := range lostProps {
+		if value, ok := theirs[lost.name]; ok && !reflect.DeepEqual(value, lost.off) {
+			m.job.report.Note(fmt.Sprintf("%s has the property %s, which kvd cannot honour and does not copy", b, lost.name))
+		}
+	}
+	wanted := client.Props{}
+	for _, name := range carriedProps {
+		if value, ok := theirs[name]; ok {
+			wanted[name] = value
+		}
+	}
+	return m.target.adopt(ctx, b, wanted)
+}
+
+func (m *migration) copyBucket(ctx context.Context, b client.Bucket) error {
+	if err := m.copyProps(ctx, b); err != nil {
+		return err
+	}
+	rules := rules{m.limits, keepsSiblings(inForce(m.target.stored, b))}
+	m.job.report.Stage("Listing "+b.String(), -1)
+	return spooled(func(visit func(string) error) error {
+		return m.source.Keys(ctx, b, func(name string) error {
+			m.job.report.Advance(1)
+			return visit(name)
+		})
+	}, func(names *spool) error {
+		m.job.report.Stage("Copying "+b.String(), names.count)
+		if err := m.copyKeys(ctx, b, names, rules); err != nil {
+			return err
+		}
+		return m.loader.flush(ctx)
+	})
+}
+
+func (m *migration) copyKeys(ctx context.Context, b client.Bucket, names *spool, rules rules) error {
+	type fetched struct {
+		object client.Object
+		err    error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan fetched)
+	var listErr error
+	go func() {
+		defer close(results)
+		var readers errgroup.Group
+		readers.SetLimit(riakReaders)
+		listErr = names.each(func(name string) error {
+			readers.Go(func() error {
+				values, err := m.source.Get(ctx, b.Key(name))
+				results <- fetched{client.Object{Key: b.Key(name), Values: values}, err}
+				return nil
+			})
+			return ctx.Err()
+		})
+		_ = readers.Wait() // their errors go with their results
+	}()
+
+	var err error
+	for r := range results { // to the end, so that every reader has stopped
+		if err != nil {
+			continue
+		}
+		if err = m.take(ctx, r.object, r.err, rules); err != nil {
+			cancel()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return listErr
+}
+
+func (m *migration) take(ctx context.Context, o client.Object, err error, rules rules) error {
+	switch {
+	case err != nil && !errors.Is(err, riak.ErrUnreadable):
+		return fmt.Errorf("cannot read %s: %w", o.Key, err)
+	case err == nil && len(o.Values) == 0: // Riak lists tombstones
+		m.job.report.Advance(1)
+		return nil
+	case err == nil:
+		err = rules.admit(o)
+	}
+	if err != nil {
+		m.job.counts.Keys++
+		m.job.report.Advance(1)
+		m.job.skip(fmt.Errorf("%s: %w", o.Key, err))
+		return nil
+	}
+	return m.loader.add(ctx, o)
+}
+
+// A spool holds a listing on disk. Riak times a listing as a whole, so it must be read
+// faster than its keys can be copied, and it may not fit in memory.
+type spool struct {
+	file  *os.File
+	count int64
+}
+
+func spooled(list func(visit func(string) error) error, use func(*spool) error) error {
+	return withScratchFile(func(file *os.File) error {
+		s, out := &spool{file: file}, bufio.NewWriter(file)
+		if err := list(func(name string) error {
+			s.count++
+			_, err := fmt.Fprintln(out, url.QueryEscape(name))
+			return err
+		}); err != nil {
+			return err
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		return use(s)
+	})
+}
+
+func (s *spool) each(visit func(string) error) error {
+	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(s.file)
+	lines.Buffer(nil, maxLineBytes)
+	for lines.Scan() {
+		name, err := url.QueryUnescape(lines.Text())
+		if err != nil {
+			return err
+		}
+		if err := visit(name); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}

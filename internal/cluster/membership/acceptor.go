@@ -1,0 +1,91 @@
+package membership
+
+import (
+	"context"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage/meta"
+)
+
+// An acceptor is a voter's memory of the Paxos instance that chooses one epoch.
+type acceptor struct {
+	Cluster  ring.ClusterID
+	Epoch    ring.Epoch
+	Promised wire.Ballot
+	Accepted *wire.Accept
+}
+
+// prepare grants only a higher ballot, so a proposer that has restarted cannot
+// use one of its old ballots for another state.
+func (a acceptor) prepare(b wire.Ballot) (next acceptor, granted bool) {
+	if b.Compare(a.Promised) <= 0 {
+		return a, false
+	}
+	a.Promised = b
+	return a, true
+}
+
+func (a acceptor) accept(m *wire.Accept) (next acceptor, granted bool) {
+	if m.Ballot.Compare(a.Promised) < 0 {
+		return a, false
+	}
+	a.Promised, a.Accepted = m.Ballot, m
+	return a, true
+}
+
+// acceptedAfter reports whether the voter has accepted a successor of state, which may be nil.
+func (a acceptor) acceptedAfter(state *ring.State) bool {
+	return state != nil && a.Accepted != nil && a.Cluster == state.Cluster() && a.Epoch == state.Epoch()+1
+}
+
+// Prepare answers the first phase of Paxos.
+func (k *Keeper) Prepare(ctx context.Context, m *wire.Prepare) (*wire.Vote, error) {
+	if err := k.cfg.Behind(); err != nil {
+		return nil, err
+	}
+	return k.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a.prepare(m.Ballot) })
+}
+
+// Accept answers the second phase.
+func (k *Keeper) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error) {
+	if err := k.cfg.Behind(); err != nil {
+		return nil, err
+	}
+	vote, err := k.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) {
+		// The node may have joined another cluster while the message was waiting.
+		if a.Cluster != m.State.Cluster() {
+			return a, false
+		}
+		return a.accept(m)
+	})
+	if err == nil {
+		vote.Accepted = nil // the proposer knows
+		k.voted.Ring()
+	}
+	return vote, err
+}
+
+// vote answers only from durable state.
+func (k *Keeper) vote(ctx context.Context, epoch ring.Epoch, decide func(acceptor) (acceptor, bool)) (*wire.Vote, error) {
+	if err := k.storing.Take(ctx); err != nil {
+		return nil, err
+	}
+	defer k.storing.Release()
+	state := k.State()
+	if epoch != state.Epoch()+1 {
+		return nil, wire.Refuse(wire.Stale, "the voter is at epoch %d", state.Epoch())
+	}
+	a := k.acceptor
+	if a.Cluster != state.Cluster() || a.Epoch != epoch {
+		a = acceptor{Cluster: state.Cluster(), Epoch: epoch}
+	}
+	a, granted := decide(a)
+	if granted {
+		if err := meta.Save(context.WithoutCancel(ctx), k.cfg.DB, meta.Acceptor, a); err != nil {
+			return nil, err
+		}
+		k.acceptor = a
+	}
+	return &wire.Vote{Granted: granted, Promised: a.Promised, Accepted: a.Accepted}, nil
+}

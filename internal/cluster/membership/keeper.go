@@ -1,0 +1,234 @@
+// Package membership keeps a node's copy of the cluster state, and has the
+// cluster agree on each next one.
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/storage/meta"
+)
+
+// callTimeout is how long one message of this package waits for its reply.
+const callTimeout = time.Second
+
+// Config connects a Keeper to the rest of its node.
+type Config struct {
+	DB     *storage.DB
+	Hub    *peer.Hub
+	Tasks  *tasks.Group
+	Random *rand.Rand
+	// Behind says why the node must not vote, if so.
+	Behind func() error
+	// Admit prepares the node for next, before that is stored or seen. Prev may be
+	// nil. An error keeps next from being installed.
+	Admit func(ctx context.Context, prev, next *ring.State) error
+	// Learn takes an address that a peer has passed on.
+	Learn func(ring.NodeID, string)
+}
+
+// A Keeper holds the latest cluster state that its node has durably stored.
+type Keeper struct {
+	cfg     Config
+	current atomic.Pointer[snapshot]
+	// storing orders the writes of the state and of the acceptor.
+	storing   tasks.Turn
+	acceptor  acceptor
+	proposing tasks.Turn
+	voted     tasks.Bell
+
+	mu       sync.Mutex
+	fetching map[ring.NodeID]chan struct{} // closed when that fetch has ended
+}
+
+type snapshot struct {
+	state      *ring.State
+	superseded chan struct{}
+}
+
+// Open loads what the node has stored.
+func Open(cfg Config) (*Keeper, error) {
+	state, err1 := meta.Load[*ring.State](cfg.DB, meta.State)
+	acceptor, err2 := meta.Load[acceptor](cfg.DB, meta.Acceptor)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	k := &Keeper{
+		cfg: cfg, acceptor: acceptor, voted: tasks.NewBell(),
+		storing: tasks.NewTurn(), proposing: tasks.NewTurn(), fetching: map[ring.NodeID]chan struct{}{},
+	}
+	k.current.Store(&snapshot{state, make(chan struct{})})
+	return k, nil
+}
+
+// State returns the current state; nil while the node is in no cluster.
+func (k *Keeper) State() *ring.State { return k.current.Load().state }
+
+// Watch returns the current state, and a channel that is closed when it has been superseded.
+func (k *Keeper) Watch() (*ring.State, <-chan struct{}) {
+	s := k.current.Load()
+	return s.state, s.superseded
+}
+
+// Await returns the first state that satisfies ok.
+func (k *Keeper) Await(ctx context.Context, ok func(*ring.State) bool) (*ring.State, error) {
+	for {
+		state, superseded := k.Watch()
+		if state != nil && ok(state) {
+			return state, nil
+		}
+		select {
+		case <-superseded:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// Enter makes state the node's first in a cluster. It forsakes own, which is nil
+// or the state of another cluster, provided that no successor of that can have been chosen
+// with this node's vote: one might name a joiner, which would be left without a voter.
+func (k *Keeper) Enter(ctx context.Context, own, state *ring.State) error {
+	current := false
+	err := k.store(ctx, state, func(prev *ring.State) bool {
+		current = prev == own && !k.acceptor.acceptedAfter(own)
+		return current
+	})
+	if err == nil && !current {
+		return errors.New("the node's own cluster changed meanwhile; try again")
+	}
+	return err
+}
+
+// install takes a state that has been chosen, if it is news.
+func (k *Keeper) install(ctx context.Context, state *ring.State) error {
+	return k.store(ctx, state, func(prev *ring.State) bool {
+		return prev != nil && prev.Cluster() == state.Cluster() && prev.Epoch() < state.Epoch()
+	})
+}
+
+func (k *Keeper) store(ctx context.Context, next *ring.State, replaces func(prev *ring.State) bool) error {
+	if err := k.storing.Take(ctx); err != nil {
+		return err
+	}
+	defer k.storing.Release()
+	prev := k.current.Load()
+	if !replaces(prev.state) {
+		return nil
+	}
+	if err := k.cfg.Admit(ctx, prev.state, next); err != nil {
+		return err
+	}
+	// Once submitted, the write must be seen through, or memory would fall behind the disk.
+	if err := meta.Save(context.WithoutCancel(ctx), k.cfg.DB, meta.State, next); err != nil {
+		return err
+	}
+	k.current.Store(&snapshot{next, make(chan struct{})})
+	close(prev.superseded)
+	return nil
+}
+
+// Heard starts to fetch the state from a peer that says it has a newer epoch.
+func (k *Keeper) Heard(from ring.NodeID, epoch ring.Epoch) {
+	if state := k.State(); state != nil && state.Epoch() < epoch {
+		k.fetch(from)
+	}
+}
+
+// CatchUp returns once the node has stored at least the epoch that a peer has.
+func (k *Keeper) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Epoch) error {
+	backoff := tasks.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}
+	for {
+		state, superseded := k.Watch()
+		if state.Epoch() >= epoch {
+			return nil
+		}
+		select {
+		case <-superseded:
+		case <-k.fetch(from):
+			tasks.Sleep(ctx, backoff.Next(), superseded)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Fetch asks a peer for its state, and stores that if it is news.
+func (k *Keeper) Fetch(ctx context.Context, from ring.NodeID) error {
+	reply, err := peer.Call[*wire.State](ctx, k.cfg.Hub, from, &wire.GetState{}, callTimeout)
+	if err != nil {
+		return err
+	}
+	for id, addr := range reply.Addrs {
+		if _, member := reply.State.Member(id); member {
+			k.cfg.Learn(id, addr)
+		}
+	}
+	return k.install(ctx, reply.State)
+}
+
+// fetch asks a peer for its state, unless that is under way already.
+func (k *Keeper) fetch(from ring.NodeID) <-chan struct{} {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if done := k.fetching[from]; done != nil {
+		return done
+	}
+	done := make(chan struct{})
+	k.fetching[from] = done
+	k.cfg.Tasks.Go(func(ctx context.Context) {
+		_ = k.Fetch(ctx, from) // whoever needs the state asks again
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.fetching, from)
+		close(done)
+	})
+	return done
+}
+
+// Announce tells nodes of the current epoch, and returns those that have stored
+// it. It waits for the ones that seem up, and only briefly.
+func (k *Keeper) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ring.NodeID) {
+	awaited := slices.DeleteFunc(slices.Clone(nodes), k.cfg.Hub.Down)
+	peer.Gather(ctx, k.cfg.Hub, nodes, &wire.Ping{}, callTimeout, func(from ring.NodeID, _ *wire.OK, err error) bool {
+		if err == nil {
+			stored = append(stored, from)
+		}
+		awaited = slices.DeleteFunc(awaited, func(id ring.NodeID) bool { return id == from })
+		return len(awaited) > 0
+	})
+	return stored
+}
+
+// Farewell returns once a majority of the voters has stored the current epoch. A
+// node that has left or been removed needs that before it exits: its vote may be
+// the only way for the others to learn what was chosen.
+func (k *Keeper) Farewell(ctx context.Context) error {
+	backoff := tasks.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
+	for {
+		voters, stored := k.State().Voters(), 0
+		peer.Gather(ctx, k.cfg.Hub, voters, &wire.Ping{}, callTimeout, func(_ ring.NodeID, _ *wire.OK, err error) bool {
+			if err == nil {
+				stored++
+			}
+			return stored <= len(voters)/2
+		})
+		if stored > len(voters)/2 {
+			return nil
+		}
+		if !tasks.Sleep(ctx, backoff.Next(), nil) {
+			return fmt.Errorf("most remaining members have yet to hear that this node has left: %w", ctx.Err())
+		}
+	}
+}

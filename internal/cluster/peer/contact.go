@@ -1,0 +1,52 @@
+package peer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// The failure detector takes up to half a minute, and its verdict is hearsay. Whether
+// this node can reach another is found out on demand instead: from the replies that it
+// has had anyway, or else by asking. An idle cluster that nobody watches sends nothing.
+
+// recently is how long a reply stands as proof that its sender can be reached.
+const recently = 2 * time.Second
+
+// Answering reports whether a node has recently replied to this one.
+func (h *Hub) Answering(id ring.NodeID) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	at, replied := h.lastReply[id]
+	return id == h.cfg.Self || replied && time.Since(at) < recently
+}
+
+func (h *Hub) noteReply(from ring.NodeID) {
+	now := time.Now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastReply[from] = now
+}
+
+// Reach returns those of the nodes that are answering. It asks the ones that have not
+// replied recently, and waits for them until enough, if it is not nil, is content.
+func (h *Hub) Reach(ctx context.Context, nodes []ring.NodeID, timeout time.Duration, enough func(reached map[ring.NodeID]bool) bool) map[ring.NodeID]bool {
+	reached := make(map[ring.NodeID]bool, len(nodes))
+	for _, id := range nodes {
+		reached[id] = h.Answering(id)
+	}
+	content := func() bool { return enough != nil && enough(reached) }
+	if content() {
+		return reached
+	}
+	silent := slices.DeleteFunc(slices.Clone(nodes), func(id ring.NodeID) bool { return reached[id] })
+	Gather(ctx, h, silent, &wire.GetTime{}, timeout, func(from ring.NodeID, _ *wire.Time, err error) bool {
+		// A busy node may be slow with this answer, and yet have given others meanwhile.
+		reached[from] = err == nil || h.Answering(from)
+		return !content()
+	})
+	return reached
+}

@@ -1,0 +1,141 @@
+// Package peer carries messages between nodes. It matches replies to requests,
+// and makes the checks that every message must pass: the sender's time, its
+// standing in the cluster, and that the receiver has caught up with its epoch.
+package peer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/transport"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/cluster/witness"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// Config connects a Hub to the rest of its node.
+type Config struct {
+	Self      ring.NodeID
+	Transport *transport.Transport
+	Clock     *clock.Clock
+	Witness   *witness.Log
+	Random    *rand.Rand
+	Tasks     *tasks.Group
+	Log       *slog.Logger
+
+	// State returns the cluster state; nil while the node is in no cluster.
+	State func() *ring.State
+	// CatchUp returns once the node has at least the epoch that a peer has.
+	CatchUp func(ctx context.Context, from ring.NodeID, epoch ring.Epoch) error
+	// Heard starts catching up without waiting.
+	Heard    func(from ring.NodeID, epoch ring.Epoch)
+	Promised func() vclock.Time
+	// Down is the failure detector's opinion.
+	Down func(ring.NodeID) bool
+	// Handle answers a request. It returns nil, nil if it has relayed it.
+	Handle func(context.Context, Request) (wire.Message, error)
+}
+
+// A Hub is one node's end of all its conversations.
+type Hub struct {
+	cfg     Config
+	workers *tasks.Pool
+	budgets [wire.Basic + 1]budget
+	spares  sync.Pool // of *Mailbox
+
+	mu          sync.Mutex
+	mailboxes   map[uint64]*Mailbox
+	lastMailbox uint64
+	lastReply   map[ring.NodeID]time.Time
+}
+
+// NewHub returns a hub. The transport must pass its frames to Receive.
+func NewHub(cfg Config) *Hub {
+	// A random start keeps replies to an earlier run out of this run's mailboxes.
+	return &Hub{
+		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
+		lastReply: map[ring.NodeID]time.Time{},
+	}
+}
+
+// Self returns this node's ID.
+func (h *Hub) Self() ring.NodeID { return h.cfg.Self }
+
+// State returns the current cluster state; nil while the node is in no cluster.
+func (h *Hub) State() *ring.State { return h.cfg.State() }
+
+// Down reports whether the failure detector takes a node for dead.
+func (h *Hub) Down(id ring.NodeID) bool { return id != h.cfg.Self && h.cfg.Down(id) }
+
+// send calls undelivered, if it is not nil, when m certainly never left.
+func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(*wire.Refusal)) {
+	if state := h.State(); state != nil {
+		header.Epoch = state.Epoch()
+	}
+	header.Time, header.Promised, header.Mark = h.cfg.Clock.Now(), h.cfg.Promised(), h.cfg.Witness.Mark()
+	if to == h.cfg.Self {
+		h.accept(to, header, m, 0)
+		return
+	}
+	lane := transport.Requests
+	if wire.ClassOf(m) == wire.Bulk {
+		lane = transport.Bulk
+	}
+	var report func(error)
+	if undelivered != nil {
+		report = func(err error) {
+			if errors.Is(err, transport.ErrQueueFull) {
+				undelivered(wire.Refuse(wire.Busy, "%v", err))
+			} else {
+				undelivered(wire.Refuse(wire.Unreachable, "%v", err))
+			}
+		}
+	}
+	h.cfg.Transport.Send(to, lane, wire.Encode(header, m), report)
+}
+
+// Receive takes a frame from the transport. It never blocks.
+func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frame []byte) {
+	header, m, err := wire.Decode(frame)
+	if err != nil {
+		h.cfg.Log.Warn("dropped a frame", "from", from, "err", err)
+		return
+	}
+	h.cfg.Witness.Saw(from, header.Mark)
+	h.accept(from, header, m, len(frame))
+}
+
+func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size int) {
+	if header.Reply {
+		h.acceptReply(from, header, m)
+	} else {
+		h.acceptRequest(Request{Body: m, from: from, header: header, hub: h}, size)
+	}
+}
+
+// vet says why a message must be refused whole, if so.
+func (h *Hub) vet(from ring.NodeID, header wire.Header, class wire.Class) error {
+	if class == wire.Basic || from == h.cfg.Self {
+		return nil
+	}
+	state := h.State()
+	switch {
+	case state == nil:
+		return wire.Refuse(wire.Failed, "the node is not in a cluster yet")
+	case state.Fate(from) == ring.Removed:
+		return wire.Refuse(wire.Stale, "the sender has been removed from the cluster")
+	case class != wire.Control && int64(header.Promised) < state.Swept():
+		return wire.Refuse(wire.Stale, "the sender is behind a finished sweep")
+	}
+	if err := h.cfg.Clock.Observe(header.Time); err != nil {
+		return wire.Refuse(wire.Failed, "the sender was refused: %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
+)
+
+// ErrSilent is the failure of a node that did not answer in time.
+var ErrSilent = errors.New("no answer in time")
+
+// A Reply answers the request that was sent with Tag.
+type Reply struct {
+	From ring.NodeID
+	Tag  uint32
+	Body wire.Message
+}
+
+// A Mailbox receives the replies to one operation's requests. Like the network,
+// it may lose one: it drops what it has no room for.
+type Mailbox struct {
+	hub     *Hub
+	id      uint64
+	replies chan Reply
+}
+
+// Open returns a mailbox with room for at least so many unread replies. Close must follow.
+func (h *Hub) Open(room int) *Mailbox {
+	m, ok := h.spares.Get().(*Mailbox)
+	if !ok || cap(m.replies) < room {
+		m = &Mailbox{hub: h, replies: make(chan Reply, room)}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastMailbox++
+	m.id = h.lastMailbox
+	h.mailboxes[m.id] = m
+	return m
+}
+
+// Close discards any further replies. It is the mailbox's last use.
+func (m *Mailbox) Close() {
+	m.hub.mu.Lock()
+	delete(m.hub.mailboxes, m.id)
+	m.hub.mu.Unlock()
+	for len(m.replies) > 0 {
+		<-m.replies
+	}
+	m.hub.spares.Put(m)
+}
+
+// Abandon keeps all further replies from the operations that are under way, which therefore time out.
+func (h *Hub) Abandon() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.mailboxes)
+}
+
+// Replies returns the replies as they arrive.
+func (m *Mailbox) Replies() <-chan Reply { return m.replies }
+
+// Send sends a request, once, without blocking. If it cannot leave, a Refusal is its reply.
+func (m *Mailbox) Send(to ring.NodeID, tag uint32, request wire.Message) {
+	h, id := m.hub, m.id
+	header := wire.Header{ReplyTo: wire.Address{Node: h.cfg.Self, Mailbox: id, Tag: tag}}
+	h.send(to, header, request, func(r *wire.Refusal) { h.deliver(id, Reply{to, tag, r}) })
+}
+
+// deliver holds the lock throughout, so that no reply lands in a mailbox that has been reused.
+func (h *Hub) deliver(mailbox uint64, r Reply) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.mailboxes[mailbox]; m != nil {
+		select {
+		case m.replies <- r:
+		default:
+		}
+	}
+}
+
+func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Message) {
+	class := wire.ClassOf(body)
+	if class != wire.Basic && h.behind(header.Epoch) {
+		h.cfg.Heard(from, header.Epoch)
+	}
+	// A reply that fails is dropped. A refusal in its place would claim that nothing was done.
+	if err := h.vet(from, header, class); err != nil {
+		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
+		return
+	}
+	h.noteReply(from)
+	h.deliver(header.ReplyTo.Mailbox, Reply{from, header.ReplyTo.Tag, body})
+}
+
+// Gather sends a request to each node, and passes each one's reply or failure
+// to take until that returns false. Silence for the whole timeout is a failure.
+func Gather[R wire.Message](ctx context.Context, h *Hub, nodes []ring.NodeID, request wire.Message,
+	timeout time.Duration, take func(from ring.NodeID, reply R, err error) bool,
+) {
+	box := h.Open(2 * len(nodes))
+	defer box.Close()
+	for _, to := range nodes {
+		box.Send(to, 0, request)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, ErrSilent)
+	defer cancel()
+	for silent := slices.Clone(nodes); len(silent) > 0; {
+		var reply R
+		var err error
+		i := 0
+		select {
+		case r := <-box.replies:
+			if i = slices.Index(silent, r.From); i < 0 {
+				continue
+			}
+			reply, err = expect[R](r.Body)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if !take(silent[i], reply, err) {
+			return
+		}
+		silent = slices.Delete(silent, i, i+1)
+	}
+}
+
+func expect[R wire.Message](body wire.Message) (R, error) {
+	reply, ok := body.(R)
+	if refusal, refused := body.(*wire.Refusal); refused {
+		return reply, refusal
+	}
+	if !ok {
+		return reply, fmt.Errorf("unexpected reply %T", body)
+	}
+	return reply, nil
+}
+
+// Call sends one request and waits for its reply.
+func Call[R wire.Message](ctx context.Context, h *Hub, to ring.NodeID, request wire.Message, timeout time.Duration) (reply R, err error) {
+	Gather(ctx, h, []ring.NodeID{to}, request, timeout, func(_ ring.NodeID, r R, e error) bool {
+		reply, err = r, e
+		return false
+	})
+	return reply, err
+}

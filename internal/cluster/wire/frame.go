@@ -1,0 +1,137 @@
+// Package wire defines the messages that nodes send each other, and their frames.
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/witness"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A Message is a pointer to one of the types in kinds.
+type Message interface{ class() Class }
+
+// A Class says how a message travels and what is checked before it is handled.
+type Class uint8
+
+// The classes.
+const (
+	// Data serves a client's request.
+	Data Class = iota
+	// Bulk moves data in the background, on connections of its own.
+	Bulk
+	// Control runs the cluster. It is never crowded out by data.
+	Control
+	// Basic is how a node catches up or checks its clock, so it is handled
+	// whatever the epoch and time of either side.
+	Basic
+)
+
+// ClassOf returns m's class.
+func ClassOf(m Message) Class { return m.class() }
+
+// kinds numbers the messages. The numbers are the protocol: only append.
+var kinds = []Message{
+	(*Refusal)(nil), (*OK)(nil),
+	(*Read)(nil), (*Found)(nil), (*Store)(nil), (*Stored)(nil), (*Forward)(nil), (*Answer)(nil),
+	(*Compare)(nil), (*Roots)(nil), (*GetLeaves)(nil), (*Leaves)(nil), (*Pull)(nil), (*Rows)(nil),
+	(*Ping)(nil), (*GetState)(nil), (*State)(nil), (*Prepare)(nil), (*Accept)(nil), (*Vote)(nil),
+	(*GetTime)(nil), (*Time)(nil), (*GetProgress)(nil), (*Progress)(nil), (*Sweep)(nil), (*Swept)(nil),
+	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil), (*Scan)(nil), (*Scanned)(nil),
+	(*GetEpoch)(nil), (*Epoch)(nil),
+	(*Advance)(nil), (*GetVote)(nil), (*Waiting)(nil),
+}
+
+// An Address is where the reply to a request belongs. A relayed request keeps
+// it, which is how the last hop answers the origin directly.
+type Address struct {
+	Node    ring.NodeID
+	Mailbox uint64
+	Tag     uint32
+}
+
+// A Header precedes every message.
+type Header struct {
+	Reply   bool
+	ReplyTo Address
+	// The sender's epoch, hybrid time, and latest promise to a sweep.
+	Epoch    ring.Epoch
+	Time     vclock.Time
+	Promised vclock.Time
+	// Mark is how far the sender's disk has come.
+	Mark witness.Mark
+}
+
+// A frame is the kind, the header's fields in order, and the message in msgpack.
+const headerSize = 1 + 1 + 8 + 8 + 4 + 8 + 8 + 8 + 8 + 8
+
+// Encode returns the frame for m.
+func Encode(h Header, m Message) []byte {
+	b := make([]byte, 2, sizeHint(m))
+	for reflect.TypeOf(kinds[b[0]]) != reflect.TypeOf(m) {
+		b[0]++
+	}
+	if h.Reply {
+		b[1] = 1
+	}
+	b = binary.BigEndian.AppendUint64(b, uint64(h.ReplyTo.Node))
+	b = binary.BigEndian.AppendUint64(b, h.ReplyTo.Mailbox)
+	b = binary.BigEndian.AppendUint32(b, h.ReplyTo.Tag)
+	b = binary.BigEndian.AppendUint64(b, uint64(h.Epoch))
+	b = binary.BigEndian.AppendUint64(b, uint64(h.Time))
+	b = binary.BigEndian.AppendUint64(b, uint64(h.Promised))
+	b = binary.BigEndian.AppendUint64(b, h.Mark.Count)
+	b = binary.BigEndian.AppendUint64(b, h.Mark.Run)
+	return codec.Append(b, m)
+}
+
+// sizeHint is seldom less than m's frame, so that values are copied only once.
+func sizeHint(m Message) int {
+	size := 0
+	switch m := m.(type) {
+	case *Store:
+		size = 256 + Row{m.Key, m.Copy}.Size()
+	case *Found:
+		size = 256 + m.Copy.Object.Size()
+	case *Forward:
+		size = 256 + len(m.Write.Key.Name) + m.Write.Sibling.Content.Size()
+	case *Rows:
+		for _, r := range m.Rows {
+			size += 128 + r.Size()
+		}
+	}
+	return max(size, 128)
+}
+
+// Decode parses a frame, which the message may keep, and checks what handlers rely on.
+func Decode(b []byte) (Header, Message, error) {
+	if len(b) < headerSize || int(b[0]) >= len(kinds) {
+		return Header{}, nil, errors.New("malformed frame header")
+	}
+	h := Header{
+		Reply: b[1] == 1,
+		ReplyTo: Address{
+			Node:    ring.NodeID(binary.BigEndian.Uint64(b[2:])),
+			Mailbox: binary.BigEndian.Uint64(b[10:]),
+			Tag:     binary.BigEndian.Uint32(b[18:]),
+		},
+		Epoch:    ring.Epoch(binary.BigEndian.Uint64(b[22:])),
+		Time:     vclock.Time(binary.BigEndian.Uint64(b[30:])),
+		Promised: vclock.Time(binary.BigEndian.Uint64(b[38:])),
+		Mark:     witness.Mark{Count: binary.BigEndian.Uint64(b[46:]), Run: binary.BigEndian.Uint64(b[54:])},
+	}
+	m := reflect.New(reflect.TypeOf(kinds[b[0]]).Elem()).Interface().(Message)
+	err := codec.Decode(b[headerSize:], m)
+	if checked, ok := m.(interface{ validate() error }); ok && err == nil {
+		err = checked.validate()
+	}
+	if err != nil {
+		return Header{}, nil, fmt.Errorf("malformed %T: %w", m, err)
+	}
+	return h, m, nil
+}
