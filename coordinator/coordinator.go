@@ -1,6 +1,6 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
-// The decisions are made by machines (get, put, own, the quorum round that they
+// The decisions are made by machines (get, put, ownerPut, the quorum round that they
 // share, and scan), which take events and return effects. This file is the loop that
 // drives them.
 package coordinator
@@ -42,7 +42,7 @@ type Config struct {
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
 type Coordinator struct {
 	cfg                            Config
-	blank                          scene
+	blank                          env
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
 }
@@ -63,7 +63,7 @@ func (c *Coordinator) Counts() Counts {
 
 // New returns a coordinator. It has no goroutines: each request runs on its caller's.
 func New(cfg Config) *Coordinator {
-	return &Coordinator{cfg: cfg, blank: scene{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
+	return &Coordinator{cfg: cfg, blank: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
 }
 
 // Get reads a key.
@@ -74,7 +74,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	}
 	defer c.cfg.Clock.End(began)
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID}, began, r.Quorums)
-	c.drive(ctx, c.newScene(r.Timeout), g)
+	c.drive(ctx, c.newEnv(r.Timeout), g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
 		failure.Sloppy = g.unknowing
@@ -110,7 +110,7 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		}
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	c.drive(ctx, c.newScene(w.Timeout), p)
+	c.drive(ctx, c.newEnv(w.Timeout), p)
 	if p.err != nil {
 		return Ack{}, p.err
 	}
@@ -127,14 +127,14 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 	return began, nil
 }
 
-func (c *Coordinator) newScene(limit time.Duration) *scene {
+func (c *Coordinator) newEnv(limit time.Duration) *env {
 	s := c.blank
 	s.state, s.limit, s.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
 	return &s
 }
 
 // drive runs m to its end. When ctx ends, the request's time is up.
-func (c *Coordinator) drive(ctx context.Context, s *scene, m machine) {
+func (c *Coordinator) drive(ctx context.Context, s *env, m machine) {
 	start := time.Now()
 	limit := &tasks.Limit{Context: ctx, At: start.Add(s.limit)}
 	defer limit.Stop()
@@ -194,7 +194,7 @@ func refused(m wire.Message) bool {
 }
 
 // perform carries out a step's effects, and returns the reply to its mint, if it had one.
-func (c *Coordinator) perform(ctx context.Context, s *scene, box *peer.Mailbox) (reply peer.Reply) {
+func (c *Coordinator) perform(ctx context.Context, s *env, box *peer.Mailbox) (reply peer.Reply) {
 	for _, e := range s.effects {
 		if e.mint == nil {
 			box.Send(e.to, e.tag, e.send)

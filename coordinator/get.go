@@ -39,7 +39,7 @@ func newGet(ask wire.Read, began vclock.Time, want Quorums) *get {
 	}}
 }
 
-func (g *get) step(s *scene, reply peer.Reply) bool {
+func (g *get) step(s *env, reply peer.Reply) bool {
 	if g.writeBack == nil {
 		if !g.read.step(s, reply) {
 			return false
@@ -68,7 +68,7 @@ func (g *get) step(s *scene, reply peer.Reply) bool {
 }
 
 // lacksOwners reports whether the get has failed, or is waiting for owners that are lost.
-func (g *get) lacksOwners(s *scene, done bool) bool {
+func (g *get) lacksOwners(s *env, done bool) bool {
 	if done {
 		return g.failure != nil
 	}

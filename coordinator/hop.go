@@ -21,13 +21,13 @@ const (
 // it. Any other node relays it by its newer ring, keeps nothing, and returns
 // nil: whatever comes of it, the last hop answers the origin.
 func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forward) wire.Message {
-	s := c.newScene(min(m.Left, maxLeft))
+	s := c.newEnv(min(m.Left, maxLeft))
 	chain := m.Chain
 	if len(chain) == 0 || chain[len(chain)-1].ID != s.self.ID {
 		chain = append(slices.Clip(chain), s.self)
 	}
 	if s.state.Placement(s.state.Locate(m.Write.Key.Hash())).Has(s.self.ID) {
-		o := &own{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners), m.Sloppy}, chain: chain}
+		o := &ownerPut{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners), m.Sloppy}, chain: chain}
 		c.drive(ctx, s, o)
 		return o.answer
 	}
@@ -45,7 +45,7 @@ func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forwa
 	return nil
 }
 
-func nextHop(s *scene, m *wire.Forward, chain []wire.Hop) (ring.NodeID, *wire.Refusal) {
+func nextHop(s *env, m *wire.Forward, chain []wire.Hop) (ring.NodeID, *wire.Refusal) {
 	if len(chain) > maxHops {
 		return 0, wire.Refuse(wire.Stale, "the write has been forwarded %d times without reaching an owner", maxHops)
 	}

@@ -11,16 +11,16 @@ import (
 )
 
 // A machine decides what one request does next. It has no goroutine, clock or
-// socket: it reads the world from a scene, and leaves its effects there.
+// socket: it reads the world from an env, and leaves its effects there.
 type machine interface {
 	// step takes a reply, or none when only time or the cluster state has moved
-	// on. It reports whether the machine has finished. A scene that has expired
+	// on. It reports whether the machine has finished. An env that has expired
 	// must finish it.
-	step(*scene, peer.Reply) (done bool)
+	step(*env, peer.Reply) (done bool)
 }
 
-// A scene is all that a machine knows, and all that it has asked for.
-type scene struct {
+// An env is all that a machine knows, and all that it has asked for.
+type env struct {
 	self  wire.Hop
 	state *ring.State
 	down  func(ring.NodeID) bool
@@ -42,18 +42,18 @@ type effect struct {
 	mint *wire.Write
 }
 
-func (s *scene) newTag() uint32 {
+func (s *env) newTag() uint32 {
 	s.lastTag++
 	return s.lastTag
 }
 
-func (s *scene) send(to ring.NodeID, tag uint32, m wire.Message) {
+func (s *env) send(to ring.NodeID, tag uint32, m wire.Message) {
 	s.effects = append(s.effects, effect{to: to, tag: tag, send: m})
 }
 
-func (s *scene) expired() bool { return s.now >= s.limit }
+func (s *env) expired() bool { return s.now >= s.limit }
 
-func (s *scene) name(id ring.NodeID) string {
+func (s *env) name(id ring.NodeID) string {
 	if m, ok := s.state.Member(id); ok {
 		return m.Name
 	}
@@ -83,7 +83,7 @@ type contact struct {
 	refusal     *wire.Refusal
 }
 
-func (c *contact) ask(s *scene) {
+func (c *contact) ask(s *env) {
 	if c.asks == 0 {
 		c.first = s.now
 	}
@@ -110,13 +110,13 @@ func (c *contact) waiting() bool {
 }
 
 // overdue reports whether it is time to ask the node again.
-func (c *contact) overdue(s *scene, allowance time.Duration) bool {
+func (c *contact) overdue(s *env, allowance time.Duration) bool {
 	return c.waiting() && s.now-c.last >= resendAfter+4*allowance
 }
 
 // lost reports whether a fallback may stand in for the node. The failure
 // detector's opinion only shortens the wait: the node is always asked first.
-func (c *contact) lost(s *scene) bool {
+func (c *contact) lost(s *env) bool {
 	switch {
 	case c.asks == 0 || c.answer != nil:
 		return false
@@ -131,7 +131,7 @@ func (c *contact) lost(s *scene) bool {
 
 // byPreference orders nodes for asking: this one, then those that seem up, from
 // a starting point that spreads the load.
-func byPreference(s *scene, ids []ring.NodeID, start int) []ring.NodeID {
+func byPreference(s *env, ids []ring.NodeID, start int) []ring.NodeID {
 	rank := func(id ring.NodeID) int {
 		switch {
 		case id == s.self.ID:

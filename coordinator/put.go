@@ -27,8 +27,8 @@ type put struct {
 	mayBeProvisional bool
 	readQuorums      Quorums
 
-	lookup *get // a read that must come first, if any
-	local  *own // set while this node coordinates
+	lookup *get      // a read that must come first, if any
+	local  *ownerPut // set while this node coordinates
 	owners []*contact
 	// attempts holds the owner of each forward whose fate is unknown, by tag.
 	attempts map[uint32]*contact
@@ -78,7 +78,7 @@ func (p *put) replace(seen vclock.Context) {
 	p.write.Sibling.Stamp.Time = max(p.write.Sibling.Stamp.Time, seen.Timestamp+1)
 }
 
-func (p *put) step(s *scene, reply peer.Reply) bool {
+func (p *put) step(s *env, reply peer.Reply) bool {
 	if p.chain == nil {
 		p.chain = []wire.Hop{s.self}
 	}
@@ -127,7 +127,7 @@ func (p *put) becomeProvisional() {
 }
 
 // lookedUp acts on the first read, and reports whether that ends the put.
-func (p *put) lookedUp(s *scene) bool {
+func (p *put) lookedUp(s *env) bool {
 	g := p.lookup
 	p.lookup, p.ack.Sloppy = nil, p.ack.Sloppy || g.sloppy
 	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
@@ -136,7 +136,7 @@ func (p *put) lookedUp(s *scene) bool {
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
 		// An earlier try has had its effect. It only remains to see that through to a quorum.
 		s.counts.Duplicates++
-		p.coordinate(s).spread(g.found)
+		p.coordinate(s).replicateCopy(g.found)
 	case p.condition != nil && !p.condition(found):
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
 	case p.discover && len(found.Values) == 0:
@@ -154,8 +154,8 @@ func (p *put) lookedUp(s *scene) bool {
 	return p.err != nil
 }
 
-func (p *put) coordinate(s *scene) *own {
-	p.local = &own{write: &p.write, want: p.want, chain: []wire.Hop{s.self}}
+func (p *put) coordinate(s *env) *ownerPut {
+	p.local = &ownerPut{write: &p.write, want: p.want, chain: []wire.Hop{s.self}}
 	return p.local
 }
 
@@ -170,7 +170,7 @@ func asAnswer(m wire.Message) *wire.Answer {
 }
 
 // heard takes the answer to one attempt, and reports whether that ends the put.
-func (p *put) heard(s *scene, owner *contact, a *wire.Answer) bool {
+func (p *put) heard(s *env, owner *contact, a *wire.Answer) bool {
 	if a.Refusal == nil || a.Refusal.Code == wire.TooManySiblings {
 		return p.finish(a)
 	}
@@ -191,7 +191,7 @@ func (p *put) owner(id ring.NodeID) *contact {
 }
 
 // route makes another attempt if one is due, and reports whether it has given up.
-func (p *put) route(s *scene) bool {
+func (p *put) route(s *env) bool {
 	if s.expired() {
 		return p.giveUp(s)
 	}
@@ -219,7 +219,7 @@ func (p *put) route(s *scene) bool {
 	return false
 }
 
-func (p *put) attempt(s *scene, owner *contact, allowance time.Duration) {
+func (p *put) attempt(s *env, owner *contact, allowance time.Duration) {
 	owner.ask(s)
 	if len(p.attempts) > 0 {
 		s.counts.Hedges++
@@ -245,21 +245,21 @@ func (p *put) attempt(s *scene, owner *contact, allowance time.Duration) {
 
 // standIn mints as a fallback, if there are any: with no owner to ask, on nothing
 // but the context, and so by an actor that has never minted and never will again.
-func (p *put) standIn(s *scene) bool {
+func (p *put) standIn(s *env) bool {
 	if len(s.state.Fallbacks(s.state.Locate(p.write.Key.Hash()))) == 0 {
 		return false
 	}
 	sibling := p.write.Sibling
 	p.minted = true
 	sibling.Dot = vclock.Dot{Actor: p.spare, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
-	p.coordinate(s).spread(wire.Copy{
+	p.coordinate(s).replicateCopy(wire.Copy{
 		Object:   object.Object{}.Write(sibling, p.write.Seen),
 		Receipts: []wire.Receipt{{Request: sibling.Stamp.Request, Dot: sibling.Dot}},
 	})
 	return true
 }
 
-func (p *put) giveUp(s *scene) bool {
+func (p *put) giveUp(s *env) bool {
 	failure := blame(s, p.owners)
 	failure.Cause = "no owner could complete the write (" + failure.Cause + ")"
 	return p.finish(&wire.Answer{Refusal: failure})
@@ -280,7 +280,7 @@ func (p *put) finish(a *wire.Answer) bool {
 
 // coordinators lists the owners that may coordinate a write, best first. During a
 // move the old ones come before the new, which may lack the key's receipts.
-func coordinators(s *scene, key object.Key, start int) []ring.NodeID {
+func coordinators(s *env, key object.Key, start int) []ring.NodeID {
 	placement := s.state.Placement(s.state.Locate(key.Hash()))
 	ids := byPreference(s, placement.Owners, start)
 	for _, id := range byPreference(s, placement.Next, start) {

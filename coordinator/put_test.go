@@ -157,7 +157,7 @@ func TestARelayNeverLoopsAndStopsAtTheFifthHop(t *testing.T) {
 		for _, id := range passed {
 			chain = append(chain, wire.Hop{ID: id})
 		}
-		next, refusal := nextHop(s.scene, &wire.Forward{Write: wire.Write{Key: testKey}}, chain)
+		next, refusal := nextHop(s.env, &wire.Forward{Write: wire.Write{Key: testKey}}, chain)
 		s.check(next == want && (refusal != nil) == (want == 0), "after %s: %v, %v", passed, next, refusal)
 	}
 }

@@ -140,7 +140,7 @@ func (c *Coordinator) scan(ctx context.Context, q Query) (*scan, error) {
 	}
 	defer c.cfg.Clock.End(began)
 	m := &scan{ask: wire.Scan{Request: q.ID, Range: q.rows(), At: began, Limit: max(q.Limit, minScanRows), Firsts: q.Bucket == ""}}
-	c.drive(ctx, c.newScene(q.Timeout), m)
+	c.drive(ctx, c.newEnv(q.Timeout), m)
 	if m.failure != nil {
 		return nil, errorOf(m.failure)
 	}

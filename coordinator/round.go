@@ -66,7 +66,7 @@ func (q Quorum) of(places, present int) int {
 	return min(int(q), present)
 }
 
-func (r *round) start(s *scene) {
+func (r *round) start(s *env) {
 	r.tag, r.epoch, r.partition = s.newTag(), s.state.Epoch(), s.state.Locate(r.key.Hash())
 	r.message, r.sets, r.owners, r.fallbacks = r.request(r.epoch), nil, make([]*contact, 0, usualOwners), nil
 	placement := s.state.Placement(r.partition)
@@ -118,7 +118,7 @@ func (r *round) contacts() []*contact {
 	return slices.Concat(r.owners, r.fallbacks)
 }
 
-func (r *round) step(s *scene, reply peer.Reply) bool {
+func (r *round) step(s *env, reply peer.Reply) bool {
 	if r.tag == 0 {
 		r.start(s)
 	}
@@ -146,7 +146,7 @@ func (r *round) step(s *scene, reply peer.Reply) bool {
 
 // shortfall is how many answers fallbacks may give for a set: only what the
 // owners that are not lost cannot.
-func (set ownerSet) shortfall(s *scene) int {
+func (set ownerSet) shortfall(s *env) int {
 	reachable := count(set.contacts, func(c *contact) bool { return !c.lost(s) })
 	if reachable < set.owners {
 		return 0
@@ -155,13 +155,13 @@ func (set ownerSet) shortfall(s *scene) int {
 }
 
 // outOfReach reports whether the owners that are not lost are too few for the round.
-func (r *round) outOfReach(s *scene) bool {
+func (r *round) outOfReach(s *env) bool {
 	return slices.ContainsFunc(r.sets, func(set ownerSet) bool {
 		return count(set.contacts, func(c *contact) bool { return !c.lost(s) }) < set.owners
 	})
 }
 
-func (r *round) met(s *scene) bool {
+func (r *round) met(s *env) bool {
 	sloppy := false
 	for _, set := range r.sets {
 		owners := count(set.contacts, answered)
@@ -174,12 +174,12 @@ func (r *round) met(s *scene) bool {
 	return true
 }
 
-func (r *round) ask(s *scene, c *contact) {
+func (r *round) ask(s *env, c *contact) {
 	c.ask(s)
 	s.send(c.id, r.tag, r.message)
 }
 
-func (r *round) askOwners(s *scene) {
+func (r *round) askOwners(s *env) {
 	hopeful := func(c *contact) bool {
 		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < hedgeAfter
 	}
@@ -195,7 +195,7 @@ func (r *round) askOwners(s *scene) {
 	}
 }
 
-func (r *round) askFallbacks(s *scene) {
+func (r *round) askFallbacks(s *env) {
 	wanted := 0
 	for _, set := range r.sets {
 		wanted = max(wanted, set.shortfall(s))
@@ -216,7 +216,7 @@ func (r *round) askFallbacks(s *scene) {
 	}
 }
 
-func (r *round) resend(s *scene) {
+func (r *round) resend(s *env) {
 	for _, c := range r.contacts() {
 		if c.overdue(s, r.allowance) {
 			r.ask(s, c)
@@ -225,7 +225,7 @@ func (r *round) resend(s *scene) {
 }
 
 // explain says which owners did not answer, and why.
-func (r *round) explain(s *scene) *wire.Refusal {
+func (r *round) explain(s *env) *wire.Refusal {
 	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.nodes }))]
 	failure := blame(s, short.contacts)
 	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.nodes, failure.Cause)
@@ -234,7 +234,7 @@ func (r *round) explain(s *scene) *wire.Refusal {
 
 // blame lists what went wrong with each node that was asked in vain. Its code is
 // one that tells the client what to do, if any node gave one.
-func blame(s *scene, contacts []*contact) *wire.Refusal {
+func blame(s *env, contacts []*contact) *wire.Refusal {
 	failure := &wire.Refusal{}
 	var causes []string
 	for _, c := range contacts {

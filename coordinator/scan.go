@@ -41,7 +41,7 @@ type candidate struct {
 	sole bool
 }
 
-func (q *scan) start(s *scene) {
+func (q *scan) start(s *env) {
 	q.tag, q.state, q.members = s.newTag(), s.state, map[ring.NodeID]*contact{}
 	members, message := s.state.Members(), q.ask
 	// Each node has only its share of the rows. The eighth makes up for an uneven spread.
@@ -53,7 +53,7 @@ func (q *scan) start(s *scene) {
 	}
 }
 
-func (q *scan) step(s *scene, reply peer.Reply) bool {
+func (q *scan) step(s *env, reply peer.Reply) bool {
 	if q.tag == 0 || !s.expired() && s.state.Layout() != q.state.Layout() {
 		q.start(s)
 	}
@@ -108,7 +108,7 @@ func (q *scan) coverage(p ring.Partition, set []ring.NodeID) (answers, awaited i
 	return answers, awaited
 }
 
-func (q *scan) explain(s *scene, p ring.Partition, set []ring.NodeID) *wire.Refusal {
+func (q *scan) explain(s *env, p ring.Partition, set []ring.NodeID) *wire.Refusal {
 	var missing []*contact
 	for _, id := range set {
 		switch c := q.members[id]; {

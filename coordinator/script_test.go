@@ -56,7 +56,7 @@ var (
 // A script feeds a machine events. Each is followed by the effects that it must have.
 type script struct {
 	t *testing.T
-	*scene
+	*env
 	machine machine
 	last    map[ring.NodeID]effect // a mint is under 0
 	dead    []ring.NodeID
@@ -65,7 +65,7 @@ type script struct {
 
 func play(t *testing.T, self ring.NodeID, m machine) *script {
 	s := &script{t: t, machine: m, last: map[ring.NodeID]effect{}}
-	s.scene = &scene{self: hopAt(self), state: fiveNodes, limit: timeout, down: func(id ring.NodeID) bool { return slices.Contains(s.dead, id) }}
+	s.env = &env{self: hopAt(self), state: fiveNodes, limit: timeout, down: func(id ring.NodeID) bool { return slices.Contains(s.dead, id) }}
 	return s
 }
 
@@ -78,7 +78,7 @@ func (s *script) adopt(state *ring.State, err error) *script {
 func (s *script) moving() *script { return s.adopt(s.state.Leave(c, false)) }
 
 func (s *script) event(reply peer.Reply) *script {
-	done := s.machine.step(s.scene, reply)
+	done := s.machine.step(s.env, reply)
 	s.got = nil
 	for _, effect := range s.effects {
 		line := "mint"

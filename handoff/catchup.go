@@ -13,7 +13,7 @@ import (
 )
 
 // FellBehind says that the node has been found to run on an old copy of its data.
-func (s *Service) FellBehind() { s.catchUpDue.Ring() }
+func (s *Service) FellBehind() { s.catchUpDue.Notify() }
 
 // CatchUpStall returns why the last try at catching up failed, if it did.
 func (s *Service) CatchUpStall() error {
@@ -51,7 +51,7 @@ func (s *Service) recallVotes(ctx context.Context, lag *witness.Lag) error {
 	if lag.HasVotes() {
 		return nil
 	}
-	if err := s.cfg.Keeper.RecallVotes(ctx); err != nil {
+	if err := s.cfg.Consensus.RecallVotes(ctx); err != nil {
 		return err
 	}
 	lag.GotVotes()
@@ -74,8 +74,8 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 		}
 	}
 	var failures []error
-	for fellow, partitions := range shared {
-		if err := s.refillFrom(ctx, fellow, partitions); err != nil {
+	for owner, partitions := range shared {
+		if err := s.refillFrom(ctx, owner, partitions); err != nil {
 			failures = append(failures, err)
 			pending = slices.DeleteFunc(pending, func(p ring.Partition) bool { return slices.Contains(partitions, p) })
 		}
@@ -89,16 +89,16 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 	return errors.Join(failures...)
 }
 
-func (s *Service) refillFrom(ctx context.Context, fellow ring.NodeID, partitions []ring.Partition) error {
-	// If this process has taken the member's place from another, the fellow can now show that one what it has missed.
-	_, err := ask[*wire.OK](ctx, s.cfg.Hub, fellow, &wire.Advance{}, firstTimeout)
+func (s *Service) refillFrom(ctx context.Context, owner ring.NodeID, partitions []ring.Partition) error {
+	// If this process has taken the member's place from another, the owner can now show that one what it has missed.
+	_, err := ask[*wire.OK](ctx, s.cfg.Hub, owner, &wire.Advance{}, firstTimeout)
 	if err == nil {
-		err = s.cfg.Keeper.Fetch(ctx, fellow)
+		err = s.cfg.Consensus.Fetch(ctx, owner)
 	}
 	if err != nil {
-		return s.about(fellow, err)
+		return s.about(owner, err)
 	}
-	err = s.exchange(ctx, fellow, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) })
+	err = s.exchange(ctx, owner, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) })
 	if errors.Is(err, errBehind) {
 		return nil
 	}

@@ -30,21 +30,21 @@ const (
 func (s *Service) handOffHints(ctx context.Context) {
 	// A pass reads every hint, so it grows rare while an owner stays away. The owner's return cuts the wait short.
 	backoff := tasks.Backoff{Min: time.Second, Max: 8 * time.Second}
-	var spread vclock.Time
+	var offeredUpTo vclock.Time
 	for tasks.Sleep(ctx, backoff.Next(), s.hintsDue) {
 		if s.ownersChanged.Swap(false) {
-			spread = 0
+			offeredUpTo = 0
 		}
 		if s.cfg.Host.Usage().Hints == 0 {
 			backoff.Reset()
 			continue
 		}
-		d := delivery{Service: s, spread: spread}
+		d := delivery{Service: s, offeredUpTo: offeredUpTo}
 		if err := d.run(ctx); err != nil {
 			s.cfg.Log.Debug("hints remain", "err", err)
 		}
 		if d.finished && len(d.failed) == 0 {
-			spread = d.began.Add(-hintDelay)
+			offeredUpTo = d.began.Add(-hintDelay)
 		}
 	}
 }
@@ -52,22 +52,22 @@ func (s *Service) handOffHints(ctx context.Context) {
 // wakeHints says that owners may be in reach that have not been offered the hints.
 func (s *Service) wakeHints() {
 	s.ownersChanged.Store(true)
-	s.hintsDue.Ring()
+	s.hintsDue.Notify()
 }
 
 // deliverHints returns nil if every current owner has durably taken each hint
 // that the node held when it began.
 func (s *Service) deliverHints(ctx context.Context) error {
-	return (&delivery{Service: s, spread: math.MaxInt64}).run(ctx)
+	return (&delivery{Service: s, offeredUpTo: math.MaxInt64}).run(ctx)
 }
 
 // A delivery is one pass over the hints. A hint that cannot reach all its owners
 // is kept, but still goes to the others, whose reads would otherwise miss it.
 type delivery struct {
 	*Service
-	// spread is the age from which those others have had a hint already.
-	spread, began vclock.Time
-	finished      bool
+	// offeredUpTo is the age from which those others have had a hint already.
+	offeredUpTo, began vclock.Time
+	finished           bool
 
 	mu     sync.Mutex
 	failed map[ring.NodeID]error // owners that seem up, and are not to be waited for again
@@ -97,7 +97,7 @@ func (d *delivery) run(ctx context.Context) (err error) {
 func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 	state := d.cfg.Hub.State()
 	owners, failure := d.inReach(replicas(state, state.Locate(hint.Key.Hash())))
-	if failure != nil && hint.Copy.Object.Clock.Latest() < d.spread {
+	if failure != nil && hint.Copy.Object.Clock.Latest() < d.offeredUpTo {
 		return failure
 	}
 	store := &wire.Store{Key: hint.Key, Epoch: state.Epoch(), Began: d.began, Purpose: wire.Hint, Copy: hint.Copy}

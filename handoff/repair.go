@@ -16,7 +16,7 @@ const repairEvery = 5 * time.Second
 
 func (s *Service) repair(ctx context.Context) {
 	for {
-		if err := s.exchangeWithFellows(ctx, s.cfg.Hub.State()); err != nil {
+		if err := s.exchangeWithOwners(ctx, s.cfg.Hub.State()); err != nil {
 			s.cfg.Log.Debug("repair is incomplete", "err", err)
 		}
 		if !tasks.Sleep(ctx, repairEvery, s.repairDue) {
@@ -25,9 +25,9 @@ func (s *Service) repair(ctx context.Context) {
 	}
 }
 
-// exchangeWithFellows takes the other owners one at a time, so that what this
+// exchangeWithOwners takes the other owners one at a time, so that what this
 // node lacks is sent only once.
-func (s *Service) exchangeWithFellows(ctx context.Context, state *ring.State) error {
+func (s *Service) exchangeWithOwners(ctx context.Context, state *ring.State) error {
 	shared := map[ring.NodeID][]ring.Partition{}
 	for _, p := range state.Held(s.self) {
 		owners := state.Placement(p).Owners
@@ -41,8 +41,8 @@ func (s *Service) exchangeWithFellows(ctx context.Context, state *ring.State) er
 		}
 	}
 	var failures []error
-	for fellow, partitions := range shared {
-		failures = append(failures, s.exchange(ctx, fellow, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) }))
+	for owner, partitions := range shared {
+		failures = append(failures, s.exchange(ctx, owner, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) }))
 	}
 	return errors.Join(failures...)
 }

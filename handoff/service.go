@@ -28,14 +28,14 @@ const proposeTimeout = 5 * time.Second
 
 // Config is what the jobs run on.
 type Config struct {
-	Hub     *peer.Hub
-	Keeper  *membership.Keeper
-	Host    *vnode.Host
-	Clock   *clock.Clock
-	Witness *witness.Log
-	Random  *rand.Rand
-	Tasks   *tasks.Group
-	Log     *slog.Logger
+	Hub       *peer.Hub
+	Consensus *membership.Consensus
+	Host      *vnode.Host
+	Clock     *clock.Clock
+	Witness   *witness.Log
+	Random    *rand.Rand
+	Tasks     *tasks.Group
+	Log       *slog.Logger
 
 	RetryWindow, SweepInterval time.Duration
 	// TransferRate bounds the bytes per second that exchanges fetch; 0 does not.
@@ -49,7 +49,7 @@ type Service struct {
 	pacer   pacer
 	limiter *rate.Limiter
 
-	repairDue, hintsDue, catchUpDue tasks.Bell
+	repairDue, hintsDue, catchUpDue tasks.Signal
 	ownersChanged                   atomic.Bool
 
 	catchUpStall atomic.Pointer[error]
@@ -72,7 +72,7 @@ func (s *Service) Counts() Counts {
 func New(cfg Config) *Service {
 	s := &Service{
 		cfg: cfg, self: cfg.Hub.Self(), limiter: rate.NewLimiter(rate.Inf, 0),
-		repairDue: tasks.NewBell(), hintsDue: tasks.NewBell(), catchUpDue: tasks.NewBell(),
+		repairDue: tasks.NewSignal(), hintsDue: tasks.NewSignal(), catchUpDue: tasks.NewSignal(),
 	}
 	if cfg.TransferRate > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(cfg.TransferRate), int(max(1, cfg.TransferRate/10)))
@@ -92,8 +92,8 @@ func (s *Service) Start() {
 
 // Returned says that a peer is back, and so may have or lack what this node lacks or has.
 func (s *Service) Returned() {
-	s.repairDue.Ring()
-	s.catchUpDue.Ring()
+	s.repairDue.Notify()
+	s.catchUpDue.Notify()
 	s.wakeHints()
 }
 
@@ -101,14 +101,14 @@ func (s *Service) Returned() {
 // cancels it when that changes.
 func (s *Service) forEachLayout(ctx context.Context, job func(context.Context, *ring.State)) {
 	for ctx.Err() == nil {
-		state := s.cfg.Keeper.State()
+		state := s.cfg.Consensus.State()
 		jobCtx, cancel := context.WithCancel(ctx)
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
 			job(jobCtx, state)
 		}()
-		_, _ = s.cfg.Keeper.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) })
+		_, _ = s.cfg.Consensus.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) })
 		cancel()
 		<-done
 	}
@@ -120,7 +120,7 @@ func sameLayout(a, b *ring.State) bool { return a.Cluster() == b.Cluster() && a.
 func (s *Service) proposeIfUnchanged(ctx context.Context, state *ring.State, change membership.Change) error {
 	ctx, cancel := context.WithTimeout(ctx, proposeTimeout)
 	defer cancel()
-	_, err := s.cfg.Keeper.Propose(ctx, func(now *ring.State) (*ring.State, error) {
+	_, err := s.cfg.Consensus.Propose(ctx, func(now *ring.State) (*ring.State, error) {
 		if !sameLayout(now, state) {
 			return now, nil
 		}

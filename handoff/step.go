@@ -93,13 +93,13 @@ func (s *Service) takeStep(ctx context.Context, state *ring.State, m wire.Sweep)
 	switch m.Step {
 	case wire.Drain:
 		return s.cfg.Clock.Drain(ctx, m.Mark)
-	case wire.Promise:
-		if err := s.cfg.Host.Promise(ctx, m.Mark); err != nil {
+	case wire.Fence:
+		if err := s.cfg.Host.Fence(ctx, m.Mark); err != nil {
 			return err
 		}
 		return errors.Join(s.deliverHints(ctx), s.cfg.Host.Drop(ctx))
 	case wire.Exchange:
-		return s.exchangeWithFellows(ctx, state)
+		return s.exchangeWithOwners(ctx, state)
 	}
 	return errors.New("no such step")
 }

@@ -29,7 +29,7 @@ type table struct {
 }
 
 // place returns each partition's next owners. They are on different nodes and
-// spread over the zones, and every member has its share. Of all such plans this one
+// shareAmongZones over the zones, and every member has its share. Of all such plans this one
 // creates the fewest copies, and of those it is closest to the previous plan.
 //
 // Remaining ties are broken pseudo-randomly, which gives a node many different
@@ -57,7 +57,7 @@ func place(members []Member, copies int, current []Placement) [][]NodeID {
 }
 
 func newTable(members []Member, copies int, current []Placement) *table {
-	t := &table{members: members, zones: spread(members, copies), zoneOf: make([]int, len(members))}
+	t := &table{members: members, zones: shareAmongZones(members, copies), zoneOf: make([]int, len(members))}
 	position := make(map[NodeID]int, len(members))
 	for z, zone := range t.zones {
 		for _, i := range zone.members {

@@ -14,10 +14,10 @@ type zone struct {
 	copies  span  // of any one partition
 }
 
-// spread groups members into zones, and deals a partition's copies to the zones in
+// shareAmongZones groups members into zones, and deals a partition's copies to the zones in
 // rounds. Every zone with a node to spare takes part in a full round; which of them
 // get the copies of an incomplete last round is left open.
-func spread(members []Member, copies int) []zone {
+func shareAmongZones(members []Member, copies int) []zone {
 	var zones []zone
 	named := map[string]int{}
 	for i, m := range members {

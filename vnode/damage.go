@@ -13,7 +13,7 @@ import (
 
 // verify re-reads a leaf, and durably sets right whatever is wrong with it.
 func (v *vnode) verify(ctx context.Context, id leafID) error {
-	if err := v.patiently(ctx, func() error { return v.rebuild(ctx, id) }); err != nil {
+	if err := v.retryWhileBusy(ctx, func() error { return v.rebuild(ctx, id) }); err != nil {
 		return err
 	}
 	return v.sync(ctx)
@@ -21,7 +21,7 @@ func (v *vnode) verify(ctx context.Context, id leafID) error {
 
 // rebuild makes a leaf's summary match its rows. A corrupt object becomes an
 // empty one that is marked as damaged; a corrupt receipt goes, and exchanges
-// bring it back. It needs the turn.
+// bring it back. It needs the lock.
 func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	if err := v.sync(ctx); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 	if err != nil {
 		return err
 	}
-	err = v.patiently(ctx, func() error {
+	err = v.retryWhileBusy(ctx, func() error {
 		m, err := v.admit(ctx, key, wire.Copy{Object: theirs}, began)
 		// After a new run the record may have been lost again, with writes newer than theirs.
 		if err != nil || !m.row.Damaged || v.run.Load() != run || !whole && m.row.Object.Absent() {

@@ -28,7 +28,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 	roots := &wire.Roots{Roots: map[ring.Partition]wire.Root{}}
 	for _, p := range m.Partitions {
 		v := h.vnode(p)
-		err := v.turn.Do(ctx, func() error {
+		err := v.lock.Do(ctx, func() error {
 			if totals := v.tree.totals(); v.held() {
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
@@ -48,7 +48,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 // Leaves is Roots for the leaves of one tree.
 func (h *Host) Leaves(ctx context.Context, m *wire.GetLeaves) (*wire.Leaves, error) {
 	v, leaves := h.vnode(m.Partition), &wire.Leaves{}
-	err := v.turn.Do(ctx, func() error {
+	err := v.lock.Do(ctx, func() error {
 		if !v.held() {
 			return v.notHeld()
 		}
@@ -164,7 +164,7 @@ func (h *Host) Merge(ctx context.Context, p ring.Partition, rows []wire.Row, beg
 		if h.vnodeOf(r.Key) != v {
 			return fmt.Errorf("key %s does not belong to partition %d", r.Key, p)
 		}
-		err := v.patiently(ctx, func() error {
+		err := v.retryWhileBusy(ctx, func() error {
 			_, err := v.admit(ctx, r.Key, r.Copy, began)
 			return err
 		})

@@ -9,10 +9,10 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-func TestAPromiseRefusesWhatBeganBeforeItAlsoAfterARestart(t *testing.T) {
+func TestAFenceRefusesWhatBeganBeforeItAlsoAfterARestart(t *testing.T) {
 	r := newReplica(t)
 	write, store := r.write("a", vclock.Clock{}), r.storing(r.elsewhere("b"))
-	r.ok(r.Promise(t.Context(), store.Began))
+	r.ok(r.Fence(t.Context(), store.Began))
 	for range 2 {
 		_, err := r.Mint(t.Context(), write)
 		r.refused(wire.Fenced, err)

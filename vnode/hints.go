@@ -17,7 +17,7 @@ import (
 // hints counts the copies that a node keeps as a fallback, one for each key. They
 // carry no receipts: what a majority of owners has shown, those owners have receipts for.
 type hints struct {
-	turn         tasks.Turn
+	lock         tasks.Mutex
 	count, bytes atomic.Int64
 	full         atomic.Bool
 }
@@ -30,7 +30,7 @@ type hintTotal struct {
 func hintKey(key object.Key) []byte { return append([]byte{hintPrefix}, key.Bytes()...) }
 
 func (h *Host) loadHints(ctx context.Context) error {
-	h.hints.turn = tasks.NewTurn()
+	h.hints.lock = tasks.NewMutex()
 	var total hintTotal
 	value, err := h.cfg.DB.Get([]byte{hintTotalPrefix})
 	switch {
@@ -105,7 +105,7 @@ func (h *Host) readHint(key object.Key) (*wire.Found, error) {
 
 // changeHint submits what edit makes of a key's hint; the absent object deletes it.
 func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.Object) (object.Object, error)) (commit *storage.Commit, err error) {
-	err = h.hints.turn.Do(ctx, func() error {
+	err = h.hints.lock.Do(ctx, func() error {
 		old, oldSize, err := fetchHint(key, h.cfg.DB.Latest)
 		if errors.Is(err, storage.ErrCorrupt) {
 			oldSize, err = 0, h.recountHints(ctx)
@@ -163,7 +163,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store) error {
 func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
 	return func(yield func(wire.Row, error) bool) {
 		more, corrupt := true, false
-		err := h.hints.turn.Pass(ctx)
+		err := h.hints.lock.Barrier(ctx)
 		if err == nil {
 			err = h.sync(ctx)
 		}
@@ -176,7 +176,7 @@ func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
 			})
 		}
 		if err == nil && corrupt {
-			err = h.hints.turn.Do(ctx, func() error { return h.recountHints(ctx) })
+			err = h.hints.lock.Do(ctx, func() error { return h.recountHints(ctx) })
 		}
 		if err != nil && more {
 			yield(wire.Row{}, err)

@@ -54,9 +54,9 @@ type Host struct {
 	duplicates atomic.Int64
 	served     atomic.Int64
 
-	promising tasks.Turn
-	// fence is in force at once; promised follows it when it is durable.
-	fence, promised atomic.Int64
+	fencing tasks.Mutex
+	// fence is in force at once; fenced follows it when it is durable.
+	fence, fenced atomic.Int64
 
 	mu     sync.Mutex
 	vnodes map[ring.Partition]*vnode
@@ -66,10 +66,10 @@ type Host struct {
 type vnode struct {
 	*Host
 	partition ring.Partition
-	// turn is held from reading a row until its change is submitted, but not
+	// lock is held from reading a row until its change is submitted, but not
 	// while that syncs. Admission checks are made under it, so whoever takes it
-	// after a new epoch or promise comes after all that was admitted before.
-	turn tasks.Turn
+	// after a new epoch or fence comes after all that was admitted before.
+	lock tasks.Mutex
 	tree tree
 	run  atomic.Pointer[run]
 }
@@ -87,14 +87,14 @@ func (h *Host) newRun(began vclock.Time) *run {
 
 // Open loads the hash trees, which are stored with the rows that they sum up.
 func Open(ctx context.Context, cfg Config) (*Host, error) {
-	promised, err := meta.Load[vclock.Time](cfg.DB, meta.Promise)
+	fenced, err := meta.Load[vclock.Time](cfg.DB, meta.Fence)
 	if err != nil {
 		return nil, err
 	}
-	cfg.Clock.Raise(promised)
-	h := &Host{cfg: cfg, started: cfg.Clock.Now(), promising: tasks.NewTurn(), vnodes: map[ring.Partition]*vnode{}}
-	h.fence.Store(int64(promised))
-	h.promised.Store(int64(promised))
+	cfg.Clock.Raise(fenced)
+	h := &Host{cfg: cfg, started: cfg.Clock.Now(), fencing: tasks.NewMutex(), vnodes: map[ring.Partition]*vnode{}}
+	h.fence.Store(int64(fenced))
+	h.fenced.Store(int64(fenced))
 	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx)); err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	defer h.mu.Unlock()
 	v := h.vnodes[p]
 	if v == nil {
-		v = &vnode{Host: h, partition: p, turn: tasks.NewTurn()}
+		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex()}
 		v.run.Store(h.newRun(h.started))
 		h.vnodes[p] = v
 	}
@@ -192,10 +192,10 @@ func (h *Host) submit(b *storage.Batch) (*storage.Commit, error) {
 // sync waits until all that has been submitted is durable.
 func (h *Host) sync(ctx context.Context) error { return h.cfg.DB.Write(ctx, &storage.Batch{}) }
 
-// patiently runs f in the vnode's turn, for background work, which waits out a busy disk.
-func (v *vnode) patiently(ctx context.Context, f func() error) error {
+// retryWhileBusy runs f in the vnode's lock, for background work, which waits out a busy disk.
+func (v *vnode) retryWhileBusy(ctx context.Context, f func() error) error {
 	for {
-		err := v.turn.Do(ctx, f)
+		err := v.lock.Do(ctx, f)
 		if err == nil || wire.AsRefusal(err).Code != wire.Busy {
 			return err
 		}
@@ -205,32 +205,32 @@ func (v *vnode) patiently(ctx context.Context, f func() error) error {
 	}
 }
 
-// Promised returns the mark of the latest sweep that this node has durably promised.
-func (h *Host) Promised() vclock.Time { return vclock.Time(h.promised.Load()) }
+// Fenced returns the mark of the latest sweep whose fence this node has stored.
+func (h *Host) Fenced() vclock.Time { return vclock.Time(h.fenced.Load()) }
 
-// Promise refuses, from now on and for good, operations begun at or before mark.
+// Fence refuses, from now on and for good, operations begun at or before mark.
 // It returns when those that were admitted earlier are durable.
-func (h *Host) Promise(ctx context.Context, mark vclock.Time) error {
-	return h.promising.Do(ctx, func() error {
-		if mark <= h.Promised() {
+func (h *Host) Fence(ctx context.Context, mark vclock.Time) error {
+	return h.fencing.Do(ctx, func() error {
+		if mark <= h.Fenced() {
 			return nil
 		}
 		h.cfg.Clock.Raise(mark)
 		mark = max(mark, vclock.Time(h.fence.Load()))
 		h.fence.Store(int64(mark))
-		turns := []tasks.Turn{h.hints.turn}
+		locks := []tasks.Mutex{h.hints.lock}
 		for _, v := range h.all() {
-			turns = append(turns, v.turn)
+			locks = append(locks, v.lock)
 		}
-		for _, turn := range turns {
-			if err := turn.Pass(ctx); err != nil {
+		for _, lock := range locks {
+			if err := lock.Barrier(ctx); err != nil {
 				return err
 			}
 		}
-		if err := meta.Save(ctx, h.cfg.DB, meta.Promise, mark); err != nil {
+		if err := meta.Save(ctx, h.cfg.DB, meta.Fence, mark); err != nil {
 			return err
 		}
-		h.promised.Store(int64(mark))
+		h.fenced.Store(int64(mark))
 		return nil
 	})
 }

@@ -77,7 +77,7 @@ type merged struct {
 	commit *storage.Commit
 }
 
-// merge submits the merge of in with old, the key's latest row. It needs the turn.
+// merge submits the merge of in with old, the key's latest row. It needs the lock.
 func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error) {
 	stored, err := v.receiptRows(ctx, old, in)
 	if err != nil {
@@ -153,7 +153,7 @@ func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []
 	return receipts
 }
 
-// admit merges a copy from another node, if the vnode may take it. It needs the turn.
+// admit merges a copy from another node, if the vnode may take it. It needs the lock.
 func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time) (merged, error) {
 	if !v.held() {
 		return merged{}, v.notHeld()

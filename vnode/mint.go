@@ -13,7 +13,7 @@ import (
 // copy does. After an error nothing has been minted.
 func (h *Host) Mint(ctx context.Context, w *wire.Write) (minted wire.Copy, err error) {
 	v := h.vnodeOf(w.Key)
-	err = v.turn.Do(ctx, func() error {
+	err = v.lock.Do(ctx, func() error {
 		minted, err = v.mint(ctx, w)
 		return err
 	})

@@ -43,7 +43,7 @@ func (v *vnode) drop(ctx context.Context) error {
 		v.restart()
 		return nil
 	}
-	if err := v.turn.Do(ctx, unowned); err != nil {
+	if err := v.lock.Do(ctx, unowned); err != nil {
 		return err
 	}
 	leaves := v.tree.find(anyLeaf)
@@ -56,7 +56,7 @@ func (v *vnode) drop(ctx context.Context) error {
 	for _, id := range leaves {
 		// A leaf's summary may be wrong, or its rows unreadable, until it has been verified.
 		for tries := 0; v.tree.leaf(id) != (summary{}); tries++ {
-			err := v.turn.Do(ctx, unowned)
+			err := v.lock.Do(ctx, unowned)
 			if err == nil && tries > 0 {
 				err = v.verify(ctx, id)
 			}
@@ -78,7 +78,7 @@ func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allo
 		if !match(found) {
 			return true
 		}
-		failure = v.patiently(ctx, func() error {
+		failure = v.retryWhileBusy(ctx, func() error {
 			if err := allowed(); err != nil {
 				return err
 			}

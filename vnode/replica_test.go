@@ -152,7 +152,7 @@ func (r *replica) holds(want string) {
 // sweep finishes a sweep that lets everything so far be forgotten.
 func (r *replica) sweep() vclock.Time {
 	mark := r.now()
-	r.ok(r.Promise(r.t.Context(), mark))
+	r.ok(r.Fence(r.t.Context(), mark))
 	r.adopt(r.state.WithSweep(int64(mark), int64(mark)))
 	return mark
 }

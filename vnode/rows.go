@@ -21,7 +21,7 @@ func (v *vnode) fetch(r row, get func([]byte) ([]byte, error)) (row, error) {
 	return r, err
 }
 
-// latest returns r as the batches submitted so far leave it. It needs the turn.
+// latest returns r as the batches submitted so far leave it. It needs the lock.
 func (v *vnode) latest(ctx context.Context, r row) (row, error) {
 	found, err := v.fetch(r, v.cfg.DB.Latest)
 	if !errors.Is(err, storage.ErrCorrupt) {
@@ -33,7 +33,7 @@ func (v *vnode) latest(ctx context.Context, r row) (row, error) {
 	return v.fetch(r, v.cfg.DB.Latest)
 }
 
-// durable returns r as it is on disk. It must not have the turn.
+// durable returns r as it is on disk. It must not have the lock.
 func (v *vnode) durable(ctx context.Context, r row) (row, error) {
 	found, err := v.fetch(r, v.cfg.DB.Get)
 	if !errors.Is(err, storage.ErrCorrupt) {
@@ -68,7 +68,7 @@ func (v *vnode) scan(id leafID, visit func(row) bool) (corrupt [][]byte, err err
 }
 
 // A change is a batch of rows, with all that must stay in step with them. It
-// needs the turn from start to submit.
+// needs the lock from start to submit.
 type change struct {
 	v      *vnode
 	batch  storage.Batch
@@ -91,7 +91,7 @@ func (c *change) add(id leafID, delta summary) {
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
 	if key := next.storageKey(c.v.partition); next.exists() {
-		codec.Lend(&rec, 256+rec.Object.Size(), func(value []byte) { c.batch.Set(key, value) })
+		codec.WithEncoding(&rec, 256+rec.Object.Size(), func(value []byte) { c.batch.Set(key, value) })
 	} else {
 		c.batch.Delete(key)
 	}
@@ -109,7 +109,7 @@ func (c *change) submit() (*storage.Commit, error) {
 		if key := l.id.prefix(treePrefix, c.v.partition); l.summary == (summary{}) {
 			c.batch.Delete(key)
 		} else {
-			codec.Lend(&l.summary, 0, func(value []byte) { c.batch.Set(key, value) })
+			codec.WithEncoding(&l.summary, 0, func(value []byte) { c.batch.Set(key, value) })
 		}
 	}
 	commit, err := c.submitIndexed()

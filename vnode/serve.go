@@ -69,7 +69,7 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 		return &wire.Stored{}, v.storeHint(ctx, m)
 	}
 	var result merged
-	err := v.turn.Do(ctx, func() (err error) {
+	err := v.lock.Do(ctx, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
 		}

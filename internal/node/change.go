@@ -50,9 +50,9 @@ func (n *Node) Change(ctx context.Context, c admin.Change) (admin.Plan, error) {
 
 func (n *Node) apply(ctx context.Context, dryRun bool, change membership.Change) (next *ring.State, err error) {
 	if dryRun {
-		next, err = change(n.keeper.State())
-	} else if next, err = n.keeper.Propose(ctx, change); err == nil {
-		n.keeper.Announce(ctx, membership.IDs(next))
+		next, err = change(n.consensus.State())
+	} else if next, err = n.consensus.Propose(ctx, change); err == nil {
+		n.consensus.Announce(ctx, membership.IDs(next))
 	}
 	if err != nil && !errors.Is(err, membership.ErrNoAgreement) {
 		return nil, admin.Refusal(err.Error())
@@ -62,7 +62,7 @@ func (n *Node) apply(ctx context.Context, dryRun bool, change membership.Change)
 
 // dismiss has a running member leave, or removes a dead one.
 func (n *Node) dismiss(ctx context.Context, c admin.Change) (*ring.State, error) {
-	m, found := n.keeper.State().Named(c.Name)
+	m, found := n.consensus.State().Named(c.Name)
 	transition := (*ring.State).Leave
 	switch {
 	case !found:
@@ -146,18 +146,18 @@ func (n *Node) up(state *ring.State) []ring.NodeID {
 }
 
 // Replicas returns the cluster's number of copies.
-func (n *Node) Replicas() int { return n.keeper.State().Replicas() }
+func (n *Node) Replicas() int { return n.consensus.State().Replicas() }
 
 // Props returns the settings stored for a bucket or a type. A node that waits to join knows of none.
 func (n *Node) Props(scope ring.Scope) (map[string]string, bool) {
-	if state := n.keeper.State(); state != nil {
+	if state := n.consensus.State(); state != nil {
 		return state.Props(scope)
 	}
 	return nil, false
 }
 
 // Scopes lists the types and buckets that have settings.
-func (n *Node) Scopes() []ring.Scope { return n.keeper.State().Scopes() }
+func (n *Node) Scopes() []ring.Scope { return n.consensus.State().Scopes() }
 
 // UpdateProps changes them, and returns once every member that seems to be running has the change.
 func (n *Node) UpdateProps(ctx context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {

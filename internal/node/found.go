@@ -46,7 +46,7 @@ func (s Settings) hasFixedAddr() bool {
 // loadFounding fails if the node has been told before that it is in a member's place.
 func (n *Node) loadFounding() error {
 	f, err := meta.Load[founding](n.db, meta.Founding)
-	joining := n.keeper.State() == nil && len(n.settings.Join) > 0
+	joining := n.consensus.State() == nil && len(n.settings.Join) > 0
 	if err != nil || joining || f.Addr != n.transport.Addr() {
 		return err
 	}
@@ -73,7 +73,7 @@ func (n *Node) found(ctx context.Context, listen time.Duration) error {
 	if err != nil {
 		return err
 	}
-	return n.keeper.Enter(ctx, nil, state)
+	return n.consensus.Enter(ctx, nil, state)
 }
 
 // endFounding says that the node is not alone any more, so no stranger's call can stop it.
@@ -95,7 +95,7 @@ func (n *Node) mistaken(member, caller string) {
 
 func (n *Node) errMistaken(f founding) error {
 	advice := fmt.Sprintf("if its data is lost, start this node with --join %s --replace %s", f.Caller, f.Member)
-	if n.keeper.State() != nil {
+	if n.consensus.State() != nil {
 		advice = fmt.Sprintf("if its data is lost, start a node on an empty directory with --join %s --replace %s; "+
 			"to read what has been written to %s meanwhile, start that on another --peer and --http address", f.Caller, f.Member, n.settings.DataDir)
 	}

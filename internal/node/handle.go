@@ -48,15 +48,15 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.Sweep:
 		return n.jobs.Sweep(ctx, m)
 	case *wire.Prepare:
-		return n.keeper.Prepare(ctx, m)
+		return n.consensus.Prepare(ctx, m)
 	case *wire.Accept:
-		return n.keeper.Accept(ctx, m)
+		return n.consensus.Accept(ctx, m)
 	case *wire.GetVote:
-		return n.keeper.GetVote(ctx, m)
+		return n.consensus.GetVote(ctx, m)
 	case *wire.Advance:
 		return &wire.OK{}, n.witness.Advance(ctx)
 	case *wire.GetState:
-		return &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs()}, nil
+		return &wire.State{State: n.consensus.State(), Addrs: n.transport.Addrs()}, nil
 	case *wire.GetEpoch:
 		return &wire.Epoch{Epoch: n.epoch()}, nil
 	case *wire.GetTime:
@@ -80,7 +80,7 @@ func (n *Node) others(state *ring.State) []ring.NodeID {
 }
 
 func (n *Node) surveyClocks(ctx context.Context) (offsets []time.Duration, asked int) {
-	peers, agreeing := n.others(n.keeper.State()), 0
+	peers, agreeing := n.others(n.consensus.State()), 0
 	peer.Gather(ctx, n.hub, peers, &wire.GetTime{}, askTimeout, func(_ ring.NodeID, t *wire.Time, err error) bool {
 		if err == nil {
 			// A clock that is known to be wrong must not put a right one in doubt.

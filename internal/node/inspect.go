@@ -22,7 +22,7 @@ func (n *Node) Inspect(ctx context.Context, key object.Key) (admin.Inspection, e
 	if err := n.gate.err(); err != nil {
 		return admin.Inspection{}, err
 	}
-	state := n.keeper.State()
+	state := n.consensus.State()
 	p := state.Locate(key.Hash())
 	owners := slices.DeleteFunc(slices.Clone(state.Placement(p).All()), func(id ring.NodeID) bool { return state.Fate(id) == ring.Removed })
 	copies := make([]admin.Copy, len(owners))

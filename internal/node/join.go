@@ -31,7 +31,7 @@ const (
 func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: n.identity.ID}, Time: n.clock.Wall()}
 	_, request, err := wire.Decode(frame)
-	if n.keeper.State() == nil && len(n.settings.Join) > 0 {
+	if n.consensus.State() == nil && len(n.settings.Join) > 0 {
 		return wire.Encode(header, &wire.Waiting{Join: n.settings.joinList()})
 	}
 	if errors.Is(n.gate.err(), errJoining) {
@@ -41,9 +41,9 @@ func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 		return wire.Encode(header, wire.AsRefusal(err))
 	}
 	if _, ok := request.(*wire.GetSizes); ok {
-		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.keeper.State())})
+		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.consensus.State())})
 	}
-	return wire.Encode(header, &wire.State{State: n.keeper.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now(), Marks: n.witness.All(n.identity.ID)})
+	return wire.Encode(header, &wire.State{State: n.consensus.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now(), Heartbeats: n.witness.All(n.identity.ID)})
 }
 
 // askStranger has a node of another cluster greet this one.
@@ -130,8 +130,8 @@ func (n *Node) awaitCluster(ctx context.Context) error {
 	}
 }
 
-// becomeGuest replaces the node's state, which must still be own, by the cluster's.
-func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.State) error {
+// becomeGuest replaces the node's state, which must still be current, by the cluster's.
+func (n *Node) becomeGuest(ctx context.Context, current *ring.State, cluster *wire.State) error {
 	if _, err := n.joinChange(cluster.State); err != nil {
 		return admin.Refusal(err.Error())
 	}
@@ -148,13 +148,13 @@ func (n *Node) becomeGuest(ctx context.Context, own *ring.State, cluster *wire.S
 	for id, addr := range cluster.Addrs {
 		n.transport.Learn(id, addr)
 	}
-	for id, mark := range cluster.Marks {
-		n.witness.Saw(id, mark)
+	for id, heartbeat := range cluster.Heartbeats {
+		n.witness.Saw(id, heartbeat)
 	}
 	if err := cmp.Or(n.saveAddresses(ctx, cluster.State), n.witness.Advance(ctx)); err != nil {
 		return err
 	}
-	return n.keeper.Enter(ctx, own, cluster.State)
+	return n.consensus.Enter(ctx, current, cluster.State)
 }
 
 // describe returns this node as a member, given what a cluster says of it or of the one that it replaces.
@@ -178,7 +178,7 @@ func (n *Node) joinChange(state *ring.State) (*ring.State, error) {
 
 // becomeMember has a guest's membership agreed.
 func (n *Node) becomeMember(ctx context.Context) error {
-	state := n.keeper.State()
+	state := n.consensus.State()
 	n.gossip.Poke()
 	// A guest owns nothing, so this clears what is left of a cluster of its own.
 	if err := n.host.Drop(ctx); err != nil {
@@ -188,22 +188,22 @@ func (n *Node) becomeMember(ctx context.Context) error {
 		return fmt.Errorf("cannot replace %s: it is running; stop it first, or have it leave", old.Name)
 	}
 	for {
-		n.keeper.Announce(ctx, membership.IDs(n.keeper.State())) // so that all know this node's address
+		n.consensus.Announce(ctx, membership.IDs(n.consensus.State())) // so that all know this node's address
 		tryCtx, cancel := context.WithTimeout(ctx, complainEvery)
 		// The join may be chosen and undone before this node hears of it. Voters then refuse it.
 		n.tasks.Go(func(context.Context) {
-			_, _ = n.keeper.Await(tryCtx, func(s *ring.State) bool { return s.Fate(n.identity.ID) == ring.Removed })
+			_, _ = n.consensus.Await(tryCtx, func(s *ring.State) bool { return s.Fate(n.identity.ID) == ring.Removed })
 			cancel()
 		})
-		joined, err := n.keeper.Propose(tryCtx, n.joinChange)
+		joined, err := n.consensus.Propose(tryCtx, n.joinChange)
 		cancel()
-		switch fate := n.keeper.State().Fate(n.identity.ID); {
+		switch fate := n.consensus.State().Fate(n.identity.ID); {
 		case fate == ring.Removed:
 			return n.passOnRemoval(ctx)
 		case fate == ring.Left:
 			return nil
 		case err == nil:
-			n.keeper.Announce(ctx, membership.IDs(joined))
+			n.consensus.Announce(ctx, membership.IDs(joined))
 			return nil
 		}
 		if !errors.Is(err, membership.ErrNoAgreement) {
@@ -221,7 +221,7 @@ func (n *Node) becomeMember(ctx context.Context) error {
 // followHost rescues the guest of a lone node that has itself joined another
 // cluster since, by making it a guest of that one. It reports whether it did.
 func (n *Node) followHost(ctx context.Context) bool {
-	state := n.keeper.State()
+	state := n.consensus.State()
 	if state.Size() != 1 {
 		return false
 	}
@@ -239,10 +239,10 @@ func (n *Node) join(ctx context.Context, addr string, dryRun bool) (*ring.State,
 	if err := checkAddr(addr); err != nil {
 		return nil, admin.Refusal("cannot join: " + err.Error())
 	}
-	if err := n.joining.Take(ctx); err != nil {
+	if err := n.joining.Lock(ctx); err != nil {
 		return nil, err
 	}
-	defer n.joining.Release()
+	defer n.joining.Unlock()
 	backoff, deadline := tasks.Backoff{Min: 20 * time.Millisecond, Max: time.Second}, time.Now().Add(complainEvery)
 	for {
 		planned, guest, err := n.tryJoin(ctx, addr, dryRun)
@@ -263,12 +263,12 @@ func (n *Node) tryJoin(ctx context.Context, addr string, dryRun bool) (planned *
 	if err != nil {
 		return nil, false, err
 	}
-	own := n.keeper.State()
-	if cluster.State.Cluster() == own.Cluster() {
-		return own, false, nil
+	current := n.consensus.State()
+	if cluster.State.Cluster() == current.Cluster() {
+		return current, false, nil
 	}
 	planned, err = n.joinChange(cluster.State)
-	if err := cmp.Or(n.checkAloneAndEmpty(own), err); err != nil {
+	if err := cmp.Or(n.checkAloneAndEmpty(current), err); err != nil {
 		return nil, false, admin.Refusal(err.Error())
 	}
 	if dryRun {
@@ -284,11 +284,11 @@ func (n *Node) tryJoin(ctx context.Context, addr string, dryRun bool) (planned *
 		cluster, err = n.fetchCluster(ctx, addr)
 	}
 	if err == nil {
-		own = n.keeper.State()
-		err = n.checkAloneAndEmpty(own)
+		current = n.consensus.State()
+		err = n.checkAloneAndEmpty(current)
 	}
 	if err == nil {
-		err = n.becomeGuest(ctx, own, cluster)
+		err = n.becomeGuest(ctx, current, cluster)
 	}
 	if err != nil {
 		n.gate.open()
@@ -311,11 +311,11 @@ func (n *Node) finishJoin(ctx context.Context) (*ring.State, error) {
 			return nil, fmt.Errorf("the join has not been agreed yet, and the node keeps trying: %w", context.Cause(ctx))
 		}
 	}
-	return n.keeper.State(), nil
+	return n.consensus.State(), nil
 }
 
-func (n *Node) checkAloneAndEmpty(own *ring.State) error {
-	if others := len(n.others(own)); others > 0 {
+func (n *Node) checkAloneAndEmpty(current *ring.State) error {
+	if others := len(n.others(current)); others > 0 {
 		return admin.Refusal(fmt.Sprintf("cannot join: %s is in a cluster with %d other members already", n.name, others))
 	}
 	if keys := n.host.Usage().Keys; keys > 0 {

@@ -32,7 +32,7 @@ var errRemoved = errors.New("this node has been removed from its cluster, or its
 func (n *Node) takePlace(ctx context.Context) error {
 	var err error
 	switch {
-	case n.keeper.State() != nil:
+	case n.consensus.State() != nil:
 		err = n.confirmIdentity(ctx)
 	case len(n.settings.Join) > 0:
 		err = n.awaitCluster(ctx)
@@ -43,7 +43,7 @@ func (n *Node) takePlace(ctx context.Context) error {
 		return err
 	}
 	n.witness.Confirm()
-	state, self := n.keeper.State(), n.identity.ID
+	state, self := n.consensus.State(), n.identity.ID
 	known, member := state.Member(self)
 	switch {
 	case state.Fate(self) == ring.Removed:
@@ -61,8 +61,8 @@ func (n *Node) takePlace(ctx context.Context) error {
 		}
 	}
 	n.tasks.Go(n.followState)
-	n.tasks.Go(n.advanceMarks)
-	n.tasks.Go(n.keeper.Conclude)
+	n.tasks.Go(n.advanceHeartbeat)
+	n.tasks.Go(n.consensus.Conclude)
 	n.jobs.Start()
 	return context.Cause(n.running)
 }
@@ -76,12 +76,12 @@ func (n *Node) updateMember(ctx context.Context) {
 		}
 		return state, nil
 	}
-	state := n.keeper.State()
-	n.keeper.Announce(ctx, n.others(state))
+	state := n.consensus.State()
+	n.consensus.Announce(ctx, n.others(state))
 	if next, err := update(state); err == nil && next == state {
 		return
 	}
-	if _, err := n.keeper.Propose(ctx, update); err != nil && ctx.Err() == nil {
+	if _, err := n.consensus.Propose(ctx, update); err != nil && ctx.Err() == nil {
 		n.log.Error("cannot change this node's name, zone or weight", "err", err)
 	}
 }
@@ -91,7 +91,7 @@ func (n *Node) passOnRemoval(ctx context.Context) error {
 	n.gate.seal(errRemoved)
 	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
-	if n.keeper.Farewell(ctx) != nil {
+	if n.consensus.Farewell(ctx) != nil {
 		return fmt.Errorf("%w; most members may not know that yet, so start it once more when they are up, before you empty %s", errRemoved, n.settings.DataDir)
 	}
 	return fmt.Errorf("%w; to join again, empty %s", errRemoved, n.settings.DataDir)
@@ -114,8 +114,8 @@ func (n *Node) admit(ctx context.Context, prev, next *ring.State) error {
 			return err
 		}
 	}
-	// A joiner inherits the promise. For a member this does nothing.
-	if err := n.host.Promise(ctx, swept); err != nil {
+	// A joiner inherits the fence. For a member this does nothing.
+	if err := n.host.Fence(ctx, swept); err != nil {
 		return err
 	}
 	n.host.Adopt(prev, next)
@@ -127,7 +127,7 @@ func (n *Node) followState(ctx context.Context) {
 	var saved map[ring.NodeID]string
 	var prev *ring.State
 	for {
-		state, superseded := n.keeper.Watch()
+		state, superseded := n.consensus.Watch()
 		switch state.Fate(n.identity.ID) {
 		case ring.Removed:
 			n.stop(n.passOnRemoval(ctx))
@@ -153,7 +153,7 @@ func (n *Node) followState(ctx context.Context) {
 
 // sayFarewell returns the cause with which a node that has left stops.
 func (n *Node) sayFarewell(ctx context.Context) error {
-	if err := n.keeper.Farewell(ctx); err != nil {
+	if err := n.consensus.Farewell(ctx); err != nil {
 		return err
 	}
 	if err := meta.Save(ctx, n.db, meta.Identity, identity{ID: n.identity.ID, Gone: true}); err != nil {
@@ -208,7 +208,7 @@ func (n *Node) loadAddresses() error {
 func (n *Node) WaitSettled(ctx context.Context) error {
 	ctx, cancel := n.whileRunning(ctx)
 	defer cancel()
-	_, err := n.keeper.Await(ctx, (*ring.State).Settled)
+	_, err := n.consensus.Await(ctx, (*ring.State).Settled)
 	return err
 }
 
@@ -216,7 +216,7 @@ func (n *Node) WaitSettled(ctx context.Context) error {
 func (n *Node) WaitLeft(ctx context.Context) error {
 	running, cancel := n.whileRunning(ctx)
 	defer cancel()
-	_, err := n.keeper.Await(running, func(state *ring.State) bool {
+	_, err := n.consensus.Await(running, func(state *ring.State) bool {
 		self, member := state.Member(n.identity.ID)
 		return member && self.Phase != ring.Leaving
 	})

@@ -58,7 +58,7 @@ func (n *Node) readMetrics() metrics.Reading {
 	if n.gate.err() != nil {
 		return r
 	}
-	state := n.keeper.State()
+	state := n.consensus.State()
 	// Scrapes are regular, so they take the failure detector's word, and wait for no silent member.
 	alive := map[ring.NodeID]bool{}
 	for _, id := range n.up(state) {

@@ -61,7 +61,7 @@ type Node struct {
 	transport   *transport.Transport
 	gossip      *gossip.Gossip
 	hub         *peer.Hub
-	keeper      *membership.Keeper
+	consensus   *membership.Consensus
 	host        *vnode.Host
 	coordinator *coordinator.Coordinator
 	jobs        *handoff.Service
@@ -73,7 +73,7 @@ type Node struct {
 
 	tokens  atomic.Pointer[tokenTable]
 	gate    gate
-	joining tasks.Turn
+	joining tasks.Mutex
 	// current is closed once the node has checked its stored state against its peers'.
 	current chan struct{}
 	// served is a partition for which the node last found a quorum.
@@ -109,7 +109,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	m = m.withDefaults(settings)
 	n := &Node{
 		random: rand.New(m.Random), settings: settings, log: settings.Logger, credentials: creds,
-		tasks: tasks.NewGroup(), joining: tasks.NewTurn(), done: make(chan struct{}), current: make(chan struct{}),
+		tasks: tasks.NewGroup(), joining: tasks.NewMutex(), done: make(chan struct{}), current: make(chan struct{}),
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
 	n.metrics = metrics.New(n.readMetrics)
@@ -213,8 +213,8 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	}
 	n.gossip, err = gossip.Start(gossip.Config{
 		Transport: n.transport, Self: self, Boot: int64(n.clock.Now()), Seeds: s.Join, Former: n.formerAddr, Random: n.random, Log: n.log,
-		Epoch: n.epoch, Members: func() []ring.NodeID { return membership.IDs(n.keeper.State()) },
-		OnEpoch: n.keeper.Heard, OnAlive: func(ring.NodeID) { n.jobs.Returned() },
+		Epoch: n.epoch, Members: func() []ring.NodeID { return membership.IDs(n.consensus.State()) },
+		OnEpoch: n.consensus.Heard, OnAlive: func(ring.NodeID) { n.jobs.Returned() },
 	})
 	if err != nil {
 		return err
@@ -236,16 +236,18 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 // other, but none is used before all exist.
 func (n *Node) assembleCore(ctx context.Context) (err error) {
 	s, self := n.settings, n.identity.ID
-	state := func() *ring.State { return n.keeper.State() }
+	state := func() *ring.State { return n.consensus.State() }
 	n.hub = peer.NewHub(peer.Config{
 		Self: self, Transport: n.transport, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
 		State: state, Handle: n.handle,
-		CatchUp:  func(ctx context.Context, from ring.NodeID, e ring.Epoch) error { return n.keeper.CatchUp(ctx, from, e) },
-		Heard:    func(from ring.NodeID, e ring.Epoch) { n.keeper.Heard(from, e) },
-		Promised: func() vclock.Time { return n.host.Promised() },
-		Down:     func(id ring.NodeID) bool { return n.gossip.Down(id) },
+		CatchUp: func(ctx context.Context, from ring.NodeID, e ring.Epoch) error {
+			return n.consensus.CatchUp(ctx, from, e)
+		},
+		Heard:  func(from ring.NodeID, e ring.Epoch) { n.consensus.Heard(from, e) },
+		Fenced: func() vclock.Time { return n.host.Fenced() },
+		Down:   func(id ring.NodeID) bool { return n.gossip.Down(id) },
 	})
-	n.keeper, err = membership.Open(membership.Config{
+	n.consensus, err = membership.Open(membership.Config{
 		DB: n.db, Hub: n.hub, Tasks: n.tasks, Random: n.random, Behind: n.witness.BehindAsVoter, Admit: n.admit, Learn: n.transport.Learn,
 	})
 	if err != nil {
@@ -262,7 +264,7 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 	}
 	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Random: n.random, Mint: n.host.Mint})
 	n.jobs = handoff.New(handoff.Config{
-		Hub: n.hub, Keeper: n.keeper, Host: n.host, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
+		Hub: n.hub, Consensus: n.consensus, Host: n.host, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
 		RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
 	})
 	return nil
@@ -295,14 +297,14 @@ func (n *Node) chooseName() string {
 }
 
 func (n *Node) epoch() ring.Epoch {
-	if state := n.keeper.State(); state != nil {
+	if state := n.consensus.State(); state != nil {
 		return state.Epoch()
 	}
 	return 0
 }
 
 func (n *Node) cluster() ring.ClusterID {
-	if state := n.keeper.State(); state != nil {
+	if state := n.consensus.State(); state != nil {
 		return state.Cluster()
 	}
 	return 0
@@ -310,7 +312,7 @@ func (n *Node) cluster() ring.ClusterID {
 
 func (n *Node) memberName(id ring.NodeID) string {
 	var member ring.Member
-	if state := n.keeper.State(); state != nil {
+	if state := n.consensus.State(); state != nil {
 		member, _ = state.Member(id)
 	}
 	return member.Name
@@ -329,4 +331,4 @@ func (n *Node) PeerAddr() string { return n.transport.Addr() }
 func (n *Node) Handler() http.Handler { return n.handler }
 
 // State returns the cluster state that the node has stored.
-func (n *Node) State() *ring.State { return n.keeper.State() }
+func (n *Node) State() *ring.State { return n.consensus.State() }

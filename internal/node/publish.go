@@ -37,7 +37,7 @@ func (n *Node) seemsStopped(id ring.NodeID, cause error) bool {
 func (n *Node) announce(ctx context.Context, excused excuse) error {
 	ctx, cancel := context.WithTimeout(ctx, announceFor)
 	defer cancel()
-	state := n.keeper.State()
+	state := n.consensus.State()
 	behind := n.others(state)
 	for {
 		peer.Gather(ctx, n.hub, slices.Clone(behind), &wire.GetEpoch{}, askTimeout, func(from ring.NodeID, e *wire.Epoch, err error) bool {
@@ -80,7 +80,7 @@ func (n *Node) catchUpAtStart(ctx context.Context) {
 }
 
 func (n *Node) catchUp(ctx context.Context) bool {
-	others, answers := n.others(n.keeper.State()), 0
+	others, answers := n.others(n.consensus.State()), 0
 	var newest ring.Epoch
 	var source ring.NodeID
 	peer.Gather(ctx, n.hub, others, &wire.GetEpoch{}, progressTimeout, func(from ring.NodeID, e *wire.Epoch, err error) bool {
@@ -96,7 +96,7 @@ func (n *Node) catchUp(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	return n.keeper.CatchUp(ctx, source, newest) == nil
+	return n.consensus.CatchUp(ctx, source, newest) == nil
 }
 
 // awaitCurrent gives catchUpAtStart a moment to finish.
@@ -121,7 +121,7 @@ func (n *Node) awaitCurrent(ctx context.Context) error {
 
 // publish has a change of settings agreed, and returns once every member that seems to be running has it.
 func (n *Node) publish(ctx context.Context, change membership.Change) error {
-	if _, err := n.keeper.Propose(ctx, change); err != nil {
+	if _, err := n.consensus.Propose(ctx, change); err != nil {
 		return err
 	}
 	if err := n.announce(ctx, n.seemsStopped); err != nil {

@@ -71,8 +71,8 @@ func Recover(ctx context.Context, cfg RecoverConfig) (_ Recovery, err error) {
 			return Recovery{}, fmt.Errorf("cannot recover from %s: %w", s.dir, err)
 		}
 	}
-	// The promise is how the survivors' times, which the node's must follow, reach the disk.
-	if err := first.host.Promise(ctx, first.clock.Now()); err != nil {
+	// The fence is how the survivors' times, which the node's must follow, reach the disk.
+	if err := first.host.Fence(ctx, first.clock.Now()); err != nil {
 		return Recovery{}, err
 	}
 	return report(last, survivors), meta.Save(ctx, first.db, meta.State, first.state)
@@ -116,7 +116,7 @@ func (s *survivor) ownEverything(ctx context.Context, last *ring.State, cluster 
 		Self: s.id, DB: s.db, Clock: s.clock, Random: rand.New(systemRandom{}), Log: log,
 		State: func() *ring.State { return s.state }, Behind: func(ring.Partition) error { return nil },
 	})
-	if err == nil && int64(s.host.Promised()) < last.Swept() {
+	if err == nil && int64(s.host.Fenced()) < last.Swept() {
 		return errors.New("it is an old copy, which would bring deleted data back")
 	}
 	return err

@@ -24,7 +24,7 @@ func (n *Node) Serving(ctx context.Context) error {
 	if err := n.Ready(); err != nil {
 		return err
 	}
-	state := n.keeper.State()
+	state := n.consensus.State()
 	// One partition is proof enough, so a cluster of any size usually asks only the owners of one.
 	usual := state.Placement(ring.Partition(n.served.Load()))
 	servesUsual := func(reached map[ring.NodeID]bool) bool { return hasQuorum(usual, reached) }

@@ -31,7 +31,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		return admin.Status{}, err
 	}
 	n.markWatched()
-	state := n.keeper.State()
+	state := n.consensus.State()
 	return n.describeCluster(ctx, state, n.hub.Reach(ctx, n.up(state), askTimeout, nil)), nil
 }
 

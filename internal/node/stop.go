@@ -84,7 +84,7 @@ func (n *Node) release(orderly bool) error {
 	if errors.Is(context.Cause(n.running), errClosed) {
 		goodbye, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
 		defer cancel()
-		n.exchangeMarks(goodbye, slices.DeleteFunc(n.others(n.keeper.State()), n.hub.Down), goodbyeTimeout)
+		n.exchangeHeartbeats(goodbye, slices.DeleteFunc(n.others(n.consensus.State()), n.hub.Down), goodbyeTimeout)
 	}
 	if n.gossip != nil {
 		n.gossip.Close(orderly)

@@ -24,7 +24,7 @@ type tokenTable struct {
 }
 
 func (n *Node) currentTokens() map[auth.Hash]auth.Token {
-	state, table := n.keeper.State(), n.tokens.Load()
+	state, table := n.consensus.State(), n.tokens.Load()
 	if state == nil {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string
 	}
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
-	_, err = n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err = n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		if other := hashOfToken(state, token.Name); other != "" && other != hash {
 			return nil, admin.Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
 		}
@@ -125,7 +125,7 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 		return admin.Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
 	}
 	hash := "" // the change may run again after it has taken effect, and the name been reused
-	_, err := n.keeper.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err := n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		if hash = cmp.Or(hash, hashOfToken(state, name)); hash == "" {
 			// The name is not repeated, as it may be a secret given by mistake.
 			return nil, admin.Refusal("no token has that name")

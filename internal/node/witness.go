@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// A node stores its mark, and those of its peers, this often while it serves requests, and while it is idle.
+	// A node stores its heartbeat, and those of its peers, this often while it serves requests, and while it is idle.
 	busyAdvance = 200 * time.Millisecond
 	idleAdvance = time.Second
 	// confirmTimeout is how long a starting node waits for a member that does not
 	// answer. It leaves that one time to look for an older process at this node's last address.
 	confirmTimeout = 1500 * time.Millisecond
-	// goodbyeTimeout is how long a stopping node waits for its peers' last marks.
+	// goodbyeTimeout is how long a stopping node waits for its peers' last heartbeats.
 	goodbyeTimeout = 250 * time.Millisecond
 )
 
@@ -40,7 +40,7 @@ func (n *Node) confirmIdentity(ctx context.Context) error {
 			}
 		})
 	}
-	n.exchangeMarks(ctx, n.others(n.keeper.State()), confirmTimeout)
+	n.exchangeHeartbeats(ctx, n.others(n.consensus.State()), confirmTimeout)
 	probes.Wait()
 	if err := context.Cause(n.running); err != nil {
 		return err
@@ -48,8 +48,8 @@ func (n *Node) confirmIdentity(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// exchangeMarks makes this node and its peers witnesses of each other as they are now.
-func (n *Node) exchangeMarks(ctx context.Context, peers []ring.NodeID, timeout time.Duration) {
+// exchangeHeartbeats makes this node and its peers witnesses of each other as they are now.
+func (n *Node) exchangeHeartbeats(ctx context.Context, peers []ring.NodeID, timeout time.Duration) {
 	if len(peers) == 0 || n.witness.Advance(ctx) != nil { // a disk that fails stops the node
 		return
 	}
@@ -57,15 +57,15 @@ func (n *Node) exchangeMarks(ctx context.Context, peers []ring.NodeID, timeout t
 	_ = n.witness.Advance(ctx)
 }
 
-// advanceMarks keeps a copy of the running node's directory from passing for the present for long.
-func (n *Node) advanceMarks(ctx context.Context) {
+// advanceHeartbeat keeps a copy of the running node's directory from passing for the present for long.
+func (n *Node) advanceHeartbeat(ctx context.Context) {
 	served := n.host.Served()
 	for wait := busyAdvance; tasks.Sleep(ctx, wait, nil); {
 		wait = idleAdvance
 		if now := n.host.Served(); now != served {
 			served, wait = now, busyAdvance
 		}
-		if n.keeper.State().Size() > 1 {
+		if n.consensus.State().Size() > 1 {
 			_ = n.witness.Advance(ctx) // a disk that fails stops the node
 		}
 	}
@@ -85,14 +85,14 @@ func (n *Node) fellBehind(counted bool) {
 	n.jobs.FellBehind()
 }
 
-// checkSwept acts on a state whose last sweep this member has not promised. No
-// sweep finishes without every member's promise, so its disk is an old copy.
+// checkSwept acts on a state whose last sweep's fence this member lacks. No
+// sweep finishes without every member's fence, so its disk is an old copy.
 //
 // The copy is of use while it cannot bring deleted data back. It has been through
 // two sweeps for all that is older than its own horizon plus the retry window, so
 // it may catch up unless the cluster has since forgotten anything newer than that.
 func (n *Node) checkSwept(ctx context.Context, next *ring.State) error {
-	if n.host.Promised() >= vclock.Time(next.Swept()) {
+	if n.host.Fenced() >= vclock.Time(next.Swept()) {
 		return nil
 	}
 	if vclock.Time(next.Horizon()) <= vclock.Time(n.witness.Horizon()).Add(n.settings.RetryWindow) {

@@ -20,7 +20,7 @@ const (
 	Acceptor  Name = "acceptor"
 	Addresses Name = "addresses"
 	Clock     Name = "clock"
-	Promise   Name = "promise"
+	Fence     Name = "promise"
 	Founding  Name = "founding"
 	Witness   Name = "witness"
 )

@@ -96,7 +96,7 @@ func TestNothingIsForgottenWhileAFallbackHoldsAHint(t *testing.T) {
 		})
 		s.Delete(0, key, stage.ByAll)
 
-		promises := s.Watch(stage.SweepStep(wire.Promise))
+		promises := s.Watch(stage.SweepStep(wire.Fence))
 		s.Pass(30 * time.Second)
 		if len(promises.Caught()) == 0 || len(hints.Caught()) == 0 || s.Status(fallback).Hints != 1 {
 			t.Fatal("no sweep met the hint")

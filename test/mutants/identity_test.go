@@ -10,7 +10,7 @@ var identityMutants = []mutant{{
 	edits: []edit{{"vnode/scan.go", " || v.checkCounts() != nil", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a listing .* got 200",
 }, {
-	name:  "marks-name-no-run",
+	name:  "heartbeats-name-no-run",
 	edits: []edit{{"internal/cluster/witness/witness.go", "m.Run == shown.Run && ", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
@@ -26,7 +26,7 @@ var identityMutants = []mutant{{
 	edits: []edit{{"internal/cluster/peer/mailbox.go", "clear(h.mailboxes)", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyThatMeetsItsWitnessInMidRequestDoesNotCount", symptom: "the read got 404",
 }, {
-	name:  "dialer-shows-no-mark",
+	name:  "dialer-shows-no-heartbeat",
 	edits: []edit{{"internal/cluster/transport/accept.go", "t.witness.Check(t.ctx, h.Seen) != nil", "false"}},
 	pkg:   identity, scenario: "TestAnOldCopyIsFoundOutBeforeItReads", symptom: "does not know",
 }, {

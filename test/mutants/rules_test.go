@@ -179,11 +179,11 @@ var moveMutants = []mutant{{
 }}
 
 var sweepMutants = []mutant{{
-	name:  "promise-refuses-nothing",
+	name:  "fence-refuses-nothing",
 	edits: []edit{{"vnode/host.go", "int64(began) <= h.fence.Load()", "false"}},
 	pkg:   requests, scenario: "TestAnOwnerThatKeepsResendingDoesNotUndoAForgottenDelete", symptom: wrongRead,
 }, {
-	name:  "promise-keeps-hints",
+	name:  "fence-keeps-hints",
 	edits: []edit{{"handoff/step.go", "s.deliverHints(ctx)", "error(nil)"}},
 	pkg:   requests, scenario: "TestAHintThatIsHeldBackDoesNotUndoADelete", symptom: wrongRead,
 }, {

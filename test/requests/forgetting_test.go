@@ -18,7 +18,7 @@ func (s *script) forgotten() bool {
 	return !slices.ContainsFunc(firstOwners, func(i int) bool { return s.copyAt(i).State != "absent" })
 }
 
-// The read begins after the first sweep's mark, so only the second sweep's promise can stop its write-back.
+// The read begins after the first sweep's mark, so only the second sweep's fence can stop its write-back.
 func TestADelayedWriteBackDoesNotUndoAForgottenDelete(t *testing.T) {
 	setup{nodes: 3, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
 		missed := s.Hold(stores.To(ownerC))

@@ -38,7 +38,7 @@ func (w *world) withSnapshot(m *machine, use func(snapshot) bool) {
 		return
 	}
 	// Opening the log has advanced it by one.
-	copied := w.witnessOn(s.disk).Mark().Count - 1
+	copied := w.witnessOn(s.disk).Heartbeat().Count - 1
 	unaware := func(other *machine) bool {
 		return other != s.machine && w.witnessOn(other.disk.Load()).Seen(s.id).Count <= copied
 	}
@@ -47,7 +47,7 @@ func (w *world) withSnapshot(m *machine, use func(snapshot) bool) {
 	}
 }
 
-// witnessOn returns the marks that are durable on a disk.
+// witnessOn returns the heartbeats that are durable on a disk.
 func (w *world) witnessOn(disk *fakedisk.Disk) *witness.Log {
 	db, err := storage.Open(storage.Config{Engine: disk.Clone().Open()})
 	if err != nil {

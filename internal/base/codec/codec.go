@@ -48,8 +48,8 @@ func Append[T any](dst []byte, v T) []byte {
 	return dst
 }
 
-// Lend shows use the encoding of v, of about so many bytes, which it must not keep.
-func Lend(v Coded, size int, use func([]byte)) {
+// WithEncoding shows use the encoding of v, of about so many bytes, which it must not keep.
+func WithEncoding(v Coded, size int, use func([]byte)) {
 	c := coders.Get().(*Coder)
 	defer coders.Put(c)
 	encoded, err := c.run(v, slices.Grow(c.spare[:0], size), false)

@@ -21,7 +21,7 @@ type Coder struct {
 	left int
 	err  error
 
-	spare []byte   // for Lend
+	spare []byte   // for WithEncoding
 	small [72]byte // room for most values of Binary
 }
 

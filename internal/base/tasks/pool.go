@@ -21,7 +21,7 @@ type Pool struct {
 	jobs    []func(context.Context)
 	taken   int // of jobs
 	called  bool
-	idle    []Bell // the latest last
+	idle    []Signal // the latest last
 	stopped bool
 }
 
@@ -31,8 +31,8 @@ func NewPool(group *Group) *Pool {
 	context.AfterFunc(group.ctx, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, bell := range p.idle {
-			bell.Ring()
+		for _, signal := range p.idle {
+			signal.Notify()
 		}
 		p.idle, p.stopped = nil, true
 	})
@@ -55,7 +55,7 @@ func (p *Pool) call() {
 	}
 	p.called = true
 	if last := len(p.idle) - 1; last >= 0 {
-		p.idle[last].Ring()
+		p.idle[last].Notify()
 		p.idle = p.idle[:last]
 	} else {
 		p.group.Go(p.work)
@@ -63,7 +63,7 @@ func (p *Pool) call() {
 }
 
 func (p *Pool) work(ctx context.Context) {
-	bell := NewBell()
+	signal := NewSignal()
 	p.mu.Lock()
 	for p.called = false; !p.stopped; {
 		if job := p.take(); job != nil {
@@ -75,9 +75,9 @@ func (p *Pool) work(ctx context.Context) {
 		if len(p.idle) >= maxIdle {
 			break
 		}
-		p.idle = append(p.idle, bell)
+		p.idle = append(p.idle, signal)
 		p.mu.Unlock()
-		<-bell
+		<-signal
 		p.mu.Lock()
 		p.called = false
 	}

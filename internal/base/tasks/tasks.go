@@ -41,53 +41,53 @@ func (g *Group) Stop() {
 	g.wg.Wait()
 }
 
-// A Turn is a lock that may be held across disk or network: waiting for it can
+// A Mutex is a lock that may be held across disk or network: waiting for it can
 // be cancelled, and does not stop simulated time.
-type Turn chan struct{}
+type Mutex chan struct{}
 
-// NewTurn returns a free turn.
-func NewTurn() Turn { return make(Turn, 1) }
+// NewMutex returns a free mutex.
+func NewMutex() Mutex { return make(Mutex, 1) }
 
-// Take waits for the turn. If that is free, it does not look at ctx.
-func (t Turn) Take(ctx context.Context) error {
+// Lock waits for the mutex. If that is free, it does not look at ctx.
+func (m Mutex) Lock(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	default:
 	}
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// Release frees the turn.
-func (t Turn) Release() { <-t }
+// Unlock frees the mutex.
+func (m Mutex) Unlock() { <-m }
 
-// Do runs f while holding the turn.
-func (t Turn) Do(ctx context.Context, f func() error) error {
-	if err := t.Take(ctx); err != nil {
+// Do runs f while holding the mutex.
+func (m Mutex) Do(ctx context.Context, f func() error) error {
+	if err := m.Lock(ctx); err != nil {
 		return err
 	}
-	defer t.Release()
+	defer m.Unlock()
 	return f()
 }
 
-// Pass waits until whoever holds the turn now has released it.
-func (t Turn) Pass(ctx context.Context) error { return t.Do(ctx, func() error { return nil }) }
+// Barrier waits until whoever holds the mutex now has released it.
+func (m Mutex) Barrier(ctx context.Context) error { return m.Do(ctx, func() error { return nil }) }
 
-// A Bell wakes one worker. Rings that come while it is awake count as one.
-type Bell chan struct{}
+// A Signal wakes one worker. Notifications that come while it is awake count as one.
+type Signal chan struct{}
 
-// NewBell returns a silent bell.
-func NewBell() Bell { return make(Bell, 1) }
+// NewSignal returns a silent signal.
+func NewSignal() Signal { return make(Signal, 1) }
 
-// Ring never blocks.
-func (b Bell) Ring() {
+// Notify never blocks.
+func (s Signal) Notify() {
 	select {
-	case b <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }

@@ -24,19 +24,19 @@ func TestStopWaitsForGoroutinesAndStartsNoMore(t *testing.T) {
 	})
 }
 
-func TestATurnIsPassedOnlyAfterItsHolderAndAWaitCanEnd(t *testing.T) {
+func TestAMutexIsPassedOnlyAfterItsHolderAndAWaitCanEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turn, start := NewTurn(), time.Now()
-		if err := turn.Take(t.Context()); err != nil {
+		mutex, start := NewMutex(), time.Now()
+		if err := mutex.Lock(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		time.AfterFunc(time.Minute, turn.Release)
+		time.AfterFunc(time.Minute, mutex.Unlock)
 		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if err := turn.Pass(impatient); !errors.Is(err, context.DeadlineExceeded) {
+		if err := mutex.Barrier(impatient); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("the impatient one got %v", err)
 		}
-		if err := turn.Pass(t.Context()); err != nil || time.Since(start) != time.Minute {
+		if err := mutex.Barrier(t.Context()); err != nil || time.Since(start) != time.Minute {
 			t.Fatalf("passed after %s: %v", time.Since(start), err)
 		}
 	})
@@ -44,11 +44,11 @@ func TestATurnIsPassedOnlyAfterItsHolderAndAWaitCanEnd(t *testing.T) {
 
 func TestRingsWhileAwakeCutOneSleepShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		bell, start := NewBell(), time.Now()
-		bell.Ring()
-		bell.Ring()
+		signal, start := NewSignal(), time.Now()
+		signal.Notify()
+		signal.Notify()
 		for _, want := range []time.Duration{0, time.Minute} {
-			if !Sleep(t.Context(), time.Minute, bell) || time.Since(start) != want {
+			if !Sleep(t.Context(), time.Minute, signal) || time.Since(start) != want {
 				t.Fatalf("woke at %s; want %s", time.Since(start), want)
 			}
 		}

@@ -33,8 +33,8 @@ type Clock struct {
 
 	// No operation has begun after ceiling, which is on disk.
 	ceiling   atomic.Int64
-	reserving tasks.Turn
-	renew     tasks.Bell
+	reserving tasks.Mutex
+	renew     tasks.Signal
 
 	mu       sync.Mutex
 	inFlight map[vclock.Time]struct{}
@@ -52,7 +52,7 @@ func Open(ctx context.Context, db *storage.DB, wall func() time.Time) (*Clock, e
 	}
 	c := &Clock{
 		db: db, guard: newGuard(wall, ceiling),
-		reserving: tasks.NewTurn(), renew: tasks.NewBell(), inFlight: map[vclock.Time]struct{}{},
+		reserving: tasks.NewMutex(), renew: tasks.NewSignal(), inFlight: map[vclock.Time]struct{}{},
 	}
 	c.hybrid.Raise(ceiling)
 	c.ceiling.Store(int64(ceiling))
@@ -132,7 +132,7 @@ func (c *Clock) busyAt(mark vclock.Time) bool {
 
 func (c *Clock) renewNear(t vclock.Time) {
 	if int64(t.Add(lease/2)) > c.ceiling.Load() {
-		c.renew.Ring()
+		c.renew.Notify()
 	}
 }
 
@@ -141,10 +141,10 @@ func (c *Clock) reserve(ctx context.Context, t vclock.Time) error {
 	if int64(t) <= c.ceiling.Load() {
 		return nil
 	}
-	if err := c.reserving.Take(ctx); err != nil {
+	if err := c.reserving.Lock(ctx); err != nil {
 		return err
 	}
-	defer c.reserving.Release()
+	defer c.reserving.Unlock()
 	if int64(t) <= c.ceiling.Load() {
 		return nil
 	}

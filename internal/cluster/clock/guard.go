@@ -24,7 +24,7 @@ const (
 // on from the last trusted reading, until the peers have been asked.
 type guard struct {
 	wall   func() time.Time
-	jumped tasks.Bell
+	jumped tasks.Signal
 
 	mu        sync.Mutex
 	trusted   vclock.Time
@@ -38,7 +38,7 @@ type guard struct {
 
 // newGuard starts from the last time stored. To a node, time spent stopped looks like a jump.
 func newGuard(wall func() time.Time, stored vclock.Time) *guard {
-	g := &guard{wall: wall, jumped: tasks.NewBell(), trusted: stored, peak: stored, trustedAt: time.Now()}
+	g := &guard{wall: wall, jumped: tasks.NewSignal(), trusted: stored, peak: stored, trustedAt: time.Now()}
 	if stored == 0 {
 		g.trusted = g.raw()
 	}
@@ -58,7 +58,7 @@ func (g *guard) read() vclock.Time {
 	}
 	if g.verdict == nil {
 		g.verdict = make(chan struct{})
-		g.jumped.Ring()
+		g.jumped.Notify()
 	}
 	return expected
 }

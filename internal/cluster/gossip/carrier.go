@@ -101,7 +101,7 @@ func (c *carrier) DialAddressTimeout(to memberlist.Address, timeout time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	return c.lend(conn), nil
+	return c.handOver(conn), nil
 }
 
 // enter counts in one piece of inbound work, unless gossip has been closed.
@@ -130,9 +130,9 @@ func (c *carrier) ingest(packet []byte) {
 func (c *carrier) stream(conn net.Conn) {
 	if c.enter() {
 		defer c.inbound.Done()
-		lent := c.lend(conn)
-		c.streams <- lent
-		<-lent.returned
+		stream := c.handOver(conn)
+		c.streams <- stream
+		<-stream.closed
 	}
 }
 
@@ -155,23 +155,23 @@ func (c *carrier) Shutdown() error {
 	return nil
 }
 
-// lentConn is a stream in memberlist's hands, which Close can take away.
-type lentConn struct {
+// streamConn is a stream in memberlist's hands, which Close can take away.
+type streamConn struct {
 	net.Conn
-	returned chan struct{}
-	giveBack func()
+	closed     chan struct{}
+	markClosed func()
 }
 
-func (c *carrier) lend(conn net.Conn) *lentConn {
-	returned := make(chan struct{})
+func (c *carrier) handOver(conn net.Conn) *streamConn {
+	closed := make(chan struct{})
 	keep := context.AfterFunc(c.open, func() { _ = conn.Close() })
-	return &lentConn{conn, returned, sync.OnceFunc(func() {
+	return &streamConn{conn, closed, sync.OnceFunc(func() {
 		keep()
-		close(returned)
+		close(closed)
 	})}
 }
 
-func (c *lentConn) Close() error {
-	defer c.giveBack()
+func (c *streamConn) Close() error {
+	defer c.markClosed()
 	return c.Conn.Close()
 }

@@ -40,19 +40,19 @@ func (a acceptor) acceptedAfter(state *ring.State) bool {
 }
 
 // Prepare answers the first phase of Paxos.
-func (k *Keeper) Prepare(ctx context.Context, m *wire.Prepare) (*wire.Vote, error) {
-	if err := k.cfg.Behind(); err != nil {
+func (c *Consensus) Prepare(ctx context.Context, m *wire.Prepare) (*wire.Vote, error) {
+	if err := c.cfg.Behind(); err != nil {
 		return nil, err
 	}
-	return k.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a.prepare(m.Ballot) })
+	return c.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a.prepare(m.Ballot) })
 }
 
 // Accept answers the second phase.
-func (k *Keeper) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error) {
-	if err := k.cfg.Behind(); err != nil {
+func (c *Consensus) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error) {
+	if err := c.cfg.Behind(); err != nil {
 		return nil, err
 	}
-	vote, err := k.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) {
+	vote, err := c.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) {
 		// The node may have joined another cluster while the message was waiting.
 		if a.Cluster != m.State.Cluster() {
 			return a, false
@@ -61,31 +61,31 @@ func (k *Keeper) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, error)
 	})
 	if err == nil {
 		vote.Accepted = nil // the proposer knows
-		k.voted.Ring()
+		c.voted.Notify()
 	}
 	return vote, err
 }
 
 // vote answers only from durable state.
-func (k *Keeper) vote(ctx context.Context, epoch ring.Epoch, decide func(acceptor) (acceptor, bool)) (*wire.Vote, error) {
-	if err := k.storing.Take(ctx); err != nil {
+func (c *Consensus) vote(ctx context.Context, epoch ring.Epoch, decide func(acceptor) (acceptor, bool)) (*wire.Vote, error) {
+	if err := c.storing.Lock(ctx); err != nil {
 		return nil, err
 	}
-	defer k.storing.Release()
-	state := k.State()
+	defer c.storing.Unlock()
+	state := c.State()
 	if epoch != state.Epoch()+1 {
 		return nil, wire.Refuse(wire.Stale, "the voter is at epoch %d", state.Epoch())
 	}
-	a := k.acceptor
+	a := c.acceptor
 	if a.Cluster != state.Cluster() || a.Epoch != epoch {
 		a = acceptor{Cluster: state.Cluster(), Epoch: epoch}
 	}
 	a, granted := decide(a)
 	if granted {
-		if err := meta.Save(context.WithoutCancel(ctx), k.cfg.DB, meta.Acceptor, a); err != nil {
+		if err := meta.Save(context.WithoutCancel(ctx), c.cfg.DB, meta.Acceptor, a); err != nil {
 			return nil, err
 		}
-		k.acceptor = a
+		c.acceptor = a
 	}
 	return &wire.Vote{Granted: granted, Promised: a.Promised, Accepted: a.Accepted}, nil
 }

@@ -14,30 +14,30 @@ const concludeAfter = 3 * time.Second
 // Conclude finishes the rounds that their proposers have left open, until ctx ends. A
 // state may have been chosen that no member knows of: its proposer may have crashed,
 // or be the very node that it removes.
-func (k *Keeper) Conclude(ctx context.Context) {
+func (c *Consensus) Conclude(ctx context.Context) {
 	for ctx.Err() == nil {
-		state, superseded := k.Watch()
-		if !k.hasAccepted(ctx, state) {
+		state, superseded := c.Watch()
+		if !c.hasAccepted(ctx, state) {
 			select {
-			case <-k.voted:
+			case <-c.voted:
 			case <-ctx.Done():
 			}
-		} else if tasks.Sleep(ctx, concludeAfter+k.upTo(concludeAfter), superseded) && k.State() == state {
+		} else if tasks.Sleep(ctx, concludeAfter+c.upTo(concludeAfter), superseded) && c.State() == state {
 			try, cancel := context.WithTimeout(ctx, concludeAfter)
-			_, err := k.Propose(try, func(now *ring.State) (*ring.State, error) { return now, nil })
+			_, err := c.Propose(try, func(now *ring.State) (*ring.State, error) { return now, nil })
 			cancel()
-			if err == nil && k.State() == state {
+			if err == nil && c.State() == state {
 				// A majority has accepted nothing, so nothing has been chosen.
-				tasks.Sleep(ctx, time.Hour, k.voted)
+				tasks.Sleep(ctx, time.Hour, c.voted)
 			}
 		}
 	}
 }
 
 // hasAccepted reports whether this node has voted for a successor of state.
-func (k *Keeper) hasAccepted(ctx context.Context, state *ring.State) (accepted bool) {
-	_ = k.storing.Do(ctx, func() error { // fails only with ctx
-		accepted = k.acceptor.acceptedAfter(state)
+func (c *Consensus) hasAccepted(ctx context.Context, state *ring.State) (accepted bool) {
+	_ = c.storing.Do(ctx, func() error { // fails only with ctx
+		accepted = c.acceptor.acceptedAfter(state)
 		return nil
 	})
 	return accepted

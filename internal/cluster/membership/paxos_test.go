@@ -32,7 +32,7 @@ func must[T any](v T, err error) T {
 // install different states for one epoch.
 type electorate struct {
 	t      *testing.T
-	voters []*Keeper
+	voters []*Consensus
 
 	mu        sync.Mutex
 	installed map[ring.Epoch]string
@@ -62,7 +62,7 @@ func newElectorate(t *testing.T, loss float64) *electorate {
 
 func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *ring.State) {
 	db := must(storage.Open(storage.Config{Engine: must(storage.OpenBadger(storage.BadgerConfig{Dir: e.t.TempDir(), Small: true}))}))
-	var k *Keeper
+	var c *Consensus
 	random := rand.New(rand.NewPCG(uint64(id), 0))
 	group := tasks.NewGroup()
 	e.t.Cleanup(func() {
@@ -74,19 +74,19 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 	hub := peer.NewHub(peer.Config{
 		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(e.t.Context(), witness.Config{DB: db})), Random: random,
-		State:    func() *ring.State { return k.State() },
-		CatchUp:  func(ctx context.Context, from ring.NodeID, to ring.Epoch) error { return k.CatchUp(ctx, from, to) },
-		Heard:    func(from ring.NodeID, epoch ring.Epoch) { k.Heard(from, epoch) },
-		Promised: func() vclock.Time { return 0 },
-		Down:     func(ring.NodeID) bool { return false },
-		Handle:   func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, k, r.Body) },
+		State:   func() *ring.State { return c.State() },
+		CatchUp: func(ctx context.Context, from ring.NodeID, to ring.Epoch) error { return c.CatchUp(ctx, from, to) },
+		Heard:   func(from ring.NodeID, epoch ring.Epoch) { c.Heard(from, epoch) },
+		Fenced:  func() vclock.Time { return 0 },
+		Down:    func(ring.NodeID) bool { return false },
+		Handle:  func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, c, r.Body) },
 	})
-	k = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, Admit: e.admit, Learn: port.Learn}))
-	if err := k.Enter(e.t.Context(), nil, state); err != nil {
+	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, Admit: e.admit, Learn: port.Learn}))
+	if err := c.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}
 	port.Serve(transport.Handlers{Cluster: state.Cluster, Name: func(ring.NodeID) string { return "" }, Receive: hub.Receive})
-	e.voters = append(e.voters, k)
+	e.voters = append(e.voters, c)
 }
 
 func (e *electorate) admit(_ context.Context, _, next *ring.State) error {
@@ -110,17 +110,17 @@ func (e *electorate) lose() error {
 	return nil
 }
 
-func (e *electorate) handle(ctx context.Context, k *Keeper, request wire.Message) (reply wire.Message, err error) {
+func (e *electorate) handle(ctx context.Context, c *Consensus, request wire.Message) (reply wire.Message, err error) {
 	if err := e.lose(); err != nil {
 		return nil, err
 	}
 	switch m := request.(type) {
 	case *wire.Prepare:
-		reply, err = k.Prepare(ctx, m)
+		reply, err = c.Prepare(ctx, m)
 	case *wire.Accept:
-		reply, err = k.Accept(ctx, m)
+		reply, err = c.Accept(ctx, m)
 	case *wire.GetState:
-		reply = &wire.State{State: k.State()}
+		reply = &wire.State{State: c.State()}
 	default:
 		reply = &wire.OK{}
 	}
@@ -129,7 +129,7 @@ func (e *electorate) handle(ctx context.Context, k *Keeper, request wire.Message
 
 func addBucket(name string) Change {
 	return func(s *ring.State) (*ring.State, error) {
-		return s.WithProps(ring.Scope{Bucket: name}, map[string]string{"k": "v"})
+		return s.WithProps(ring.Scope{Bucket: name}, map[string]string{"c": "v"})
 	}
 }
 
@@ -138,10 +138,10 @@ func TestRivalProposersWithLostMessagesNeverForkAndEachChangeTakesOneEpoch(t *te
 	e := newElectorate(t, 0.1)
 	first := e.voters[0].State().Epoch()
 	var wg sync.WaitGroup
-	for i, k := range e.voters {
+	for i, c := range e.voters {
 		wg.Go(func() {
 			for n := range changes {
-				if _, err := k.Propose(t.Context(), addBucket(fmt.Sprint(i, n))); err != nil {
+				if _, err := c.Propose(t.Context(), addBucket(fmt.Sprint(i, n))); err != nil {
 					t.Error(err)
 				}
 			}
@@ -168,13 +168,13 @@ func TestAStateThatWasChosenUnbeknownToAllIsTheOneInstalled(t *testing.T) {
 }
 
 func TestAVoterKeepsItsWordAcrossRestarts(t *testing.T) {
-	k := newElectorate(t, 0).voters[0]
-	next := must(addBucket("b")(k.State()))
+	c := newElectorate(t, 0).voters[0]
+	next := must(addBucket("b")(c.State()))
 	prepare := func(round uint64) *wire.Vote {
-		return must(must(Open(k.cfg)).Prepare(t.Context(), &wire.Prepare{Epoch: next.Epoch(), Ballot: wire.Ballot{Round: round}}))
+		return must(must(Open(c.cfg)).Prepare(t.Context(), &wire.Prepare{Epoch: next.Epoch(), Ballot: wire.Ballot{Round: round}}))
 	}
 	accept := func(round uint64) *wire.Vote {
-		return must(must(Open(k.cfg)).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, State: next}))
+		return must(must(Open(c.cfg)).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, State: next}))
 	}
 	granted := [...]bool{prepare(2).Granted, prepare(2).Granted, accept(1).Granted, accept(2).Granted, accept(4).Granted, prepare(3).Granted}
 	if granted != [...]bool{true, false, false, true, true, false} {
@@ -184,7 +184,7 @@ func TestAVoterKeepsItsWordAcrossRestarts(t *testing.T) {
 		t.Fatalf("got %+v", vote)
 	}
 	for _, epoch := range []ring.Epoch{next.Epoch() - 1, next.Epoch() + 1} {
-		if vote, err := k.Prepare(t.Context(), &wire.Prepare{Epoch: epoch, Ballot: wire.Ballot{Round: 9}}); err == nil {
+		if vote, err := c.Prepare(t.Context(), &wire.Prepare{Epoch: epoch, Ballot: wire.Ballot{Round: 9}}); err == nil {
 			t.Fatalf("voted on epoch %d: %+v", epoch, vote)
 		}
 	}

@@ -24,15 +24,15 @@ var ErrNoAgreement = errors.New("most voters did not answer, so the change may o
 var errOvertaken = errors.New("another change came first")
 
 // Propose has the cluster agree on a change, and returns a state that includes it.
-func (k *Keeper) Propose(ctx context.Context, change Change) (*ring.State, error) {
-	if err := k.proposing.Take(ctx); err != nil {
+func (c *Consensus) Propose(ctx context.Context, change Change) (*ring.State, error) {
+	if err := c.proposing.Lock(ctx); err != nil {
 		return nil, fmt.Errorf("%w: an earlier change is still waiting", ErrNoAgreement)
 	}
-	defer k.proposing.Release()
+	defer c.proposing.Unlock()
 	backoff := tasks.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
-	p := proposal{Keeper: k, ballot: wire.Ballot{Node: k.cfg.Hub.Self()}}
+	p := proposal{Consensus: c, ballot: wire.Ballot{Node: c.cfg.Hub.Self()}}
 	for {
-		base, superseded := k.Watch()
+		base, superseded := c.Watch()
 		p.ballot.Round++
 		var chosen *ring.State
 		next, err := p.prepare(ctx, base)
@@ -49,20 +49,20 @@ func (k *Keeper) Propose(ctx context.Context, change Change) (*ring.State, error
 		if err == nil && chosen != nil {
 			return chosen, nil
 		}
-		if err != nil && !tasks.Sleep(ctx, k.upTo(backoff.Next()), superseded) {
+		if err != nil && !tasks.Sleep(ctx, c.upTo(backoff.Next()), superseded) {
 			return nil, fmt.Errorf("%w: %w", ErrNoAgreement, err)
 		}
 	}
 }
 
 // upTo returns a random wait, which keeps proposers from duelling in step.
-func (k *Keeper) upTo(most time.Duration) time.Duration {
-	return time.Duration(k.cfg.Random.Int64N(int64(most)))
+func (c *Consensus) upTo(most time.Duration) time.Duration {
+	return time.Duration(c.cfg.Random.Int64N(int64(most)))
 }
 
 // A proposal is a proposer's attempts at single-decree Paxos among the voters of a base state.
 type proposal struct {
-	*Keeper
+	*Consensus
 	ballot wire.Ballot
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // GetVote tells a voter that has lost its votes what this one has promised and accepted.
-func (k *Keeper) GetVote(ctx context.Context, m *wire.GetVote) (*wire.Vote, error) {
-	return k.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a, false })
+func (c *Consensus) GetVote(ctx context.Context, m *wire.GetVote) (*wire.Vote, error) {
+	return c.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a, false })
 }
 
 // RecallVotes makes a node whose disk has gone back fit to vote again.
@@ -21,12 +21,12 @@ func (k *Keeper) GetVote(ctx context.Context, m *wire.GetVote) (*wire.Vote, erro
 // accepted by another voter. So the node asks all the others, and takes the highest
 // promise and the latest acceptance among them for its own. It fails unless all
 // are at this node's epoch, which is therefore the last that was chosen.
-func (k *Keeper) RecallVotes(ctx context.Context) error {
-	state := k.State()
-	others := slices.DeleteFunc(state.Voters(), func(id ring.NodeID) bool { return id == k.cfg.Hub.Self() })
+func (c *Consensus) RecallVotes(ctx context.Context) error {
+	state := c.State()
+	others := slices.DeleteFunc(state.Voters(), func(id ring.NodeID) bool { return id == c.cfg.Hub.Self() })
 	var votes []*wire.Vote
 	var failure error
-	peer.Gather(ctx, k.cfg.Hub, others, &wire.GetVote{Epoch: state.Epoch() + 1}, callTimeout, func(from ring.NodeID, vote *wire.Vote, err error) bool {
+	peer.Gather(ctx, c.cfg.Hub, others, &wire.GetVote{Epoch: state.Epoch() + 1}, callTimeout, func(from ring.NodeID, vote *wire.Vote, err error) bool {
 		if err != nil {
 			member, _ := state.Member(from)
 			failure = fmt.Errorf("%s: %w", member.Name, err)
@@ -37,13 +37,13 @@ func (k *Keeper) RecallVotes(ctx context.Context) error {
 	if failure != nil {
 		return failure
 	}
-	_, err := k.vote(ctx, state.Epoch()+1, func(a acceptor) (acceptor, bool) {
+	_, err := c.vote(ctx, state.Epoch()+1, func(a acceptor) (acceptor, bool) {
 		for _, vote := range votes {
 			a = a.recall(vote)
 		}
 		return a, true
 	})
-	k.voted.Ring()
+	c.voted.Notify()
 	return err
 }
 

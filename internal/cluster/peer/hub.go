@@ -35,8 +35,8 @@ type Config struct {
 	// CatchUp returns once the node has at least the epoch that a peer has.
 	CatchUp func(ctx context.Context, from ring.NodeID, epoch ring.Epoch) error
 	// Heard starts catching up without waiting.
-	Heard    func(from ring.NodeID, epoch ring.Epoch)
-	Promised func() vclock.Time
+	Heard  func(from ring.NodeID, epoch ring.Epoch)
+	Fenced func() vclock.Time
 	// Down is the failure detector's opinion.
 	Down func(ring.NodeID) bool
 	// Handle answers a request. It returns nil, nil if it has relayed it.
@@ -79,7 +79,7 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 	if state := h.State(); state != nil {
 		header.Epoch = state.Epoch()
 	}
-	header.Time, header.Promised, header.Mark = h.cfg.Clock.Now(), h.cfg.Promised(), h.cfg.Witness.Mark()
+	header.Time, header.Fenced, header.Heartbeat = h.cfg.Clock.Now(), h.cfg.Fenced(), h.cfg.Witness.Heartbeat()
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return
@@ -108,7 +108,7 @@ func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frame []byte) {
 		h.cfg.Log.Warn("dropped a frame", "from", from, "err", err)
 		return
 	}
-	h.cfg.Witness.Saw(from, header.Mark)
+	h.cfg.Witness.Saw(from, header.Heartbeat)
 	h.accept(from, header, m, len(frame))
 }
 
@@ -131,7 +131,7 @@ func (h *Hub) vet(from ring.NodeID, header wire.Header, class wire.Class) error 
 		return wire.Refuse(wire.Failed, "the node is not in a cluster yet")
 	case state.Fate(from) == ring.Removed:
 		return wire.Refuse(wire.Stale, "the sender has been removed from the cluster")
-	case class != wire.Control && int64(header.Promised) < state.Swept():
+	case class != wire.Control && int64(header.Fenced) < state.Swept():
 		return wire.Refuse(wire.Stale, "the sender is behind a finished sweep")
 	}
 	if err := h.cfg.Clock.Observe(header.Time); err != nil {

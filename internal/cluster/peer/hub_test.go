@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	self, fellow, removed ring.NodeID = 1, 2, 3
+	self, member, removed ring.NodeID = 1, 2, 3
 
 	swept vclock.Time = 1000
 )
@@ -47,9 +47,9 @@ func newHub(t *testing.T) *Hub {
 	return NewHub(Config{
 		Self: self, Clock: must(clock.Open(t.Context(), db, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(t.Context(), witness.Config{DB: db})), Random: rand.New(rand.NewPCG(1, 1)),
-		State:    func() *ring.State { return state },
-		CatchUp:  func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
-		Promised: func() vclock.Time { return swept },
+		State:   func() *ring.State { return state },
+		CatchUp: func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
+		Fenced:  func() vclock.Time { return swept },
 		Handle: func(ctx context.Context, r Request) (wire.Message, error) {
 			if _, silent := r.Body.(*wire.GetSizes); silent {
 				<-ctx.Done()
@@ -70,13 +70,13 @@ func TestARequestIsHandledOnlyIfItsSenderIsInGoodStanding(t *testing.T) {
 		request wire.Message
 		handled bool
 	}{
-		"a fellow":                     {fellow, wire.Header{Promised: swept}, &wire.Compare{}, true},
-		"a removed node":               {removed, wire.Header{Promised: swept}, &wire.Prepare{}, false},
-		"a removed node's farewell":    {removed, wire.Header{Promised: swept, Time: future}, &wire.Ping{}, true},
-		"data from behind a sweep":     {fellow, wire.Header{Promised: swept - 1}, &wire.Compare{}, false},
-		"control from behind a sweep":  {fellow, wire.Header{}, &wire.Ping{}, true},
-		"a time too far ahead":         {fellow, wire.Header{Time: future}, &wire.Ping{}, false},
-		"an epoch that is not at hand": {fellow, wire.Header{Epoch: newer}, &wire.Ping{}, false},
+		"a member":                     {member, wire.Header{Fenced: swept}, &wire.Compare{}, true},
+		"a removed node":               {removed, wire.Header{Fenced: swept}, &wire.Prepare{}, false},
+		"a removed node's farewell":    {removed, wire.Header{Fenced: swept, Time: future}, &wire.Ping{}, true},
+		"data from behind a sweep":     {member, wire.Header{Fenced: swept - 1}, &wire.Compare{}, false},
+		"control from behind a sweep":  {member, wire.Header{}, &wire.Ping{}, true},
+		"a time too far ahead":         {member, wire.Header{Time: future}, &wire.Ping{}, false},
+		"an epoch that is not at hand": {member, wire.Header{Epoch: newer}, &wire.Ping{}, false},
 		"anyone who is catching up":    {removed, wire.Header{Epoch: newer, Time: future}, &wire.GetState{}, true},
 	} {
 		// As for a relayed request, the answer goes to the origin and not to the sender.
@@ -97,13 +97,13 @@ func TestAReplyThatFailsTheChecksIsDroppedNotTurnedIntoARefusal(t *testing.T) {
 	h := newHub(t)
 	box := h.Open(3)
 	defer box.Close()
-	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: self, Mailbox: box.id}, Promised: swept}
+	header := wire.Header{Reply: true, ReplyTo: wire.Address{Node: self, Mailbox: box.id}, Fenced: swept}
 	frame := wire.Encode(header, &wire.Answer{})
 	h.Receive(removed, 0, frame)
-	h.Receive(fellow, 0, frame[:len(frame)-1])
-	h.Receive(fellow, 0, frame)
-	if n := len(box.Replies()); n != 1 || (<-box.Replies()).From != fellow {
-		t.Fatalf("%d replies came; want only the fellow's whole one", n)
+	h.Receive(member, 0, frame[:len(frame)-1])
+	h.Receive(member, 0, frame)
+	if n := len(box.Replies()); n != 1 || (<-box.Replies()).From != member {
+		t.Fatalf("%d replies came; want only the member's whole one", n)
 	}
 }
 

@@ -49,8 +49,8 @@ type Hello struct {
 	To      ring.NodeID `msgpack:"to"` // zero: any node of the cluster
 	// ToName is the name of To, if the dialer has it for a member.
 	ToName string `msgpack:"name"`
-	// Seen is the latest mark that the dialer has seen of To.
-	Seen witness.Mark `msgpack:"seen"`
+	// Seen is the latest heartbeat that the dialer has seen of To.
+	Seen witness.Heartbeat `msgpack:"seen"`
 }
 
 // CarriesFrames reports whether the rest of the connection is frames of h.Lane.
@@ -63,8 +63,8 @@ type answer struct {
 	Refusal string `msgpack:"refusal"`
 	// Process is the listener.
 	Process `msgpack:",inline"`
-	// Seen is the latest mark that the listener has seen of the dialer.
-	Seen witness.Mark `msgpack:"seen"`
+	// Seen is the latest heartbeat that the listener has seen of the dialer.
+	Seen witness.Heartbeat `msgpack:"seen"`
 	// Original, if set, is the address of an older process with the dialer's identity.
 	Original string `msgpack:"original"`
 }

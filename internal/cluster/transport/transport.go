@@ -46,7 +46,7 @@ type Config struct {
 	Self   ring.NodeID
 	// Run is random, and so differs between two processes with one ID.
 	Run uint64
-	// Witness supplies and checks the marks that both sides show in a handshake.
+	// Witness supplies and checks the heartbeats that both sides show in a handshake.
 	Witness *witness.Log
 	Log     *slog.Logger // silent if nil
 }

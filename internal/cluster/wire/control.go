@@ -14,7 +14,7 @@ import (
 // that it has stored the sender's epoch.
 type Ping struct{}
 
-// Advance asks a node to store the sender's mark, and a new one of its own, which
+// Advance asks a node to store the sender's heartbeat, and a new one of its own, which
 // its OK then carries. Nodes send it as they start and as they stop.
 type Advance struct{}
 
@@ -27,8 +27,8 @@ type State struct {
 	Addrs map[ring.NodeID]string
 	// Now is the hybrid time, for a joiner. It may be far ahead of clocks that have been set back.
 	Now vclock.Time
-	// Marks make a joiner a witness of the members, as far as the sender is one.
-	Marks map[ring.NodeID]witness.Mark
+	// Heartbeats make a joiner a witness of the members, as far as the sender is one.
+	Heartbeats map[ring.NodeID]witness.Heartbeat
 }
 
 // GetEpoch asks for the number of a node's cluster state, once that is at least the
@@ -111,7 +111,7 @@ type Step uint8
 const (
 	Collect Step = iota
 	Drain
-	Promise
+	Fence
 	Exchange
 )
 

@@ -59,12 +59,12 @@ type Address struct {
 type Header struct {
 	Reply   bool
 	ReplyTo Address
-	// The sender's epoch, hybrid time, and latest promise to a sweep.
-	Epoch    ring.Epoch
-	Time     vclock.Time
-	Promised vclock.Time
-	// Mark is how far the sender's disk has come.
-	Mark witness.Mark
+	// The sender's epoch, hybrid time, and the mark of the latest sweep's fence.
+	Epoch  ring.Epoch
+	Time   vclock.Time
+	Fenced vclock.Time
+	// Heartbeat is how far the sender's disk has come.
+	Heartbeat witness.Heartbeat
 }
 
 // A frame is the kind, the header's fields in order, and the message in msgpack.
@@ -84,9 +84,9 @@ func Encode(h Header, m Message) []byte {
 	b = binary.BigEndian.AppendUint32(b, h.ReplyTo.Tag)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Epoch))
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Time))
-	b = binary.BigEndian.AppendUint64(b, uint64(h.Promised))
-	b = binary.BigEndian.AppendUint64(b, h.Mark.Count)
-	b = binary.BigEndian.AppendUint64(b, h.Mark.Run)
+	b = binary.BigEndian.AppendUint64(b, uint64(h.Fenced))
+	b = binary.BigEndian.AppendUint64(b, h.Heartbeat.Count)
+	b = binary.BigEndian.AppendUint64(b, h.Heartbeat.Run)
 	return codec.Append(b, m)
 }
 
@@ -120,10 +120,10 @@ func Decode(b []byte) (Header, Message, error) {
 			Mailbox: binary.BigEndian.Uint64(b[10:]),
 			Tag:     binary.BigEndian.Uint32(b[18:]),
 		},
-		Epoch:    ring.Epoch(binary.BigEndian.Uint64(b[22:])),
-		Time:     vclock.Time(binary.BigEndian.Uint64(b[30:])),
-		Promised: vclock.Time(binary.BigEndian.Uint64(b[38:])),
-		Mark:     witness.Mark{Count: binary.BigEndian.Uint64(b[46:]), Run: binary.BigEndian.Uint64(b[54:])},
+		Epoch:     ring.Epoch(binary.BigEndian.Uint64(b[22:])),
+		Time:      vclock.Time(binary.BigEndian.Uint64(b[30:])),
+		Fenced:    vclock.Time(binary.BigEndian.Uint64(b[38:])),
+		Heartbeat: witness.Heartbeat{Count: binary.BigEndian.Uint64(b[46:]), Run: binary.BigEndian.Uint64(b[54:])},
 	}
 	m := reflect.New(reflect.TypeOf(kinds[b[0]]).Elem()).Interface().(Message)
 	err := codec.Decode(b[headerSize:], m)

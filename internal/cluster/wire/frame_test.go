@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	header = Header{Reply: true, ReplyTo: Address{1 << 60, 2 << 60, 3 << 28}, Epoch: 4, Time: 5, Promised: 6, Mark: witness.Mark{Count: 7, Run: 8}}
+	header = Header{Reply: true, ReplyTo: Address{1 << 60, 2 << 60, 3 << 28}, Epoch: 4, Time: 5, Fenced: 6, Heartbeat: witness.Heartbeat{Count: 7, Run: 8}}
 	key    = object.Key{Type: "t", Bucket: "b", Name: "\x00\xff"}
 )
 
@@ -38,7 +38,7 @@ func samples(tb testing.TB) []Message {
 		&Forward{Write: Write{key, 1, full, o.Clock}, Nodes: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}},
 		&Pull{span, []uint64{1}}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
-		&State{state, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Mark{1: header.Mark}}, accept, &Vote{Accepted: accept},
+		&State{state, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
 	}
 	all := make([]Message, len(kinds))

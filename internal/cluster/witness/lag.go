@@ -43,7 +43,7 @@ func (l *Log) CaughtUp(ctx context.Context, lag *Lag) error {
 	})
 }
 
-// Confirm says that every member in reach has had the chance to show its mark
+// Confirm says that every member in reach has had the chance to show its heartbeat
 // of this node. Until then the node does not count.
 func (l *Log) Confirm() { l.confirmed.Store(true) }
 

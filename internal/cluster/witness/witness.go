@@ -4,10 +4,10 @@
 // A node cannot see that by itself, since the copy is as sound as the original
 // was. So each node keeps a counter on its disk, advances it as it runs, and puts
 // it in every message. Its peers store the latest that they have seen, and show
-// it whenever a connection is made. A node that is shown a mark which its disk
+// it whenever a connection is made. A node that is shown a heartbeat which its disk
 // does not remember has lost all that it did since the copy was taken.
 //
-// For example, c's directory is copied at mark 40, and b later sees c at mark 55.
+// For example, c's directory is copied at heartbeat 40, and b later sees c at heartbeat 55.
 // The copy is put back and started. As b and c connect, b shows 55, while c's disk
 // says that this run ended at 40. So c has a [Lag], and counts toward no quorum
 // until it has caught up.
@@ -26,12 +26,12 @@ import (
 	"github.com/kvd/kvd/storage/meta"
 )
 
-// maxRuns is how many runs a node remembers. A mark of an earlier one is taken
+// maxRuns is how many runs a node remembers. A heartbeat of an earlier one is taken
 // for a sign of loss, which costs only a needless catching up.
 const maxRuns = 64
 
-// A Mark is a point in the history of one node's disk. The zero Mark is none.
-type Mark struct {
+// A Heartbeat is a point in the history of one node's disk. The zero Heartbeat is none.
+type Heartbeat struct {
 	// Count grows for as long as the node lives. It is durable before anyone sees it.
 	Count uint64 `msgpack:"c"`
 	// Run is drawn at each start. Without it, an old copy that had run alone for
@@ -41,13 +41,13 @@ type Mark struct {
 
 // record is what a Log stores.
 type record struct {
-	// Runs holds the last mark of each run that this disk accounts for. The present run is last.
-	Runs []Mark
+	// Runs holds the last heartbeat of each run that this disk accounts for. The present run is last.
+	Runs []Heartbeat
 	// Behind says that some of them are known only from a peer, and have yet to be made up for.
 	Behind bool
 	// Horizon is the cluster's, as this disk had it before it was found to be behind.
 	Horizon int64
-	Seen    map[ring.NodeID]Mark
+	Seen    map[ring.NodeID]Heartbeat
 }
 
 // Config is what a Log needs.
@@ -61,20 +61,20 @@ type Config struct {
 	OnLag func(counted bool)
 }
 
-// A Log holds a node's own marks, and those that it has seen of its peers.
+// A Log holds a node's own heartbeats, and those that it has seen of its peers.
 type Log struct {
 	cfg       Config
-	mark      atomic.Pointer[Mark]
+	heartbeat atomic.Pointer[Heartbeat]
 	lag       atomic.Pointer[Lag]
 	confirmed atomic.Bool
 
 	// storing is held from a change of runs until that is durable.
-	storing tasks.Turn
-	runs    []Mark
+	storing tasks.Mutex
+	runs    []Heartbeat
 	horizon int64
 
 	mu   sync.Mutex
-	seen map[ring.NodeID]Mark
+	seen map[ring.NodeID]Heartbeat
 }
 
 // Open loads the log, and durably begins a run.
@@ -83,9 +83,9 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{cfg: cfg, storing: tasks.NewTurn(), horizon: r.Horizon, seen: map[ring.NodeID]Mark{}}
+	l := &Log{cfg: cfg, storing: tasks.NewMutex(), horizon: r.Horizon, seen: map[ring.NodeID]Heartbeat{}}
 	maps.Copy(l.seen, r.Seen)
-	first := Mark{Run: cfg.Run}
+	first := Heartbeat{Run: cfg.Run}
 	if len(r.Runs) > 0 {
 		first.Count = r.Runs[len(r.Runs)-1].Count
 	}
@@ -98,14 +98,14 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	return l, l.Advance(ctx)
 }
 
-// Mark returns the node's latest mark.
-func (l *Log) Mark() Mark { return *l.mark.Load() }
+// Heartbeat returns the node's latest heartbeat.
+func (l *Log) Heartbeat() Heartbeat { return *l.heartbeat.Load() }
 
-// Saw records a peer's mark. It is durable after the next Advance.
+// Saw records a peer's heartbeat. It is durable after the next Advance.
 //
 // A peer sends nothing on a connection before it has stored what the handshake
-// showed it, so a mark of a new run may safely replace the evidence of an old one.
-func (l *Log) Saw(id ring.NodeID, m Mark) {
+// showed it, so a heartbeat of a new run may safely replace the evidence of an old one.
+func (l *Log) Saw(id ring.NodeID, m Heartbeat) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if m.Count > l.seen[id].Count {
@@ -113,45 +113,45 @@ func (l *Log) Saw(id ring.NodeID, m Mark) {
 	}
 }
 
-// Seen returns the latest mark that this node has seen of a peer.
-func (l *Log) Seen(id ring.NodeID) Mark {
+// Seen returns the latest heartbeat that this node has seen of a peer.
+func (l *Log) Seen(id ring.NodeID) Heartbeat {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.seen[id]
 }
 
-// All returns the latest marks of all peers, and of this node, which has the given ID.
-func (l *Log) All(self ring.NodeID) map[ring.NodeID]Mark {
+// All returns the latest heartbeats of all peers, and of this node, which has the given ID.
+func (l *Log) All(self ring.NodeID) map[ring.NodeID]Heartbeat {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	all := maps.Clone(l.seen)
-	all[self] = l.Mark()
+	all[self] = l.Heartbeat()
 	return all
 }
 
-// Forget drops the marks of the nodes that have left or been removed.
+// Forget drops the heartbeats of the nodes that have left or been removed.
 func (l *Log) Forget(state *ring.State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.seen, func(id ring.NodeID, _ Mark) bool { return state.Fate(id) != 0 })
+	maps.DeleteFunc(l.seen, func(id ring.NodeID, _ Heartbeat) bool { return state.Fate(id) != 0 })
 }
 
-// Advance stores a new mark, and the marks that have been seen of peers.
+// Advance stores a new heartbeat, and the heartbeats that have been seen of peers.
 func (l *Log) Advance(ctx context.Context) error {
 	return l.storing.Do(ctx, func() error { return l.store(ctx) })
 }
 
-// Check takes a mark that a peer has seen of this node. If the disk does not
+// Check takes a heartbeat that a peer has seen of this node. If the disk does not
 // account for it, the node has durably stopped counting when Check returns.
-func (l *Log) Check(ctx context.Context, shown Mark) error {
+func (l *Log) Check(ctx context.Context, shown Heartbeat) error {
 	if shown.Count == 0 || shown.Run == l.cfg.Run {
 		return nil
 	}
 	return l.storing.Do(ctx, func() error {
-		if slices.ContainsFunc(l.runs, func(m Mark) bool { return m.Run == shown.Run && m.Count >= shown.Count }) {
+		if slices.ContainsFunc(l.runs, func(m Heartbeat) bool { return m.Run == shown.Run && m.Count >= shown.Count }) {
 			return nil
 		}
-		// Catching up makes up for that run, so the same mark must not start it again.
+		// Catching up makes up for that run, so the same heartbeat must not start it again.
 		present := l.runs[len(l.runs)-1]
 		present.Count = max(present.Count, shown.Count)
 		l.runs = append(l.runs[:len(l.runs)-1], shown, present)
@@ -185,7 +185,7 @@ func (l *Log) store(ctx context.Context) error {
 	if err := meta.Save(context.WithoutCancel(ctx), l.cfg.DB, meta.Witness, r); err != nil {
 		return err
 	}
-	mark := l.runs[len(l.runs)-1]
-	l.mark.Store(&mark)
+	heartbeat := l.runs[len(l.runs)-1]
+	l.heartbeat.Store(&heartbeat)
 	return nil
 }

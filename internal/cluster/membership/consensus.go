@@ -23,7 +23,7 @@ import (
 // callTimeout is how long one message of this package waits for its reply.
 const callTimeout = time.Second
 
-// Config connects a Keeper to the rest of its node.
+// Config connects a Consensus to the rest of its node.
 type Config struct {
 	DB     *storage.DB
 	Hub    *peer.Hub
@@ -38,15 +38,15 @@ type Config struct {
 	Learn func(ring.NodeID, string)
 }
 
-// A Keeper holds the latest cluster state that its node has durably stored.
-type Keeper struct {
+// A Consensus holds the latest cluster state that its node has durably stored.
+type Consensus struct {
 	cfg     Config
 	current atomic.Pointer[snapshot]
 	// storing orders the writes of the state and of the acceptor.
-	storing   tasks.Turn
+	storing   tasks.Mutex
 	acceptor  acceptor
-	proposing tasks.Turn
-	voted     tasks.Bell
+	proposing tasks.Mutex
+	voted     tasks.Signal
 
 	mu       sync.Mutex
 	fetching map[ring.NodeID]chan struct{} // closed when that fetch has ended
@@ -58,33 +58,33 @@ type snapshot struct {
 }
 
 // Open loads what the node has stored.
-func Open(cfg Config) (*Keeper, error) {
+func Open(cfg Config) (*Consensus, error) {
 	state, err1 := meta.Load[*ring.State](cfg.DB, meta.State)
 	acceptor, err2 := meta.Load[acceptor](cfg.DB, meta.Acceptor)
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
-	k := &Keeper{
-		cfg: cfg, acceptor: acceptor, voted: tasks.NewBell(),
-		storing: tasks.NewTurn(), proposing: tasks.NewTurn(), fetching: map[ring.NodeID]chan struct{}{},
+	c := &Consensus{
+		cfg: cfg, acceptor: acceptor, voted: tasks.NewSignal(),
+		storing: tasks.NewMutex(), proposing: tasks.NewMutex(), fetching: map[ring.NodeID]chan struct{}{},
 	}
-	k.current.Store(&snapshot{state, make(chan struct{})})
-	return k, nil
+	c.current.Store(&snapshot{state, make(chan struct{})})
+	return c, nil
 }
 
 // State returns the current state; nil while the node is in no cluster.
-func (k *Keeper) State() *ring.State { return k.current.Load().state }
+func (c *Consensus) State() *ring.State { return c.current.Load().state }
 
 // Watch returns the current state, and a channel that is closed when it has been superseded.
-func (k *Keeper) Watch() (*ring.State, <-chan struct{}) {
-	s := k.current.Load()
+func (c *Consensus) Watch() (*ring.State, <-chan struct{}) {
+	s := c.current.Load()
 	return s.state, s.superseded
 }
 
 // Await returns the first state that satisfies ok.
-func (k *Keeper) Await(ctx context.Context, ok func(*ring.State) bool) (*ring.State, error) {
+func (c *Consensus) Await(ctx context.Context, ok func(*ring.State) bool) (*ring.State, error) {
 	for {
-		state, superseded := k.Watch()
+		state, superseded := c.Watch()
 		if state != nil && ok(state) {
 			return state, nil
 		}
@@ -96,67 +96,67 @@ func (k *Keeper) Await(ctx context.Context, ok func(*ring.State) bool) (*ring.St
 	}
 }
 
-// Enter makes state the node's first in a cluster. It forsakes own, which is nil
+// Enter makes state the node's first in a cluster. It forsakes old, which is nil
 // or the state of another cluster, provided that no successor of that can have been chosen
 // with this node's vote: one might name a joiner, which would be left without a voter.
-func (k *Keeper) Enter(ctx context.Context, own, state *ring.State) error {
-	current := false
-	err := k.store(ctx, state, func(prev *ring.State) bool {
-		current = prev == own && !k.acceptor.acceptedAfter(own)
-		return current
+func (c *Consensus) Enter(ctx context.Context, old, state *ring.State) error {
+	unchanged := false
+	err := c.store(ctx, state, func(prev *ring.State) bool {
+		unchanged = prev == old && !c.acceptor.acceptedAfter(old)
+		return unchanged
 	})
-	if err == nil && !current {
+	if err == nil && !unchanged {
 		return errors.New("the node's own cluster changed meanwhile; try again")
 	}
 	return err
 }
 
 // install takes a state that has been chosen, if it is news.
-func (k *Keeper) install(ctx context.Context, state *ring.State) error {
-	return k.store(ctx, state, func(prev *ring.State) bool {
+func (c *Consensus) install(ctx context.Context, state *ring.State) error {
+	return c.store(ctx, state, func(prev *ring.State) bool {
 		return prev != nil && prev.Cluster() == state.Cluster() && prev.Epoch() < state.Epoch()
 	})
 }
 
-func (k *Keeper) store(ctx context.Context, next *ring.State, replaces func(prev *ring.State) bool) error {
-	if err := k.storing.Take(ctx); err != nil {
+func (c *Consensus) store(ctx context.Context, next *ring.State, replaces func(prev *ring.State) bool) error {
+	if err := c.storing.Lock(ctx); err != nil {
 		return err
 	}
-	defer k.storing.Release()
-	prev := k.current.Load()
+	defer c.storing.Unlock()
+	prev := c.current.Load()
 	if !replaces(prev.state) {
 		return nil
 	}
-	if err := k.cfg.Admit(ctx, prev.state, next); err != nil {
+	if err := c.cfg.Admit(ctx, prev.state, next); err != nil {
 		return err
 	}
 	// Once submitted, the write must be seen through, or memory would fall behind the disk.
-	if err := meta.Save(context.WithoutCancel(ctx), k.cfg.DB, meta.State, next); err != nil {
+	if err := meta.Save(context.WithoutCancel(ctx), c.cfg.DB, meta.State, next); err != nil {
 		return err
 	}
-	k.current.Store(&snapshot{next, make(chan struct{})})
+	c.current.Store(&snapshot{next, make(chan struct{})})
 	close(prev.superseded)
 	return nil
 }
 
 // Heard starts to fetch the state from a peer that says it has a newer epoch.
-func (k *Keeper) Heard(from ring.NodeID, epoch ring.Epoch) {
-	if state := k.State(); state != nil && state.Epoch() < epoch {
-		k.fetch(from)
+func (c *Consensus) Heard(from ring.NodeID, epoch ring.Epoch) {
+	if state := c.State(); state != nil && state.Epoch() < epoch {
+		c.fetch(from)
 	}
 }
 
 // CatchUp returns once the node has stored at least the epoch that a peer has.
-func (k *Keeper) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Epoch) error {
+func (c *Consensus) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Epoch) error {
 	backoff := tasks.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}
 	for {
-		state, superseded := k.Watch()
+		state, superseded := c.Watch()
 		if state.Epoch() >= epoch {
 			return nil
 		}
 		select {
 		case <-superseded:
-		case <-k.fetch(from):
+		case <-c.fetch(from):
 			tasks.Sleep(ctx, backoff.Next(), superseded)
 		case <-ctx.Done():
 			return ctx.Err()
@@ -165,33 +165,33 @@ func (k *Keeper) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Epoch
 }
 
 // Fetch asks a peer for its state, and stores that if it is news.
-func (k *Keeper) Fetch(ctx context.Context, from ring.NodeID) error {
-	reply, err := peer.Call[*wire.State](ctx, k.cfg.Hub, from, &wire.GetState{}, callTimeout)
+func (c *Consensus) Fetch(ctx context.Context, from ring.NodeID) error {
+	reply, err := peer.Call[*wire.State](ctx, c.cfg.Hub, from, &wire.GetState{}, callTimeout)
 	if err != nil {
 		return err
 	}
 	for id, addr := range reply.Addrs {
 		if _, member := reply.State.Member(id); member {
-			k.cfg.Learn(id, addr)
+			c.cfg.Learn(id, addr)
 		}
 	}
-	return k.install(ctx, reply.State)
+	return c.install(ctx, reply.State)
 }
 
 // fetch asks a peer for its state, unless that is under way already.
-func (k *Keeper) fetch(from ring.NodeID) <-chan struct{} {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if done := k.fetching[from]; done != nil {
+func (c *Consensus) fetch(from ring.NodeID) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if done := c.fetching[from]; done != nil {
 		return done
 	}
 	done := make(chan struct{})
-	k.fetching[from] = done
-	k.cfg.Tasks.Go(func(ctx context.Context) {
-		_ = k.Fetch(ctx, from) // whoever needs the state asks again
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		delete(k.fetching, from)
+	c.fetching[from] = done
+	c.cfg.Tasks.Go(func(ctx context.Context) {
+		_ = c.Fetch(ctx, from) // whoever needs the state asks again
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.fetching, from)
 		close(done)
 	})
 	return done
@@ -199,9 +199,9 @@ func (k *Keeper) fetch(from ring.NodeID) <-chan struct{} {
 
 // Announce tells nodes of the current epoch, and returns those that have stored
 // it. It waits for the ones that seem up, and only briefly.
-func (k *Keeper) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ring.NodeID) {
-	awaited := slices.DeleteFunc(slices.Clone(nodes), k.cfg.Hub.Down)
-	peer.Gather(ctx, k.cfg.Hub, nodes, &wire.Ping{}, callTimeout, func(from ring.NodeID, _ *wire.OK, err error) bool {
+func (c *Consensus) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ring.NodeID) {
+	awaited := slices.DeleteFunc(slices.Clone(nodes), c.cfg.Hub.Down)
+	peer.Gather(ctx, c.cfg.Hub, nodes, &wire.Ping{}, callTimeout, func(from ring.NodeID, _ *wire.OK, err error) bool {
 		if err == nil {
 			stored = append(stored, from)
 		}
@@ -214,11 +214,11 @@ func (k *Keeper) Announce(ctx context.Context, nodes []ring.NodeID) (stored []ri
 // Farewell returns once a majority of the voters has stored the current epoch. A
 // node that has left or been removed needs that before it exits: its vote may be
 // the only way for the others to learn what was chosen.
-func (k *Keeper) Farewell(ctx context.Context) error {
+func (c *Consensus) Farewell(ctx context.Context) error {
 	backoff := tasks.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
 	for {
-		voters, stored := k.State().Voters(), 0
-		peer.Gather(ctx, k.cfg.Hub, voters, &wire.Ping{}, callTimeout, func(_ ring.NodeID, _ *wire.OK, err error) bool {
+		voters, stored := c.State().Voters(), 0
+		peer.Gather(ctx, c.cfg.Hub, voters, &wire.Ping{}, callTimeout, func(_ ring.NodeID, _ *wire.OK, err error) bool {
 			if err == nil {
 				stored++
 			}

@@ -5,10 +5,10 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 )
 
-// An own is the coordinating owner's part in a write: it mints, then replicates.
+// An ownerPut is the coordinating owner's part in a write: it mints, then replicates.
 // Having minted it never forwards; under a newer epoch its round sends the same
 // copy to the new owners.
-type own struct {
+type ownerPut struct {
 	write *wire.Write
 	want  Quorums
 	chain []wire.Hop
@@ -19,7 +19,7 @@ type own struct {
 	answer *wire.Answer
 }
 
-func (o *own) step(s *scene, reply peer.Reply) bool {
+func (o *ownerPut) step(s *env, reply peer.Reply) bool {
 	if o.replicate == nil {
 		if o.mintTag == 0 {
 			o.mintTag = s.newTag()
@@ -33,7 +33,7 @@ func (o *own) step(s *scene, reply peer.Reply) bool {
 			o.answer = &wire.Answer{Chain: o.chain, Refusal: body}
 			return true
 		case *wire.Found:
-			o.spread(body.Copy)
+			o.replicateCopy(body.Copy)
 		}
 	}
 	if !o.replicate.step(s, reply) {
@@ -43,8 +43,8 @@ func (o *own) step(s *scene, reply peer.Reply) bool {
 	return true
 }
 
-// spread replicates a copy in which the write has its dot.
-func (o *own) spread(minted wire.Copy) {
+// replicateCopy replicates a copy in which the write has its dot.
+func (o *ownerPut) replicateCopy(minted wire.Copy) {
 	store := wire.Store{Key: o.write.Key, Request: o.write.Sibling.Stamp.Request, Began: o.write.Began, Copy: minted}
 	if o.write.Sibling.Content == nil {
 		store.Purpose = wire.Delete
