@@ -1,0 +1,9 @@
+// Command kvd runs nodes of the kvd key/value store, and manages their cluster.
+package main
+
+import "github.com/kvd/kvd/internal/cli"
+
+func main() {
+	go paceCollector()
+	cli.Main()
+}

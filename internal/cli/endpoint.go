@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/internal/cli/remote"
+	"github.com/kvd/kvd/internal/cli/settings"
+)
+
+const (
+	// tokenSetting has no flag, since other users can read a command line.
+	tokenSetting = "token"
+	// maxCredentialBytes is several times a system's whole bundle of CAs.
+	maxCredentialBytes = 2 << 20
+)
+
+// An endpoint is the settings that say where a cluster is, and how to be let in.
+type endpoint struct{ urls, tokenFile, caFile string }
+
+// define adds its flags. They, and those defined before them, become settings.
+func (e *endpoint) define(flags *pflag.FlagSet, urlUsage string) {
+	flags.StringVar(&e.urls, "url", defaultHTTPAddr, urlUsage)
+	flags.StringVar(&e.tokenFile, "token-file", "", "the `FILE` that holds your token (default: the token in KVD_TOKEN)")
+	flags.StringVar(&e.caFile, "ca", "", "the `FILE` of the CA that signed the nodes' certificates (default: the system's)")
+	settings.Declare(flags)
+}
+
+// resolve returns the nodes' URLs, each with its scheme, and the Token and TLS, which may be zero.
+func (e *endpoint) resolve(p *process) (cfg client.Config, err error) {
+	if cfg.Token, err = e.token(p.environ); err != nil {
+		return cfg, err
+	}
+	if e.caFile != "" {
+		pem, err := readCredential(e.caFile)
+		if err != nil {
+			return cfg, usagef("--ca: %w", err)
+		}
+		cfg.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !cfg.TLS.RootCAs.AppendCertsFromPEM(pem) {
+			return cfg, usagef("--ca: %s has no certificate in PEM form; name the ca.crt that kvd init made", e.caFile)
+		}
+	}
+	for address := range strings.SplitSeq(e.urls, ",") {
+		base, err := accessOf(cfg).Locate(address)
+		if err != nil {
+			return cfg, usagef("--url: %w", err)
+		}
+		cfg.URLs = append(cfg.URLs, base.String())
+	}
+	return cfg, nil
+}
+
+func accessOf(cfg client.Config) failover.Access {
+	return failover.Access{Token: cfg.Token, TLS: cfg.TLS}
+}
+
+func (e *endpoint) token(environ []string) (string, error) {
+	source, token := settings.Variable(tokenSetting), settings.Lookup(environ, tokenSetting)
+	if token != "" && e.tokenFile != "" && e.tokenFile == settings.Lookup(environ, "token-file") {
+		return "", usagef("both KVD_TOKEN and KVD_TOKEN_FILE are set; unset one")
+	}
+	if e.tokenFile != "" {
+		text, err := readCredential(e.tokenFile)
+		if err != nil {
+			return "", usagef("--token-file: %w", err)
+		}
+		if source, token = e.tokenFile, string(text); strings.TrimSpace(token) == "" {
+			return "", usagef("--token-file: %s is empty", source)
+		}
+	}
+	token = strings.TrimSpace(token)
+	if err := (failover.Access{Token: token}).Check(); err != nil {
+		return "", usagef("%s does not hold a token: %w", source, err)
+	}
+	return token, nil
+}
+
+func readCredential(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxCredentialBytes), unicode.BOMOverride(transform.Nop)))
+}
+
+// advise adds what to do about a node that cannot be reached, trusted or convinced.
+func advise(cfg client.Config, err error) error {
+	status := 0
+	if failed, ok := errors.AsType[*client.Error](err); ok {
+		status = failed.Status
+	} else if failed, ok := errors.AsType[remote.Error](err); ok {
+		status = failed.Status
+	} else { // such as a failure of the server that an import reads
+		return err
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	var advice string
+	switch {
+	case status == http.StatusUnauthorized && cfg.Token == "":
+		advice = "no token was given: put one in KVD_TOKEN, or pass --token-file; kvd init makes admin.token"
+	case status == http.StatusUnauthorized:
+		advice = "the token is mistyped, revoked, or another cluster's"
+	case status == http.StatusForbidden && cfg.Token != "":
+		advice = "an admin can see each token's rights with kvd token list"
+	case misnamed:
+		advice = "use a host that was given to kvd init, or add this one with kvd init --renew DIR HOST"
+	case isInvalid && invalid.Reason == x509.Expired:
+		advice = "check this machine's clock, or renew the certificate with kvd init --renew DIR"
+	case untrusted && cfg.TLS == nil:
+		advice = "name the cluster's ca.crt, which kvd init made, with --ca or KVD_CA"
+	case untrusted:
+		advice = "the file that --ca or KVD_CA names is not this cluster's ca.crt"
+	case errors.Is(err, http.ErrSchemeMismatch):
+		advice = "that node has no credentials: begin its URL with http://, and leave out --ca or KVD_CA"
+	case errors.Is(err, failover.ErrNoAnswer):
+		advice = "is a node running there, with that as its --http address?"
+	default:
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, advice)
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/backup"
+	"github.com/kvd/kvd/internal/cli/screen"
+)
+
+func getCommand(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "get BUCKET KEY",
+		Short: "Print a key's value",
+		Long: `Print a key's value: to a file or a pipe, exactly its bytes.
+
+A key with siblings has no one value, so get lists them and fails. Choose one
+with --sibling, or see all with --json. A put then replaces them all.`,
+		Example: `  kvd get demo greeting
+  kvd get photos cat > cat.jpg
+  kvd get --type carts eu ada --json`,
+	}
+	var t target
+	var sibling int
+	var asJSON bool
+	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+		if cmd.Flags().Changed("sibling") && sibling < 1 {
+			return usagef("--sibling counts from 1")
+		}
+		found, err := c.Get(ctx, t.bucket(args[0]).Key(args[1]))
+		switch {
+		case err != nil:
+			return err
+		case sibling > len(found.Values):
+			return fmt.Errorf("%s has only %s", found.Key, screen.Count(len(found.Values), "value"))
+		case sibling > 0:
+			found.Values = found.Values[sibling-1 : sibling]
+		}
+		switch {
+		case asJSON:
+			return printLine(p, backup.RecordOf(found))
+		case len(found.Values) > 1:
+			return fmt.Errorf("%s has %d siblings; choose one with --sibling N, or see all with --json\n%s", found.Key, len(found.Values), siblingTable(found.Values))
+		case isTerminal(p.stdout.to):
+			p.printf("%s", forTerminal(string(found.Values[0].Data)))
+			return nil
+		}
+		_, err = p.stdout.Write(found.Values[0].Data)
+		return err
+	})
+	t.namesBuckets(p, cmd, 2)
+	cmd.Flags().IntVar(&sibling, "sibling", 0, "print only sibling `N`; 1 is the oldest")
+	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print all values and their metadata, as a line of kvd export")
+	return cmd
+}
+
+func siblingTable(values []client.Value) string {
+	var rows [][]string
+	for i, v := range values {
+		rows = append(rows, []string{fmt.Sprint(i + 1), v.Modified.Format(time.RFC3339), screen.Bytes(int64(len(v.Data))), fmt.Sprintf("%.40s", v.Data)})
+	}
+	return screen.Table(rows)
+}
+
+// forTerminal keeps lines and tabs, and escapes whatever else could steer the terminal.
+func forTerminal(value string) string {
+	var shown strings.Builder
+	for line := range strings.Lines(value) {
+		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i, cell := range cells {
+			cells[i] = screen.Text(cell)
+		}
+		shown.WriteString(strings.Join(cells, "\t") + "\n")
+	}
+	return shown.String()
+}
