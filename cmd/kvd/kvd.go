@@ -4,6 +4,5 @@ package main
 import "github.com/kvd/kvd/internal/cli"
 
 func main() {
-	go paceCollector()
 	cli.Main()
 }
