@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-var errNoQuorum = errors.New("reads and writes fail for all keys: this node cannot reach a majority of the owners of any")
+var errNoQuorum = errors.New("reads and writes fail for all keys: for none is a majority of the owners in reach and caught up")
 
 // Serving says why clients should be sent elsewhere, if so: the node is not Ready, or
 // can serve no key at the default quorums.
@@ -27,17 +28,24 @@ func (n *Node) Serving(ctx context.Context) error {
 	state := n.consensus.State()
 	// One partition is proof enough, so a cluster of any size usually asks only the owners of one.
 	usual := state.Placement(ring.Partition(n.served.Load()))
-	servesUsual := func(reached map[ring.NodeID]bool) bool { return hasQuorum(usual, reached) }
+	servesUsual := func(reached map[ring.NodeID]bool) bool { return hasQuorum(usual, n.counting(reached)) }
 	if servesUsual(n.hub.Reach(ctx, usual.All(), progressTimeout, servesUsual)) {
 		return nil
 	}
-	servesAny := func(reached map[ring.NodeID]bool) bool { return len(servedPartitions(state, reached)) > 0 }
-	served := servedPartitions(state, n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny))
+	servesAny := func(reached map[ring.NodeID]bool) bool { return len(servedPartitions(state, n.counting(reached))) > 0 }
+	served := servedPartitions(state, n.counting(n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny)))
 	if len(served) == 0 {
 		return errNoQuorum
 	}
 	n.served.Store(uint32(served[0]))
 	return nil
+}
+
+// counting leaves out the members that are alive, and yet count toward no quorum.
+func (n *Node) counting(alive map[ring.NodeID]bool) map[ring.NodeID]bool {
+	counting := maps.Clone(alive)
+	maps.DeleteFunc(counting, func(id ring.NodeID, _ bool) bool { return n.hub.Lagging(id) })
+	return counting
 }
 
 // hasQuorum reports whether a majority of the owners is up: of both sets, during a move.
@@ -66,11 +74,15 @@ func servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring
 }
 
 // describeService takes each partition for an equal share of the keys, as hashing makes them.
-func describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Service {
-	all := state.Partitions()
-	failing := all - len(servedPartitions(state, alive))
+func (n *Node) describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Service {
+	all, counting := state.Partitions(), n.counting(alive)
+	failing := all - len(servedPartitions(state, counting))
 	down := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return alive[id] }))
+	lagging := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return !alive[id] || counting[id] }))
 	cause := fmt.Sprintf("%d of %d members cannot be reached", down, state.Size())
+	if lagging > 0 {
+		cause = fmt.Sprintf("%d of %d members cannot be reached or have yet to catch up from an old copy", down+lagging, state.Size())
+	}
 	service := admin.Service{FailingShare: float64(failing) / float64(all)}
 	switch {
 	case failing == all:
@@ -79,7 +91,7 @@ func describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Servic
 		// Rounding must not make some keys into none, or all.
 		percent := min(max(math.Round(100*service.FailingShare), 1), 99)
 		service.State, service.Text = admin.Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent, cause)
-	case down > 0:
+	case down+lagging > 0:
 		service.State, service.Text = admin.Degraded, "Reads and writes are still served for all keys, though "+cause
 	default:
 		service.State, service.Text = admin.Available, "Reads and writes are served for all keys"

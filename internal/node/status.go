@@ -39,7 +39,7 @@ func (n *Node) describeCluster(ctx context.Context, state *ring.State, alive map
 	usage, addrs := n.host.Usage(), n.transport.Addrs()
 	n.awaitDisk(ctx)
 	status := admin.Status{
-		Service: describeService(state, alive),
+		Service: n.describeService(state, alive),
 		Node:    n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
 		Replicas: state.Replicas(), Partitions: state.Partitions(),
 		Keys: usage.Keys, Bytes: usage.Bytes, Hints: usage.Hints, Tombstones: usage.Tombstones, Receipts: usage.Receipts,

@@ -102,6 +102,30 @@ func TestBothSidesOfASplitStayReadyAndSayWhichShareFails(t *testing.T) {
 	})
 }
 
+func TestAMemberOnAnOldCopyOfItsDiskMakesNoQuorum(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		old := s.Machine(2).Disk.Clone()
+		s.Pass(time.Minute)
+		s.Crash(0)
+		s.Crash(2)
+		s.Machine(2).Disk = old
+		s.Start(2)
+		s.Pass(5 * time.Second)
+
+		for _, via := range []int{1, 2} {
+			if r := s.TryGet(via, "k"); r.Status != http.StatusServiceUnavailable {
+				t.Fatalf("a read through n%d got %v, want 503", via, r)
+			}
+			expectService(t, s, via, http.StatusServiceUnavailable, admin.Unavailable, "Reads and writes fail for 100% of the keys: 2 of 3", 0)
+		}
+
+		s.Start(0)
+		s.Until("all is well", s.Healthy)
+		s.Pass(2 * time.Second)
+		expectService(t, s, 1, http.StatusOK, admin.Available, "Reads and writes are served for all keys")
+	})
+}
+
 func TestReadinessAsksOnlyTheOwnersOfOnePartition(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 8, Partitions: 8}, func(t *testing.T, s *stage.Stage) {
 		s.Until("all members are up", s.Healthy)

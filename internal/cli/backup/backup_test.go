@@ -35,7 +35,7 @@ func TestBackupAndRestore(t *testing.T) {
 		counts, notes := small.restore(file)
 		wantEqual(t, counts, Counts{Keys: 7, Written: 7})
 		wantEqual(t, small.holds(plain, multi, brief, binary), want)
-		small.wantProps(brief, client.Props{"ttl": 3600, "n_val": 1, "r": 1})
+		small.wantProps(brief, client.Props{"ttl": 3600, "n_val": 1, "r": 1, "sloppy_quorum": true})
 		small.wantProps(unused, client.Props{"allow_mult": false, "w": 1})
 		if strings.Count(notes, "lowered") != 2 {
 			t.Errorf("the notes on n_val and w are %q", notes)

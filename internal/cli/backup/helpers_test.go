@@ -137,7 +137,7 @@ func (s site) fill() (plain, multi, brief client.Bucket) {
 	s.t.Helper()
 	ctx := s.t.Context()
 	plain, multi, brief = client.Bucket{Name: "plain/ +"}, client.Bucket{Type: "multi", Name: "b"}, client.Bucket{Name: "brief"}
-	must(s.t, s.SetProps(ctx, client.Bucket{Type: "multi"}, client.Props{"w": 3}), s.SetProps(ctx, brief, client.Props{"ttl": 3600, "n_val": 3, "r": 1}))
+	must(s.t, s.SetProps(ctx, client.Bucket{Type: "multi"}, client.Props{"w": 3}), s.SetProps(ctx, brief, client.Props{"ttl": 3600, "n_val": 3, "r": 1, "sloppy_quorum": true}))
 	s.add(plain.Key("../a b+%2F"), rich())
 	s.add(plain.Key("empty"), text(""))
 	s.add(multi.Key("several"), text("same"), rich(), text("same"))

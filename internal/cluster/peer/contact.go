@@ -16,19 +16,36 @@ import (
 // recently is how long a reply stands as proof that its sender can be reached.
 const recently = 2 * time.Second
 
+// A sign is what a node's last reply showed of it.
+type sign struct {
+	at      time.Time
+	lagging bool
+}
+
+// Lagging reports whether a node, when it last replied, had yet to catch up after
+// being started from an old copy of its disk. Such a node answers, and counts toward no quorum.
+func (h *Hub) Lagging(id ring.NodeID) bool {
+	if id == h.cfg.Self {
+		return h.cfg.Witness.Lag() != nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lastReply[id].lagging
+}
+
 // Answering reports whether a node has recently replied to this one.
 func (h *Hub) Answering(id ring.NodeID) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at, replied := h.lastReply[id]
-	return id == h.cfg.Self || replied && time.Since(at) < recently
+	last, replied := h.lastReply[id]
+	return id == h.cfg.Self || replied && time.Since(last.at) < recently
 }
 
-func (h *Hub) noteReply(from ring.NodeID) {
+func (h *Hub) noteReply(from ring.NodeID, header wire.Header) {
 	now := time.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.lastReply[from] = now
+	h.lastReply[from] = sign{now, header.Lagging}
 }
 
 // Reach returns those of the nodes that are answering. It asks the ones that have not

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
-	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
@@ -53,7 +52,7 @@ type Hub struct {
 	mu          sync.Mutex
 	mailboxes   map[uint64]*Mailbox
 	lastMailbox uint64
-	lastReply   map[ring.NodeID]time.Time
+	lastReply   map[ring.NodeID]sign
 }
 
 // NewHub returns a hub. The transport must pass its frames to Receive.
@@ -61,7 +60,7 @@ func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
 		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
-		lastReply: map[ring.NodeID]time.Time{},
+		lastReply: map[ring.NodeID]sign{},
 	}
 }
 
@@ -80,6 +79,7 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 		header.Epoch = state.Epoch()
 	}
 	header.Time, header.Fenced, header.Heartbeat = h.cfg.Clock.Now(), h.cfg.Fenced(), h.cfg.Witness.Heartbeat()
+	header.Lagging = h.cfg.Witness.Lag() != nil
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return

@@ -93,7 +93,7 @@ func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Messag
 		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
 		return
 	}
-	h.noteReply(from)
+	h.noteReply(from, header)
 	h.deliver(header.ReplyTo.Mailbox, Reply{from, header.ReplyTo.Tag, body})
 }
 

@@ -65,10 +65,18 @@ type Header struct {
 	Fenced vclock.Time
 	// Heartbeat is how far the sender's disk has come.
 	Heartbeat witness.Heartbeat
+	// Lagging says that the sender runs on an old copy of its disk, and has yet to catch up.
+	Lagging bool
 }
 
 // A frame is the kind, the header's fields in order, and the message in msgpack.
+// The two flags share a byte.
 const headerSize = 1 + 1 + 8 + 8 + 4 + 8 + 8 + 8 + 8 + 8
+
+const (
+	replyFlag = 1 << iota
+	laggingFlag
+)
 
 // Encode returns the frame for m.
 func Encode(h Header, m Message) []byte {
@@ -77,7 +85,10 @@ func Encode(h Header, m Message) []byte {
 		b[0]++
 	}
 	if h.Reply {
-		b[1] = 1
+		b[1] |= replyFlag
+	}
+	if h.Lagging {
+		b[1] |= laggingFlag
 	}
 	b = binary.BigEndian.AppendUint64(b, uint64(h.ReplyTo.Node))
 	b = binary.BigEndian.AppendUint64(b, h.ReplyTo.Mailbox)
@@ -114,7 +125,7 @@ func Decode(b []byte) (Header, Message, error) {
 		return Header{}, nil, errors.New("malformed frame header")
 	}
 	h := Header{
-		Reply: b[1] == 1,
+		Reply: b[1]&replyFlag != 0, Lagging: b[1]&laggingFlag != 0,
 		ReplyTo: Address{
 			Node:    ring.NodeID(binary.BigEndian.Uint64(b[2:])),
 			Mailbox: binary.BigEndian.Uint64(b[10:]),
