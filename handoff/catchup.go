@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
@@ -33,8 +34,11 @@ func (s *Service) catchUp(ctx context.Context, state *ring.State) {
 			tasks.Sleep(ctx, time.Hour, s.catchUpDue)
 			continue
 		}
-		// The votes come first, as recalling them proves that no later layout has been chosen.
-		err := errors.Join(s.recallVotes(ctx, lag), s.refill(ctx, state, lag))
+		err := s.consultWitness(ctx, state, lag)
+		if err == nil {
+			// The votes come first, as recalling them proves that no later layout has been chosen.
+			err = errors.Join(s.recallVotes(ctx, lag), s.refill(ctx, state, lag))
+		}
 		if err == nil && sameLayout(state, s.cfg.Hub.State()) {
 			err = s.cfg.Witness.CaughtUp(ctx, lag)
 		}
@@ -45,6 +49,19 @@ func (s *Service) catchUp(ctx context.Context, state *ring.State) {
 			tasks.Sleep(ctx, backoff.Next(), s.catchUpDue)
 		}
 	}
+}
+
+// consultWitness fetches the state of a witness that this node has never heard of. The
+// copy is then from before that one joined, and the members that it knows may be too few to ask.
+func (s *Service) consultWitness(ctx context.Context, state *ring.State, lag *witness.Lag) error {
+	if _, member := state.Member(lag.Witness); member || lag.Witness == 0 || state.Fate(lag.Witness) != 0 {
+		return nil
+	}
+	err := s.cfg.Consensus.Fetch(ctx, lag.Witness)
+	if errors.Is(err, membership.ErrForked) {
+		s.cfg.Forked()
+	}
+	return s.about(lag.Witness, err)
 }
 
 func (s *Service) recallVotes(ctx context.Context, lag *witness.Lag) error {

@@ -36,6 +36,8 @@ type Config struct {
 	Random    *rand.Rand
 	Tasks     *tasks.Group
 	Log       *slog.Logger
+	// Forked stops the node: it is an old copy that has gone on as a cluster of its own.
+	Forked func()
 
 	RetryWindow, SweepInterval time.Duration
 	// TransferRate bounds the bytes per second that exchanges fetch; 0 does not.

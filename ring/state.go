@@ -109,6 +109,17 @@ func (s *State) Voters() []NodeID {
 // Fate returns how a node stopped being a member, or zero if it has not.
 func (s *State) Fate(id NodeID) Fate { return s.fates[id] }
 
+// MayFollow reports whether s could have been reached from an earlier state: every
+// member of that is still one or has a fate, and no fate or sweep has been undone.
+func (s *State) MayFollow(earlier *State) bool {
+	for _, m := range earlier.members {
+		if _, member := s.index[m.ID]; !member && s.fates[m.ID] == 0 {
+			return false
+		}
+	}
+	return len(s.fates) >= len(earlier.fates) && s.swept >= earlier.swept
+}
+
 // Moving reports whether any partition is moving.
 func (s *State) Moving() bool {
 	return slices.ContainsFunc(s.placements, func(p Placement) bool { return p.Next != nil })

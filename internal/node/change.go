@@ -72,9 +72,28 @@ func (n *Node) dismiss(ctx context.Context, c admin.Change) (*ring.State, error)
 	case c.Action == admin.Remove && n.answers(ctx, m.ID):
 		return nil, admin.Refusal(fmt.Sprintf("cannot remove %s: it is running; have it leave, or stop it first", m.Name))
 	case c.Action == admin.Remove:
+		if err := n.checkSurvivors(ctx, m); err != nil && !c.Force {
+			return nil, admin.Refusal(fmt.Sprintf("cannot remove %s: %v; bring it back or pass --force", m.Name, err))
+		}
 		transition = (*ring.State).Remove
 	}
 	return n.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return transition(state, m.ID, c.Force) })
+}
+
+// checkSurvivors fails if a dead member may be the only one with some acknowledged
+// writes, because the other owners that had them have gone back to old copies.
+func (n *Node) checkSurvivors(ctx context.Context, dead ring.Member) error {
+	state := n.consensus.State()
+	n.hub.Reach(ctx, slices.DeleteFunc(n.up(state), func(id ring.NodeID) bool { return id == dead.ID }), askTimeout, nil)
+	for _, p := range state.Held(dead.ID) {
+		owners := state.Placement(p).Owners
+		behind := slices.DeleteFunc(slices.Clone(owners), func(id ring.NodeID) bool { return id == dead.ID || !n.hub.Lagging(id) })
+		if len(behind) > 0 && 1+len(behind) > len(owners)/2 {
+			return fmt.Errorf("%s was started from an old copy of its data, and %s may be the only one with writes that it has lost",
+				nameIn(state, behind[0]), dead.Name)
+		}
+	}
+	return nil
 }
 
 // answers asks a node itself whether it is running: the failure detector takes seconds to tell.

@@ -23,19 +23,11 @@ import (
 // cluster only when every one of them is there and new. That is safe whenever one
 // of them has kept its disk, even if that one is down.
 //
-// A node without a Join list has only the other cluster's calls to go by. It
-// listens for them before it founds, and gives way to them for as long as it is alone.
+// A node without a Join list has only the other cluster's calls to go by. For as
+// long as it is alone, it listens for them at each start, and gives way to them.
 
 // listenFirst is longer than a cluster's members leave a missing one uncalled.
 const listenFirst = 2500 * time.Millisecond
-
-// founding is what a founder stores until its cluster has a second member.
-type founding struct {
-	// Addr is the peer address at which it founded, if the operator chose that.
-	Addr string
-	// Member is the name under which another cluster has called there, and Caller the address of the node that did.
-	Member, Caller string
-}
 
 // hasFixedAddr reports whether the peer address was chosen, and so may be one that a member has had before.
 func (s Settings) hasFixedAddr() bool {
@@ -43,30 +35,22 @@ func (s Settings) hasFixedAddr() bool {
 	return port != "0"
 }
 
-// loadFounding fails if the node has been told before that it is in a member's place.
+// loadFounding reads the fixed address at which the node founded a cluster that has had no second member.
 func (n *Node) loadFounding() error {
-	f, err := meta.Load[founding](n.db, meta.Founding)
-	joining := n.consensus.State() == nil && len(n.settings.Join) > 0
-	if err != nil || joining || f.Addr != n.transport.Addr() {
-		return err
-	}
-	if f.Member != "" {
-		return n.errMistaken(f)
-	}
-	n.founder.Store(true)
-	return nil
+	addr, err := meta.Load[string](n.db, meta.Founding)
+	n.founder.Store(addr == n.transport.Addr() && n.consensus.State() != nil)
+	return err
 }
 
 // found makes the node the only member of a new cluster, after listening for so long.
 func (n *Node) found(ctx context.Context, listen time.Duration) error {
 	if n.settings.hasFixedAddr() {
-		if err := meta.Save(ctx, n.db, meta.Founding, founding{Addr: n.transport.Addr()}); err != nil {
-			return err
-		}
 		n.founder.Store(true)
-		if !tasks.Sleep(ctx, listen, nil) || !n.founder.Load() {
-			<-ctx.Done() // mistaken stops the node, once it has stored why
+		if !tasks.Sleep(ctx, listen, nil) {
 			return context.Cause(ctx)
+		}
+		if err := meta.Save(ctx, n.db, meta.Founding, n.transport.Addr()); err != nil {
+			return err
 		}
 	}
 	state, err := ring.Found(ring.ClusterID(n.randomID()), n.describe(ring.Member{}), n.settings.Partitions, n.settings.Replicas)
@@ -79,28 +63,21 @@ func (n *Node) found(ctx context.Context, listen time.Duration) error {
 // endFounding says that the node is not alone any more, so no stranger's call can stop it.
 func (n *Node) endFounding(ctx context.Context) error {
 	n.founder.Store(false)
-	return meta.Save(ctx, n.db, meta.Founding, founding{})
+	return meta.Save(ctx, n.db, meta.Founding, "")
 }
 
 // mistaken stops a lone founder at whose address another cluster expects a member.
 func (n *Node) mistaken(member, caller string) {
-	if !n.founder.CompareAndSwap(true, false) {
+	if !n.founder.Load() {
 		return
 	}
-	f := founding{Addr: n.transport.Addr(), Member: member, Caller: caller}
-	refusal := n.errMistaken(f)
-	n.gate.seal(refusal)
-	n.stop(cmp.Or(meta.Save(n.running, n.db, meta.Founding, f), refusal))
-}
-
-func (n *Node) errMistaken(f founding) error {
-	advice := fmt.Sprintf("if its data is lost, start this node with --join %s --replace %s", f.Caller, f.Member)
+	advice := fmt.Sprintf("if its data is lost, start this node with --join %s --replace %s", caller, member)
 	if n.consensus.State() != nil {
 		advice = fmt.Sprintf("if its data is lost, start a node on an empty directory with --join %s --replace %s; "+
-			"to read what has been written to %s meanwhile, start that on another --peer and --http address", f.Caller, f.Member, n.settings.DataDir)
+			"to read what has been written to %s meanwhile, start that on another --peer and --http address", caller, member, n.settings.DataDir)
 	}
-	return fmt.Errorf("%s is the address of %s, a member of another cluster, so this node must not serve a cluster of its own there: %s",
-		f.Addr, f.Member, advice)
+	n.stop(fmt.Errorf("%s is the address of %s, a member of another cluster, so this node must not serve a cluster of its own there: %s",
+		n.transport.Addr(), member, advice))
 }
 
 // checkPlaceIsFree refuses a nameless joiner at a member's address. It is most

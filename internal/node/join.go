@@ -184,8 +184,13 @@ func (n *Node) becomeMember(ctx context.Context) error {
 	if err := n.host.Drop(ctx); err != nil {
 		return err
 	}
-	if old, found := state.Named(n.settings.Replace); found && n.answers(ctx, old.ID) {
-		return fmt.Errorf("cannot replace %s: it is running; stop it first, or have it leave", old.Name)
+	if old, found := state.Named(n.settings.Replace); found {
+		if n.answers(ctx, old.ID) {
+			return fmt.Errorf("cannot replace %s: it is running; stop it first, or have it leave", old.Name)
+		}
+		if err := n.checkSurvivors(ctx, old); err != nil {
+			return fmt.Errorf("cannot replace %s: %w; bring it back, or first run kvd remove --force %s", old.Name, err, old.Name)
+		}
 	}
 	for {
 		n.consensus.Announce(ctx, membership.IDs(n.consensus.State())) // so that all know this node's address

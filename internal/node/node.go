@@ -195,7 +195,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 		return err
 	}
 	s, self, run := n.settings, n.identity.ID, n.randomID()
-	if n.witness, err = witness.Open(ctx, witness.Config{DB: n.db, Run: run, State: stored, OnLag: n.fellBehind}); err != nil {
+	if n.witness, err = witness.Open(witness.Config{DB: n.db, Run: run, State: stored, OnLag: n.fellBehind}); err != nil {
 		return err
 	}
 	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Run: run, Witness: n.witness, Log: n.log}
@@ -265,7 +265,7 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Random: n.random, Mint: n.host.Mint})
 	n.jobs = handoff.New(handoff.Config{
 		Hub: n.hub, Consensus: n.consensus, Host: n.host, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
-		RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
+		Forked: n.forked, RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
 	})
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -28,12 +27,12 @@ func (n *Node) Serving(ctx context.Context) error {
 	state := n.consensus.State()
 	// One partition is proof enough, so a cluster of any size usually asks only the owners of one.
 	usual := state.Placement(ring.Partition(n.served.Load()))
-	servesUsual := func(reached map[ring.NodeID]bool) bool { return hasQuorum(usual, n.counting(reached)) }
+	servesUsual := func(reached map[ring.NodeID]bool) bool { return n.hasQuorum(state, usual, reached) }
 	if servesUsual(n.hub.Reach(ctx, usual.All(), progressTimeout, servesUsual)) {
 		return nil
 	}
-	servesAny := func(reached map[ring.NodeID]bool) bool { return len(servedPartitions(state, n.counting(reached))) > 0 }
-	served := servedPartitions(state, n.counting(n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny)))
+	servesAny := func(reached map[ring.NodeID]bool) bool { return len(n.servedPartitions(state, reached)) > 0 }
+	served := n.servedPartitions(state, n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny))
 	if len(served) == 0 {
 		return errNoQuorum
 	}
@@ -41,19 +40,14 @@ func (n *Node) Serving(ctx context.Context) error {
 	return nil
 }
 
-// counting leaves out the members that are alive, and yet count toward no quorum.
-func (n *Node) counting(alive map[ring.NodeID]bool) map[ring.NodeID]bool {
-	counting := maps.Clone(alive)
-	maps.DeleteFunc(counting, func(id ring.NodeID, _ bool) bool { return n.hub.Lagging(id) })
-	return counting
-}
-
 // hasQuorum reports whether a majority of the owners is up: of both sets, during a move.
-func hasQuorum(p ring.Placement, up map[ring.NodeID]bool) bool {
+// An old copy counts only where all the other owners are up, since it cannot catch up without them.
+func (n *Node) hasQuorum(state *ring.State, p ring.Placement, up map[ring.NodeID]bool) bool {
+	allUp := !slices.ContainsFunc(p.All(), func(id ring.NodeID) bool { return !up[id] && state.Fate(id) != ring.Removed })
 	for _, owners := range [][]ring.NodeID{p.Owners, p.Next} {
 		answers := 0
 		for _, id := range owners {
-			if up[id] {
+			if up[id] && (allUp || !n.hub.Lagging(id)) {
 				answers++
 			}
 		}
@@ -64,9 +58,9 @@ func hasQuorum(p ring.Placement, up map[ring.NodeID]bool) bool {
 	return true
 }
 
-func servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring.Partition) {
+func (n *Node) servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring.Partition) {
 	for p := range ring.Partition(state.Partitions()) {
-		if hasQuorum(state.Placement(p), up) {
+		if n.hasQuorum(state, state.Placement(p), up) {
 			served = append(served, p)
 		}
 	}
@@ -75,10 +69,10 @@ func servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring
 
 // describeService takes each partition for an equal share of the keys, as hashing makes them.
 func (n *Node) describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Service {
-	all, counting := state.Partitions(), n.counting(alive)
-	failing := all - len(servedPartitions(state, counting))
+	all := state.Partitions()
+	failing := all - len(n.servedPartitions(state, alive))
 	down := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return alive[id] }))
-	lagging := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return !alive[id] || counting[id] }))
+	lagging := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return !alive[id] || !n.hub.Lagging(id) }))
 	cause := fmt.Sprintf("%d of %d members cannot be reached", down, state.Size())
 	if lagging > 0 {
 		cause = fmt.Sprintf("%d of %d members cannot be reached or have yet to catch up from an old copy", down+lagging, state.Size())

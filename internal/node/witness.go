@@ -41,6 +41,10 @@ func (n *Node) confirmIdentity(ctx context.Context) error {
 		})
 	}
 	n.exchangeHeartbeats(ctx, n.others(n.consensus.State()), confirmTimeout)
+	// A founder's copy from when it was alone knows of nobody to ask, so it waits to be called.
+	if n.founder.Load() {
+		tasks.Sleep(ctx, listenFirst, nil)
+	}
 	probes.Wait()
 	if err := context.Cause(n.running); err != nil {
 		return err
@@ -88,18 +92,38 @@ func (n *Node) fellBehind(counted bool) {
 // checkSwept acts on a state whose last sweep's fence this member lacks. No
 // sweep finishes without every member's fence, so its disk is an old copy.
 //
-// The copy is of use while it cannot bring deleted data back. It has been through
-// two sweeps for all that is older than its own horizon plus the retry window, so
-// it may catch up unless the cluster has since forgotten anything newer than that.
+// The copy holds every tombstone from before the last sweep that it knows of. So it cannot
+// bring deleted data back, and may catch up, unless the cluster has since forgotten newer ones.
 func (n *Node) checkSwept(ctx context.Context, next *ring.State) error {
 	if n.host.Fenced() >= vclock.Time(next.Swept()) {
 		return nil
 	}
-	if vclock.Time(next.Horizon()) <= vclock.Time(n.witness.Horizon()).Add(n.settings.RetryWindow) {
-		return n.witness.FallBehind(ctx)
+	if next.Horizon() > n.witness.Swept() {
+		return n.refuseOldCopy("the cluster has since forgotten deletes that it does not know of")
 	}
-	err := fmt.Errorf("%s is an old copy of this node's data: the cluster has since forgotten deletes that it does not know of; "+
-		"empty the directory, and start with --replace %s --join PEER", n.settings.DataDir, n.name)
+	if err := n.witness.FallBehind(ctx); err != nil {
+		return err
+	}
+	// No tombstone beside it protects a hint. One this old has long been delivered, and may hold a deleted value.
+	for hint, err := range n.host.Hints(ctx) {
+		if err == nil && hint.Copy.Object.Clock.Latest() <= vclock.Time(next.Horizon()) {
+			err = n.host.DropHint(ctx, hint)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *Node) forked() {
+	_ = n.refuseOldCopy("it has run as a cluster of its own, so what was written to it meanwhile is nowhere else")
+}
+
+// refuseOldCopy stops the node, and returns why.
+func (n *Node) refuseOldCopy(reason string) error {
+	err := fmt.Errorf("%s is an old copy of this node's data: %s; start on an empty directory with --replace %s --join PEER",
+		n.settings.DataDir, reason, n.name)
 	n.stop(err)
 	return err
 }

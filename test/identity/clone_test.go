@@ -74,6 +74,15 @@ func TestPeersRefuseACloneThatCannotSeeItsOriginal(t *testing.T) {
 	})
 }
 
+func TestPeersRefuseACloneThatAdvertisesItsOriginalsAddress(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		clone := cloneOf(s, c)
+		s.Pass(time.Second)
+		s.Net.Cut(stage.Name(clone), stage.Name(c))
+		refused(t, s, clone, func(n *node.Settings) { n.Name, n.Advertise = "", s.Machine(c).PeerAddr }, "already running")
+	})
+}
+
 func TestTheOriginalTakesItsPlaceBackFromAClone(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
 		clone := cloneOf(s, c)

@@ -46,8 +46,10 @@ func TestAWipedFounderGivesWayWhenItsClusterReturns(t *testing.T) {
 		s.Start(a, asIs())
 		s.Start(b, asIs())
 		wantError(t, s.AwaitStop(2*time.Second, a), "--replace n0")
-		s.Crash(b)
 		refused(t, s, a, asIs(), "--replace n0", "empty directory")
+		// The caller may have been a stray, which must not keep a lone node out for good.
+		s.Crash(b)
+		s.Start(a, asIs())
 	})
 }
 

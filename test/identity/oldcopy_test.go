@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -27,6 +28,9 @@ func stop(t *testing.T, s *stage.Stage, i int) {
 func cannotTell(t *testing.T, s *stage.Stage, key string, nodes ...int) {
 	t.Helper()
 	for _, via := range nodes {
+		if s.Machine(via).Node().Serving(t.Context()) == nil || s.Status(via).Service.State != admin.Unavailable {
+			t.Errorf("n%d is ready, or says: %s", via, s.Status(via).Service.Text)
+		}
 		if r := s.TryGet(via, key); r.Status != http.StatusServiceUnavailable {
 			t.Fatalf("a read through n%d got %v, want 503", via, r)
 		}
@@ -143,7 +147,7 @@ func TestANodeThatHasOnlyCrashedCountsAtOnce(t *testing.T) {
 func TestAClusterStartsFromSnapshotsOfDifferentAges(t *testing.T) {
 	// Sweeps finish between the snapshots, too.
 	stage.Run(t, stage.Config{Nodes: 5, Partitions: 8, SweepInterval: time.Second}, func(_ *testing.T, s *stage.Stage) {
-		s.Until("sweeps have begun to forget", func() bool { return s.State(a).Horizon() > 0 })
+		s.Until("a sweep has finished", func() bool { return s.State(a).Swept() > 0 })
 		keys := s.Fill(20, "")
 		var snapshots []*fakedisk.Disk
 		for i := range s.Size() {
@@ -223,12 +227,83 @@ func TestAMoveDoesNotTakeAnOldCopyForASource(t *testing.T) {
 		s.Start(witness)
 		s.Start(copied)
 
+		_, err := s.TryChange(witness, admin.Change{Action: admin.Remove, Name: stage.Name(holder)})
+		wantError(t, err, "old copy", "--force")
+
 		s.Change(witness, admin.Change{Action: admin.SetReplicas, Replicas: 4})
 		s.Pass(time.Minute)
-		for _, i := range s.Running() {
-			if s.Status(witness).Move.CopiesDone > 0 {
-				t.Fatalf("n%d took the old copy for one of a majority", i)
+		if s.Status(witness).Move.CopiesDone > 0 {
+			t.Fatal("a new owner took the old copy for one of a majority")
+		}
+	})
+}
+
+func TestFailedStartsDoNotMakeAnOldCopy(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		s.Put(a, "k", "kept")
+		s.Crash(a)
+		stop(t, s, c)
+		for range 100 {
+			refused(t, s, c, func(n *node.Settings) { n.PeerAddr = s.Machine(b).PeerAddr }, "cannot listen")
+		}
+		s.Start(c)
+		s.Expect(s.Get(b, "k"), "kept")
+	})
+}
+
+// grownFrom returns a copy of the founder's disk from when it was alone, having grown the cluster and crashed the founder.
+func grownFrom(s *stage.Stage, joiners int) *fakedisk.Disk {
+	alone := s.Machine(a).Disk.Clone()
+	for range joiners {
+		s.Add()
+	}
+	s.Put(b, "k", "kept", stage.ByAll)
+	s.Crash(a)
+	return alone
+}
+
+func TestAFoundersCopyFromWhenItWasAloneDoesNotCountByItself(t *testing.T) {
+	for _, away := range []time.Duration{0, 3 * time.Second, time.Minute} {
+		stage.Run(t, stage.Config{Nodes: 1, Partitions: 16}, func(_ *testing.T, s *stage.Stage) {
+			s.Machine(a).Disk = grownFrom(s, 4)
+			s.Pass(away)
+			s.Start(a, asIs())
+			s.Expect(s.Get(a, "k"), "kept")
+			s.ExpectWhole(s.Fill(10, ""), "")
+		})
+	}
+}
+
+func TestAnOldCopyThatRanAsAClusterOfItsOwnStops(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 1, SweepInterval: 10 * time.Second}, func(t *testing.T, s *stage.Stage) {
+		s.Machine(a).Disk = grownFrom(s, 2)
+		s.Partition(a)
+		s.Start(a, asIs())
+		s.Until("the copy's sweeps have taken it to a later epoch", func() bool { return s.State(a).Epoch() > s.State(b).Epoch() })
+		s.Net.Heal()
+		if s.Pass(time.Minute); s.State(b).Size() != 3 || !s.Stores(b, "k") {
+			t.Fatalf("the cluster was harmed: b has %d members", s.State(b).Size())
+		}
+		wantError(t, s.AwaitStop(0, a), "a cluster of its own", "--replace n0")
+	})
+}
+
+func TestSnapshotsOnEitherSideOfTheSweepAfterAnOutageStart(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3, SweepInterval: 20 * time.Second, RetryWindow: time.Minute}, func(_ *testing.T, s *stage.Stage) {
+		for range 2 {
+			horizon, early := s.State(a).Horizon(), s.Machine(c).Disk.Clone()
+			for s.Pass(2 * time.Second); s.State(a).Horizon() <= horizon+int64(2*time.Minute); s.Pass(2 * time.Second) {
+				early = s.Machine(c).Disk.Clone()
 			}
+			s.Crash(c)
+			s.Machine(c).Disk = early
+			s.Start(c)
+			s.Until("c counts", s.Healthy)
+
+			// The horizon leaps at the cluster's second sweep, and again at the second after an outage.
+			s.Crash(b)
+			s.Pass(5 * time.Minute)
+			s.Start(b)
 		}
 	})
 }

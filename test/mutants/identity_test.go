@@ -27,7 +27,7 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyThatMeetsItsWitnessInMidRequestDoesNotCount", symptom: "the read got 404",
 }, {
 	name:  "dialer-shows-no-heartbeat",
-	edits: []edit{{"internal/cluster/transport/accept.go", "t.witness.Check(t.ctx, h.Seen) != nil", "false"}},
+	edits: []edit{{"internal/cluster/transport/accept.go", "t.witness.Check(t.ctx, h.ID, h.Seen) != nil", "false"}},
 	pkg:   identity, scenario: "TestAnOldCopyIsFoundOutBeforeItReads", symptom: "does not know",
 }, {
 	name:  "old-copy-needs-sound-sources",
@@ -49,6 +49,10 @@ var identityMutants = []mutant{{
 	name:  "newest-process-wins",
 	edits: []edit{{"internal/cluster/transport/book.go", "there.Uptime >= p.Uptime", "false"}},
 	pkg:   identity, scenario: "TestPeersRefuseACloneThatCannotSeeItsOriginal", symptom: "was not refused",
+}, {
+	name:  "any-later-state-is-installed",
+	edits: []edit{{"internal/cluster/membership/consensus.go", "!later.MayFollow(earlier)", "later == earlier"}},
+	pkg:   identity, scenario: "TestAnOldCopyThatRanAsAClusterOfItsOwnStops", symptom: "the cluster was harmed",
 }, {
 	name:  "founder-does-not-listen",
 	edits: []edit{{"internal/node/found.go", "tasks.Sleep(ctx, listen, nil)", "tasks.Sleep(ctx, 0, nil)"}},

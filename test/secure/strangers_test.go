@@ -172,12 +172,12 @@ func TestPeersNegotiateAProtocolVersion(t *testing.T) {
 	check(t, later.Introduce(rewired{conn, io.TeeReader(conn, &answer), conn}, "n0"))
 
 	// A caller that cannot speak the version in that answer names it.
-	later.MinVersion = 2
-	if err := later.Introduce(rewired{conn, &answer, io.Discard}, "n0"); err == nil || !strings.Contains(err.Error(), "chose protocol version 1,") {
+	later.MinVersion = 3
+	if err := later.Introduce(rewired{conn, &answer, io.Discard}, "n0"); err == nil || !strings.Contains(err.Error(), "chose protocol version 2,") {
 		t.Errorf("got %v", err)
 	}
 	later.MinVersion = 800
-	if err := later.Introduce(c.dialWith(peerCertificate(t, c.dirs[0])), "n0"); err == nil || !strings.Contains(err.Error(), "upgrade the older node") {
+	if err := later.Introduce(c.dialWith(peerCertificate(t, c.dirs[0])), "n0"); err == nil || !strings.Contains(err.Error(), "upgrade the older ones") {
 		t.Errorf("got %v", err)
 	}
 }

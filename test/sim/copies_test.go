@@ -37,7 +37,7 @@ func (w *world) withSnapshot(m *machine, use func(snapshot) bool) {
 		w.snapshot = nil
 		return
 	}
-	// Opening the log has advanced it by one.
+	// witnessOn has advanced the count by one.
 	copied := w.witnessOn(s.disk).Heartbeat().Count - 1
 	unaware := func(other *machine) bool {
 		return other != s.machine && w.witnessOn(other.disk.Load()).Seen(s.id).Count <= copied
@@ -53,7 +53,10 @@ func (w *world) witnessOn(disk *fakedisk.Disk) *witness.Log {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	log, err := witness.Open(w.ended, witness.Config{DB: db})
+	log, err := witness.Open(witness.Config{DB: db})
+	if err == nil {
+		err = log.Advance(w.ended)
+	}
 	if err := errors.Join(err, db.Close()); err != nil {
 		w.t.Fatal(err)
 	}

@@ -1,8 +1,9 @@
 package gossip
 
 import (
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -16,13 +17,11 @@ const (
 
 // search looks for missing members, which memberlist itself never does.
 type search struct {
-	g *Gossip
-
-	mu     sync.Mutex
-	trying map[string]bool
+	g      *Gossip
+	trying *semaphore.Weighted
 }
 
-func newSearch(g *Gossip) *search { return &search{g: g, trying: map[string]bool{}} }
+func newSearch(g *Gossip) *search { return &search{g: g, trying: semaphore.NewWeighted(maxTries)} }
 
 func (s *search) round() {
 	missing := s.g.roster.review(s.g.cfg.Members())
@@ -51,22 +50,16 @@ func (s *search) round() {
 
 func (s *search) trySome(targets []string) {
 	s.g.cfg.Random.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	started := 0
-	for _, target := range targets {
-		if started < triesPerRound && len(s.trying) < maxTries && !s.trying[target] {
-			started++
-			s.trying[target] = true
-			s.g.workers.Go(func() { s.try(target) })
+	// A target is tried even while an earlier try hangs, so that a process which
+	// starts at a missing member's address is called within one round.
+	for _, target := range targets[:min(len(targets), triesPerRound)] {
+		if !s.trying.TryAcquire(1) {
+			return
 		}
+		s.g.workers.Go(func() {
+			defer s.trying.Release(1)
+			// A failure is logged where it happens, and the next round tries again.
+			_, _ = s.g.list.Join([]string{target + "/" + placeholder})
+		})
 	}
-}
-
-func (s *search) try(target string) {
-	// A failure is logged where it happens, and the next round tries again.
-	_, _ = s.g.list.Join([]string{target + "/" + placeholder})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.trying, target)
 }

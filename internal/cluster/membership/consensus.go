@@ -164,11 +164,22 @@ func (c *Consensus) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Ep
 	}
 }
 
+// ErrForked says that a peer's state and this node's cannot both have been agreed on.
+// That takes an old copy from a time when the cluster was so small that the copy alone was a majority.
+var ErrForked = errors.New("it has a cluster state from another history")
+
 // Fetch asks a peer for its state, and stores that if it is news.
 func (c *Consensus) Fetch(ctx context.Context, from ring.NodeID) error {
 	reply, err := peer.Call[*wire.State](ctx, c.cfg.Hub, from, &wire.GetState{}, callTimeout)
 	if err != nil {
 		return err
+	}
+	earlier, later := c.State(), reply.State
+	if later.Epoch() < earlier.Epoch() {
+		earlier, later = later, earlier
+	}
+	if later.Cluster() == earlier.Cluster() && !later.MayFollow(earlier) {
+		return ErrForked
 	}
 	for id, addr := range reply.Addrs {
 		if _, member := reply.State.Member(id); member {

@@ -138,7 +138,7 @@ func (t *Transport) judge(h Hello) (answer, context.Context) {
 		a.Refusal = fmt.Sprintf("knows of an older process with the identity %v, at %s", h.ID, a.Original)
 	case h.To != 0 && h.To != t.self:
 		a.Refusal = fmt.Sprintf("is a different node (%v, not %v)", t.self, h.To)
-	case t.witness.Check(t.ctx, h.Seen) != nil:
+	case t.witness.Check(t.ctx, h.ID, h.Seen) != nil:
 		a.Refusal = "cannot write to its disk"
 	}
 	a.Seen = t.witness.Seen(h.ID)

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,7 +15,9 @@ const probeTimeout = 700 * time.Millisecond
 // peer is an entry of the address book. Frames are taken from a node only while
 // it is in the book, and only from the process at that address.
 type peer struct {
-	addr  string
+	addr string
+	// run is that of the process which last introduced itself, if any has.
+	run   uint64
 	links [laneCount]*link
 	// atAddr ends when addr is replaced or forgotten, and with it the peer's connections to this node.
 	atAddr    context.Context
@@ -41,13 +44,13 @@ func (t *Transport) Addrs() map[ring.NodeID]string {
 	return addrs
 }
 
-func (t *Transport) addrOf(id ring.NodeID) string {
+func (t *Transport) lookUp(id ring.NodeID) (addr string, run uint64) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if p := t.peers[id]; p != nil {
-		return p.addr
+		return p.addr, p.run
 	}
-	return ""
+	return "", 0
 }
 
 // Learn records hearsay, which counts only if no address is known for id.
@@ -65,7 +68,7 @@ func (t *Transport) Learn(id ring.NodeID, addr string) {
 // Found says that id has been seen running at addr. The next Send dials even if a
 // dial has just failed. Another address is replaced soon, unless id still answers there.
 func (t *Transport) Found(id ring.NodeID, addr string) {
-	if id == 0 || id == t.self || checkAddr(addr) != nil || t.move(id, addr, addr) != nil {
+	if id == 0 || id == t.self || checkAddr(addr) != nil || t.move(Process{ID: id, Addr: addr}, addr) != nil {
 		return
 	}
 	t.mu.RLock()
@@ -80,23 +83,26 @@ func (t *Transport) Found(id ring.NodeID, addr string) {
 // address known so far, that one stays, and claim returns its address instead.
 func (t *Transport) claim(p Process) (entered context.Context, rival string) {
 	for entered == nil {
-		known := t.addrOf(p.ID)
-		if known != "" && known != p.Addr {
+		known, run := t.lookUp(p.ID)
+		if known != "" && (known != p.Addr || run != 0 && run != p.Run) {
 			asked := time.Now()
 			there, err := t.Identify(t.ctx, known)
 			p.Uptime += time.Since(asked)
-			if err == nil && there.Addr != p.Addr && there.Clones(p) && there.Uptime >= p.Uptime {
+			// Hearsay names no run, so only the address can show that it is about that very process.
+			same := p.Run == 0 && there.Addr == p.Addr
+			if err == nil && !same && there.Clones(p) && there.Uptime >= p.Uptime {
 				return nil, known
 			}
 		}
-		entered = t.move(p.ID, known, p.Addr)
+		entered = t.move(p, known)
 	}
 	return entered, ""
 }
 
 // move changes a peer's address, provided that it is still from, or unknown. It
 // returns the context of the new address, or nil if the book has changed meanwhile.
-func (t *Transport) move(id ring.NodeID, from, to string) context.Context {
+func (t *Transport) move(found Process, from string) context.Context {
+	id, to := found.ID, found.Addr
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.peers[id]
@@ -112,6 +118,7 @@ func (t *Transport) move(id ring.NodeID, from, to string) context.Context {
 		p.addr = to
 		p.atAddr, p.leaveAddr = context.WithCancel(t.ctx)
 	}
+	p.run = cmp.Or(found.Run, p.run)
 	for _, l := range p.links {
 		l.found(to)
 	}

@@ -21,7 +21,7 @@ func (t *Transport) HandleGossip(h GossipHandlers) { t.gossip.Store(&h) }
 
 // OpenStream makes a two-way connection to a peer, for the caller to close.
 func (t *Transport) OpenStream(ctx context.Context, to ring.NodeID) (net.Conn, error) {
-	addr := t.addrOf(to)
+	addr, _ := t.lookUp(to)
 	if addr == "" {
 		return nil, errNoAddress
 	}

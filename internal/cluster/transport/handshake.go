@@ -231,7 +231,7 @@ func (t *Transport) connectPeer(ctx context.Context, addr string, h Hello) (net.
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := t.witness.Check(ctx, a.Seen); err != nil {
+	if err := t.witness.Check(ctx, a.ID, a.Seen); err != nil {
 		_ = conn.Close()
 		return nil, 0, err
 	}

@@ -16,6 +16,9 @@ var (
 // A Lag is how far a node is with making up for what its disk has lost. It is
 // not stored: after a restart the work is done again, and finds little to do.
 type Lag struct {
+	// Witness is the peer that showed the loss, if one did.
+	Witness ring.NodeID
+
 	partitions [ring.MaxPartitions]atomic.Bool
 	votes      atomic.Bool
 }

@@ -45,9 +45,11 @@ type record struct {
 	Runs []Heartbeat
 	// Behind says that some of them are known only from a peer, and have yet to be made up for.
 	Behind bool
-	// Horizon is the cluster's, as this disk had it before it was found to be behind.
-	Horizon int64
-	Seen    map[ring.NodeID]Heartbeat
+	// Witness is the peer that showed the latest of those.
+	Witness ring.NodeID
+	// Swept is the mark of the last sweep that this disk knew of before it was found to be behind.
+	Swept int64
+	Seen  map[ring.NodeID]Heartbeat
 }
 
 // Config is what a Log needs.
@@ -71,19 +73,20 @@ type Log struct {
 	// storing is held from a change of runs until that is durable.
 	storing tasks.Mutex
 	runs    []Heartbeat
-	horizon int64
+	swept   int64
 
 	mu   sync.Mutex
 	seen map[ring.NodeID]Heartbeat
 }
 
-// Open loads the log, and durably begins a run.
-func Open(ctx context.Context, cfg Config) (*Log, error) {
+// Open loads the log. The run begins with the first Advance, and has no heartbeat until
+// then, so that starts which fail early do not crowd out the runs that peers have seen.
+func Open(cfg Config) (*Log, error) {
 	r, err := meta.Load[record](cfg.DB, meta.Witness)
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{cfg: cfg, storing: tasks.NewMutex(), horizon: r.Horizon, seen: map[ring.NodeID]Heartbeat{}}
+	l := &Log{cfg: cfg, storing: tasks.NewMutex(), swept: r.Swept, seen: map[ring.NodeID]Heartbeat{}}
 	maps.Copy(l.seen, r.Seen)
 	first := Heartbeat{Run: cfg.Run}
 	if len(r.Runs) > 0 {
@@ -91,11 +94,12 @@ func Open(ctx context.Context, cfg Config) (*Log, error) {
 	}
 	l.runs = append(r.Runs, first)
 	if r.Behind {
-		l.lag.Store(new(Lag))
+		l.lag.Store(&Lag{Witness: r.Witness})
 	} else if cfg.State != nil {
-		l.horizon = cfg.State.Horizon()
+		l.swept = cfg.State.Swept()
 	}
-	return l, l.Advance(ctx)
+	l.heartbeat.Store(&Heartbeat{})
+	return l, nil
 }
 
 // Heartbeat returns the node's latest heartbeat.
@@ -143,7 +147,7 @@ func (l *Log) Advance(ctx context.Context) error {
 
 // Check takes a heartbeat that a peer has seen of this node. If the disk does not
 // account for it, the node has durably stopped counting when Check returns.
-func (l *Log) Check(ctx context.Context, shown Heartbeat) error {
+func (l *Log) Check(ctx context.Context, peer ring.NodeID, shown Heartbeat) error {
 	if shown.Count == 0 || shown.Run == l.cfg.Run {
 		return nil
 	}
@@ -155,24 +159,23 @@ func (l *Log) Check(ctx context.Context, shown Heartbeat) error {
 		present := l.runs[len(l.runs)-1]
 		present.Count = max(present.Count, shown.Count)
 		l.runs = append(l.runs[:len(l.runs)-1], shown, present)
-		return l.fallBehind(ctx)
+		return l.fallBehind(ctx, peer)
 	})
 }
 
 // FallBehind is Check for a node that has other proof that its disk is an old copy.
 func (l *Log) FallBehind(ctx context.Context) error {
-	return l.storing.Do(ctx, func() error { return l.fallBehind(ctx) })
+	return l.storing.Do(ctx, func() error { return l.fallBehind(ctx, 0) })
 }
 
-func (l *Log) fallBehind(ctx context.Context) error {
-	l.lag.Store(new(Lag))
+func (l *Log) fallBehind(ctx context.Context, witness ring.NodeID) error {
+	l.lag.Store(&Lag{Witness: witness})
 	l.cfg.OnLag(l.confirmed.Load())
 	return l.store(ctx)
 }
 
-// Horizon returns the time before which the cluster had let things be forgotten,
-// as far as this disk knew before it was found to be behind.
-func (l *Log) Horizon() int64 { return l.horizon }
+// Swept returns the mark of the last sweep that this disk knew of before it was found to be behind.
+func (l *Log) Swept() int64 { return l.swept }
 
 // store must be called while holding storing. It does not give up with its
 // context, since callers rely on memory never being ahead of the disk.
@@ -180,8 +183,11 @@ func (l *Log) store(ctx context.Context) error {
 	l.runs = l.runs[max(0, len(l.runs)-maxRuns):]
 	l.runs[len(l.runs)-1].Count++
 	l.mu.Lock()
-	r := record{Runs: l.runs, Behind: l.lag.Load() != nil, Horizon: l.horizon, Seen: maps.Clone(l.seen)}
+	r := record{Runs: l.runs, Swept: l.swept, Seen: maps.Clone(l.seen)}
 	l.mu.Unlock()
+	if lag := l.lag.Load(); lag != nil {
+		r.Behind, r.Witness = true, lag.Witness
+	}
 	if err := meta.Save(context.WithoutCancel(ctx), l.cfg.DB, meta.Witness, r); err != nil {
 		return err
 	}
