@@ -61,9 +61,10 @@ func (n *Node) found(ctx context.Context, listen time.Duration) error {
 }
 
 // endFounding says that the node is not alone any more, so no stranger's call can stop it.
+// Its heartbeat has stood still so far, and now sets a copy from that time apart.
 func (n *Node) endFounding(ctx context.Context) error {
 	n.founder.Store(false)
-	return meta.Save(ctx, n.db, meta.Founding, "")
+	return cmp.Or(meta.Save(ctx, n.db, meta.Founding, ""), n.witness.Advance(ctx))
 }
 
 // mistaken stops a lone founder at whose address another cluster expects a member.
