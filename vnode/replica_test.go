@@ -55,7 +55,7 @@ func newReplica(t *testing.T) *replica {
 	db := must(storage.Open(storage.Config{Engine: r.engine}))
 	t.Cleanup(func() { r.ok(db.Close()) })
 	r.Host = must(Open(t.Context(), Config{
-		Self: 1, DB: db, Clock: must(clock.Open(t.Context(), db, time.Now)), State: func() *ring.State { return r.state },
+		Self: 1, DB: db, Clock: must(clock.Open(t.Context(), db, time.Now, time.Now)), State: func() *ring.State { return r.state },
 		Behind: func(ring.Partition) error { return nil }, Random: rand.New(rand.NewPCG(rand.Uint64(), 1)),
 		Log: slog.New(slog.DiscardHandler), MaxSiblings: 100, MaxSiblingBytes: 1 << 20, MaxHintBytes: 1 << 10,
 	}))

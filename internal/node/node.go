@@ -36,7 +36,8 @@ type Machine struct {
 	Network transport.Network
 	// Disk opens the engine; the default is Badger in the data directory.
 	Disk func() (storage.Engine, error)
-	Wall func() time.Time
+	// Wall may jump, as when an operator sets it. Monotonic only measures the time that passes.
+	Wall, Monotonic func() time.Time
 	// Random draws IDs, actors and jitter. It must be safe for concurrent use.
 	Random rand.Source
 }
@@ -145,6 +146,9 @@ func (m Machine) withDefaults(s Settings) Machine {
 	if m.Wall == nil {
 		m.Wall = time.Now
 	}
+	if m.Monotonic == nil {
+		m.Monotonic = time.Now
+	}
 	if m.Random == nil {
 		m.Random = systemRandom{}
 	}
@@ -191,7 +195,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err != nil {
 		return err
 	}
-	if err = n.openClock(ctx, m.Wall, stored); err != nil {
+	if err = n.openClock(ctx, m, stored); err != nil {
 		return err
 	}
 	s, self, run := n.settings, n.identity.ID, n.randomID()
@@ -280,12 +284,12 @@ func (n *Node) loadIdentity(ctx context.Context) (err error) {
 
 // openClock drops the time of a node that has never been in a cluster. Nothing
 // depends on it, and it may come from the wrong clock for which a join was refused.
-func (n *Node) openClock(ctx context.Context, wall func() time.Time, state *ring.State) (err error) {
+func (n *Node) openClock(ctx context.Context, m Machine, state *ring.State) (err error) {
 	if state == nil {
 		err = meta.Save(ctx, n.db, meta.Clock, vclock.Time(0))
 	}
 	if err == nil {
-		n.clock, err = clock.Open(ctx, n.db, wall)
+		n.clock, err = clock.Open(ctx, n.db, m.Wall, m.Monotonic)
 	}
 	return err
 }

@@ -109,7 +109,7 @@ func (s *survivor) ownEverything(ctx context.Context, last *ring.State, cluster 
 	if s.state, err = last.Recover(cluster, s.id); err != nil {
 		return err
 	}
-	if s.clock, err = clock.Open(ctx, s.db, time.Now); err != nil {
+	if s.clock, err = clock.Open(ctx, s.db, time.Now, time.Now); err != nil {
 		return err
 	}
 	s.host, err = vnode.Open(ctx, vnode.Config{

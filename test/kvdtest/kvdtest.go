@@ -7,11 +7,15 @@ package kvdtest
 
 import (
 	"testing"
+	"time"
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/rig"
 )
+
+// maxAdvance keeps the longest TTL within the times that a node can store, which end in 2262.
+const maxAdvance = 120 * 365 * 24 * time.Hour
 
 // A Cluster is a set of nodes, numbered from 0 and named "n0", "n1" and so on. A
 // method that fails ends the test, so only URL and URLs may be called from other
@@ -85,3 +89,24 @@ func (c *Cluster) Partition(side ...int) { c.rig.Partition(side...) }
 
 // Heal undoes every Partition.
 func (c *Cluster) Heal() { c.rig.Net.Heal() }
+
+// Freeze makes node i look like a process after SIGSTOP, until Thaw. Connections to
+// it open and stay open, but neither its peers nor its clients get any answer.
+func (c *Cluster) Freeze(i int) { c.rig.Net.Freeze(c.rig.Machine(i).Name) }
+
+// Thaw lets node i go on, with all that was sent to it while it was frozen.
+func (c *Cluster) Thaw(i int) { c.rig.Net.Thaw(c.rig.Machine(i).Name) }
+
+// Advance moves time on by d for all nodes at once, even those that are stopped or
+// yet to be added. The very next request finds that values have expired. Timeouts
+// and background jobs keep to real time. All calls may add up to 120 years.
+func (c *Cluster) Advance(d time.Duration) {
+	c.t.Helper()
+	if d < 0 || d > maxAdvance-time.Until(c.Now()) {
+		c.t.Fatalf("cannot advance by %s: time moves only forward, and by at most 120 years in all", d)
+	}
+	c.rig.Advance(d)
+}
+
+// Now returns the time on the nodes' clocks, which Advance puts ahead of the test's.
+func (c *Cluster) Now() time.Time { return c.rig.Now() }

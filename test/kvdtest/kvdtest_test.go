@@ -1,11 +1,15 @@
 package kvdtest_test
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -21,7 +25,7 @@ func do(t *testing.T, method, url, body string) (int, string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	req.Header.Set("Content-Type", "text/plain")
+	req.Header.Set("Content-Type", "application/json")
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
@@ -65,6 +69,60 @@ func TestEveryOperation(t *testing.T) {
 	expect(t, "PUT", c.URL(2)+key, "three", 204, "")
 	c.Heal()
 	expect(t, "GET", c.URL(1)+key, "", 200, "three")
+}
+
+func TestAFrozenNodeAnswersNothingAndLosesNothing(t *testing.T) {
+	c := kvdtest.New(t, 3)
+	expect(t, "PUT", c.URL(0)+key+"?w=all", "one", 204, "")
+	c.Freeze(2)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	ping, err := http.NewRequestWithContext(ctx, "GET", c.URL(2)+"/ping", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp, err := http.DefaultClient.Do(ping)
+	if err == nil {
+		_ = resp.Body.Close()
+	}
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("a ping of the frozen node ended with %v, want silence", err)
+	}
+	expect(t, "GET", c.URL(0)+key+"?r=all&timeout=200", "", 503, "")
+	expect(t, "PUT", c.URL(0)+key, "two", 204, "")
+
+	c.Thaw(2)
+	expect(t, "GET", c.URL(2)+key+"?r=all", "", 200, "two")
+
+	c.Freeze(1)
+	c.Restart(1) // the new process is not frozen
+	expect(t, "GET", c.URL(1)+key, "", 200, "two")
+	c.Freeze(0) // the end of the test must still stop it
+}
+
+func TestAdvanceReachesNodesInEveryCondition(t *testing.T) {
+	c := kvdtest.New(t, 3)
+	expect(t, "PUT", c.URL(0)+"/buckets/b/keys/stays", "for ever", 204, "")
+	for _, tc := range []struct {
+		by           time.Duration
+		harm, repair func(int)
+	}{
+		{4 * time.Second, func(int) {}, func(int) {}},
+		{time.Minute, c.Freeze, c.Thaw},
+		{time.Hour, func(i int) { c.Partition(i) }, func(int) { c.Heal() }},
+		{100 * 365 * 24 * time.Hour, c.Crash, c.Restart},
+	} {
+		expect(t, "POST", c.URL(0)+"/batch", `{"ops":[{"op":"put","bucket":"b","key":"k","content":{"value":"brief"},"ttl":`+strconv.Itoa(int(tc.by.Seconds()))+`}]}`, 200, "204")
+		expect(t, "GET", c.URL(1)+key, "", 200, "brief")
+		tc.harm(2)
+		c.Advance(tc.by)
+		expect(t, "GET", c.URL(1)+key, "", 404, "")
+		tc.repair(2)
+		expect(t, "GET", c.URL(2)+key, "", 404, "")
+		expect(t, "GET", c.URL(2)+"/buckets/b/keys/stays", "", 200, "for ever")
+	}
+	expect(t, "GET", c.URL(c.Add())+key, "", 404, "")
 }
 
 func TestWithConfig(t *testing.T) {

@@ -40,8 +40,9 @@ type Clock struct {
 	inFlight map[vclock.Time]struct{}
 }
 
-// Open resumes the time stored in db, following wall.
-func Open(ctx context.Context, db *storage.DB, wall func() time.Time) (*Clock, error) {
+// Open resumes the time stored in db. It follows wall, and tells a jump of that from
+// the passing of time by monotonic, of whose readings only the differences count.
+func Open(ctx context.Context, db *storage.DB, wall, monotonic func() time.Time) (*Clock, error) {
 	ceiling, err := meta.Load[vclock.Time](db, meta.Clock)
 	if err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func Open(ctx context.Context, db *storage.DB, wall func() time.Time) (*Clock, e
 		return nil, ctx.Err()
 	}
 	c := &Clock{
-		db: db, guard: newGuard(wall, ceiling),
+		db: db, guard: newGuard(wall, monotonic, ceiling),
 		reserving: tasks.NewMutex(), renew: tasks.NewSignal(), inFlight: map[vclock.Time]struct{}{},
 	}
 	c.hybrid.Raise(ceiling)

@@ -23,8 +23,8 @@ const (
 // A guard follows the wall clock while it moves smoothly. After a jump it counts
 // on from the last trusted reading, until the peers have been asked.
 type guard struct {
-	wall   func() time.Time
-	jumped tasks.Signal
+	wall, monotonic func() time.Time
+	jumped          tasks.Signal
 
 	mu        sync.Mutex
 	trusted   vclock.Time
@@ -37,8 +37,8 @@ type guard struct {
 }
 
 // newGuard starts from the last time stored. To a node, time spent stopped looks like a jump.
-func newGuard(wall func() time.Time, stored vclock.Time) *guard {
-	g := &guard{wall: wall, jumped: tasks.NewSignal(), trusted: stored, peak: stored, trustedAt: time.Now()}
+func newGuard(wall, monotonic func() time.Time, stored vclock.Time) *guard {
+	g := &guard{wall: wall, monotonic: monotonic, jumped: tasks.NewSignal(), trusted: stored, peak: stored, trustedAt: monotonic()}
 	if stored == 0 {
 		g.trusted = g.raw()
 	}
@@ -50,7 +50,7 @@ func (g *guard) raw() vclock.Time { return vclock.Time(g.wall().UnixNano()) }
 func (g *guard) read() vclock.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	wall, passed := g.raw(), time.Since(g.trustedAt)
+	wall, passed := g.raw(), g.monotonic().Sub(g.trustedAt)
 	expected := g.trusted.Add(passed)
 	if time.Duration(wall-expected).Abs() <= maxJump {
 		g.trust(wall, g.trustedAt.Add(passed))
@@ -131,13 +131,13 @@ func (g *guard) judge(offsets []time.Duration, peers int) {
 	case len(offsets) == 0 && peers > 0:
 		// Nobody can tell. Keep counting from the trusted reading, which poisons nothing.
 	case 2*len(far) <= len(offsets):
-		g.trust(g.raw(), time.Now())
+		g.trust(g.raw(), g.monotonic())
 	default:
 		slices.Sort(far)
 		offset := far[len(far)/2]
 		// Hybrid time never goes back, so only a majority of all members may move it.
 		if 2*len(far) > peers+1 {
-			g.trusted, g.trustedAt = g.raw().Add(offset), time.Now()
+			g.trusted, g.trustedAt = g.raw().Add(offset), g.monotonic()
 			g.peak = max(g.peak, g.trusted)
 		}
 		g.wrong = fmt.Errorf("this node's clock is %s away from its peers'; it coordinates nothing until the clock is set right",
@@ -156,10 +156,10 @@ func (c *Clock) Watch(ctx context.Context, survey Survey, log *slog.Logger) {
 		verdict, wrong := c.guard.doubt()
 		if verdict != nil {
 			before := c.guard.raw()
-			start := time.Now()
+			start := c.guard.monotonic()
 			offsets, peers := survey(ctx)
 			// Offsets from before a second jump say nothing about the clock after it.
-			if (time.Duration(c.guard.raw()-before) - time.Since(start)).Abs() > maxJump {
+			if (time.Duration(c.guard.raw()-before) - c.guard.monotonic().Sub(start)).Abs() > maxJump {
 				continue
 			}
 			c.guard.judge(offsets, peers)

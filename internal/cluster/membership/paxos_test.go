@@ -72,7 +72,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		}
 	})
 	hub := peer.NewHub(peer.Config{
-		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
+		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, time.Now, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(witness.Config{DB: db})), Random: random,
 		State:   func() *ring.State { return c.State() },
 		CatchUp: func(ctx context.Context, from ring.NodeID, to ring.Epoch) error { return c.CatchUp(ctx, from, to) },

@@ -39,7 +39,9 @@ func NewFaults(inner transport.Network) *Faults {
 
 // Host returns one machine's view of the network. Faults know a listener by
 // the address that it bound, so that is the spelling to dial.
-func (f *Faults) Host(name string) transport.Network {
+func (f *Faults) Host(name string) transport.Network { return f.host(name) }
+
+func (f *Faults) host(name string) *host {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.hosts[name] == nil {

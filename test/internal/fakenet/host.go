@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // host is one run of one machine. It knows all that it has open, for kill.
@@ -13,6 +14,8 @@ type host struct {
 	faults *Faults
 	name   string
 	killed chan struct{}
+	// thawed is nil unless the host is frozen, and is closed by Thaw.
+	thawed atomic.Pointer[chan struct{}]
 
 	mu   sync.Mutex
 	open map[io.Closer]bool // nil once killed
@@ -86,6 +89,9 @@ func (h *host) Listen(addr string) (net.Listener, error) {
 }
 
 func (h *host) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	if err := h.awaitThaw(ctx); err != nil {
+		return nil, opError("dial", address(addr), err)
+	}
 	for !h.dead() {
 		r, cut, healed := h.routeTo(addr)
 		if !cut {
@@ -113,6 +119,7 @@ func (h *host) dial(ctx context.Context, r route, addr string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
+	conn = &freezableConn{conn, h}
 	if err := h.own(conn); err != nil {
 		return nil, err
 	}
@@ -132,6 +139,7 @@ func (l *hostListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	conn = &freezableConn{conn, l.host}
 	if err := l.host.own(conn); err != nil {
 		return nil, err
 	}

@@ -50,6 +50,8 @@ type Cluster struct {
 
 	t   testing.TB
 	cfg Config
+	// advanced is the sum of all calls of Advance, in nanoseconds.
+	advanced atomic.Int64
 
 	mu       sync.Mutex
 	machines []*Machine
@@ -119,6 +121,7 @@ func (c *Cluster) NewMachine() int {
 		m.Dir = c.t.TempDir()
 	}
 	c.t.Cleanup(func() {
+		c.Net.Thaw(m.Name)
 		if m.Running() {
 			if err := m.Node().Close(); err != nil {
 				c.t.Errorf("%s did not stop cleanly: %v", m.Name, err)
@@ -182,8 +185,8 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 	for _, edit := range edits {
 		edit(&s)
 	}
-	machine := node.Machine{Network: c.Net.Host(m.Name), Wall: func() time.Time { return time.Now().Add(time.Duration(m.Skew.Load())) }}
-	machine.Random = m.Random
+	machine := node.Machine{Network: c.Net.Host(m.Name), Monotonic: c.Now, Random: m.Random}
+	machine.Wall = func() time.Time { return c.Now().Add(time.Duration(m.Skew.Load())) }
 	if m.Disk != nil {
 		machine.Disk = func() (storage.Engine, error) { return m.Disk.Open(), nil }
 	}
@@ -226,6 +229,13 @@ func (c *Cluster) Crash(i int) {
 	}
 	m.Node().Stop(errCrashed)
 }
+
+// Now returns the time on the machines whose clocks are right.
+func (c *Cluster) Now() time.Time { return time.Now().Add(time.Duration(c.advanced.Load())) }
+
+// Advance makes time pass on all machines at once. Unlike a change of Skew it is
+// no jump, so no node doubts its clock. Timers and timeouts are not affected.
+func (c *Cluster) Advance(d time.Duration) { c.advanced.Add(int64(d)) }
 
 // Partition cuts all links between the given machines and the others.
 func (c *Cluster) Partition(side ...int) {
