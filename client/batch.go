@@ -1,11 +1,9 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 
 	"github.com/kvd/kvd/httpapi/api"
@@ -57,40 +55,28 @@ func (c *Client) Batch(ctx context.Context, ops []Op) []Result {
 	return results
 }
 
-// A task is an Op on its way.
-type task struct {
-	history
-	index int
-	key   Key // canonical
-	done  bool
-	// encoded is fixed before the first try, so that every try is the same request.
-	encoded []byte
-}
-
-func (t *task) prepare(op Op, o Options) (err error) {
-	wire := api.Op{
-		Verb: api.Verb(op.Verb), Type: api.Bytes(t.key.Bucket.Type), Bucket: api.Bytes(t.key.Bucket.Name), Key: api.Bytes(t.key.Name),
+// encode copies all that it takes from op, so a backend never sees the caller's slices and maps.
+func (op *Op) encode(o Options) (_ *api.Op, err error) {
+	key := op.Key.canonical()
+	request := &api.Op{
+		Verb: api.Verb(op.Verb), Type: api.Bytes(key.Bucket.Type), Bucket: api.Bytes(key.Bucket.Name), Key: api.Bytes(key.Name),
 		R: api.Quorum(o.R), W: api.Quorum(o.W), PR: api.Quorum(o.PR), PW: api.Quorum(o.PW), SloppyQuorum: o.SloppyQuorum,
 	}
 	switch op.Verb {
 	case OpGet:
 	case OpPut:
-		if wire.Content, wire.TTL, err = op.Value.encode(); err != nil {
-			return err
+		request.Content, request.TTL, err = op.Value.encode()
+		if err != nil {
+			return nil, err
 		}
-		wire.LargeMetadata = op.LargeMetadata
+		request.LargeMetadata = op.LargeMetadata
 		fallthrough
 	case OpDelete:
-		wire.Context, wire.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
+		request.Context, request.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
 	default:
-		return fmt.Errorf("the verb is %q; it must be OpGet, OpPut or OpDelete", op.Verb)
+		return nil, fmt.Errorf("the verb is %q; it must be OpGet, OpPut or OpDelete", op.Verb)
 	}
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(wire)
-	t.encoded = encoded.Bytes()
-	return err
+	return request, nil
 }
 
 func decodeObject(key Key, r api.Result) Object {

@@ -20,12 +20,10 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client/failover"
+	"github.com/kvd/kvd/internal/backend"
 )
 
-const (
-	defaultRetryFor = 30 * time.Second
-	defaultPatience = 500 * time.Millisecond
-)
+const defaultPatience = 500 * time.Millisecond
 
 // Config describes a Client. Only URLs is required; a zero field means its default.
 type Config struct {
@@ -52,11 +50,11 @@ type Config struct {
 
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	pool     *failover.Pool
-	own      *http.Client // nil if the caller gave one
+	backend  backend.Backend
 	options  Options
 	onSloppy func(Verb, Key)
-	// overwriting is set for the read of a Put, which can do without an answer from any owner.
+	// overwriting is set for the read of a Put. That wants only a context, so in a
+	// sloppy bucket the Put goes on even if no owner could say what the key holds.
 	overwriting bool
 }
 
@@ -68,27 +66,26 @@ func New(cfg Config) (*Client, error) {
 	if cfg.TLS != nil && cfg.HTTPClient != nil {
 		return nil, errors.New("TLS has no effect on an HTTPClient; set it in that client's transport instead")
 	}
-	c, access := &Client{}, failover.Access{Token: cfg.Token, TLS: cfg.TLS}
+	var connections *http.Client
+	access := failover.Access{Token: cfg.Token, TLS: cfg.TLS}
 	if cfg.HTTPClient == nil {
-		c.own = access.HTTPClient()
+		connections = access.HTTPClient()
 	}
-	var err error
-	c.pool, err = failover.New(failover.Config{
-		URLs: cfg.URLs, HTTP: cmp.Or(cfg.HTTPClient, c.own), Access: access,
-		RetryFor: cmp.Or(cfg.RetryFor, defaultRetryFor), Patience: cmp.Or(cfg.Patience, defaultPatience),
+	pool, err := failover.New(failover.Config{
+		URLs: cfg.URLs, HTTP: cmp.Or(cfg.HTTPClient, connections), Access: access,
+		RetryFor: cmp.Or(cfg.RetryFor, backend.DefaultRetryFor), Patience: cmp.Or(cfg.Patience, defaultPatience),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a client: %w", err)
 	}
-	return c, nil
+	return Over(httpBackend{pool, connections}), nil
 }
 
+// Over is for kvd's own packages. Programs call New, or the method Client of a node that they embed.
+func Over(b backend.Backend) *Client { return &Client{backend: b} }
+
 // Close releases idle connections, unless they are those of Config.HTTPClient.
-func (c *Client) Close() {
-	if c.own != nil {
-		c.own.CloseIdleConnections()
-	}
-}
+func (c *Client) Close() { c.backend.Close() }
 
 // Options change how keys are read and written. A zero field leaves that to the bucket's properties.
 type Options struct {

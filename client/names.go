@@ -3,7 +3,8 @@ package client
 import (
 	"errors"
 	"fmt"
-	"net/url"
+
+	"github.com/kvd/kvd/internal/backend"
 )
 
 // A Bucket is a set of keys with common properties. It need not be created,
@@ -39,10 +40,10 @@ func (k Key) String() string { return fmt.Sprintf("%s/%q", k.Bucket, k.Name) }
 
 const defaultType = "default"
 
-// The server ignores doubled slashes, so a path with an empty name would name something else.
+// To a backend, a bucket without a name would stand for its type.
 var errNoBucket = errors.New("the bucket's name is empty")
 
-// canonical gives the default type, which has two names, one.
+// canonical writes the default type as "", so that two names for one key compare equal.
 func (k Key) canonical() Key {
 	if k.Bucket.Type == defaultType {
 		k.Bucket.Type = ""
@@ -50,14 +51,4 @@ func (k Key) canonical() Key {
 	return k
 }
 
-// segment escapes a name for a path, in which the server reads "+" as a space.
-func segment(name string) string { return "/" + url.QueryEscape(name) }
-
-func typePath(name string) string {
-	if name == "" {
-		return ""
-	}
-	return "/types" + segment(name)
-}
-
-func (b Bucket) path() string { return typePath(b.Type) + "/buckets" + segment(b.Name) }
+func (b Bucket) scope() backend.Scope { return backend.Scope{Type: b.Type, Bucket: b.Name} }

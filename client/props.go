@@ -1,13 +1,10 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
 
-	"github.com/kvd/kvd/client/failover"
-	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/backend"
 )
 
 // Props are the properties of a bucket or a type, as encoding/json gives and
@@ -16,63 +13,64 @@ import (
 // In the methods on properties, a Bucket without a Name stands for its type.
 type Props map[string]any
 
-type propsDocument struct {
-	Props Props `json:"props"`
-}
-
-func (b Bucket) propsPath() string {
-	if b.Name == "" {
-		return typePath(cmp.Or(b.Type, defaultType)) + "/props"
-	}
-	return b.path() + "/props"
-}
-
 // Props returns all the properties in force, inherited ones included.
 func (c *Client) Props(ctx context.Context, b Bucket) (Props, error) {
-	document, err := fetch[propsDocument](ctx, c, "read the properties of "+b.String(), b.propsPath())
-	return document.Props, err
+	var found backend.Props
+	err := c.retry(ctx, "read the properties of "+b.String(), false, func(call backend.Call) (failure *backend.Failure) {
+		found, failure = call.Props(ctx, b.scope())
+		return failure
+	})
+	if err != nil {
+		return nil, err
+	}
+	return decodeProps(found), nil
 }
 
 // SetProps changes the given properties, and leaves the others. It creates a type that is new.
 func (c *Client) SetProps(ctx context.Context, b Bucket, props Props) error {
-	doing := "set the properties of " + b.String()
-	if props == nil {
-		props = Props{}
+	action, changes := "set the properties of "+b.String(), backend.Props{}
+	for name, value := range props {
+		text, err := json.Marshal(value)
+		if err != nil {
+			return &Error{action: action, cause: err, outcome: ErrNotApplied}
+		}
+		changes[name] = text
 	}
-	body, err := json.Marshal(propsDocument{props})
-	if err != nil {
-		return refused(doing, true, err)
-	}
-	return c.request(ctx, doing, failover.Request{Method: http.MethodPut, Path: b.propsPath(), Header: jsonHeader(), Body: body}, changed)
+	return c.retry(ctx, action, true, func(call backend.Call) *backend.Failure { return call.SetProps(ctx, b.scope(), changes) })
 }
 
 // ResetProps has a bucket inherit all its properties from its type again.
 func (c *Client) ResetProps(ctx context.Context, b Bucket) error {
-	doing := "reset the properties of " + b.String()
+	action := "reset the properties of " + b.String()
 	if b.Name == "" {
-		return refused(doing, true, errNoBucket)
+		return &Error{action: action, cause: errNoBucket, outcome: ErrNotApplied}
 	}
-	return c.request(ctx, doing, failover.Request{Method: http.MethodDelete, Path: b.propsPath()}, changed)
+	return c.retry(ctx, action, true, func(call backend.Call) *backend.Failure { return call.ResetProps(ctx, b.scope()) })
 }
-
-func changed(a failover.Answer) bool { return a.Status == http.StatusNoContent }
 
 // StoredProps returns every named type, and every bucket with properties of its
 // own, each with only those that were set on it.
-func (c *Client) StoredProps(ctx context.Context) (map[Bucket]Props, error) {
-	document, err := fetch[api.StoredProps](ctx, c, "list the stored properties", "/props")
-	if err != nil {
-		return nil, err
-	}
-	stored := make(map[Bucket]Props, len(document.Scopes))
-	for _, scope := range document.Scopes {
-		props := Props{}
-		for name, text := range scope.Props {
-			var value any
-			_ = json.Unmarshal(text, &value) // it was checked as part of the document
-			props[name] = value
+func (c *Client) StoredProps(ctx context.Context) (stored map[Bucket]Props, err error) {
+	err = c.retry(ctx, "list the stored properties", false, func(call backend.Call) *backend.Failure {
+		scopes, failure := call.StoredProps(ctx)
+		if failure != nil {
+			return failure
 		}
-		stored[Bucket{Type: string(scope.Type), Name: string(scope.Bucket)}] = props
+		stored = make(map[Bucket]Props, len(scopes))
+		for _, s := range scopes {
+			stored[Bucket{Type: string(s.Type), Name: string(s.Bucket)}] = decodeProps(s.Props)
+		}
+		return nil
+	})
+	return stored, err
+}
+
+func decodeProps(encoded backend.Props) Props {
+	props := make(Props, len(encoded))
+	for name, text := range encoded {
+		var value any
+		_ = json.Unmarshal(text, &value) // a backend returns only valid JSON
+		props[name] = value
 	}
-	return stored, nil
+	return props
 }

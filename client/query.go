@@ -1,13 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
-	"net/url"
 	"strconv"
 
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/backend"
 )
 
 // pageSize is how many results an iterator fetches, and holds, at a time.
@@ -43,7 +44,7 @@ type Match struct {
 // it survives the loss of one without skipping or repeating anything. An error
 // is the last thing that it yields, and means that the results are incomplete.
 func (c *Client) Buckets(ctx context.Context, bucketType string) iter.Seq2[Bucket, error] {
-	l := listing{doing: "list the buckets", path: typePath(bucketType) + "/buckets?buckets=true"}
+	l := listing{action: "list the buckets", query: backend.Query{Scope: backend.Scope{Type: bucketType}}}
 	return list(ctx, c, l, func(page api.Listing) (buckets []Bucket) {
 		for _, name := range page.Buckets {
 			buckets = append(buckets, Bucket{Type: bucketType, Name: string(name)})
@@ -54,12 +55,9 @@ func (c *Client) Buckets(ctx context.Context, bucketType string) iter.Seq2[Bucke
 
 // Keys yields a bucket's keys in byte order. See Buckets for how it fails.
 func (c *Client) Keys(ctx context.Context, q KeyQuery) iter.Seq2[Key, error] {
-	l := listing{doing: "list the keys of " + q.Bucket.String(), path: q.Bucket.path() + "/keys?keys=true"}
-	if q.Prefix != "" {
-		l.path += "&prefix=" + url.QueryEscape(q.Prefix)
-	}
+	l := listing{action: "list the keys of " + q.Bucket.String(), query: backend.Query{Scope: q.Bucket.scope(), Prefix: q.Prefix}}
 	if q.Bucket.Name == "" {
-		l.flaw = errNoBucket
+		l.invalid = errNoBucket
 	}
 	return list(ctx, c, l, func(page api.Listing) (keys []Key) {
 		for _, name := range page.Keys {
@@ -72,19 +70,15 @@ func (c *Client) Keys(ctx context.Context, q KeyQuery) iter.Seq2[Key, error] {
 // Query yields matches by term and then key: a key comes once for each of its
 // terms that matches. See Buckets for how it fails.
 func (c *Client) Query(ctx context.Context, q IndexQuery) iter.Seq2[Match, error] {
-	l := listing{doing: "query " + strconv.Quote(q.Index) + " of " + q.Bucket.String(), path: q.Bucket.path() + "/index" + segment(q.Index)}
+	l := listing{action: "query " + strconv.Quote(q.Index) + " of " + q.Bucket.String(), query: backend.Query{
+		Scope: q.Bucket.scope(), Index: q.Index, Low: cmp.Or(q.Term, q.Low), High: cmp.Or(q.Term, q.High), Regexp: q.Regexp,
+	}}
+	exact, ranged := q.Term != "" && q.Low == "" && q.High == "", q.Term == "" && q.Low != "" && q.High != ""
 	switch {
 	case q.Bucket.Name == "":
-		l.flaw = errNoBucket
-	case q.Index != "" && q.Term != "" && q.Low == "" && q.High == "":
-		l.path += segment(q.Term) + segment(q.Term)
-	case q.Index != "" && q.Term == "" && q.Low != "" && q.High != "":
-		l.path += segment(q.Low) + segment(q.High)
-	default:
-		l.flaw = errors.New("a query needs an Index, and either a Term or both Low and High")
-	}
-	if l.path += "?return_terms=true"; q.Regexp != "" {
-		l.path += "&term_regex=" + url.QueryEscape(q.Regexp)
+		l.invalid = errNoBucket
+	case q.Index == "" || !exact && !ranged:
+		l.invalid = errors.New("a query needs an Index, and either a Term or both Low and High")
 	}
 	return list(ctx, c, l, func(page api.Listing) (matches []Match) {
 		for _, m := range page.Results {
@@ -98,21 +92,26 @@ func (c *Client) Query(ctx context.Context, q IndexQuery) iter.Seq2[Match, error
 }
 
 type listing struct {
-	doing string
-	path  string // with a query, to which more can be appended
-	flaw  error  // why it cannot be sent
+	action  string
+	query   backend.Query
+	invalid error // why it cannot be sent
 }
 
 func list[T any](ctx context.Context, c *Client, l listing, items func(api.Listing) []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var none T
-		if l.flaw != nil {
-			yield(none, refused(l.doing, false, l.flaw))
+		if l.invalid != nil {
+			yield(none, &Error{action: l.action, cause: l.invalid})
 			return
 		}
-		first := l.path + "&binary=true&max_results=" + strconv.Itoa(pageSize)
-		for path := first; ; {
-			page, err := fetch[api.Listing](ctx, c, l.doing, path)
+		query := l.query
+		query.PageSize = pageSize
+		for {
+			var page api.Listing
+			err := c.retry(ctx, l.action, false, func(call backend.Call) (failure *backend.Failure) {
+				page, failure = call.List(ctx, query)
+				return failure
+			})
 			if err != nil {
 				yield(none, err)
 				return
@@ -125,7 +124,7 @@ func list[T any](ctx context.Context, c *Client, l listing, items func(api.Listi
 			if page.Continuation == "" {
 				return
 			}
-			path = first + "&continuation=" + url.QueryEscape(page.Continuation)
+			query.Continuation = page.Continuation
 		}
 	}
 }

@@ -2,137 +2,146 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 
-	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/backend"
 )
 
 // requestBytes is the size up to which operations share a request. It leaves a node's memory to other clients.
 const requestBytes = 4 << 20
 
+// retry repeats a request that is harmless to repeat, until it succeeds or fails for good.
+func (c *Client) retry(ctx context.Context, action string, write bool, try func(backend.Call) *backend.Failure) error {
+	var h history
+	call := c.backend.Begin()
+	for {
+		failure := try(call)
+		if failure == nil {
+			return nil
+		}
+		h.add(*failure)
+		if !failure.Transient || !call.Retry(ctx) {
+			h.interrupt(ctx.Err())
+			return h.err(action, write)
+		}
+	}
+}
+
 // A run takes a list of operations through as many requests as it needs.
 type run struct {
 	client  *Client
-	ops     []Op
-	call    *failover.Call
+	call    backend.Call
 	pending []*task
 	report  func(int, Result) bool
-	stopped bool // report wants no more
+	stopped bool // report has asked for no more results
+}
+
+// A task is an Op on its way.
+type task struct {
+	*Op
+	history
+	index int
+	done  bool
+	// request is made before the first try, so that every try has the same idempotency key.
+	request *api.Op
 }
 
 // run reports each operation's result once, until report returns false.
 func (c *Client) run(ctx context.Context, ops []Op, report func(int, Result) bool) {
-	r := &run{client: c, ops: ops, call: c.pool.Begin(), report: report}
-	for i, op := range ops {
-		r.pending = append(r.pending, &task{index: i, key: op.Key.canonical()})
+	r := &run{client: c, call: c.backend.Begin(), report: report}
+	for i := range ops {
+		r.pending = append(r.pending, &task{Op: &ops[i], index: i})
 	}
-	var obstacle Error
+	var lastCause error
 	for len(r.pending) > 0 && !r.stopped && ctx.Err() == nil {
-		failed := r.send(ctx, r.next())
+		transient := r.send(ctx, r.next())
 		r.pending = slices.DeleteFunc(r.pending, func(t *task) bool { return t.done })
-		if failed == nil {
+		if transient == nil {
 			continue
 		}
-		if obstacle = failed.last; r.stopped || !r.call.Retry(ctx) {
+		lastCause = transient
+		if r.stopped || !r.call.Retry(ctx) {
 			break
 		}
 	}
 	for _, t := range r.pending {
-		if t.last.cause == nil { // its turn never came
-			t.last.cause = obstacle.cause
+		if t.last.Cause == nil { // it was never sent, because of what failed before it
+			t.last.Cause = lastCause
 		}
 		t.interrupt(ctx.Err())
 		r.fail(t, api.Result{})
 	}
 }
 
-// next chooses the operations for one request. It takes one for each key: a
-// node runs a later one even after an earlier has failed, whose retry would then overtake it.
-func (r *run) next() (wave []*task) {
+// next chooses the operations for one request, and takes at most one for each key.
+// Given two puts of a key, a node would run the second even if the first had failed,
+// and the retry of the first would then overwrite the second.
+func (r *run) next() (tasks []*task) {
 	taken, size := map[Key]bool{}, 0
 	for _, t := range r.pending {
-		if taken[t.key] {
+		if taken[t.Key.canonical()] {
 			continue
 		}
-		if t.encoded == nil {
-			if err := t.prepare(r.ops[t.index], r.client.options); err != nil {
-				t.refuse(err)
-				r.fail(t, api.Result{})
-				continue
-			}
-		}
-		if size += len(t.encoded); len(wave) > 0 && size > requestBytes {
+		size += len(t.Value.Data)
+		if len(tasks) == api.MaxBatchOps || len(tasks) > 0 && size > requestBytes {
 			break
 		}
-		if wave, taken[t.key] = append(wave, t), true; len(wave) == api.MaxBatchOps {
-			break
+		if t.request == nil {
+			t.request, t.last.Cause = t.encode(r.client.options)
 		}
+		if t.request == nil {
+			r.fail(t, api.Result{})
+			continue
+		}
+		tasks, taken[t.Key.canonical()] = append(tasks, t), true
 	}
-	return wave
+	return tasks
 }
 
-// send makes one try, and returns a task that failed and deserves another, if there is one.
-func (r *run) send(ctx context.Context, wave []*task) (failed *task) {
-	if len(wave) == 0 {
+// send makes one try. If some task failed in a way that deserves another, it returns the cause.
+func (r *run) send(ctx context.Context, tasks []*task) (transient error) {
+	if len(tasks) == 0 {
 		return nil
 	}
-	a, results := r.exchange(ctx, wave)
-	for i, t := range wave {
-		var result api.Result
+	requests := make([]api.Op, len(tasks))
+	for i, t := range tasks {
+		requests[i] = *t.request
+	}
+	results, failure := r.call.Batch(ctx, requests)
+	for i, result := range results {
+		t := tasks[i]
 		switch {
-		case results == nil:
-			t.failedWhole(a)
-		case results[i].Deferred:
-			t.doubtful = t.doubtful || a.Unheard
+		case failure != nil:
+			t.add(*failure)
+		case result.Deferred:
+			t.mayHaveApplied = t.mayHaveApplied || result.Outcome == api.Unknown
 			continue
-		case results[i].Status < http.StatusBadRequest, r.client.overwriting && r.ops[t.index].Verb == OpGet && results[i].Sloppy:
-			r.finish(t, results[i], nil)
+		case result.Status < http.StatusBadRequest, r.client.overwriting && t.Verb == OpGet && result.Sloppy:
+			r.finish(t, result, nil)
 			continue
 		default:
-			result = results[i]
-			t.failedInBatch(a, result)
+			t.addResult(result)
 		}
-		if t.transient {
-			failed = t
+		if t.last.Transient {
+			transient = t.last.Cause
 		} else {
 			r.fail(t, result)
 		}
 	}
-	return failed
-}
-
-// exchange returns no results if the request failed as a whole.
-func (r *run) exchange(ctx context.Context, wave []*task) (failover.Answer, []api.Result) {
-	body := []byte(`{"ops":[`)
-	for i, t := range wave {
-		if i > 0 {
-			body = append(body, ',')
-		}
-		body = append(body, t.encoded...)
-	}
-	a := r.call.Try(ctx, failover.Request{Method: http.MethodPost, Path: "/batch", Header: jsonHeader(), Body: append(body, "]}"...)})
-	var answer api.BatchResults
-	if a.Err != nil || a.Status != http.StatusOK || json.Unmarshal(a.Body, &answer) != nil || len(answer.Results) != len(wave) {
-		return a, nil
-	}
-	return a, answer.Results
+	return transient
 }
 
 func (r *run) fail(t *task, result api.Result) {
-	op := r.ops[t.index]
-	r.finish(t, result, t.err(string(op.Verb)+" "+op.Key.String(), op.Verb != OpGet))
+	r.finish(t, result, t.err(string(t.Verb)+" "+t.Key.String(), t.Verb != OpGet))
 }
 
 func (r *run) finish(t *task, result api.Result, err error) {
 	t.done = true
 	r.call.Progress()
 	if result.Sloppy && r.client.onSloppy != nil {
-		r.client.onSloppy(r.ops[t.index].Verb, r.ops[t.index].Key)
+		r.client.onSloppy(t.Verb, t.Key)
 	}
-	r.stopped = r.stopped || !r.report(t.index, Result{Object: decodeObject(r.ops[t.index].Key, result), Err: err})
+	r.stopped = r.stopped || !r.report(t.index, Result{Object: decodeObject(t.Key, result), Err: err})
 }
-
-func jsonHeader() http.Header { return http.Header{"Content-Type": {"application/json"}} }

@@ -52,10 +52,11 @@ type Object struct {
 	Sloppy bool
 }
 
+// encode refuses what is not a valid api.Content, since a node would refuse the whole batch for it.
 func (v Value) encode() (*api.Content, api.TTL, error) {
 	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}}
 	mediaType, charset, err := mediatype.Split(v.ContentType)
-	if err = cmp.Or(err, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil { // a node would refuse the whole batch
+	if err := cmp.Or(err, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil {
 		return nil, 0, err
 	}
 	content.MediaType, content.Charset = api.Bytes(mediaType), charset
@@ -68,15 +69,16 @@ func (v Value) encode() (*api.Content, api.TTL, error) {
 		}
 	}
 	for _, l := range v.Links {
-		if l.Bucket == "" || l.Key == "" || l.Tag == "" { // a node would refuse the whole batch
+		if l.Bucket == "" || l.Key == "" || l.Tag == "" {
 			return nil, 0, errors.New("a link needs a Bucket, a Key and a Tag")
 		}
 		content.Links = append(content.Links, api.Link{Bucket: api.Bytes(l.Bucket), Key: api.Bytes(l.Key), Tag: api.Bytes(l.Tag)})
 	}
 	switch {
 	case v.TTL == 0:
-		content.Expires = v.Expires
-		return content, 0, nil
+		content.Expires = v.Expires.UTC()
+		_, err := content.Expires.MarshalText() // which takes only the years 0 to 9999
+		return content, 0, err
 	case v.TTL == Forever:
 		return content, api.Never, nil
 	case v.TTL < 0 || seconds(v.TTL) > api.MaxTTL:

@@ -12,14 +12,8 @@ import (
 	"time"
 )
 
-const (
-	// shunFor is how long a node that failed is tried only if all others have failed too.
-	shunFor = 5 * time.Second
-
-	// A pause follows each round of failures on all nodes, and doubles.
-	firstPause   = 25 * time.Millisecond
-	longestPause = time.Second
-)
+// avoidFor is how long a node that failed is tried only if all others have failed too.
+const avoidFor = 5 * time.Second
 
 // Config describes a Pool. Only Access may be zero.
 type Config struct {
@@ -34,15 +28,18 @@ type Config struct {
 
 // A Pool is a set of nodes. It is safe for concurrent use.
 type Pool struct {
-	cfg   Config
-	nodes []*node
-	turn  atomic.Uint32
-	born  time.Time
+	cfg     Config
+	nodes   []*node
+	next    atomic.Uint32
+	created time.Time
 }
 
 type node struct {
-	base, shown  string       // the latter has no password
-	shunnedUntil atomic.Int64 // since the pool was born
+	base string
+	// redacted is base without any password.
+	redacted string
+	// avoidUntil is a reading of Pool.now.
+	avoidUntil atomic.Int64
 }
 
 // New returns a pool of URLs or bare HOST:PORTs. Nothing is sent yet.
@@ -58,30 +55,30 @@ func New(cfg Config) (*Pool, error) {
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	cfg.HTTP = &direct
 
-	p := &Pool{cfg: cfg, born: time.Now()}
-	p.turn.Store(rand.Uint32())
+	p := &Pool{cfg: cfg, created: time.Now()}
+	p.next.Store(rand.Uint32())
 	for _, address := range cfg.URLs {
 		base, err := cfg.Access.Locate(address)
 		if err != nil {
 			return nil, err
 		}
-		p.nodes = append(p.nodes, &node{base: base.String(), shown: base.Redacted()})
+		p.nodes = append(p.nodes, &node{base: base.String(), redacted: base.Redacted()})
 	}
 	return p, nil
 }
 
-func (p *Pool) now() int64 { return int64(time.Since(p.born)) }
+func (p *Pool) now() int64 { return int64(time.Since(p.created)) }
 
 // pick takes the working nodes in turn. If there is none, it takes the one that failed longest ago.
 func (p *Pool) pick() *node {
-	first, now := int(p.turn.Add(1)%uint32(len(p.nodes))), p.now()
+	first, now := int(p.next.Add(1)%uint32(len(p.nodes))), p.now()
 	best := p.nodes[first]
 	for i := range p.nodes {
 		n := p.nodes[(first+i)%len(p.nodes)]
-		if n.shunnedUntil.Load() <= now {
+		if n.avoidUntil.Load() <= now {
 			return n
 		}
-		if n.shunnedUntil.Load() < best.shunnedUntil.Load() {
+		if n.avoidUntil.Load() < best.avoidUntil.Load() {
 			best = n
 		}
 	}
@@ -90,43 +87,24 @@ func (p *Pool) pick() *node {
 
 // A Call is a series of tries at one job, by one goroutine.
 type Call struct {
+	Backoff
 	pool     *Pool
 	last     *node
-	failures int
-	since    time.Time // of the first of those failures
 	patience time.Duration
 }
 
 // Begin starts a job.
-func (p *Pool) Begin() *Call { return &Call{pool: p, patience: p.cfg.Patience} }
+func (p *Pool) Begin() *Call {
+	return &Call{Backoff: Backoff{Nodes: len(p.nodes), RetryFor: p.cfg.RetryFor}, pool: p, patience: p.cfg.Patience}
+}
 
-// Progress says that the last try got something done, which renews the time for retries.
-func (c *Call) Progress() { c.failures = 0 }
-
-// Retry says that the last try failed, and reports whether to make another,
-// after a pause if one is due. Every node gets a try, however long that takes.
+// Retry is [Backoff.Retry], and also has the pool avoid the node that failed.
 func (c *Call) Retry(ctx context.Context) bool {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil { // the node is not to blame
 		return false
 	}
-	c.last.shunnedUntil.Store(c.pool.now() + int64(shunFor))
-	if c.failures++; c.failures == 1 {
-		c.since = time.Now()
-	}
-	rounds := c.failures / len(c.pool.nodes)
-	if rounds > 0 && time.Since(c.since) >= c.pool.cfg.RetryFor {
-		return false
-	}
-	if c.failures%len(c.pool.nodes) != 0 {
-		return true
-	}
-	pause := min(firstPause<<min(rounds-1, 16), longestPause)
-	select {
-	case <-time.After(pause/2 + rand.N(pause/2)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	c.last.avoidUntil.Store(c.pool.now() + int64(avoidFor))
+	return c.Backoff.Retry(ctx)
 }
 
 // Transient reports whether another try, or another node, may answer better than with this status.

@@ -48,16 +48,16 @@ type Answer struct {
 	// Unheard says that a copy of the request may have reached the node without its answer being
 	// heard. That can be so beside a response, since net/http repeats some requests by itself.
 	Unheard bool
-	// Others says that the call has yet to fail on as many nodes as there are.
-	Others bool
+	// Untried says that the call has failed fewer times than there are nodes, so another is worth asking.
+	Untried bool
 }
 
 // Try sends the request to one node, and gives up on it if it is frozen.
 func (c *Call) Try(ctx context.Context, r Request) Answer {
 	c.last = c.pool.pick()
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &watch{pool: c.pool, node: c.last}
-	w.stir()
+	w := &watchdog{pool: c.pool, node: c.last}
+	w.markActive()
 	var watching sync.WaitGroup
 	if r.Stream == nil {
 		watching.Go(func() { cancel(w.run(ctx, c.patience)) })
@@ -73,9 +73,10 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	cancel(nil)
 	watching.Wait()
 
-	a.Node, a.Unheard, a.Others = c.last.shown, connections.Load() > 1, c.failures+1 < len(c.pool.nodes)
+	a.Node, a.Unheard, a.Untried = c.last.redacted, connections.Load() > 1, c.failures+1 < len(c.pool.nodes)
 	if a.Err != nil {
-		// A transport that reports no dialing proves nothing by reporting no connection.
+		// A request that got no connection was never sent. But a custom transport may
+		// report no events at all, so that counts as proof only if it reported dialing.
 		a.Unheard = connections.Load() > 0 || !dialed.Load()
 		a.Err = fmt.Errorf("%w from %s: %w", ErrNoAnswer, a.Node, cmp.Or(cause, a.Err))
 	}
@@ -85,19 +86,19 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	return a
 }
 
-// A watch tells a node that is busy with a request from one that is frozen.
-type watch struct {
-	pool    *Pool
-	node    *node
-	stirred atomic.Int64 // when bytes last moved
+// A watchdog tells a node that is busy with a request from one that is frozen.
+type watchdog struct {
+	pool       *Pool
+	node       *node
+	lastActive atomic.Int64 // when bytes last moved, by Pool.now
 }
 
-func (w *watch) stir() { w.stirred.Store(w.pool.now()) }
+func (w *watchdog) markActive() { w.lastActive.Store(w.pool.now()) }
 
-func (w *watch) silence() time.Duration { return time.Duration(w.pool.now() - w.stirred.Load()) }
+func (w *watchdog) silence() time.Duration { return time.Duration(w.pool.now() - w.lastActive.Load()) }
 
 // run returns the reason to give up, or nil once ctx has ended.
-func (w *watch) run(ctx context.Context, patience time.Duration) error {
+func (w *watchdog) run(ctx context.Context, patience time.Duration) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -113,15 +114,16 @@ func (w *watch) run(ctx context.Context, patience time.Duration) error {
 	}
 }
 
-// frozen takes only silence for proof. A node that refuses the ping may be finishing its last requests.
-func (w *watch) frozen(ctx context.Context, patience time.Duration) bool {
+// frozen reports whether a ping goes unanswered. A refused ping does not count, because
+// a node that is stopping refuses connections while it finishes its last requests.
+func (w *watchdog) frozen(ctx context.Context, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errFrozen)
 	defer cancel()
-	pinger := watch{pool: w.pool, node: w.node}
+	pinger := watchdog{pool: w.pool, node: w.node}
 	return pinger.send(ctx, Request{Method: http.MethodGet, Path: "/ping"}).Err != nil && errors.Is(context.Cause(ctx), errFrozen)
 }
 
-func (w *watch) send(ctx context.Context, r Request) Answer {
+func (w *watchdog) send(ctx context.Context, r Request) Answer {
 	req, err := http.NewRequestWithContext(ctx, r.Method, w.node.base+r.Path, nil)
 	if err != nil {
 		return Answer{Err: err}
@@ -129,7 +131,7 @@ func (w *watch) send(ctx context.Context, r Request) Answer {
 	maps.Copy(req.Header, r.Header)
 	w.pool.cfg.Access.Sign(req.Header)
 	if len(r.Body) > 0 {
-		body := func() io.ReadCloser { return io.NopCloser(watched{bytes.NewReader(r.Body), w}) }
+		body := func() io.ReadCloser { return io.NopCloser(activityReader{bytes.NewReader(r.Body), w}) }
 		req.Body, req.ContentLength = body(), int64(len(r.Body))
 		req.GetBody = func() (io.ReadCloser, error) { return body(), nil }
 	}
@@ -142,7 +144,7 @@ func (w *watch) send(ctx context.Context, r Request) Answer {
 	if r.Stream != nil && a.Status == http.StatusOK {
 		a.Err = r.Stream(resp.Body)
 	} else {
-		a.Body, a.Err = io.ReadAll(watched{resp.Body, w})
+		a.Body, a.Err = io.ReadAll(activityReader{resp.Body, w})
 	}
 	if NeedsHTTPS(a.Status, a.Body) {
 		a.Err = nil // net/http hangs up with the request unread, which may reset the connection
@@ -150,12 +152,12 @@ func (w *watch) send(ctx context.Context, r Request) Answer {
 	return a
 }
 
-type watched struct {
-	from  io.Reader
-	watch *watch
+type activityReader struct {
+	from     io.Reader
+	watchdog *watchdog
 }
 
-func (r watched) Read(p []byte) (int, error) {
-	defer r.watch.stir()
+func (r activityReader) Read(p []byte) (int, error) {
+	defer r.watchdog.markActive()
 	return r.from.Read(p)
 }

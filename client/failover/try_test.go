@@ -81,7 +81,7 @@ func TestNodeThatFailedIsSparedForAWhile(t *testing.T) {
 			if n.requests.Load() != 11 {
 				t.Fatalf("10 calls took %d tries, want one more", n.requests.Load())
 			}
-			time.Sleep(shunFor)
+			time.Sleep(avoidFor)
 		}
 	})
 }
@@ -93,7 +93,7 @@ func poolOf(t *testing.T, hosts string) (*Pool, *nodes) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p.turn.Store(uint32(len(p.nodes) - 1))
+	p.next.Store(uint32(len(p.nodes) - 1))
 	return p, n
 }
 
