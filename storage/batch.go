@@ -4,19 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-)
 
-// What one transaction holds. The limits are the same on every engine, so a
-// batch that passes in a simulation passes on Badger.
-const (
-	maxKeyBytes   = 64_000
-	maxBatchOps   = 25_000
-	maxBatchBytes = 600 << 20
-	// maxTableBytes bounds the keys, the records shorter than largeRecordBytes,
-	// and opOverheadBytes for each op. Larger records go to a log instead.
-	maxTableBytes    = 2400 << 10
-	largeRecordBytes = 2 << 10
-	opOverheadBytes  = 26
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 // usualOps is the size of most batches: a row, and what sums it up.
@@ -33,13 +22,13 @@ var errBadKey = errors.New("storage: a key must not be empty or start with byte 
 // two changes, the second with a key of 17 bytes.
 type Batch struct {
 	ops    []Op
-	weight weight
+	weight kv.Weight
 	err    error // about the first key that callers may not use
 }
 
 // Set stores a copy of value under key.
 func (b *Batch) Set(key, value []byte) {
-	both := seal(append(make([]byte, 0, len(key)+len(value)+checksumBytes), key...), key, value)
+	both := kv.Seal(append(make([]byte, 0, len(key)+len(value)+kv.ChecksumBytes), key...), key, value)
 	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
@@ -59,13 +48,13 @@ func (b *Batch) add(op Op) {
 		b.ops = make([]Op, 0, usualOps)
 	}
 	b.ops = append(b.ops, op)
-	b.weight = b.weight.plus(weigh(op))
+	b.weight = b.weight.Plus(kv.Weigh(op))
 }
 
 func (b *Batch) check() error {
-	if w := b.weight; !w.fits() {
+	if w := b.weight; !w.Fits() {
 		return fmt.Errorf("%w: %d changes (limit %d), %d bytes (limit %d), %d of them in keys and small values (limit %d); split it",
-			ErrTooLarge, w.ops, maxBatchOps, w.bytes, maxBatchBytes, w.table, maxTableBytes)
+			ErrTooLarge, w.Ops, kv.MaxBatchOps, w.Bytes, kv.MaxBatchBytes, w.Table, kv.MaxTableBytes)
 	}
 	return b.err
 }
@@ -74,41 +63,8 @@ func checkKey(key []byte) error {
 	switch {
 	case len(key) == 0 || key[0] == ownKeyByte:
 		return errBadKey
-	case len(key) > maxKeyBytes:
-		return fmt.Errorf("%w: a key has %d bytes (limit %d)", ErrTooLarge, len(key), maxKeyBytes)
+	case len(key) > kv.MaxKeyBytes:
+		return fmt.Errorf("%w: a key has %d bytes (limit %d)", ErrTooLarge, len(key), kv.MaxKeyBytes)
 	}
 	return nil
-}
-
-// weight is what some ops take of each limit.
-type weight struct {
-	ops, bytes, table, values int64
-}
-
-func weigh(op Op) weight {
-	key, value := int64(len(op.Key)+opOverheadBytes), int64(len(op.Value))
-	w := weight{ops: 1, bytes: key + value, table: key, values: value}
-	if value < largeRecordBytes {
-		w.table += value
-	}
-	if op.Delete || value >= largeRecordBytes {
-		const witness = witnessKeyBytes + opOverheadBytes
-		w = w.plus(weight{ops: 1, bytes: witness, table: witness})
-	}
-	return w
-}
-
-func weighAll(ops []Op) (total weight) {
-	for _, op := range ops {
-		total = total.plus(weigh(op))
-	}
-	return total
-}
-
-func (w weight) plus(o weight) weight {
-	return weight{w.ops + o.ops, w.bytes + o.bytes, w.table + o.table, w.values + o.values}
-}
-
-func (w weight) fits() bool {
-	return w.ops <= maxBatchOps && w.bytes <= maxBatchBytes && w.table <= maxTableBytes
 }

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 const (
@@ -25,7 +27,7 @@ type Commit struct {
 // Wait returns nil once the batch is durable. After an error, from ctx or from
 // the disk, the batch may or may not turn out to have been written.
 func (c *Commit) Wait(ctx context.Context) error {
-	if isClosed(c.done) {
+	if kv.IsClosed(c.done) {
 		return c.err
 	}
 	select {
@@ -39,7 +41,7 @@ func (c *Commit) Wait(ctx context.Context) error {
 // A group is the batches that share a sync.
 type group struct {
 	ops    []Op
-	weight weight
+	weight kv.Weight
 	commit *Commit
 }
 
@@ -106,10 +108,10 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 		return nil, nil, err
 	}
 	g := db.groupFor(b.weight)
-	g.ops, g.weight = append(g.ops, b.ops...), g.weight.plus(b.weight)
+	g.ops, g.weight = append(g.ops, b.ops...), g.weight.Plus(b.weight)
 	commit := g.commit
-	db.waiting += b.weight.bytes
-	db.unwritten.Add(b.weight.bytes)
+	db.waiting += b.weight.Bytes
+	db.unwritten.Add(b.weight.Bytes)
 	db.last = commit
 	for _, op := range b.ops {
 		db.unsynced[string(op.Key)] = pendingOp{op.Value, commit}
@@ -122,9 +124,9 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 }
 
 // groupFor returns the last group in the queue, if that has room, or else a new one.
-func (db *DB) groupFor(w weight) *group {
+func (db *DB) groupFor(w kv.Weight) *group {
 	if n := len(db.queue); n > 0 {
-		if next := db.queue[n-1].weight.plus(w); next.fits() && next.bytes <= maxGroupBytes {
+		if next := db.queue[n-1].weight.Plus(w); next.Fits() && next.Bytes <= maxGroupBytes {
 			return db.queue[n-1]
 		}
 	}
@@ -137,7 +139,7 @@ func (db *DB) groupFor(w weight) *group {
 func (db *DB) commitLoop() {
 	defer close(db.drained)
 	for db.Err() == nil {
-		closing := isClosed(db.closing) // read first: nothing is queued after it
+		closing := kv.IsClosed(db.closing) // read first: nothing is queued after it
 		// Whatever else is ready to run may be about to submit, and then shares the sync.
 		runtime.Gosched()
 		g := db.takeGroup()
@@ -151,9 +153,9 @@ func (db *DB) commitLoop() {
 			}
 			continue
 		}
-		db.writing.begin(g.weight.bytes)
+		db.writing.begin(g.weight.Bytes)
 		start := time.Now()
-		if err := recovering(func() error { return db.engine.Write(g.ops) }); err != nil {
+		if err := kv.Recovering(func() error { return db.engine.Write(g.ops) }); err != nil {
 			db.fail(err)
 			return
 		}
@@ -178,7 +180,7 @@ func (db *DB) takeGroup() *group {
 	}
 	db.syncing = db.queue[0]
 	db.queue = slices.Delete(db.queue, 0, 1)
-	db.waiting -= db.syncing.weight.bytes
+	db.waiting -= db.syncing.weight.Bytes
 	if db.room != nil && db.waiting < maxQueueBytes {
 		close(db.room)
 		db.room = nil
@@ -198,7 +200,7 @@ func (db *DB) finishGroup() {
 			delete(db.unsynced, string(op.Key))
 		}
 	}
-	db.unwritten.Add(-g.weight.bytes)
+	db.unwritten.Add(-g.weight.Bytes)
 	close(g.commit.done)
 	db.syncing = nil
 }

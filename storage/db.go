@@ -2,11 +2,12 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 // How many watchdog ticks Close waits for the engine to close. Giving up loses
@@ -78,7 +79,7 @@ func Open(cfg Config) (*DB, error) {
 	db.workers.Go(db.probeLoop)
 	db.workers.Go(db.watchLoop)
 	if err == nil {
-		err = db.checkFormat()
+		err = checkFormat(db.engine.Get, db.writeOwn)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -110,35 +111,16 @@ func (db *DB) shutDown() error {
 	}
 	return errors.Join(unfinished, within(ticks, func() error {
 		defer db.workers.Wait()
-		return recovering(db.engine.Close)
+		return kv.Recovering(db.engine.Close)
 	}))
 }
 
 // usable returns why the DB takes no more calls, or nil.
 func (db *DB) usable() error {
-	if isClosed(db.closing) {
+	if kv.IsClosed(db.closing) {
 		return ErrClosed
 	}
 	return db.Err()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// recovering turns a panic in an engine into an error.
-func recovering(call func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the storage engine panicked: %v", p)
-		}
-	}()
-	return call()
 }
 
 func orDiscard(log *slog.Logger) *slog.Logger {

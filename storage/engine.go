@@ -1,18 +1,22 @@
 // Package storage owns a node's disk. A [DB] gives ordered rows, atomic
 // batches that share their syncs, a checksum on every row, and one verdict on
 // the disk's health. It runs on an [Engine], of which [OpenBadger] opens the
-// real one.
+// real one: package journal in front of package badgerdb.
 package storage
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/kvd/kvd/storage/internal/kv"
+)
 
 // Errors that callers tell apart with [errors.Is]. None is a disk failure:
 // [DB.Err] reports those.
 var (
 	// ErrNotFound means that the key has no row.
-	ErrNotFound = errors.New("storage: key not found")
+	ErrNotFound = kv.ErrNotFound
 	// ErrCorrupt means that what is on the disk is not what was written.
-	ErrCorrupt = errors.New("storage: record is corrupt")
+	ErrCorrupt = kv.ErrCorrupt
 	// ErrBusy means that the disk is behind, and the batch may fit later.
 	ErrBusy = errors.New("storage: too many writes are waiting for the disk")
 	// ErrTooLarge means that the batch can never be written as one.
@@ -20,7 +24,7 @@ var (
 	// ErrNoSpace means that the batch's values would use up the disk.
 	ErrNoSpace = errors.New("storage: not enough disk space for this batch")
 	// ErrClosed means that Close has been called.
-	ErrClosed = errors.New("storage: closed")
+	ErrClosed = kv.ErrClosed
 )
 
 // Engine is an ordered, durable map. Its methods may run concurrently, except
@@ -46,16 +50,4 @@ type Engine interface {
 }
 
 // Op sets or deletes one row of an [Engine].
-type Op struct {
-	Key    []byte
-	Value  []byte
-	Delete bool
-}
-
-// row returns what a Get finds after the op.
-func (op Op) row() ([]byte, error) {
-	if op.Delete {
-		return nil, ErrNotFound
-	}
-	return op.Value, nil
-}
+type Op = kv.Op

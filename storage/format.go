@@ -1,38 +1,51 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 const (
 	// ownKeyByte starts the keys that this package keeps for itself.
 	ownKeyByte = 0
 
-	formatKey     = "\x00format"
-	formatVersion = 1
+	formatKey = "\x00format"
+	// formatVersion 2 has the rows of version 1. It adds the progress file, which a
+	// kvd that knows only version 1 would not keep true.
+	formatVersion = 2
 )
 
-// checkFormat stamps a new store, and refuses one that it would misread.
-func (db *DB) checkFormat() error {
-	stamp, err := db.read([]byte(formatKey))
-	if errors.Is(err, ErrNotFound) {
-		var b Batch
-		b.Set([]byte(formatKey), binary.AppendUvarint(nil, formatVersion))
-		commit, _, err := db.enqueue(&b)
-		if err != nil {
-			return err
+// checkFormat refuses rows that this kvd would misread, and stamps any others
+// with the present version.
+func checkFormat(get func(key []byte) ([]byte, error), write func([]Op) error) error {
+	key := []byte(formatKey)
+	record, err := get(key)
+	if !errors.Is(err, ErrNotFound) {
+		stamp, intact := kv.Unseal(key, record)
+		if err != nil || !intact {
+			return fmt.Errorf("cannot read the data's format version: %w", cmp.Or(err, ErrCorrupt))
 		}
-		return commit.Wait(context.Background())
+		switch version, _ := binary.Uvarint(stamp); {
+		case version == formatVersion:
+			return nil
+		case version > formatVersion:
+			return fmt.Errorf("the data has format version %d, but this kvd reads only versions up to %d; run the newer kvd that wrote it",
+				version, formatVersion)
+		}
 	}
+	return write([]Op{{Key: key, Value: kv.Seal(nil, key, binary.AppendUvarint(nil, formatVersion))}})
+}
+
+// writeOwn writes rows that callers may not.
+func (db *DB) writeOwn(ops []Op) error {
+	commit, _, err := db.enqueue(&Batch{ops: ops, weight: kv.WeighAll(ops)})
 	if err != nil {
-		return fmt.Errorf("cannot read the data's format version: %w", err)
+		return err
 	}
-	if version, _ := binary.Uvarint(stamp); version != formatVersion {
-		return fmt.Errorf("the data has format version %d, but this kvd reads only version %d; run the newer kvd that wrote it",
-			version, formatVersion)
-	}
-	return nil
+	return commit.Wait(context.Background())
 }

@@ -4,20 +4,14 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/kvd/kvd/storage/internal/disk"
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
-// Free space, from plenty to none. The amounts are absolute, because what a
-// flush or a compaction needs does not grow with the disk.
-const (
-	// Below nearlyFullBytes, callers refuse new values.
-	nearlyFullBytes = 112 << 20
-	// Below reserveBytes, a batch may hold only smallBatchBytes of values,
-	// which is enough for tombstones and the cluster's state.
-	reserveBytes    = 64 << 20
-	smallBatchBytes = 64 << 10
-	// Below minFreeBytes, the memtable might not flush: the disk has failed.
-	minFreeBytes = 24 << 20
-)
+// smallBatchBytes is how many bytes of values a batch may hold when only the
+// reserve is free. It is enough for tombstones and the cluster's state.
+const smallBatchBytes = 64 << 10
 
 // The watchdog counts ticks rather than time. A frozen process misses its
 // ticks, so on waking it does not blame the disk.
@@ -36,7 +30,7 @@ func (db *DB) Done() <-chan struct{} { return db.failed }
 // Err returns why the disk failed, or nil. It is set before any commit reports
 // the failure, and from then on every read and write returns it.
 func (db *DB) Err() error {
-	if isClosed(db.failed) {
+	if kv.IsClosed(db.failed) {
 		return db.err
 	}
 	return nil
@@ -44,7 +38,7 @@ func (db *DB) Err() error {
 
 // NearlyFull cheaply reports whether callers should refuse new values. The
 // space that remains is for deletes and exchanges.
-func (db *DB) NearlyFull() bool { return db.spare() < nearlyFullBytes }
+func (db *DB) NearlyFull() bool { return db.spare() < disk.NearlyFullBytes }
 
 // Free returns the bytes that were left on the disk at the last look.
 func (db *DB) Free() int64 { return db.free.Load() }
@@ -52,30 +46,22 @@ func (db *DB) Free() int64 { return db.free.Load() }
 func (db *DB) spare() int64 { return db.free.Load() - db.unwritten.Load() }
 
 // checkSpace keeps one large value from turning a usable disk into a failed one.
-func (db *DB) checkSpace(w weight) error {
-	if spare := db.spare(); w.values > smallBatchBytes && spare-w.bytes < reserveBytes {
+func (db *DB) checkSpace(w kv.Weight) error {
+	if spare := db.spare(); w.Values > smallBatchBytes && spare-w.Bytes < disk.ReserveBytes {
 		return fmt.Errorf("%w: it needs %d KiB, %d MiB are free and %d MiB are reserved; delete data or add space",
-			ErrNoSpace, w.bytes>>10, max(spare, 0)>>20, reserveBytes>>20)
-	}
-	return nil
-}
-
-// needSpace fails unless a write of some bytes would leave the minimum free.
-func needSpace(free, bytes int64) error {
-	if need := bytes + minFreeBytes; free < need {
-		return fmt.Errorf("no space left on the disk: %d MiB are free and %d MiB are needed", free>>20, need>>20)
+			ErrNoSpace, w.Bytes>>10, max(spare, 0)>>20, disk.ReserveBytes>>20)
 	}
 	return nil
 }
 
 func (db *DB) measure() error {
-	return recovering(func() error {
+	return kv.Recovering(func() error {
 		free, err := db.engine.Free()
 		if err != nil {
 			return err
 		}
 		db.free.Store(free)
-		return needSpace(free, 0)
+		return disk.NeedSpace(free, 0)
 	})
 }
 
@@ -114,11 +100,11 @@ func (db *DB) probeLoop() {
 		db.probing.begin(db.unwritten.Load())
 		err := db.measure()
 		if err == nil && n%probeTicks == 0 {
-			err = recovering(db.engine.Probe)
+			err = kv.Recovering(db.engine.Probe)
 		}
 		db.probing.end()
 		if err != nil {
-			if !isClosed(db.drained) {
+			if !kv.IsClosed(db.drained) {
 				db.fail(err)
 			}
 			return
@@ -142,7 +128,7 @@ func (db *DB) watchLoop() {
 			return
 		}
 		limit := int64(hangTicks)
-		if isClosed(db.closing) {
+		if kv.IsClosed(db.closing) {
 			limit = closingHangTicks
 		}
 		if max(db.writing.tick(), db.probing.tick()) >= limit {

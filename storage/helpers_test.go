@@ -3,9 +3,9 @@ package storage
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 func must(t testing.TB, err error) {
@@ -22,35 +22,7 @@ func wantError(t *testing.T, err error, phrase string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
-}
-
 func smallIn(dir string) BadgerConfig { return BadgerConfig{Dir: dir, Small: true} }
-
-// stillJournal opens an engine that does nothing by the clock.
-func stillJournal(t *testing.T, dir string) *journal {
-	t.Helper()
-	j, err := openJournal(smallIn(dir))
-	must(t, err)
-	t.Cleanup(func() { _ = j.Close() })
-	return j
-}
-
-// direct is an engine whose writes go round the journal.
-type direct struct{ *journal }
-
-func (d direct) Write(ops []Op) error { return d.badgerEngine.Write(ops) }
-
-func stillBadger(t *testing.T, dir string) direct {
-	t.Helper()
-	return direct{stillJournal(t, dir)}
-}
 
 func openOn(t *testing.T, e Engine) *DB {
 	t.Helper()
@@ -85,4 +57,21 @@ func count(t *testing.T, e Engine, prefix string) (n int) {
 	t.Helper()
 	must(t, e.Scan([]byte(prefix), nil, func(_, _ []byte) bool { n++; return true }))
 	return n
+}
+
+func engineIn(t *testing.T, dir string) Engine {
+	t.Helper()
+	e, err := OpenBadger(smallIn(dir))
+	must(t, err)
+	t.Cleanup(func() { _ = e.Close() })
+	return e
+}
+
+func onlyFile(t *testing.T, dir, pattern string) string {
+	t.Helper()
+	names, err := filepath.Glob(filepath.Join(dir, pattern))
+	if err != nil || len(names) != 1 {
+		t.Fatalf("want one %s, have %q, %v", pattern, names, err)
+	}
+	return names[0]
 }

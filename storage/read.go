@@ -1,6 +1,10 @@
 package storage
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/kvd/kvd/storage/internal/kv"
+)
 
 // Row is what a scan finds under one key.
 type Row struct {
@@ -34,7 +38,7 @@ func (db *DB) Latest(key []byte) ([]byte, error) {
 	case op.record == nil:
 		return nil, ErrNotFound
 	}
-	n := len(op.record) - checksumBytes
+	n := len(op.record) - kv.ChecksumBytes
 	return op.record[:n:n], nil
 }
 
@@ -43,7 +47,7 @@ func (db *DB) read(key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, cmp.Or(db.usable(), err)
 	}
-	value, ok := unseal(key, record)
+	value, ok := kv.Unseal(key, record)
 	if !ok {
 		return nil, ErrCorrupt
 	}
@@ -61,7 +65,7 @@ func (db *DB) Scan(prefix, from []byte, visit func(Row) bool) error {
 		from = []byte{ownKeyByte + 1}
 	}
 	err := db.engine.Scan(prefix, from, func(key, record []byte) bool {
-		value, ok := unseal(key, record)
+		value, ok := kv.Unseal(key, record)
 		return visit(Row{Key: key, Value: value, Corrupt: !ok})
 	})
 	if err != nil {

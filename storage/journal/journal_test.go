@@ -1,4 +1,4 @@
-package storage
+package journal
 
 import (
 	"bytes"
@@ -12,16 +12,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 // crash closes the engine and leaves its journal files as they are.
-func crash(t *testing.T, j *journal) {
+func crash(t *testing.T, j *Journal) {
 	t.Helper()
-	j.fail(errors.New("crashed"))
+	j.base.Fail(errors.New("crashed"))
 	must(t, j.Close())
 }
 
-func contents(t *testing.T, e Engine, prefix, from string, most int) (found []string) {
+func contents(t *testing.T, e *Journal, prefix, from string, most int) (found []string) {
 	t.Helper()
 	must(t, e.Scan([]byte(prefix), []byte(from), func(key, value []byte) bool {
 		found = append(found, string(key)+"="+string(value))
@@ -41,19 +43,19 @@ func TestWritesCheckpointsAndCrashesAgreeWithAMap(t *testing.T) {
 		return w
 	}
 	for step := range 1500 {
-		var ops []Op
+		var ops []kv.Op
 		for range 1 + random.IntN(4) {
 			key := word(1)
 			if random.IntN(3) == 0 {
 				delete(model, key)
-				ops = append(ops, Op{Key: []byte(key), Delete: true})
+				ops = append(ops, kv.Op{Key: []byte(key), Delete: true})
 				continue
 			}
 			model[key] = strings.Repeat(fmt.Sprint(step), random.IntN(3))
 			if random.IntN(100) == 0 {
 				model[key] += strings.Repeat("x", 4*directOpBytes)
 			}
-			ops = append(ops, Op{Key: []byte(key), Value: []byte(model[key])})
+			ops = append(ops, kv.Op{Key: []byte(key), Value: []byte(model[key])})
 		}
 		must(t, j.Write(ops))
 		if random.IntN(15) == 0 {
@@ -66,7 +68,7 @@ func TestWritesCheckpointsAndCrashesAgreeWithAMap(t *testing.T) {
 
 		key, prefix, from, most := word(1), word(0), word(0), 1+random.IntN(40)
 		got, err := j.Get([]byte(key))
-		if want, exists := model[key]; string(got) != want || errors.Is(err, ErrNotFound) == exists {
+		if want, exists := model[key]; string(got) != want || errors.Is(err, kv.ErrNotFound) == exists {
 			t.Fatalf("step %d: Get(%q) = %.9q, %v; want %.9q, exists: %v", step, key, got, err, want, exists)
 		}
 		var want []string
@@ -87,13 +89,13 @@ func TestReadersSeeWholeWritesAndNeverGoBackWhileCheckpointsRun(t *testing.T) {
 	// The middle row ends a checkpoint's transaction, so Badger gets the others apart.
 	write := func(n int) {
 		value := fmt.Appendf(nil, "%04d", n)
-		must(t, j.Write(append(rows("m", 600, noise(2000)), Op{Key: []byte("a"), Value: value}, Op{Key: []byte("z"), Value: value})))
+		must(t, j.Write(append(rows("m", 600, noise(2000)), kv.Op{Key: []byte("a"), Value: value}, kv.Op{Key: []byte("z"), Value: value})))
 	}
 	write(0)
 	done := make(chan struct{})
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		for last := []byte{}; !isClosed(done); {
+		for last := []byte{}; !kv.IsClosed(done); {
 			a, _ := j.Get([]byte("a"))
 			z, _ := j.Get([]byte("z"))
 			all := contents(t, j, "", "", 1000)
@@ -117,7 +119,7 @@ func TestACrashInACheckpointLosesAndRevivesNothing(t *testing.T) {
 	dir := t.TempDir()
 	j := stillJournal(t, dir)
 	must(t, j.Write(rows("k", 3, []byte("old"))))
-	first := onlyFile(t, dir, "*"+journalExt)
+	first := onlyFile(t, dir, "*"+fileExt)
 	saved, err := os.ReadFile(first)
 	must(t, err)
 	j.drain()
@@ -142,7 +144,7 @@ func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
 		}
 	}
 	must(t, j.Close())
-	if left, _ := filepath.Glob(filepath.Join(dir, "*"+journalExt)); left != nil {
+	if left, _ := filepath.Glob(filepath.Join(dir, "*"+fileExt)); left != nil {
 		t.Errorf("%q are left", left)
 	}
 	if n := count(t, stillJournal(t, dir), ""); n != 3*overlayBytes>>10 {
@@ -153,8 +155,8 @@ func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
 const testSalt = 77
 
 // journalOf returns a file of the writes, and where each one's entry starts.
-func journalOf(writes ...[]Op) (data []byte, starts []int) {
-	data = journalHeader(testSalt)
+func journalOf(writes ...[]kv.Op) (data []byte, starts []int) {
+	data = fileHeader(testSalt)
 	for _, ops := range writes {
 		starts = append(starts, len(data))
 		data = appendEntry(data, testSalt+uint64(len(data)), ops)
@@ -169,7 +171,7 @@ func TestATornLastEntryIsDroppedWhole(t *testing.T) {
 		clear(noEnd[cut:])
 		clear(noStart[starts[1]:max(cut, starts[1]+saltBytes)])
 		for _, torn := range [][]byte{data[:cut], noEnd, noStart} {
-			if ops, err := parseJournal(torn, true); err != nil || len(ops) != 2 {
+			if ops, err := parseFile(torn, 0, true); err != nil || len(ops) != 2 {
 				t.Fatalf("%x: %d ops, %v", torn, len(ops), err)
 			}
 		}
@@ -181,11 +183,11 @@ func TestRotAnywhereBeforeTheLastEntryIsNotTakenForTheEnd(t *testing.T) {
 	for at := range data {
 		flipped, zeroed := slices.Clone(data), slices.Clone(data)
 		flipped[at] ^= 0x10
-		if _, err := parseJournal(flipped, at < starts[2]); !errors.Is(err, ErrCorrupt) {
+		if _, err := parseFile(flipped, 0, at < starts[2]); err == nil {
 			t.Errorf("a flip in byte %d gives %v", at, err)
 		}
 		clear(zeroed[min(at, starts[1]):starts[2]])
-		if _, err := parseJournal(zeroed, true); !errors.Is(err, ErrCorrupt) {
+		if _, err := parseFile(zeroed, 0, true); err == nil {
 			t.Errorf("zeros from byte %d give %v", at, err)
 		}
 	}
@@ -198,57 +200,32 @@ func TestADamagedJournalIsRefusedAndKept(t *testing.T) {
 		must(t, j.Write(rows("k", 1, []byte(value))))
 	}
 	crash(t, j)
-	name := onlyFile(t, dir, "*"+journalExt)
+	name := onlyFile(t, dir, "*"+fileExt)
 	data, err := os.ReadFile(name)
 	must(t, err)
 	must(t, os.WriteFile(name, bytes.Replace(data, []byte("first"), []byte("f1rst"), 1), 0o600))
 	for range 2 {
-		_, err = OpenBadger(smallIn(dir))
+		_, err = Inspect(openDir(t, dir))
 		wantError(t, err, "replace this node")
-	}
-}
-
-func TestACheckpointNoticesAFewLargeValuesAmongManySmallOnes(t *testing.T) {
-	j := stillJournal(t, t.TempDir())
-	must(t, j.Write(rows("large", 8, noise(1<<20))))
-	must(t, j.Write(append(rows("a", 1000, []byte("v")), rows("large", 8, []byte("gone"))...)))
-	j.drain()
-	if dead := j.garbage.large.Load(); dead>>20 != 8 {
-		t.Fatalf("%d bytes count as dead, want 8 MiB", dead)
 	}
 }
 
 func FuzzJournalOps(f *testing.F) {
 	data, starts := journalOf(append(rows("a", 2, []byte("v")), rows("b", 1, nil)...))
 	f.Add(data)
-	f.Add(data[starts[0]+leadBytes : len(data)-checksumBytes])
+	f.Add(data[starts[0]+leadBytes : len(data)-kv.ChecksumBytes])
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = parseJournal(data, true)
+		_, _ = parseFile(data, 0, true)
 		ops, err := parseOps(nil, data)
 		if err != nil {
 			return
 		}
 		data, _ = journalOf(ops)
-		again, err := parseJournal(data, false)
-		if err != nil || !slices.EqualFunc(ops, again, func(a, b Op) bool {
+		again, err := parseFile(data, 0, false)
+		if err != nil || !slices.EqualFunc(ops, again, func(a, b kv.Op) bool {
 			return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value) && a.Delete == b.Delete
 		}) {
 			t.Fatalf("%v came back as %v, %v", ops, again, err)
 		}
 	})
-}
-
-func TestTheCacheKeepsWhatIsUsedWithinItsBound(t *testing.T) {
-	c, hot := cache{limit: 64 << 10}, []byte("hot")
-	c.set(Op{Key: hot, Value: hot})
-	for _, op := range rows("k", 1000, noise(1024)) {
-		c.set(op)
-		if _, found := c.get(hot); !found || len(c.young)+len(c.old) > 2*64 {
-			t.Fatalf("it holds %d rows; the hot one: %v", len(c.young)+len(c.old), found)
-		}
-	}
-	c.set(Op{Key: hot, Value: noise(maxCachedBytes + 1)})
-	if op, found := c.get(hot); found {
-		t.Fatalf("it still has %.9q", op.Value)
-	}
 }

@@ -1,4 +1,4 @@
-package storage
+package badgerdb
 
 import (
 	"crypto/sha256"
@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 // Badger's garbage collection can bring a deleted row back. It copies a large
@@ -15,33 +17,30 @@ import (
 // copied. So a large row counts only while a small one, its witness, exists:
 // they are written together and deleted together. A revived row keeps its old
 // version, and so cannot hide a later one.
-const (
-	needsWitness    = 1 // as an entry's UserMeta
-	witnessKeyBytes = 17
-)
+const needsWitness = 1 // as an entry's UserMeta
 
 func witnessKey(key []byte) []byte {
 	sum := sha256.Sum256(key)
-	return append([]byte{witnessSpace}, sum[:witnessKeyBytes-1]...)
+	return append([]byte{witnessSpace}, sum[:kv.WitnessKeyBytes-1]...)
 }
 
-func apply(txn *badger.Txn, op Op) error {
+func apply(txn *badger.Txn, op kv.Op) error {
 	key := rowKey(op.Key)
 	switch {
 	case op.Delete:
 		return errors.Join(txn.Delete(key), txn.Delete(witnessKey(key)))
-	case len(op.Value) >= largeRecordBytes:
+	case len(op.Value) >= kv.LargeRecordBytes:
 		return errors.Join(txn.SetEntry(badger.NewEntry(key, op.Value).WithMeta(needsWitness)), txn.Set(witnessKey(key), nil))
 	}
 	return txn.Set(key, op.Value)
 }
 
 // revived reports whether the item is a row that has been deleted.
-func revived(txn *badger.Txn, item *badger.Item) (bool, error) {
+func (s *Store) revived(txn *badger.Txn, item *badger.Item) (bool, error) {
 	if item.UserMeta() != needsWitness {
 		return false, nil
 	}
-	_, err := txn.Get(witnessKey(item.Key()))
+	_, err := s.lookUp(txn, witnessKey(item.Key()))
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return true, nil
 	}
@@ -49,16 +48,16 @@ func revived(txn *badger.Txn, item *badger.Item) (bool, error) {
 }
 
 // buryRevived deletes the revived rows again, so that their space comes back.
-func (e *badgerEngine) buryRevived() error {
-	keys, err := e.findRevived()
+func (s *Store) buryRevived() error {
+	keys, err := s.findRevived()
 	if err != nil {
 		return err
 	}
-	for some := range slices.Chunk(keys, maxTableBytes/(2*maxKeyBytes)) {
-		err := e.commit(maxTableBytes, nil, func(txn *badger.Txn) error {
+	for some := range slices.Chunk(keys, kv.MaxTableBytes/(2*kv.MaxKeyBytes)) {
+		err := s.commit(kv.MaxTableBytes, nil, func(txn *badger.Txn) error {
 			for _, key := range some {
 				// It may have been written since it was found.
-				if _, err := getRow(txn, key); errors.Is(err, badger.ErrKeyNotFound) {
+				if _, err := s.getRow(txn, key); errors.Is(err, badger.ErrKeyNotFound) {
 					if err := txn.Delete(key); err != nil {
 						return err
 					}
@@ -73,15 +72,15 @@ func (e *badgerEngine) buryRevived() error {
 	return nil
 }
 
-func (e *badgerEngine) findRevived() (keys [][]byte, err error) {
-	txn := e.db.NewTransactionAt(math.MaxUint64, false)
+func (s *Store) findRevived() (keys [][]byte, err error) {
+	txn := s.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	it := txn.NewIterator(badger.IteratorOptions{Prefix: rowKey(nil)})
 	defer it.Close()
-	for it.Rewind(); it.Valid() && !isClosed(e.closing) && len(keys) < maxBatchOps; it.Next() {
-		if dead, _ := revived(txn, it.Item()); dead {
+	for it.Rewind(); it.Valid() && !kv.IsClosed(s.closing) && len(keys) < kv.MaxBatchOps; it.Next() {
+		if dead, _ := s.revived(txn, it.Item()); dead {
 			keys = append(keys, it.Item().KeyCopy(nil))
 		}
 	}
-	return keys, e.usable()
+	return keys, s.Err()
 }

@@ -1,4 +1,4 @@
-package storage
+package badgerdb
 
 import (
 	"bytes"
@@ -8,14 +8,14 @@ import (
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 func TestDeletedLargeValuesGiveTheirSpaceBackDespiteATrickleOfWrites(t *testing.T) {
 	t.Parallel()
-	engine, err := OpenBadger(smallIn(t.TempDir()))
-	must(t, err)
-	e, value := engine.(*journal), noise(1<<20)
-	defer func() { must(t, e.Close()) }()
+	e, value := stillBadger(t, t.TempDir()), noise(1<<20)
+	e.StartReclaiming()
 	must(t, e.Write(append(rows("gone", 20, value), rows("kept", 2, value)...)))
 	must(t, e.Write(rows("gone", 20, nil)))
 
@@ -75,16 +75,43 @@ func TestCollectionDoesNotBringADeletedRowBack(t *testing.T) {
 	}
 	must(t, e.Close())
 	e = stillBadger(t, dir)
-	if _, err := e.Get(key); !errors.Is(err, ErrNotFound) || count(t, e, "late") != 0 {
+	if _, err := e.Get(key); !errors.Is(err, kv.ErrNotFound) || count(t, e, "late") != 0 {
 		t.Fatalf("a deleted row is back: Get returns %v, and a scan finds %d", err, count(t, e, "late"))
 	}
 
-	must(t, e.Write([]Op{{Key: []byte("late00001"), Value: value}, {Key: []byte("late00002"), Value: []byte("small")}}))
+	must(t, e.Write([]kv.Op{{Key: []byte("late00001"), Value: value}, {Key: []byte("late00002"), Value: []byte("small")}}))
 	must(t, e.buryRevived())
 	if err := inBadger(); !errors.Is(err, badger.ErrKeyNotFound) {
 		t.Errorf("the revived row keeps its space: %v", err)
 	}
 	if n := count(t, e, "late"); n != 2 {
 		t.Errorf("%d of the 2 rows that were written again are left", n)
+	}
+}
+
+func TestAFewLargeValuesAreNoticedAmongManySmallOnes(t *testing.T) {
+	e := stillBadger(t, t.TempDir())
+	must(t, e.Write(rows("large", 8, noise(1<<20))))
+	must(t, e.Write(append(rows("a", 1000, []byte("v")), rows("large", 8, []byte("gone"))...)))
+	if dead := e.garbage.large.Load(); dead>>20 != 8 {
+		t.Fatalf("%d bytes count as dead, want 8 MiB", dead)
+	}
+}
+
+func TestValuesDeletedBeforeARestartGiveTheirSpaceBackAfterIt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	e := stillBadger(t, dir)
+	must(t, e.Write(rows("k", 24, noise(1<<20))))
+	must(t, e.Write(rows("k", 24, []byte("tombstone"))))
+	must(t, e.Close())
+	e = stillBadger(t, dir)
+	must(t, e.reclaim(true))
+	if use := e.usage(); use.tables+use.logs > 4<<20 {
+		t.Fatalf("%+v bytes are still in use", use)
+	}
+	must(t, e.Close())
+	if dead := stillBadger(t, dir).garbage.large.Load(); dead != 0 {
+		t.Fatalf("after another restart %d bytes count as dead again", dead)
 	}
 }

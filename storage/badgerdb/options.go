@@ -1,4 +1,4 @@
-package storage
+package badgerdb
 
 import (
 	"math/rand/v2"
@@ -8,19 +8,21 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 const (
 	// A transaction may take 15% of minMemtableBytes, which must cover
-	// maxTableBytes and maxBatchOps.
+	// kv.MaxTableBytes and kv.MaxBatchOps.
 	minMemtableBytes = 16 << 20
 	maxMemtableBytes = 20 << 20
-	// valueLogBytes must cover maxBatchBytes. Badger maps a sparse file of
+	// valueLogBytes must cover kv.MaxBatchBytes. Badger maps a sparse file of
 	// twice this, and moves the mapping under its readers if a write overruns it.
 	valueLogBytes = 640 << 20
 )
 
-func badgerOptions(cfg BadgerConfig) badger.Options {
+func badgerOptions(cfg Config) badger.Options {
 	opt := badger.DefaultOptions(cfg.Dir)
 	opt.SyncWrites = true
 	opt.DetectConflicts = false
@@ -28,8 +30,11 @@ func badgerOptions(cfg BadgerConfig) badger.Options {
 	// Plain tables are read straight from the page cache, with no cache on the heap.
 	opt.Compression = options.None
 	opt.BlockCacheSize = 0
+	// Badger's own goroutines then stop at a damaged block or value, and do not parse it.
+	opt.ChecksumVerificationMode = options.OnBlockRead
+	opt.VerifyValueChecksum = true
 	opt.MemTableSize = memtableSize(cfg)
-	opt.ValueThreshold = largeRecordBytes
+	opt.ValueThreshold = kv.LargeRecordBytes
 	opt.ValueLogFileSize = valueLogBytes
 	opt.NumCompactors = 2
 	opt.NumLevelZeroTablesStall = 10
@@ -54,10 +59,10 @@ func badgerOptions(cfg BadgerConfig) badger.Options {
 
 // memtableSize differs from node to node. Replicas take the same writes, so with one
 // size they would all compact at once, and no quorum could go round the slow one.
-func memtableSize(cfg BadgerConfig) int64 {
+func memtableSize(cfg Config) int64 {
 	// Badger replays what a crash left into a memtable of the new size, and dies if it does not fit.
 	entries, err := os.ReadDir(cfg.Dir)
-	if err != nil || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".mem" }) {
+	if err != nil || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == memtableLogs.ext }) {
 		return maxMemtableBytes
 	}
 	if cfg.Small {

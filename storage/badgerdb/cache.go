@@ -1,4 +1,8 @@
-package storage
+package badgerdb
+
+import (
+	"github.com/kvd/kvd/storage/internal/kv"
+)
 
 const (
 	// cacheBytes and smallCacheBytes bound each of a cache's two generations.
@@ -13,21 +17,21 @@ const (
 // its young generation is full, that becomes the old one. Its user locks it.
 type cache struct {
 	limit      int
-	young, old map[string]Op
+	young, old map[string]kv.Op
 	bytes      int
 }
 
-func (c *cache) get(key []byte) (Op, bool) {
+func (c *cache) get(key []byte) (kv.Op, bool) {
 	op, found := c.young[string(key)]
 	if !found {
 		if op, found = c.old[string(key)]; found {
-			c.set(Op{Key: key, Value: op.Value, Delete: op.Delete})
+			c.set(kv.Op{Key: key, Value: op.Value, Delete: op.Delete})
 		}
 	}
 	return op, found
 }
 
-func (c *cache) set(op Op) {
+func (c *cache) set(op kv.Op) {
 	delete(c.old, string(op.Key))
 	if was, found := c.young[string(op.Key)]; found {
 		c.bytes -= len(op.Key) + len(was.Value) + cachedRowBytes
@@ -37,8 +41,8 @@ func (c *cache) set(op Op) {
 		return
 	}
 	if c.young == nil || c.bytes >= c.limit {
-		c.young, c.old, c.bytes = make(map[string]Op, len(c.young)), c.young, 0
+		c.young, c.old, c.bytes = make(map[string]kv.Op, len(c.young)), c.young, 0
 	}
-	c.young[string(op.Key)] = Op{Value: op.Value, Delete: op.Delete}
+	c.young[string(op.Key)] = kv.Op{Value: op.Value, Delete: op.Delete}
 	c.bytes += len(op.Key) + len(op.Value) + cachedRowBytes
 }

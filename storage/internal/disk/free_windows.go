@@ -1,4 +1,4 @@
-package storage
+package disk
 
 import (
 	"fmt"
@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func freeBytes(dir string) (int64, error) {
+// Free returns the bytes of space left on the disk that holds dir.
+func Free(dir string) (int64, error) {
 	var free uint64
 	path, err := windows.UTF16PtrFromString(dir)
 	if err == nil {

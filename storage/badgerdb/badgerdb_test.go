@@ -1,8 +1,6 @@
-package storage
+package badgerdb
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"go/ast"
 	"go/parser"
@@ -14,20 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-)
 
-func onlyFile(t *testing.T, dir, pattern string) string {
-	t.Helper()
-	names, err := filepath.Glob(filepath.Join(dir, pattern))
-	if err != nil || len(names) != 1 {
-		t.Fatalf("want one %s, have %q, %v", pattern, names, err)
-	}
-	return names[0]
-}
+	"github.com/kvd/kvd/storage/internal/kv"
+)
 
 func TestBadgerSyncsEveryCommit(t *testing.T) {
 	for _, small := range []bool{false, true} {
-		if !badgerOptions(BadgerConfig{Small: small}).SyncWrites {
+		if !badgerOptions(Config{Small: small}).SyncWrites {
 			t.Errorf("SyncWrites is off with Small=%v", small)
 		}
 	}
@@ -39,98 +30,30 @@ func TestMemtablesDifferInSizeUnlessOneMustBeReplayed(t *testing.T) {
 	must(t, e.Write(rows("k", 3, noise(10))))
 	// While the engine is open, its files are those that a crash would leave.
 	for _, small := range []bool{false, true} {
-		if size := memtableSize(BadgerConfig{Dir: dir, Small: small}); size != maxMemtableBytes {
+		if size := memtableSize(Config{Dir: dir, Small: small}); size != maxMemtableBytes {
 			t.Errorf("after a crash with Small=%v the size is %d, which an earlier memtable may exceed", small, size)
 		}
 	}
 	must(t, e.Close())
 	var sizes []int64
 	for range 20 {
-		sizes = append(sizes, memtableSize(BadgerConfig{Dir: dir}))
+		sizes = append(sizes, memtableSize(Config{Dir: dir}))
 	}
 	if least, most := slices.Min(sizes), slices.Max(sizes); least == most || least < minMemtableBytes || most > maxMemtableBytes {
 		t.Errorf("after a close the sizes go from %d to %d", least, most)
 	}
 }
 
-func TestADirectoryTakesOneEngineAtATime(t *testing.T) {
-	dir := t.TempDir()
-	first := stillBadger(t, dir)
-	_, err := OpenBadger(smallIn(dir))
-	wantError(t, err, "in use by another kvd")
-	must(t, first.Write(rows("k", 1, []byte("v"))))
-	must(t, first.Close())
-	if n := count(t, stillBadger(t, dir), "k"); n != 1 {
-		t.Fatalf("%d rows after the refusal, want 1", n)
-	}
-}
-
-func TestADirectoryOfOtherFilesIsLeftAlone(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "thesis.mem"), nil, 0o600))
-	_, err := OpenBadger(smallIn(dir))
-	wantError(t, err, "not kvd's")
-	onlyFile(t, dir, "*")
-}
-
-func TestANewerFormatIsRefused(t *testing.T) {
-	dir, key := t.TempDir(), []byte(formatKey)
-	e := stillBadger(t, dir)
-	must(t, e.Write([]Op{{Key: key, Value: seal(nil, key, binary.AppendUvarint(nil, formatVersion+1))}}))
-	_, err := Open(Config{Engine: e})
-	wantError(t, err, "run the newer kvd")
-	stillBadger(t, dir) // the refusal has unlocked it
-}
-
 func TestTheEmptyLogsThatACrashLeavesDoNotFailTheNextStart(t *testing.T) {
 	dir := t.TempDir()
 	e := stillBadger(t, dir)
-	must(t, e.Write(rows("k", 3, noise(largeRecordBytes))))
+	must(t, e.Write(rows("k", 3, noise(kv.LargeRecordBytes))))
 	must(t, e.Close())
 	for _, name := range []string{"00009.mem", "000009.vlog"} {
 		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
 	if n := count(t, stillBadger(t, dir), "k"); n != 3 {
 		t.Fatalf("%d rows, want 3", n)
-	}
-}
-
-func TestRotInBadgersFilesIsReportedAsCorruption(t *testing.T) {
-	for pattern, size := range map[string]int{"*.sst": 100, "*.vlog": 2 * largeRecordBytes} {
-		t.Run(pattern, func(t *testing.T) {
-			dir, value := t.TempDir(), noise(size)
-			db := openOn(t, stillBadger(t, dir))
-			must(t, db.Write(t.Context(), setting("k", value)))
-			must(t, db.Close())
-			name := onlyFile(t, dir, pattern)
-			data, err := os.ReadFile(name)
-			must(t, err)
-			data[bytes.Index(data, value)+size/2]++
-			must(t, os.WriteFile(name, data, 0o600))
-
-			db = openOn(t, stillBadger(t, dir))
-			if _, err := db.Get([]byte("k")); !errors.Is(err, ErrCorrupt) {
-				t.Fatalf("got %v", err)
-			}
-			must(t, db.Write(t.Context(), setting("k", value)))
-			_, err = db.Get([]byte("k"))
-			must(t, err)
-		})
-	}
-}
-
-func TestAValueThatBadgerLosesSilentlyIsReportedAsCorruption(t *testing.T) {
-	dir := t.TempDir()
-	db := openOn(t, stillBadger(t, dir))
-	must(t, db.Write(t.Context(), setting("k", noise(largeRecordBytes))))
-	must(t, db.Close())
-	must(t, os.Truncate(onlyFile(t, dir, "*.vlog"), 100))
-	e := stillBadger(t, dir)
-	if _, err := openOn(t, e).Get([]byte("k")); !errors.Is(err, ErrCorrupt) {
-		t.Fatalf("got %v", err)
-	}
-	if _, cached := e.cache.get([]byte("k")); cached {
-		t.Error("the failure is cached, and would outlast its cause")
 	}
 }
 
@@ -188,13 +111,28 @@ func TestBadgerStillLogsTheMessagesThatTheEngineListensFor(t *testing.T) {
 	dir, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Dir}}", "github.com/dgraph-io/badger/v4").Output()
 	must(t, err)
 	logged := stringsIn(t, filepath.Join(strings.TrimSpace(string(dir)), "*.go"), "Errorf", "Warningf", "Debugf")
-	awaited := stringsIn(t, "badger_log.go", "hasAnyPrefix", "HasPrefix")
+	awaited := stringsIn(t, "log.go", "hasAnyPrefix", "HasPrefix")
 	if len(awaited) == 0 {
-		t.Fatal("found no message in badger_log.go")
+		t.Fatal("found no message in log.go")
 	}
 	for _, prefix := range awaited {
 		if !slices.ContainsFunc(logged, func(format string) bool { return strings.HasPrefix(format, prefix) }) {
 			t.Errorf("Badger has no message that starts with %q", prefix)
 		}
+	}
+}
+
+func TestTheCacheKeepsWhatIsUsedWithinItsBound(t *testing.T) {
+	c, hot := cache{limit: 64 << 10}, []byte("hot")
+	c.set(kv.Op{Key: hot, Value: hot})
+	for _, op := range rows("k", 1000, noise(1024)) {
+		c.set(op)
+		if _, found := c.get(hot); !found || len(c.young)+len(c.old) > 2*64 {
+			t.Fatalf("it holds %d rows; the hot one: %v", len(c.young)+len(c.old), found)
+		}
+	}
+	c.set(kv.Op{Key: hot, Value: noise(maxCachedBytes + 1)})
+	if op, found := c.get(hot); found {
+		t.Fatalf("it still has %.9q", op.Value)
 	}
 }

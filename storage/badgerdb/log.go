@@ -1,4 +1,4 @@
-package storage
+package badgerdb
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/kvd/kvd/storage/internal/disk"
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 const (
@@ -19,22 +22,35 @@ const (
 // them: they report some failures nowhere else, and would answer others by
 // losing data or ending the process. It knows their messages by format string.
 type badgerLog struct {
-	engine     *badgerEngine
+	store      *Store
 	noMemtable atomic.Bool
+	unread     atomic.Uint32 // the value log in which a read last failed
 }
 
 func (l *badgerLog) Errorf(format string, args ...any) {
 	switch {
-	case hasAnyPrefix(format, "Unable to read: ", "Key: ", "Invalid read: "):
-		// The reader looks again, and its checksum reports real damage.
+	case hasAnyPrefix(format, "Unable to read: ", "Invalid read: "):
+		// The reader looks again, and reports real damage.
+		l.unread.Store(0)
+	case hasAnyPrefix(format, "Key: "):
+		// One follows for each version of the row, the newest first, and ends in its value's place.
+		var log uint32
+		if _, err := fmt.Sscanf(fmt.Sprint(args[len(args)-1]), "{%d", &log); err == nil {
+			l.unread.CompareAndSwap(0, log)
+		}
 	case hasAnyPrefix(format, "Got error: "):
 		l.noMemtable.Store(true)
 		fallthrough
 	case hasAnyPrefix(format, "Error while curlf sync", "error flushing memtable", "writeRequests: ", "while deleting file"):
-		l.engine.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
+		l.store.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
 	default:
-		l.engine.log.Error("badger reported an error", "detail", sprintf(format, args))
+		l.store.log.Error("badger reported an error", "detail", sprintf(format, args))
 	}
+}
+
+// unreadLog explains a large value that has just been read as empty.
+func (l *badgerLog) unreadLog() error {
+	return kv.Damaged(valueLogs.name(uint64(l.unread.Load())), "is damaged or missing")
 }
 
 func (l *badgerLog) Warningf(format string, args ...any) {
@@ -42,16 +58,16 @@ func (l *badgerLog) Warningf(format string, args ...any) {
 	case hasAnyPrefix(format, "[Compactor: "):
 		// It dumps the compaction's whole state; the next message has the cause.
 	case hasAnyPrefix(format, "While running doCompact"):
-		l.engine.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
+		l.store.fail(fmt.Errorf("badger: %s", sprintf(format, args)))
 	default:
-		l.engine.log.Warn("badger reported a problem", "detail", sprintf(format, args))
+		l.store.log.Warn("badger reported a problem", "detail", sprintf(format, args))
 	}
 }
 
 func (l *badgerLog) Infof(string, ...any) {}
 
 func (l *badgerLog) Debugf(format string, _ ...any) {
-	dir := l.engine.dir
+	dir := l.store.dir
 	switch {
 	case strings.HasPrefix(format, "writeRequests called"):
 		// A write that follows a failure to create the memtable calls log.Fatal.
@@ -60,13 +76,18 @@ func (l *badgerLog) Debugf(format string, _ ...any) {
 			select {}
 		}
 	case strings.HasPrefix(format, "[%d] LOG Compact. Added"):
-		l.haltOn(checkFree(dir, tableBytes))
-		l.haltOn(probeDir(dir, false))
+		l.haltOn(disk.CheckFree(dir, tableBytes))
+		l.haltOn(disk.Probe(dir, false))
 	case strings.HasPrefix(format, "Discard stats"):
-		// A compaction ignores a failure to create a table, and goes on to
-		// delete its inputs. This is its last message before it does.
+		// A compaction ignores a failure to read a block or to create a table, and goes
+		// on to delete its inputs. This is its last message before it does.
+		<-l.store.opened
+		if l.store.guard == nil {
+			select {} // Open has failed
+		}
+		l.haltOn(l.store.guard.checkCompacting())
 		time.Sleep(tableHeadStart)
-		l.haltOn(probeDir(dir, false))
+		l.haltOn(disk.Probe(dir, false))
 	}
 }
 
@@ -74,7 +95,8 @@ func (l *badgerLog) Debugf(format string, _ ...any) {
 // leaves the files as a crash would.
 func (l *badgerLog) haltOn(err error) {
 	if err != nil {
-		l.engine.fail(fmt.Errorf("cannot compact: %w", err))
+		l.store.fail(fmt.Errorf("cannot compact: %w", err))
+		l.store.halt()
 		select {}
 	}
 }

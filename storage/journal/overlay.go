@@ -1,4 +1,4 @@
-package storage
+package journal
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/google/btree"
+
+	"github.com/kvd/kvd/storage/internal/kv"
 )
 
 const overlayDegree = 16
@@ -21,10 +23,10 @@ type overlay struct {
 // without a miss of the processor's cache.
 type sortedOp struct {
 	head uint64
-	Op
+	kv.Op
 }
 
-func sorted(op Op) sortedOp {
+func sorted(op kv.Op) sortedOp {
 	var head [8]byte
 	copy(head[:], op.Key)
 	return sortedOp{binary.BigEndian.Uint64(head[:]), op}
@@ -36,28 +38,28 @@ func newOverlay() *overlay {
 	})}
 }
 
-func (o *overlay) apply(ops []Op) {
+func (o *overlay) apply(ops []kv.Op) {
 	for _, op := range ops {
 		if old, replaced := o.ops.ReplaceOrInsert(sorted(op)); replaced {
-			o.bytes -= weigh(old.Op).bytes
+			o.bytes -= kv.Weigh(old.Op).Bytes
 		}
-		o.bytes += weigh(op).bytes
+		o.bytes += kv.Weigh(op).Bytes
 	}
 }
 
 // transactions cuts the overlay into runs of ops that fit one, and that are small
 // enough not to hold up the journal's syncs for long.
-func (o *overlay) transactions() iter.Seq[[]Op] {
-	return func(yield func([]Op) bool) {
-		var run []Op
-		var total weight
+func (o *overlay) transactions() iter.Seq[[]kv.Op] {
+	return func(yield func([]kv.Op) bool) {
+		var run []kv.Op
+		var total kv.Weight
 		more := true
 		o.ops.Ascend(func(op sortedOp) bool {
-			w := weigh(op.Op)
-			if next := total.plus(w); len(run) > 0 && (!next.fits() || next.bytes > checkpointStepBytes) {
-				more, run, total = yield(run), nil, weight{}
+			w := kv.Weigh(op.Op)
+			if next := total.Plus(w); len(run) > 0 && (!next.Fits() || next.Bytes > checkpointStepBytes) {
+				more, run, total = yield(run), nil, kv.Weight{}
 			}
-			run, total = append(run, op.Op), total.plus(w)
+			run, total = append(run, op.Op), total.Plus(w)
 			return more
 		})
 		if more && len(run) > 0 {
@@ -69,21 +71,21 @@ func (o *overlay) transactions() iter.Seq[[]Op] {
 // overlays are stacked, the oldest first.
 type overlays []*overlay
 
-func (s overlays) get(key []byte) (Op, bool) {
-	wanted := sorted(Op{Key: key})
+func (s overlays) get(key []byte) (kv.Op, bool) {
+	wanted := sorted(kv.Op{Key: key})
 	for _, o := range slices.Backward(s) {
 		if op, found := o.ops.Get(wanted); found {
 			return op.Op, true
 		}
 	}
-	return Op{}, false
+	return kv.Op{}, false
 }
 
 // seek returns the op that counts for the first key that has the prefix and is
 // not before from. If there is none, its key is nil.
-func (s overlays) seek(prefix, from []byte) (first Op) {
+func (s overlays) seek(prefix, from []byte) (first kv.Op) {
 	for _, o := range s {
-		o.ops.AscendGreaterOrEqual(sorted(Op{Key: from}), func(op sortedOp) bool {
+		o.ops.AscendGreaterOrEqual(sorted(kv.Op{Key: from}), func(op sortedOp) bool {
 			if bytes.HasPrefix(op.Key, prefix) && (first.Key == nil || bytes.Compare(op.Key, first.Key) <= 0) {
 				first = op.Op
 			}
@@ -103,7 +105,7 @@ func (s overlays) snapshot() overlays {
 }
 
 // scan lays the ops over the rows that below visits, which have the same prefix and start.
-func (s overlays) scan(prefix, from []byte, below func(visitor) error, visit visitor) error {
+func (s overlays) scan(prefix, from []byte, below func(kv.Visitor) error, visit kv.Visitor) error {
 	next, more := s.seek(prefix, from), true
 	pass := func() {
 		more = next.Delete || visit(next.Key, next.Value)
@@ -125,5 +127,3 @@ func (s overlays) scan(prefix, from []byte, below func(visitor) error, visit vis
 	}
 	return err
 }
-
-type visitor = func(key, value []byte) bool
