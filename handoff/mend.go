@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,17 +25,19 @@ const (
 
 // mend restores damaged records from the other owners.
 func (s *Service) mend(ctx context.Context) {
+	failures := trouble{log: s.cfg.Log, message: "cannot mend a damaged record yet"}
 	for tasks.Sleep(ctx, mendEvery, nil) {
-		if s.cfg.Host.Usage().Damaged == 0 {
-			continue
-		}
-		for key := range s.cfg.Host.Damaged() {
-			if err := s.mendKey(ctx, key); ctx.Err() != nil {
-				return
-			} else if err != nil {
-				s.cfg.Log.Debug("cannot mend a record yet", "err", err)
+		var first error
+		for key, err := range s.cfg.Host.Damaged() {
+			if err == nil {
+				err = s.mendKey(ctx, key)
 			}
+			if ctx.Err() != nil {
+				return
+			}
+			first = cmp.Or(first, err)
 		}
+		failures.note(first)
 	}
 }
 

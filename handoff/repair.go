@@ -15,9 +15,10 @@ import (
 const repairEvery = 5 * time.Second
 
 func (s *Service) repair(ctx context.Context) {
+	failures := trouble{log: s.cfg.Log, message: "repair is incomplete"}
 	for {
-		if err := s.exchangeWithOwners(ctx, s.cfg.Hub.State()); err != nil {
-			s.cfg.Log.Debug("repair is incomplete", "err", err)
+		if err := s.exchangeWithOwners(ctx, s.cfg.Hub.State()); ctx.Err() == nil {
+			failures.note(err)
 		}
 		if !tasks.Sleep(ctx, repairEvery, s.repairDue) {
 			return

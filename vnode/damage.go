@@ -2,12 +2,16 @@ package vnode
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/index"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -19,9 +23,9 @@ func (v *vnode) verify(ctx context.Context, id leafID) error {
 	return v.sync(ctx)
 }
 
-// rebuild makes a leaf's summary match its rows. A corrupt object becomes an
-// empty one that is marked as damaged; a corrupt receipt goes, and exchanges
-// bring it back. It needs the lock.
+// rebuild makes a leaf's summary match its rows. An object that is corrupt or has gone
+// missing becomes an empty one that is marked as damaged; such a receipt goes, and
+// exchanges bring it back. It needs the lock.
 func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	if err := v.sync(ctx); err != nil {
 		return err
@@ -46,6 +50,16 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 			lost[r.key] = true
 		}
 	}
+	if id.section == wire.Objects && actual != recorded {
+		missing, err := v.missingFrom(id)
+		if err != nil {
+			return err
+		}
+		for _, key := range missing {
+			c.put(objectRow(key), record{Damaged: true})
+			lost[key] = true
+		}
+	}
 	if err := c.unindex(lost); err != nil {
 		return err
 	}
@@ -53,8 +67,49 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 		return err
 	}
 	v.cfg.Log.Warn("found damaged records; peers will mend them", "partition", v.partition, "corrupt", len(corrupt),
-		"keys", slices.Collect(maps.Keys(lost)))
+		"missing", max(0, recorded.Rows-actual.Rows-int64(len(corrupt))), "keys", slices.Collect(maps.Keys(lost)))
 	return nil
+}
+
+// missingFrom names the objects that a leaf has lost without a trace. Its summary only
+// shows that there are some; the listing rows, which commit with their objects, say which.
+func (v *vnode) missingFrom(id leafID) (missing []object.Key, err error) {
+	prefix := v.indexKey(nil)
+	err = v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
+		listed, err := index.Parse(stored.Key[len(prefix):])
+		if r := objectRow(listed.Key); err == nil && listed.Term == (object.Pair{}) && r.leaf() == id {
+			if _, err := v.cfg.DB.Get(r.storageKey(v.partition)); errors.Is(err, storage.ErrNotFound) {
+				missing = append(missing, listed.Key)
+			}
+		}
+		return true
+	})
+	return missing, err
+}
+
+// leavesToScrub lists the leaves that have a summary, and those that have lost it but have rows.
+func (v *vnode) leavesToScrub() ([]leafID, error) {
+	ids, prefix := v.tree.find(anyLeaf), partitionPrefix(dataPrefix, v.partition)
+	for from := prefix; from != nil; {
+		start := from
+		from = nil
+		err := v.cfg.DB.Scan(prefix, start, func(stored storage.Row) bool {
+			if len(stored.Key) < leafPrefixSize || stored.Key[leafPrefixSize-2] >= wire.Sections {
+				return true
+			}
+			id := leafID{wire.Section(stored.Key[leafPrefixSize-2]), stored.Key[leafPrefixSize-1]}
+			if !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
+			// The section and the leaf together count as one number.
+			from = binary.BigEndian.AppendUint16(slices.Clip(prefix), binary.BigEndian.Uint16(stored.Key[len(prefix):])+1)
+			return false
+		})
+		if err != nil {
+			return ids, err
+		}
+	}
+	return ids, nil
 }
 
 // Scrub re-reads all stored records, a leaf at a time, and yields the bytes that
@@ -62,10 +117,17 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 // offset, so that a node that often restarts still covers everything.
 func (h *Host) Scrub(ctx context.Context, offset uint) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
+		for _, p := range h.cfg.State().Held(h.cfg.Self) {
+			h.vnode(p) // it may have lost all its summaries
+		}
 		vnodes := h.all()
 		for i := range uint(len(vnodes)) {
 			v := vnodes[(offset+i)%uint(len(vnodes))]
-			for _, id := range v.tree.find(anyLeaf) {
+			ids, err := v.leavesToScrub()
+			if err != nil && !yield(0, err) {
+				return
+			}
+			for _, id := range ids {
 				if !yield(v.tree.leaf(id).Bytes, v.verify(ctx, id)) {
 					return
 				}
@@ -74,17 +136,20 @@ func (h *Host) Scrub(ctx context.Context, offset uint) iter.Seq2[int64, error] {
 	}
 }
 
-// Damaged yields the keys whose records wait to be mended.
-func (h *Host) Damaged() iter.Seq[object.Key] {
-	return func(yield func(object.Key) bool) {
+// Damaged yields the keys whose records wait to be mended, and any failure to list them.
+func (h *Host) Damaged() iter.Seq2[object.Key, error] {
+	return func(yield func(object.Key, error) bool) {
 		more := true
 		for _, v := range h.all() {
+			if v.tree.totals()[wire.Objects].Damaged == 0 {
+				continue
+			}
 			for _, id := range v.tree.find(func(_ leafID, s summary) bool { return s.Damaged > 0 }) {
 				_, err := v.scan(id, func(r row) bool {
-					more = !r.Damaged || yield(r.key)
+					more = !r.Damaged || yield(r.key, nil)
 					return more
 				})
-				if err != nil || !more {
+				if !more || err != nil && !yield(object.Key{}, err) {
 					return
 				}
 			}

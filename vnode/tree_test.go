@@ -2,6 +2,7 @@ package vnode
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/kvd/kvd/internal/base/codec"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -81,11 +83,44 @@ func TestACorruptRecordCannotTellUntilItIsMendedAndLosesNoWrite(t *testing.T) {
 	r.add("b")
 	_, err := r.tryRead()
 	r.refused(wire.CannotTell, err)
-	if damaged := slices.Collect(r.Damaged()); !r.root().Damaged || !slices.Equal(damaged, []object.Key{testKey}) {
+	if damaged := maps.Collect(r.Damaged()); !r.root().Damaged || !maps.Equal(damaged, map[object.Key]error{testKey: nil}) {
 		t.Fatalf("damaged: %v, %+v", damaged, r.root())
 	}
 	mend(before, true)
 	r.holds("a b")
+}
+
+func (r *replica) lose(storageKey []byte) {
+	r.ok(r.sync(r.t.Context()))
+	r.ok(r.engine.Write([]storage.Op{{Key: storageKey, Delete: true}}))
+}
+
+func (r *replica) scrub() {
+	for _, err := range r.Scrub(r.t.Context(), 0) {
+		r.ok(err)
+	}
+}
+
+func TestTheScrubFindsARowThatHasGoneMissing(t *testing.T) {
+	r := newReplica(t)
+	before := r.add("a").Object
+	r.lose(objectRow(testKey).storageKey(0))
+	r.scrub()
+	_, err := r.tryRead()
+	r.refused(wire.CannotTell, err)
+	r.ok(r.Mend(t.Context(), testKey, r.now(), func() (object.Object, bool, error) { return before, true, nil }))
+	r.holds("a")
+}
+
+func TestTheScrubFindsASummaryThatHasGoneMissing(t *testing.T) {
+	r := newReplica(t)
+	r.add("a")
+	want := r.root()
+	r.lose(objectRow(testKey).leaf().prefix(treePrefix, 0))
+	r.restart()
+	if r.scrub(); r.root() != want {
+		t.Fatalf("got %+v; want %+v", r.root(), want)
+	}
 }
 
 func FuzzStoredRow(f *testing.F) {

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
+	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,9 +64,18 @@ and a TIME like 90s or 5m.`,
 			cfg.Join[i] = strings.TrimSpace(peer)
 		}
 		cfg.Logger = logger()
+		endOnlyAsSupervisorsExpect()
 		return serve(cmd.Context(), cfg, cmd.Flags())
 	}
 	return cmd
+}
+
+// endOnlyAsSupervisorsExpect closes the ways in which a node could end and not be started
+// again. Go's status for a panic is 2, which is ours for a bad setting, so a panic ends
+// in SIGABRT instead. And systemd takes death by SIGHUP or SIGPIPE for a clean stop.
+func endOnlyAsSupervisorsExpect() {
+	debug.SetTraceback("crash")
+	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 }
 
 func serve(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet) error {

@@ -8,18 +8,22 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/kvd/kvd/httpapi"
+	"github.com/kvd/kvd/internal/base/connlimit"
 	"github.com/kvd/kvd/internal/cluster/transport"
 )
 
 const (
 	readHeaderTimeout = 30 * time.Second
 	idleTimeout       = 2 * time.Minute
+	// clientShare is how much of the free descriptors clients may take. The rest is for files and peers.
+	clientShare = 0.5
 )
 
 // A server is the node's HTTP listener.
@@ -27,6 +31,7 @@ type server struct {
 	http   *http.Server
 	url    string
 	served chan struct{}
+	conns  *connlimit.Pool
 
 	mu sync.Mutex
 	// unused holds the connections that have yet to send a request. Clients open
@@ -39,7 +44,9 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for HTTP: %w", err)
 	}
-	scheme, handler := "http://", n.handler
+	conns := connlimit.New(clientShare, math.MaxInt)
+	listener = conns.Listener(listener)
+	scheme, handler := "http://", takingTurns(conns, n.handler)
 	if https := n.credentials.HTTPS(); https != nil {
 		// HTTP/1.1 only, so that every limit and deadline means the same with and without TLS.
 		scheme, listener = "https://", tls.NewListener(listener, https)
@@ -47,7 +54,7 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 	if n.settings.Credentials == "" && !n.settings.Insecure {
 		handler = localOnly(handler)
 	}
-	s := &server{url: scheme + listener.Addr().String(), served: make(chan struct{}), unused: map[net.Conn]bool{}}
+	s := &server{url: scheme + listener.Addr().String(), served: make(chan struct{}), conns: conns, unused: map[net.Conn]bool{}}
 	s.http = &http.Server{
 		Handler: handler, MaxHeaderBytes: httpapi.MaxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: log.New(serverLog{n.log}, "", 0), ConnState: s.track,
@@ -60,6 +67,16 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 		}
 	}()
 	return s, nil
+}
+
+// takingTurns ends a connection after its answer while others wait for a place.
+func takingTurns(conns *connlimit.Pool, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conns.Crowded() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // serverLog takes net/http's complaints. Any stranger can cause one about a
@@ -76,6 +93,16 @@ func (l serverLog) Write(line []byte) (int, error) {
 }
 
 func (s *server) track(conn net.Conn, state http.ConnState) {
+	accepted := conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		accepted = secured.NetConn()
+	}
+	if state == http.StateClosed || state == http.StateHijacked {
+		s.conns.Release(accepted)
+	} else {
+		s.conns.SetIdle(accepted, state != http.StateActive)
+	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if state == http.StateNew {

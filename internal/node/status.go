@@ -143,8 +143,9 @@ func (n *Node) warnings(state *ring.State, usage vnode.Usage, alive map[ring.Nod
 	warnIf(n.db.NearlyFull(), "disk-nearly-full", "this node's disk is nearly full, so it refuses new values")
 	warnIf(usage.HintsFull, "hints-full", "this node has no room for more hints")
 	if usage.Damaged > 0 {
-		for key := range n.host.Damaged() {
-			warnIf(true, "damaged-records", fmt.Sprintf(
+		for key, err := range n.host.Damaged() {
+			warnIf(err != nil, "damaged-records", fmt.Sprintf("%d damaged records on this node cannot be listed: %v", usage.Damaged, err))
+			warnIf(err == nil, "damaged-records", fmt.Sprintf(
 				"%d damaged records on this node wait to be mended, such as %s; if no other owner has a key, write it again", usage.Damaged, key))
 			break
 		}

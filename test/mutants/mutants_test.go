@@ -39,7 +39,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, identityMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, identityMutants, storageMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {
@@ -66,7 +66,7 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
 	intact := map[string]binary{}
-	for _, pkg := range []string{requests, moves, healing, queries, identity} {
+	for _, pkg := range []string{requests, moves, healing, queries, identity, store, journal, badgerdb, replica} {
 		intact[pkg] = build(t, pkg, nil)
 	}
 	for _, m := range mutants {

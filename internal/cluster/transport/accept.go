@@ -9,11 +9,15 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/kvd/kvd/internal/base/connlimit"
 )
 
 const (
 	// maxStrangers bounds the connections that have not passed the cluster check.
-	maxStrangers = 512
+	// They also get only strangerShare of the free descriptors.
+	maxStrangers  = 512
+	strangerShare = 0.25
 	// acceptPause lets a shortage of file descriptors pass.
 	acceptPause = 100 * time.Millisecond
 	// maxHTTPRequest is how much of a misdirected request is read and dropped.
@@ -24,19 +28,15 @@ const (
 )
 
 func (t *Transport) accept() {
-	strangers := make(chan struct{}, maxStrangers)
+	strangers := connlimit.New(strangerShare, maxStrangers)
 	for {
-		select {
-		case strangers <- struct{}{}:
-		case <-t.ctx.Done():
-			return
-		}
 		conn, err := t.listener.Accept()
 		if err == nil {
-			t.readers.Go(func() { t.serve(conn, func() { <-strangers }) })
+			if strangers.Admit(t.ctx, conn) {
+				t.readers.Go(func() { t.serve(conn, strangers) })
+			}
 			continue
 		}
-		<-strangers
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -49,9 +49,10 @@ func (t *Transport) accept() {
 	}
 }
 
-// serve runs one inbound connection, and calls settled when it is no longer a
-// stranger's.
-func (t *Transport) serve(conn net.Conn, settled func()) {
+// serve runs one inbound connection. Until its handshake is over it is a stranger's,
+// and may be shed to make room for another.
+func (t *Transport) serve(conn net.Conn, strangers *connlimit.Pool) {
+	accepted := conn
 	defer func() { _ = conn.Close() }()
 	defer closeWhenDone(t.ctx, conn)()
 
@@ -71,10 +72,11 @@ func (t *Transport) serve(conn net.Conn, settled func()) {
 		ok = admitted != nil
 	}
 	if ok && hello.Purpose == forAsk {
+		strangers.SetIdle(accepted, false)
 		t.greet(conn)
 		ok = false
 	}
-	settled()
+	strangers.Release(accepted)
 	if !ok || conn.SetDeadline(time.Time{}) != nil {
 		return
 	}

@@ -1,0 +1,50 @@
+package mutants
+
+// The packages whose own tests are the scenarios for the rules of the disk.
+const (
+	store    = "storage"
+	journal  = "storage/journal"
+	badgerdb = "storage/badgerdb"
+	replica  = "vnode"
+)
+
+// unsynced is a mutant that leaves out one of the journal's syncs.
+func unsynced(name, file, old, with string) mutant {
+	return mutant{
+		name: name, edits: []edit{{journal + "/" + file, old, with}},
+		pkg: journal, scenario: "TestAPowerCutAtAnyStepLosesNoAcknowledgedWrite", symptom: "an honest disk is refused|a write is lost or torn",
+	}
+}
+
+var storageMutants = []mutant{
+	unsynced("entry-unsynced", "file.go", "return f.file.Sync()", "return nil"),
+	unsynced("header-unsynced", "file.go", "err = file.Sync()", ""),
+	unsynced("journal-name-unsynced", "file.go", "err = dir.Sync()", ""),
+	unsynced("base-names-unsynced", "journal.go", "j.dir.Sync()", "error(nil)"),
+	unsynced("progress-unsynced", "progress.go", "return w.file.Sync()", "return nil"),
+	unsynced("progress-draft-unsynced", "progress.go", "err = draft.Sync()", ""),
+	unsynced("progress-name-unsynced", "progress.go", "return dir.Sync()", "return nil"),
+	unsynced("replayed-file-unsynced", "recovery.go", "file.Sync(), ", ""),
+	unsynced("replayed-names-unsynced", "recovery.go", "r.dir.Sync()", "error(nil)"),
+	{
+		name:  "parent-unsynced",
+		edits: []edit{{"storage/dir.go", "err := syncDir(parent);", "err := error(nil);"}},
+		pkg:   store, scenario: "TestEveryNewDirectoryIsSyncedInItsParent", symptom: "a power cut would leave",
+	}, {
+		name:  "get-trusts-the-tables",
+		edits: []edit{{"storage/badgerdb/read.go", "s.guard.checkKey(key, txn.ReadTs())", "error(nil)"}},
+		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
+	}, {
+		name:  "scan-trusts-the-tables",
+		edits: []edit{{"storage/badgerdb/read.go", "c.span.extend(through)", "c.span.extend(through[:0])"}},
+		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
+	}, {
+		name:  "compaction-trusts-the-tables",
+		edits: []edit{{"storage/badgerdb/log.go", "l.haltOn(l.store.guard.checkCompacting())", ""}},
+		pkg:   badgerdb, scenario: "TestACompactionKeepsATableThatItCouldNotRead", symptom: "is damaged|the rest of the table is gone",
+	}, {
+		name:  "scrub-accepts-a-missing-row",
+		edits: []edit{{"vnode/damage.go", "missing = append(missing, listed.Key)", ""}},
+		pkg:   replica, scenario: "TestTheScrubFindsARowThatHasGoneMissing", symptom: "want a refusal",
+	},
+}
