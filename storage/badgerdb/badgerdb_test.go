@@ -110,7 +110,7 @@ func stringsIn(t *testing.T, pattern string, functions ...string) (found []strin
 func TestBadgerStillLogsTheMessagesThatTheEngineListensFor(t *testing.T) {
 	dir, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Dir}}", "github.com/dgraph-io/badger/v4").Output()
 	must(t, err)
-	logged := stringsIn(t, filepath.Join(strings.TrimSpace(string(dir)), "*.go"), "Errorf", "Warningf", "Debugf")
+	logged := stringsIn(t, filepath.Join(strings.TrimSpace(string(dir)), "*.go"), "Errorf", "Warningf", "Infof", "Debugf")
 	awaited := stringsIn(t, "log.go", "hasAnyPrefix", "HasPrefix")
 	if len(awaited) == 0 {
 		t.Fatal("found no message in log.go")

@@ -64,7 +64,15 @@ func (l *badgerLog) Warningf(format string, args ...any) {
 	}
 }
 
-func (l *badgerLog) Infof(string, ...any) {}
+func (l *badgerLog) Infof(format string, args ...any) {
+	if strings.HasPrefix(format, "Rewriting fid: ") {
+		// This is the store's own goroutine, inside its call for a collection. Only a
+		// panic, which reclaimLoop recovers from, keeps Badger from going on.
+		if err := l.store.beforeCollecting(uint64(args[0].(uint32))); err != nil {
+			panic(err)
+		}
+	}
+}
 
 func (l *badgerLog) Debugf(format string, _ ...any) {
 	dir := l.store.dir

@@ -68,7 +68,7 @@ func (s *Store) reclaimLoop() {
 			continue // little has changed, and a look may list every file
 		}
 		err := shielded(func() error { return s.reclaim(idle) })
-		if err != nil && !errors.Is(err, kv.ErrClosed) {
+		if err != nil && !errors.Is(err, kv.ErrClosed) && !disk.OutOfDescriptors(err) {
 			s.fail(err)
 		}
 	}

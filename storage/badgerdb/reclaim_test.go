@@ -115,3 +115,26 @@ func TestValuesDeletedBeforeARestartGiveTheirSpaceBackAfterIt(t *testing.T) {
 		t.Fatalf("after another restart %d bytes count as dead again", dead)
 	}
 }
+
+func TestCollectingADamagedLogKeepsItsIntactValues(t *testing.T) {
+	t.Parallel()
+	e, value := stillBadger(t, t.TempDir()), noise(64<<10)
+	must(t, e.Write(rows("gone", 100, value)))
+	must(t, e.Write(rows("kept", 3, value)))
+	must(t, e.Write(rows("gone", 100, nil)))
+	must(t, e.exposeGarbage(true))
+	path := filepath.Join(e.dir, valueLogs.name(1))
+	edit(t, path, func(data []byte) { clear(data[1<<20:][:4096]) })
+	must(t, e.collect())
+	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+		t.Fatalf("the log was not collected: %v", err)
+	}
+	for _, op := range rows("kept", 3, value) {
+		if got, err := e.getAt(e.Version(), op.Key); !bytes.Equal(got.Value, value) {
+			t.Errorf("%s came through collection as %d bytes, %v", op.Key, len(got.Value), err)
+		}
+	}
+	if n := count(t, e, "gone"); n != 0 {
+		t.Errorf("%d deleted rows are back", n)
+	}
+}

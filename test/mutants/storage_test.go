@@ -43,6 +43,10 @@ var storageMutants = []mutant{
 		edits: []edit{{"storage/badgerdb/log.go", "l.haltOn(l.store.guard.checkCompacting())", ""}},
 		pkg:   badgerdb, scenario: "TestACompactionKeepsATableThatItCouldNotRead", symptom: "is damaged|the rest of the table is gone",
 	}, {
+		name:  "collection-stops-at-damage",
+		edits: []edit{{"storage/badgerdb/rescue.go", "rest := data[end:]", "rest := data[end:end]"}},
+		pkg:   badgerdb, scenario: "TestCollectingADamagedLogKeepsItsIntactValues", symptom: "came through collection",
+	}, {
 		name:  "scrub-accepts-a-missing-row",
 		edits: []edit{{"vnode/damage.go", "missing = append(missing, listed.Key)", ""}},
 		pkg:   replica, scenario: "TestTheScrubFindsARowThatHasGoneMissing", symptom: "want a refusal",

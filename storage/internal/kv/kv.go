@@ -75,7 +75,11 @@ var ErrPanic = errors.New("the storage engine panicked")
 // Recovering turns a panic in an engine into an error.
 func Recovering(call func() error) (err error) {
 	defer func() {
-		if p := recover(); p != nil {
+		switch p := recover().(type) {
+		case nil:
+		case error:
+			err = fmt.Errorf("%w: %w", ErrPanic, p)
+		default:
 			err = fmt.Errorf("%w: %v", ErrPanic, p)
 		}
 	}()
