@@ -160,7 +160,7 @@ func checkAccess(t *testing.T, line, need, bucketType string) {
 
 func TestAnEndpointWithoutARuleLetsNobodyIn(t *testing.T) {
 	n := newNode()
-	h := New(Config{Store: n, Admin: n}).(*server)
+	h := n.handler(n, 0)
 	h.router = newRouter([]route{{"/new", openRoute, methods{get: {handle: (*call).live}}}})
 	serve(t, h, "GET /new", nil, 0).is(403)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/service"
 )
 
 func (c *call) ping() error {
@@ -22,7 +23,7 @@ func (c *call) live() error {
 
 func (c *call) ready() error {
 	if err := c.Admin.Serving(c.r.Context()); err != nil {
-		return notReady(err)
+		return service.NotReady(err)
 	}
 	return c.live()
 }
@@ -37,16 +38,13 @@ func (c *call) delegate(h http.Handler) error {
 	return nil
 }
 
-func (c *call) status() error { return ask(c, defaultTimeout, c.Admin.Status) }
+func (c *call) status() error { return ask(c, service.DefaultTimeout, c.Admin.Status) }
 
 func (c *call) inspect() error {
-	if _, err := c.props(); err != nil {
-		if unready := c.Admin.Ready(); unready != nil {
-			return notReady(unready)
-		}
+	if err := c.Service.CheckType(c.key.Type); err != nil {
 		return err
 	}
-	return ask(c, defaultTimeout, func(ctx context.Context) (admin.Inspection, error) {
+	return ask(c, service.DefaultTimeout, func(ctx context.Context) (admin.Inspection, error) {
 		return c.Admin.Inspect(ctx, c.key)
 	})
 }

@@ -3,17 +3,16 @@ package httpapi
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 	"unicode/utf8"
 
-	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // A format writes the answer to a query as it is found.
 type format interface {
 	// add takes one or more entries.
-	add(entries []coordinator.Entry) error
+	add(entries []service.Entry) error
 	// end completes the answer. The continuation may be empty.
 	end(continuation string) error
 	// report tells of a failure, if the format can, once the status has been sent.
@@ -21,13 +20,17 @@ type format interface {
 	started() bool
 }
 
-// answer runs q to the end of its page or range, holding one step at a time.
-func (c *call) answer(q query, f format) error {
-	if !c.queries.TryAcquire(1) {
-		return overloaded("queries")
-	}
-	defer c.queries.Release(1)
-	next, err := c.run(q, f.add)
+// A search is a call of the service that passes its entries to emit.
+type search func(emit func([]service.Entry) error) (continuation string, err error)
+
+// answer writes each of the search's entries as it is found.
+func (c *call) answer(run search, s shape, f format) error {
+	next, err := run(func(entries []service.Entry) error {
+		if err := s.check(entries); err != nil {
+			return err
+		}
+		return f.add(entries)
+	})
 	if err == nil {
 		err = f.end(next)
 	}
@@ -36,54 +39,12 @@ func (c *call) answer(q query, f format) error {
 	case !f.started():
 		return err
 	default:
-		f.report(c.failure(err).cause)
+		f.report(c.failure(err, c.caller.ID).cause)
 		// A client that overlooks the report still cannot take the part for the
 		// whole: net/http now fails to write the last chunk, and hangs up.
 		_ = http.NewResponseController(c.w).SetWriteDeadline(time.Unix(1, 0))
 	}
 	return nil
-}
-
-// run returns a continuation if it fills the page.
-func (c *call) run(q query, add func([]coordinator.Entry) error) (next string, err error) {
-	for left := q.pageSize; ; {
-		if q.filter == nil {
-			q.Limit = left
-		}
-		page, err := c.Store.Query(c.r.Context(), q.Query)
-		if err != nil {
-			return "", err
-		}
-		entries := slices.DeleteFunc(page.Entries, q.excludes)
-		if q.pageSize > 0 {
-			entries = entries[:min(left, len(entries))]
-			if left -= len(entries); left == 0 {
-				next = continuation(q.Query, entries[len(entries)-1].Next)
-			}
-		}
-		if err := q.check(entries); err != nil {
-			return "", err
-		}
-		if len(entries) > 0 {
-			if err := add(entries); err != nil {
-				return "", err
-			}
-		}
-		if q.From = page.Next; next != "" || page.Next == nil {
-			return next, nil
-		}
-	}
-}
-
-func (q query) excludes(e coordinator.Entry) bool {
-	switch {
-	case q.filter == nil:
-		return false
-	case q.Index == "":
-		return !q.filter(e.Name)
-	default:
-		return !q.filter(e.Term)
-	}
 }
 
 // termsField is the field whose entries have their terms.
@@ -98,7 +59,7 @@ type shape struct {
 }
 
 // check fails if the shape has no way to write some entry exactly.
-func (s shape) check(entries []coordinator.Entry) error {
+func (s shape) check(entries []service.Entry) error {
 	if s.binary {
 		return nil
 	}
@@ -116,7 +77,7 @@ func (s shape) check(entries []coordinator.Entry) error {
 
 func (s shape) appendStart(b []byte) []byte { return append(b, `"`+s.field+`":[`...) }
 
-func (s shape) appendEntries(b []byte, entries []coordinator.Entry) []byte {
+func (s shape) appendEntries(b []byte, entries []service.Entry) []byte {
 	for i, e := range entries {
 		if i > 0 {
 			b = append(b, ',')
@@ -137,13 +98,14 @@ func (s shape) appendEntries(b []byte, entries []coordinator.Entry) []byte {
 
 // appendEnd closes the list and its object.
 func appendEnd(b []byte, continuation string) []byte {
-	if b = append(b, ']'); continuation != "" {
+	b = append(b, ']')
+	if continuation != "" {
 		b = appendName(append(b, `,"continuation":`...), continuation)
 	}
 	return append(b, '}')
 }
 
 // object returns a whole JSON object.
-func (s shape) object(entries []coordinator.Entry, continuation string) []byte {
+func (s shape) object(entries []service.Entry, continuation string) []byte {
 	return appendEnd(s.appendEntries(s.appendStart([]byte("{")), entries), continuation)
 }

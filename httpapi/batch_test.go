@@ -14,6 +14,8 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object"
 )
 
 func batchOf(ops ...string) string { return `{"ops":[` + strings.Join(ops, ",") + `]}` }
@@ -89,15 +91,15 @@ func TestABadOperationFailsAlone(t *testing.T) {
 		op("delete", "k", `"context":"x"`): "damaged",
 		op("delete", "k", `"w":4`):         "3 replicas",
 		op("delete", "k", `"type":"t"`):    "bucket type",
-		op("put", "k", `"ttl":1,"content":{"expires":"2100-01-01T00:00:00Z"}`):  "not both",
-		content(`"expires":"2400-01-01T00:00:00Z"`):                             "2261",
-		content(`"expires":"1970-01-01T00:00:00Z"`):                             "1971",
-		content(`"media_type":"text/plain\r\nX: y"`):                            "Content-Type",
-		content(`"encoding":"a\nb"`):                                            "encoding",
-		content(`"meta":{"a b":"c"}`):                                           "cannot name",
-		content(`"indexes":{"a_int":["x"]}`):                                    "integers",
-		content(`"value":"` + strings.Repeat("v", testValueBytes+1) + `"`):      "100000",
-		content(`"meta":{"a":"` + strings.Repeat("v", maxMetadataBytes) + `"}`): "metadata",
+		op("put", "k", `"ttl":1,"content":{"expires":"2100-01-01T00:00:00Z"}`):         "not both",
+		content(`"expires":"2400-01-01T00:00:00Z"`):                                    "2261",
+		content(`"expires":"1970-01-01T00:00:00Z"`):                                    "1971",
+		content(`"media_type":"text/plain\r\nX: y"`):                                   "Content-Type",
+		content(`"encoding":"a\nb"`):                                                   "encoding",
+		content(`"meta":{"a b":"c"}`):                                                  "cannot name",
+		content(`"indexes":{"a_int":["x"]}`):                                           "integers",
+		content(`"value":"` + strings.Repeat("v", testValueBytes+1) + `"`):             "100000",
+		content(`"meta":{"a":"` + strings.Repeat("v", object.MaxMetadataBytes) + `"}`): "metadata",
 	} {
 		s.writes = nil
 		r := s.batch("", bad, op("put", "k", someContent))
@@ -144,7 +146,7 @@ func (s slowStore) Put(ctx context.Context, w coordinator.Write) (coordinator.Ac
 func TestKeysRunAtOnceAndLateOperationsAreDeferred(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode()
-		h, began := New(Config{Store: slowStore{n}, Admin: n}), time.Now()
+		h, began := n.handler(slowStore{n}, 0), time.Now()
 		a, b := op("put", "a", someContent), op("put", "b", someContent)
 		r := runBatch(t, h, "timeout=1500", a, a, a, b, op("get", "b"), op("get", "a"))
 		if fates(r) != "204 204 later 204 200 later" || r[2].Outcome != api.NotApplied || len(n.writes) != 3 || time.Since(began) != 2*time.Second {
@@ -158,7 +160,7 @@ func TestGetsThatDoNotFitAreDeferredWithWhatFollowsThem(t *testing.T) {
 	value := strings.Repeat("v", testValueBytes)
 	s.put(k, value).is(204)
 	h := s.server.Config.Handler.(*server)
-	h.data = newLane(maxDataRequests, testValueBytes*3/2)
+	other := leaveRoom(t, h, testValueBytes*3/2)
 	read := op("get", "k")
 	r := s.batch("", read, read, read, op("delete", "k"), op("put", "other", someContent))
 	if got := fates(r); got != "200 200 later later 204" {
@@ -166,18 +168,12 @@ func TestGetsThatDoNotFitAreDeferredWithWhatFollowsThem(t *testing.T) {
 	}
 	s.get(k).is(200).holds(value)
 	s.server.Close() // waits for the handlers, which give their room back after they have answered
-	if !h.data.requests.TryAcquire(maxDataRequests) || !h.data.bodyBytes.TryAcquire(testValueBytes*3/2) {
+	for range service.MaxDataRequests - 1 {
+		if _, err := h.Service.Admit(t.Context(), service.Trusted, service.Data); err != nil {
+			t.Fatalf("a finished batch still holds a place: %v", err)
+		}
+	}
+	if other.Hold(testValueBytes*3/2) != nil {
 		t.Error("a finished batch still holds room")
-	}
-}
-
-func TestAResponseStopsAtItsLimitButAlwaysHoldsOneValue(t *testing.T) {
-	n := newNode()
-	b := &batch{call: &call{lane: New(Config{Store: n, Admin: n}).(*server).data}}
-	if !b.reserve(api.MaxBatchBytes-1) || !b.reserve(1) || b.reserve(1) {
-		t.Error("the limit is not exact")
-	}
-	if b = (&batch{call: b.call}); !b.reserve(3*api.MaxBatchBytes) || b.reserve(1) {
-		t.Error("a result over the limit does not come alone")
 	}
 }

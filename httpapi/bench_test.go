@@ -14,11 +14,13 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object"
 )
 
 // A freeStore answers at no cost, so that a benchmark sees only the handler.
 type freeStore struct {
-	Store
+	service.Store
 	found coordinator.Result
 	ack   coordinator.Ack
 }
@@ -47,10 +49,10 @@ func (s *sink) SetWriteDeadline(time.Time) error { return nil }
 func BenchmarkHandler(b *testing.B) {
 	value := make([]byte, 1<<10)
 	_, _ = rand.Read(value)
-	n, key := newNode(), keyOf("", "b", "k")
-	content, _ := (&call{server: &server{Config: Config{MaxValueBytes: testValueBytes}}}).importContent(&api.Content{Value: api.Bytes(value)}, false)
-	ack, _ := n.Put(b.Context(), coordinator.Write{Key: key, ID: randomID(), Content: content})
-	h := New(Config{Store: &freeStore{n, n.result(key, true), ack}, Admin: n})
+	n, key := newNode(), service.KeyOf("", "b", "k")
+	content := &object.Content{Value: value, MediaType: "application/octet-stream"}
+	ack, _ := n.Put(b.Context(), coordinator.Write{Key: key, ID: service.NewID(), Content: content})
+	h := n.handler(&freeStore{n, n.result(key, true), ack}, 0)
 
 	batch := func(verb api.Verb, content *api.Content) []byte {
 		var ops []api.Op

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kvd/kvd/internal/service/auth"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )
@@ -19,17 +19,15 @@ type call struct {
 	w      http.ResponseWriter
 	header header // of w
 	r      *http.Request
-	id     object.RequestID
-	token  auth.Token
+	caller service.Caller
+	// request is set once the service has admitted the call. An open route has none.
+	request *service.Request
 
 	// key holds the names in the path; those that the route lacks are empty.
 	key     object.Key
 	names   map[string]string // the path's other variables
 	oldForm bool              // the path is under /riak
 	query   url.Values
-
-	lane      lane
-	heldBytes int64 // taken from the lane's bodyBytes
 }
 
 func (c *call) serve() error {
@@ -48,65 +46,40 @@ func (c *call) serve() error {
 		c.header.set("Allow", allow)
 		return refuse(http.StatusMethodNotAllowed, "this route takes %s, not %.20s", allow, c.r.Method)
 	}
-	unready := c.Admin.Ready()
-	if endpoint.rule != anyone {
-		if err := c.authenticate(unready); err != nil {
+	if endpoint.need != service.Anyone {
+		if err := c.authenticate(); err != nil {
 			return err
 		}
 	}
-	if err := c.parseURL(path, route); err != nil {
-		return err
-	}
-	if err := c.authorize(endpoint.rule); err != nil {
-		return err
-	}
-	switch route.class {
-	case openRoute:
-		return endpoint.handle(c)
-	case adminRoute:
-		return c.admitted(c.admin, endpoint.handle)
-	default:
-		// Without the cluster's state the node would take a known type for a
-		// missing one, and a sibling bucket for last-write-wins.
-		if unready != nil {
-			return notReady(unready)
-		}
-		return c.admitted(c.data, endpoint.handle)
-	}
-}
-
-func (c *call) parseURL(path string, m match) (err error) {
-	c.oldForm = strings.HasPrefix(path, "/riak/")
-	c.key, c.names = m.key, m.names
-	whole := c.key // a name that the route lacks is not at fault
-	if whole.Bucket == "" {
-		whole.Bucket = "-"
-	}
-	if whole.Name == "" {
-		whole.Name = "-"
-	}
-	if err := whole.Validate(); err != nil {
-		return badRequest("%v", err)
-	}
+	c.key, c.names, c.oldForm = route.key, route.names, strings.HasPrefix(path, "/riak/")
 	if c.r.URL.RawQuery != "" {
-		if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		c.query, err = url.ParseQuery(c.r.URL.RawQuery)
+		if err != nil {
 			return badRequest("the query string is malformed: %v", err)
 		}
 	}
-	return nil
-}
-
-func keyOf(bucketType, bucket, name string) object.Key {
-	if bucketType == auth.DefaultType {
-		bucketType = ""
+	if err := c.caller.Authorize(endpoint.need, c.key); err != nil {
+		return err
 	}
-	return object.Key{Type: bucketType, Bucket: bucket, Name: name}
+	if route.class == openRoute {
+		return endpoint.handle(c)
+	}
+	class := service.Data
+	if route.class == adminRoute {
+		class = service.Admin
+	}
+	c.request, err = c.Service.Admit(c.r.Context(), c.caller, class)
+	if err != nil {
+		return err
+	}
+	defer c.request.Release()
+	return endpoint.handle(c)
 }
 
 func (c *call) scope() ring.Scope { return ring.Scope{Type: c.key.Type, Bucket: c.key.Bucket} }
 
 func (c *call) identify(id object.RequestID) {
-	c.id = id
+	c.caller.ID = id
 	c.header.set("X-Request-Id", id.String())
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/httpapi/api"
-	"github.com/kvd/kvd/httpapi/headers"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
@@ -128,7 +127,7 @@ func TestWhatIsAcceptedIsReadableByCommonClients(t *testing.T) {
 				n += step
 			}
 		}
-		if lines, size := s.get(k).is(200).headerSize(); lines >= 100 || size > 16<<10 || lines < headers.MaxLines && size < headers.MaxBytes {
+		if lines, size := s.get(k).is(200).headerSize(); lines >= 100 || size > 16<<10 || lines < object.MaxHeaderLines && size < object.MaxHeaderBytes {
 			t.Errorf("the most %s come back as %d lines and %d bytes", kind, lines, size)
 		}
 	}

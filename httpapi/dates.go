@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"net/http"
 
-	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // serveContent has net/http judge the request's conditions and range, against
 // the ETag that has been set and the date since which the key is certainly unchanged.
-func serveContent(w http.ResponseWriter, r *http.Request, found coordinator.Result, content []byte) {
-	http.ServeContent(keepCacheHeaders(w), r, "", found.UnchangedSince.Wall(), bytes.NewReader(content))
+func serveContent(w http.ResponseWriter, r *http.Request, found service.Found, content []byte) {
+	http.ServeContent(keepCacheHeaders(w), r, "", found.UnchangedSince, bytes.NewReader(content))
 }
 
 // keepCacheHeaders returns a writer that sends Cache-Control and Last-Modified as they are now.

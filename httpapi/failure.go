@@ -6,9 +6,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object"
 )
 
 // A failure is an answer other than success.
@@ -33,18 +34,6 @@ func badRequest(format string, args ...any) error {
 	return refuse(http.StatusBadRequest, format, args...)
 }
 
-func notReady(cause error) error {
-	return refuse(http.StatusServiceUnavailable, "this node is not ready: %v", cause)
-}
-
-func overloaded(what string) error {
-	return &failure{
-		status:    http.StatusServiceUnavailable,
-		cause:     "this node has too many " + what + " in flight; try again shortly",
-		retrySoon: true,
-	}
-}
-
 // refusalAs gives an Admin's Refusal a status, and leaves other errors alone.
 func refusalAs(status int, err error) error {
 	if refusal, ok := errors.AsType[admin.Refusal](err); ok {
@@ -53,36 +42,34 @@ func refusalAs(status int, err error) error {
 	return err
 }
 
-func statusOf(reason coordinator.Reason) int {
-	switch reason {
-	case coordinator.DiskFull:
-		return http.StatusInsufficientStorage
-	case coordinator.TooManySiblings:
-		return http.StatusConflict
-	case coordinator.BadContext:
-		return http.StatusBadRequest
-	case coordinator.ConditionFailed:
-		return http.StatusPreconditionFailed
-	case coordinator.NotFound:
-		return http.StatusNotFound
-	default:
-		return http.StatusServiceUnavailable
-	}
+var statusOfKind = [...]int{
+	service.Unavailable:     http.StatusServiceUnavailable,
+	service.Overloaded:      http.StatusServiceUnavailable,
+	service.DiskFull:        http.StatusInsufficientStorage,
+	service.BadInput:        http.StatusBadRequest,
+	service.BadMediaType:    http.StatusUnsupportedMediaType,
+	service.TooLarge:        http.StatusRequestEntityTooLarge,
+	service.Unauthenticated: http.StatusUnauthorized,
+	service.Denied:          http.StatusForbidden,
+	service.NotFound:        http.StatusNotFound,
+	service.ConditionFailed: http.StatusPreconditionFailed,
+	service.Modified:        http.StatusConflict,
+	service.TooManySiblings: http.StatusConflict,
 }
 
-// failure gives err its status, and logs it if the node is at fault. An error of
-// no known kind proves nothing about the outcome.
-func (c *call) failure(err error) *failure {
-	f := &failure{status: http.StatusServiceUnavailable, cause: err.Error(), mayHaveApplied: true}
-	if own, ok := errors.AsType[*failure](err); ok {
-		f = own
-	} else if failed, ok := errors.AsType[*coordinator.Error](err); ok {
-		f.status, f.mayHaveApplied, f.chain = statusOf(failed.Reason), failed.MayHaveApplied, failed.Chain
-		f.retrySoon, f.sloppy = failed.Reason == coordinator.Overloaded, failed.Sloppy
+// failure gives the error of a request its status, and logs it if the node is at fault.
+func (c *call) failure(err error, id object.RequestID) *failure {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		e := service.AsError(err)
+		f = &failure{
+			status: statusOfKind[e.Kind], cause: e.Cause, mayHaveApplied: e.MayHaveApplied,
+			retrySoon: e.Kind == service.Overloaded, sloppy: e.Sloppy, chain: e.Chain,
+		}
 	}
 	if f.status >= http.StatusInternalServerError {
 		c.Log.DebugContext(c.r.Context(), "request failed",
-			"request", c.id.String(), "method", c.r.Method, "status", f.status, "cause", f.cause)
+			"request", id.String(), "method", c.r.Method, "status", f.status, "cause", f.cause)
 	}
 	return f
 }
@@ -95,7 +82,7 @@ func (f *failure) outcome() api.Outcome {
 }
 
 func (c *call) fail(err error) {
-	f := c.failure(err)
+	f := c.failure(err, c.caller.ID)
 	c.setChain(f.chain)
 	c.setSloppy(f.sloppy)
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {

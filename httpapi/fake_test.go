@@ -15,13 +15,14 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
 
-// node is a Store and an Admin with one copy of everything, in memory.
+// node is a Store, a Cluster and an Admin with one copy of everything, in memory.
 type node struct {
 	mu      sync.Mutex
 	clock   vclock.Hybrid
@@ -48,6 +49,19 @@ type node struct {
 
 func newNode() *node {
 	return &node{objects: map[object.Key]object.Object{}, props: map[ring.Scope]map[string]string{}, tokens: map[string]auth.Token{}, replicas: 3}
+}
+
+// handler returns the API over a real service, which has n for its cluster.
+func (n *node) handler(store service.Store, maxValueBytes int64) *server {
+	s := service.New(service.Config{Store: store, Cluster: n, Gate: n, Observe: func(service.Observation) {}, MaxValueBytes: maxValueBytes})
+	return New(Config{Service: s, Admin: n, Metrics: n}).(*server)
+}
+
+func (n *node) Enter() error { return nil }
+func (n *node) Leave()       {}
+
+func vtagOf(id object.RequestID) string {
+	return service.VTag(object.Sibling{Stamp: object.Stamp{Request: id}})
 }
 
 func (n *node) wait() {
@@ -189,7 +203,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	n := newNode()
-	server := httptest.NewServer(New(Config{Store: n, Admin: n, Metrics: n, MaxValueBytes: testValueBytes}))
+	server := httptest.NewServer(n.handler(n, testValueBytes))
 	t.Cleanup(server.Close)
 	return &site{n, t, server}
 }

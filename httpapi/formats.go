@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/service"
 )
 
 var errOnlyHead = errors.New("the request wants no body")
@@ -63,11 +63,12 @@ func newDocument(c *call, s shape, lead []byte) *document {
 	return &document{output: output{call: c}, shape: s, pending: s.appendStart(start), empty: true}
 }
 
-func (d *document) add(entries []coordinator.Entry) error {
+func (d *document) add(entries []service.Entry) error {
 	if !d.empty {
 		d.pending = append(d.pending, ',')
 	}
-	if d.pending, d.empty = d.appendEntries(d.pending, entries), false; len(d.pending) <= maxBufferedBytes {
+	d.pending, d.empty = d.appendEntries(d.pending, entries), false
+	if len(d.pending) <= maxBufferedBytes {
 		return nil
 	}
 	full := d.pending
@@ -104,9 +105,9 @@ func (s *objectStream) send(object []byte) error {
 	return s.chunk(jsonType, object)
 }
 
-func (s *objectStream) add(entries []coordinator.Entry) error { return s.send(s.object(entries, "")) }
-func (s *objectStream) end(continuation string) error         { return s.send(s.object(nil, continuation)) }
-func (s *objectStream) report(cause string)                   { _ = s.send(note("error", cause)) }
+func (s *objectStream) add(entries []service.Entry) error { return s.send(s.object(entries, "")) }
+func (s *objectStream) end(continuation string) error     { return s.send(s.object(nil, continuation)) }
+func (s *objectStream) report(cause string)               { _ = s.send(note("error", cause)) }
 
 // A partStream is a multipart body of JSON objects.
 type partStream struct {
@@ -127,7 +128,7 @@ func (s *partStream) part(object []byte) []byte {
 
 func (s *partStream) closing() string { return "\r\n--" + s.boundary + "--\r\n" }
 
-func (s *partStream) add(entries []coordinator.Entry) error {
+func (s *partStream) add(entries []service.Entry) error {
 	return s.send(s.part(s.object(entries, "")))
 }
 

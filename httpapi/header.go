@@ -36,7 +36,8 @@ func joinLines(items []string) []string {
 	var lines []string
 	first, size := 0, 0
 	for i, item := range items {
-		if size += len(item) + len(", "); size > maxLineBytes && i > first {
+		size += len(item) + len(", ")
+		if size > maxLineBytes && i > first {
 			lines = append(lines, strings.Join(items[first:i], ", "))
 			first, size = i, len(item)
 		}

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"os"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 // MaxHeaderBytes bounds a request's headers. Set it on the http.Server.
@@ -15,64 +13,17 @@ const MaxHeaderBytes = 256 << 10
 
 // Limits on one request.
 const (
-	defaultMaxValueBytes = 16 << 20
-	maxJSONBytes         = 64 << 10 // properties, or a change to the cluster
-	maxIndexTermBytes    = 1 << 10
-	maxIndexRowsBytes    = 64 << 10           // name, term and key of each row of one value
-	maxMetadataBytes     = 2 * MaxHeaderBytes // of a value in a batch: room for all that headers can store
-	maxRegexBytes        = 4 << 10
+	maxJSONBytes = 64 << 10 // properties, or a change to the cluster
 	// maxBufferedBytes is how much of an unstreamed query is held back, so that a failure can still be a status.
 	maxBufferedBytes = 1 << 20
-	maxBatchWorkers  = 128
+	// firstBufferBytes is all that a client gets for merely announcing a body.
+	firstBufferBytes = 16 << 10
 
-	defaultTimeout       = 5 * time.Second
 	defaultChangeTimeout = 30 * time.Second // a change may have to queue behind others
-	maxTimeout           = 60 * time.Second
-	// maxTransferTime bounds how long a slow client keeps its place in a lane
+	// maxTransferTime bounds how long a slow client keeps its place
 	// while it sends a body, and again while it receives one.
 	maxTransferTime = 2 * time.Minute
 )
-
-// Limits on all the requests in flight.
-const (
-	maxDataRequests      = 4096
-	maxQueries           = 256 // of those; each holds a page from every member
-	maxAdminRequests     = 64
-	maxBodyBytesInFlight = 256 << 20
-	// firstBufferBytes is all that a client gets for merely announcing a body.
-	firstBufferBytes = 16 << 10
-)
-
-// A lane bounds one class of requests. It refuses the excess and queues nothing.
-type lane struct {
-	requests, bodyBytes *semaphore.Weighted
-}
-
-func newLane(requests, bodyBytes int64) lane {
-	return lane{semaphore.NewWeighted(requests), semaphore.NewWeighted(bodyBytes)}
-}
-
-// admitted runs handle with a place in l, and then gives back all that it held.
-func (c *call) admitted(l lane, handle handler) error {
-	if !l.requests.TryAcquire(1) {
-		return overloaded("requests")
-	}
-	c.lane = l
-	defer func() {
-		l.bodyBytes.Release(c.heldBytes)
-		l.requests.Release(1)
-	}()
-	return handle(c)
-}
-
-// hold counts bytes against the lane until the call ends, if it has room for them.
-func (c *call) hold(bytes int64) bool {
-	ok := c.lane.bodyBytes.TryAcquire(bytes)
-	if ok {
-		c.heldBytes += bytes
-	}
-	return ok
-}
 
 // body reads the request's body into a buffer that doubles as bytes arrive.
 func (c *call) body(limit int64) ([]byte, error) {
@@ -87,8 +38,8 @@ func (c *call) body(limit int64) ([]byte, error) {
 	for int64(len(b)) < most {
 		if len(b) == cap(b) {
 			size := min(max(2*int64(cap(b)), firstBufferBytes), most)
-			if !c.hold(size - int64(cap(b))) {
-				return nil, overloaded("bytes of request bodies")
+			if err := c.request.Hold(size - int64(cap(b))); err != nil {
+				return nil, err
 			}
 			b = append(make([]byte, 0, size), b...)
 		}

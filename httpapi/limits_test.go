@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+
+	"github.com/kvd/kvd/internal/service"
 )
 
 // serve calls h without a socket. A length of -1 is a chunked body.
@@ -23,9 +25,21 @@ func serve(t *testing.T, h http.Handler, line string, body io.Reader, length int
 	return reply{t, line, w.Code, w.Header(), w.Body.String()}
 }
 
+// leaveRoom returns a request that holds all of the node's memory for requests but the given bytes.
+func leaveRoom(t *testing.T, h *server, bytes int64) *service.Request {
+	r, err := h.Service.Admit(t.Context(), service.Trusted, service.Data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := r.Hold(service.MaxBytesInFlight - bytes); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
 func TestBodyLimit(t *testing.T) {
 	n := newNode()
-	h := New(Config{Store: n, Admin: n, MaxValueBytes: testValueBytes})
+	h := n.handler(n, testValueBytes)
 	full := strings.Repeat("v", testValueBytes)
 	unreadable := iotest.ErrReader(errors.New("the body was read"))
 
@@ -45,9 +59,9 @@ func TestExcessRequestsAreTurnedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode()
 		n.gate = make(chan struct{})
-		h := New(Config{Store: n, Admin: n})
+		h := n.handler(n, 0)
 		var clients sync.WaitGroup
-		for range maxDataRequests {
+		for range service.MaxDataRequests {
 			clients.Go(func() { serve(t, h, "GET "+k, nil, 0).is(404) })
 		}
 		synctest.Wait()
@@ -65,8 +79,8 @@ func TestOnlyBytesThatArriveCountAgainstMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 1 << 20
 		n := newNode()
-		h := New(Config{Store: n, Admin: n}).(*server)
-		h.data = newLane(maxDataRequests, size+size/2)
+		h := n.handler(n, 0)
+		other := leaveRoom(t, h, size+size/2)
 		value := strings.Repeat("v", size)
 		store := func() reply { return serve(t, h, "PUT "+k, strings.NewReader(value), size) }
 
@@ -86,7 +100,7 @@ func TestOnlyBytesThatArriveCountAgainstMemory(t *testing.T) {
 		close(n.gate)
 		_ = hangUp.Close()
 		clients.Wait()
-		if !h.data.bodyBytes.TryAcquire(size + size/2) {
+		if other.Hold(size+size/2) != nil {
 			t.Error("finished requests still hold bytes")
 		}
 	})

@@ -19,7 +19,8 @@ var (
 func parseLinks(header string) ([]object.Link, error) {
 	var links []object.Link
 	for {
-		if header = strings.TrimLeft(header, ", \t"); header == "" {
+		header = strings.TrimLeft(header, ", \t")
+		if header == "" {
 			return links, nil
 		}
 		if up := bucketLink.FindString(header); up != "" {

@@ -97,7 +97,7 @@ func TestGeneratedKeys(t *testing.T) {
 	s.setProps("/types/t+1/props", "").is(204)
 	for _, path := range []string{"/buckets/b%2F/keys", "/riak/b", "/types/t+1/buckets/b/keys"} {
 		made := s.do("POST "+path, path, asText).is(201).holds("")
-		made.is(201, "Location: "+path+"/"+base62(s.lastWrite().ID))
+		made.is(201, "Location: "+path+"/"+vtagOf(s.lastWrite().ID))
 		s.get(made.header.Get("Location")).is(200).holds(path)
 	}
 	first := s.do("POST /riak/b?returnbody=true", "v", asText, "Idempotency-Key: i").is(201).holds("v")
@@ -109,7 +109,7 @@ func TestSiblings(t *testing.T) {
 	s.setProps("/buckets/b/props", `"allow_mult":true`).is(204)
 	one := s.put(k+"?returnbody=true", "one", "X-Riak-Index-n_int: 1, 2").is(200).holds("one")
 	both := s.put(k+"?returnbody=true", "two", "Accept: */*").is(300)
-	tag1, tag2 := base62(s.writes[0].ID), base62(s.writes[1].ID)
+	tag1, tag2 := vtagOf(s.writes[0].ID), vtagOf(s.writes[1].ID)
 	one.is(200, `Etag: "`+tag1+`"`)
 
 	_, boundary, _ := strings.Cut(both.header.Get("Content-Type"), "multipart/mixed; boundary=")

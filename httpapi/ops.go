@@ -7,12 +7,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object"
 )
 
 // readOps returns the operations in the body of a batch.
-func (c *call) readOps() ([]api.Op, error) {
+func (c *call) readOps() ([]service.Op, error) {
 	// In base64 the largest value must still fit.
-	body, err := c.body(max(api.MaxBatchBytes, 2*c.MaxValueBytes))
+	body, err := c.body(max(api.MaxBatchBytes, 2*c.Service.MaxValueBytes()))
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +31,7 @@ func (c *call) readOps() ([]api.Op, error) {
 }
 
 // opList stops decoding at the limit: a few bytes of JSON make a much larger Op.
-type opList []api.Op
+type opList []service.Op
 
 func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	if token, err := in.ReadToken(); err != nil {
@@ -38,14 +40,45 @@ func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		return badRequest(`the field "ops" must be a list`)
 	}
 	for *l = (opList{}); in.PeekKind() != ']'; {
-		if len(*l) == api.MaxBatchOps {
-			return refuse(http.StatusRequestEntityTooLarge, "the batch has more than the limit of %d operations", api.MaxBatchOps)
+		if len(*l) == service.MaxBatchOps {
+			return refuse(http.StatusRequestEntityTooLarge, "the batch has more than the limit of %d operations", service.MaxBatchOps)
 		}
-		*l = append(*l, api.Op{})
-		if err := json.UnmarshalDecode(in, &(*l)[len(*l)-1]); err != nil {
+		var op api.Op
+		if err := json.UnmarshalDecode(in, &op); err != nil {
 			return err
 		}
+		*l = append(*l, importOp(&op))
 	}
 	_, err := in.ReadToken()
 	return err
+}
+
+func importOp(in *api.Op) service.Op {
+	op := service.Op{Verb: service.Verb(in.Verb), Write: service.Write{
+		Key: object.Key{Type: string(in.Type), Bucket: string(in.Bucket), Name: string(in.Key)},
+		Options: service.Options{
+			R: service.Quorum(in.R), W: service.Quorum(in.W), PR: service.Quorum(in.PR), PW: service.Quorum(in.PW), SloppyQuorum: in.SloppyQuorum,
+		},
+		Context: in.Context, IdempotencyKey: string(in.IdempotencyKey), TTL: service.TTL(in.TTL), LargeMetadata: in.LargeMetadata,
+	}}
+	if in.Content != nil {
+		op.Content, op.Expires = importContent(in.Content), in.Content.Expires
+	}
+	return op
+}
+
+func importContent(in *api.Content) *object.Content {
+	out := &object.Content{Value: []byte(in.Value), MediaType: string(in.MediaType), Charset: in.Charset, Encoding: string(in.Encoding)}
+	for name, value := range in.Meta {
+		out.Meta = append(out.Meta, object.Pair{Name: name, Value: string(value)})
+	}
+	for name, terms := range in.Indexes {
+		for _, term := range terms {
+			out.Indexes = append(out.Indexes, object.Pair{Name: name, Value: string(term)})
+		}
+	}
+	for _, l := range in.Links {
+		out.Links = append(out.Links, object.Link{Bucket: string(l.Bucket), Key: string(l.Key), Tag: string(l.Tag)})
+	}
+	return out
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/service"
 )
 
 const (
@@ -54,7 +55,7 @@ func (c *call) profile() error {
 }
 
 func (c *call) profileCPU() error {
-	seconds, err := c.intParam("seconds", defaultProfileSeconds, 1, int(maxTimeout/time.Second))
+	seconds, err := c.intParam("seconds", defaultProfileSeconds, 1, int(service.MaxTimeout/time.Second))
 	if err != nil {
 		return err
 	}

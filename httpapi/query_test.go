@@ -16,6 +16,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // steps answers a query with these pages, ignoring its Limit. A nil page fails.
@@ -98,7 +99,7 @@ func TestEachStepGetsTheWholeTimeoutAndOnlyWhatIsLeftOfThePage(t *testing.T) {
 			time.Sleep(90 * time.Millisecond)
 			return pages(q)
 		}
-		serve(t, New(Config{Store: n, Admin: n}), "GET /buckets/b/keys?keys=true&timeout=100&max_results=9", nil, 0).holds(`{"keys":["a","b","c"]}`)
+		serve(t, n.handler(n, 0), "GET /buckets/b/keys?keys=true&timeout=100&max_results=9", nil, 0).holds(`{"keys":["a","b","c"]}`)
 		if !slices.Equal(limits, []int{9, 8, 7}) {
 			t.Errorf("the steps asked for %v entries", limits)
 		}
@@ -167,7 +168,7 @@ func TestAnUnstreamedAnswerLeavesAsItIsFound(t *testing.T) {
 		page.Entries = []coordinator.Entry{{Name: name}}
 		return page, nil
 	}
-	New(Config{Store: n, Admin: n}).ServeHTTP(client, httptest.NewRequest(http.MethodGet, "/buckets/b/keys?keys=true", nil))
+	n.handler(n, 0).ServeHTTP(client, httptest.NewRequest(http.MethodGet, "/buckets/b/keys?keys=true", nil))
 	if want := len(`{"keys":[]}`) + found/len(name)*len(`"`+name+`",`) - 1; client.bytes != want {
 		t.Errorf("%d bytes arrived, want %d", client.bytes, want)
 	}
@@ -177,10 +178,10 @@ func TestExcessQueriesAreTurnedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newNode()
 		n.gate, n.query = make(chan struct{}), steps([]string{})
-		h := New(Config{Store: n, Admin: n})
+		h := n.handler(n, 0)
 		list := func() reply { return serve(t, h, "GET /buckets?buckets=true", nil, 0) }
 		var clients sync.WaitGroup
-		for range maxQueries {
+		for range service.MaxQueries {
 			clients.Go(func() { list().is(200) })
 		}
 		synctest.Wait()
@@ -197,52 +198,27 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 	const index = "/buckets/b/index/"
 	foreign := s.get(index + "i_bin/other?max_results=1").listing().Continuation
 	for path, cause := range map[string]string{
-		"/buckets":                                "buckets=true",
-		"/buckets/b/keys?keys=yes":                "true or stream",
-		"/buckets/b/keys?keys=true&binary=1":      "binary",
-		index + "age/1":                           "_bin or _int",
-		index + "%FF_bin/1":                       "cannot name",
-		index + "a_int/1/x":                       "integers",
-		index + "a_int/9223372036854775808":       "64-bit",
-		index + "a_int/1/2?term_regex=1":          "_int",
-		index + "i_bin/a/b?term_regex=(%3F=a)":    "RE2",
-		index + "i_bin/t?max_results=0":           "positive",
-		index + "i_bin/t?stream=maybe":            "stream",
-		index + "i_bin/t?timeout=-1":              "milliseconds",
-		index + "i_bin/t?continuation=g2gC":       "damaged",
-		index + "i_bin/t?continuation=" + foreign: "another query",
-		index + "i_bin/t?term_regex=" + strings.Repeat("a", maxRegexBytes+1): "4096",
+		"/buckets":                                                "buckets=true",
+		"/buckets/b/keys?keys=yes":                                "true or stream",
+		"/buckets/b/keys?keys=true&binary=1":                      "binary",
+		index + "age/1":                                           "_bin or _int",
+		index + "%FF_bin/1":                                       "cannot name",
+		index + "a_int/1/x":                                       "integers",
+		index + "a_int/9223372036854775808":                       "64-bit",
+		index + "a_int/1/2?term_regex=1":                          "_int",
+		index + "i_bin/a/b?term_regex=(%3F=a)":                    "RE2",
+		index + "i_bin/t?max_results=0":                           "positive",
+		index + "i_bin/t?stream=maybe":                            "stream",
+		index + "i_bin/t?timeout=-1":                              "milliseconds",
+		index + "i_bin/t?continuation=g2gC":                       "damaged",
+		index + "i_bin/t?continuation=" + foreign:                 "another query",
+		index + "i_bin/t?term_regex=" + strings.Repeat("a", 4097): "4096",
 	} {
 		s.get(path).is(400).mentions(cause)
 	}
 	for _, path := range []string{"/buckets?buckets=true", "/buckets/b/keys", index + "i_bin/t"} {
 		s.get("/types/t" + path).is(404).mentions("bucket type")
 	}
-}
-
-func FuzzContinuationsAreExactOrRefused(f *testing.F) {
-	f.Add([]byte("cursor"), "prefix", uint(0), byte('B'), "AQ")
-	f.Add([]byte{0}, "", uint(7), byte('\n'), "AQAAAAAA")
-	f.Fuzz(func(t *testing.T, at []byte, prefix string, position uint, b byte, arbitrary string) {
-		q := coordinator.Query{Bucket: "b", Prefix: prefix}
-		if cursor, err := parseContinuation(arbitrary, q); err == nil && continuation(q, cursor) != arbitrary {
-			t.Fatalf("%q was accepted", arbitrary)
-		}
-		at = append(at, 0)
-		token := continuation(q, at)
-		if back, err := parseContinuation(token, q); err != nil || !bytes.Equal(back, at) {
-			t.Fatalf("%q came back as %q, %v", at, back, err)
-		}
-		position %= uint(len(token))
-		for _, damaged := range []string{token[:position], token[:position] + string([]byte{b}) + token[position+1:]} {
-			if _, err := parseContinuation(damaged, q); err == nil && damaged != token {
-				t.Fatalf("%q passed for %q", damaged, token)
-			}
-		}
-		if _, err := parseContinuation(token, coordinator.Query{Bucket: "c", Prefix: prefix}); err == nil {
-			t.Fatalf("%q fits another bucket", token)
-		}
-	})
 }
 
 func FuzzListedNamesAreASCIIAndExact(f *testing.F) {

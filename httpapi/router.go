@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorilla/mux"
 
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/object"
 )
 
@@ -57,7 +58,7 @@ func (rt router) match(path string) (match, error) {
 		}
 		m.Vars[name] = decoded
 	}
-	return match{rt.routes[m.Route], keyOf(m.Vars["type"], m.Vars["bucket"], m.Vars["key"]), m.Vars}, nil
+	return match{rt.routes[m.Route], service.KeyOf(m.Vars["type"], m.Vars["bucket"], m.Vars["key"]), m.Vars}, nil
 }
 
 // cutObjectPath returns the key in a well-formed path of the form objectPath.
@@ -65,7 +66,7 @@ func cutObjectPath(path string) (object.Key, bool) {
 	bucketType, path, typeErr := cutName(path, "/types/")
 	bucket, path, bucketErr := cutName(path, "/buckets/")
 	name, path, nameErr := cutName(path, "/keys/")
-	return keyOf(bucketType, bucket, name), bucket != "" && name != "" && path == "" && cmp.Or(typeErr, bucketErr, nameErr) == nil
+	return service.KeyOf(bucketType, bucket, name), bucket != "" && name != "" && path == "" && cmp.Or(typeErr, bucketErr, nameErr) == nil
 }
 
 // cutName decodes the segment after the prefix. If there is none, all of the path is left.

@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // A handler answers a call, or returns an error before it has sent anything.
 type handler func(*call) error
 
 type endpoint struct {
-	rule   rule
+	// need is checked before anything of the request is read.
+	need   service.Need
 	handle handler
 }
 
@@ -48,52 +50,52 @@ const objectPath = "/P/buckets/{bucket}/keys/{key}"
 
 // routes lists every route. They are tried in order, so the busiest come first.
 func routes() []route {
-	store := endpoint{writeHere, (*call).putObject}
-	objects := methods{get: {readHere, (*call).getObject}, put: store, post: store, del: {writeHere, (*call).deleteObject}}
-	index := methods{get: {readHere, (*call).queryIndex}}
-	buckets := methods{get: {seeType, (*call).listBuckets}}
-	setProps := endpoint{adminHere, (*call).putProps}
+	store := endpoint{service.WriteHere, (*call).putObject}
+	objects := methods{get: {service.ReadHere, (*call).getObject}, put: store, post: store, del: {service.WriteHere, (*call).deleteObject}}
+	index := methods{get: {service.ReadHere, (*call).queryIndex}}
+	buckets := methods{get: {service.SeeType, (*call).listBuckets}}
+	setProps := endpoint{service.AdminHere, (*call).putProps}
 	return []route{
 		{objectPath, dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
-		{"/batch", dataRoute, methods{post: {anyToken, (*call).batch}}},
+		{"/batch", dataRoute, methods{post: {service.AnyToken, (*call).batch}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
 		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
-		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {readHere, (*call).listKeys}}},
-		{"/riak/{bucket}", dataRoute, methods{post: store, get: {readHere, (*call).getOldBucket}, put: setProps}},
+		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {service.ReadHere, (*call).listKeys}}},
+		{"/riak/{bucket}", dataRoute, methods{post: store, get: {service.ReadHere, (*call).getOldBucket}, put: setProps}},
 		{"/P/buckets", dataRoute, buckets},
 		{"/riak", dataRoute, buckets},
-		{"/P/buckets/{bucket}/props", dataRoute, methods{get: {readHere, (*call).getProps}, put: setProps, del: {adminHere, (*call).resetProps}}},
-		{"/types/{type}/props", dataRoute, methods{get: {seeType, (*call).getProps}, put: setProps}},
-		{"/props", dataRoute, methods{get: {anyToken, (*call).getStoredProps}}},
+		{"/P/buckets/{bucket}/props", dataRoute, methods{get: {service.ReadHere, (*call).getProps}, put: setProps, del: {service.AdminHere, (*call).resetProps}}},
+		{"/types/{type}/props", dataRoute, methods{get: {service.SeeType, (*call).getProps}, put: setProps}},
+		{"/props", dataRoute, methods{get: {service.AnyToken, (*call).getStoredProps}}},
 
-		{"/", openRoute, methods{get: {anyone, (*call).home}}},
-		{"/stats", openRoute, methods{get: {anyToken, (*call).stats}}},
-		{"/openapi.yaml", openRoute, methods{get: {anyone, (*call).describeAPI}}},
-		{"/ping", openRoute, methods{get: {anyone, (*call).ping}}},
-		{"/livez", openRoute, methods{get: {anyone, (*call).live}}},
-		{"/readyz", openRoute, methods{get: {anyone, (*call).ready}}},
-		{"/admin", openRoute, methods{get: {anyone, (*call).showPage}}},
-		{"/admin/assets/{file}", openRoute, methods{get: {anyone, (*call).showPage}}},
+		{"/", openRoute, methods{get: {service.Anyone, (*call).home}}},
+		{"/stats", openRoute, methods{get: {service.AnyToken, (*call).stats}}},
+		{"/openapi.yaml", openRoute, methods{get: {service.Anyone, (*call).describeAPI}}},
+		{"/ping", openRoute, methods{get: {service.Anyone, (*call).ping}}},
+		{"/livez", openRoute, methods{get: {service.Anyone, (*call).live}}},
+		{"/readyz", openRoute, methods{get: {service.Anyone, (*call).ready}}},
+		{"/admin", openRoute, methods{get: {service.Anyone, (*call).showPage}}},
+		{"/admin/assets/{file}", openRoute, methods{get: {service.Anyone, (*call).showPage}}},
 
-		{"/metrics", adminRoute, methods{get: {anyToken, (*call).scrape}}},
-		{"/admin/status", adminRoute, methods{get: {readAll, (*call).status}}}, // a warning may name any key
-		{"/admin/inspect/P/buckets/{bucket}/keys/{key}", adminRoute, methods{get: {readHere, (*call).inspect}}},
-		{"/admin/join", adminRoute, methods{post: {adminAll, change(admin.Join)}}},
-		{"/admin/leave", adminRoute, methods{post: {adminAll, change(admin.Leave)}}},
-		{"/admin/remove", adminRoute, methods{post: {adminAll, change(admin.Remove)}}},
-		{"/admin/cancel", adminRoute, methods{post: {adminAll, change(admin.Cancel)}}},
-		{"/admin/replicas", adminRoute, methods{post: {adminAll, change(admin.SetReplicas)}}},
-		{"/admin/tokens", adminRoute, methods{get: {adminAll, (*call).listTokens}, post: {adminAll, (*call).createToken}}},
-		{"/admin/tokens/{name}", adminRoute, methods{del: {adminAll, (*call).revokeToken}}},
-		{"/debug/pprof", adminRoute, methods{get: {adminAll, (*call).listProfiles}}},
-		{"/debug/pprof/{name}", adminRoute, methods{get: {adminAll, (*call).profile}}},
+		{"/metrics", adminRoute, methods{get: {service.AnyToken, (*call).scrape}}},
+		{"/admin/status", adminRoute, methods{get: {service.ReadAll, (*call).status}}}, // a warning may name any key
+		{"/admin/inspect/P/buckets/{bucket}/keys/{key}", adminRoute, methods{get: {service.ReadHere, (*call).inspect}}},
+		{"/admin/join", adminRoute, methods{post: {service.AdminAll, change(admin.Join)}}},
+		{"/admin/leave", adminRoute, methods{post: {service.AdminAll, change(admin.Leave)}}},
+		{"/admin/remove", adminRoute, methods{post: {service.AdminAll, change(admin.Remove)}}},
+		{"/admin/cancel", adminRoute, methods{post: {service.AdminAll, change(admin.Cancel)}}},
+		{"/admin/replicas", adminRoute, methods{post: {service.AdminAll, change(admin.SetReplicas)}}},
+		{"/admin/tokens", adminRoute, methods{get: {service.AdminAll, (*call).listTokens}, post: {service.AdminAll, (*call).createToken}}},
+		{"/admin/tokens/{name}", adminRoute, methods{del: {service.AdminAll, (*call).revokeToken}}},
+		{"/debug/pprof", adminRoute, methods{get: {service.AdminAll, (*call).listProfiles}}},
+		{"/debug/pprof/{name}", adminRoute, methods{get: {service.AdminAll, (*call).profile}}},
 
-		{"/P/buckets/{bucket}/keys/{key}/{rest:.+}", openRoute, methods{anyMethod: {anyone, linkWalk}}},
-		{"/riak/{bucket}/{key}/{rest:.+}", openRoute, methods{anyMethod: {anyone, linkWalk}}},
-		{"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {anyone, absent("data types")}}},
-		{"/mapred", openRoute, methods{anyMethod: {anyone, absent("MapReduce")}}},
-		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {anyone, absent("search")}}},
+		{"/P/buckets/{bucket}/keys/{key}/{rest:.+}", openRoute, methods{anyMethod: {service.Anyone, linkWalk}}},
+		{"/riak/{bucket}/{key}/{rest:.+}", openRoute, methods{anyMethod: {service.Anyone, linkWalk}}},
+		{"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {service.Anyone, absent("data types")}}},
+		{"/mapred", openRoute, methods{anyMethod: {service.Anyone, absent("MapReduce")}}},
+		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {service.Anyone, absent("search")}}},
 	}
 }
 

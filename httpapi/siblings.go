@@ -8,7 +8,7 @@ import (
 
 	"github.com/munnerz/goautoneg"
 
-	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/object"
 )
 
@@ -18,7 +18,7 @@ const (
 )
 
 // sendSiblings answers 300 with the vtags of the values, or with the values themselves.
-func (c *call) sendSiblings(found coordinator.Result) {
+func (c *call) sendSiblings(found service.Found) {
 	values := found.Values
 	newest := values[len(values)-1]
 	h := &c.header
@@ -40,19 +40,11 @@ func (c *call) sendSiblings(found coordinator.Result) {
 		format = formats[0]
 	}
 	if format == siblingList {
-		c.send(http.StatusMultipleChoices, siblingList, vtagList(values))
+		c.send(http.StatusMultipleChoices, siblingList, service.VTagList(values))
 		return
 	}
 	boundary := rand.Text()
 	c.send(http.StatusMultipleChoices, siblingParts+"; boundary="+boundary, c.parts(values, boundary)...)
-}
-
-func vtagList(values []object.Sibling) []byte {
-	list := []byte("Siblings:\n")
-	for _, s := range values {
-		list = append(append(list, vtag(s)...), '\n')
-	}
-	return list
 }
 
 // parts returns a multipart body. Unlike multipart.Writer it starts with a line
@@ -60,7 +52,7 @@ func vtagList(values []object.Sibling) []byte {
 func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 	var body [][]byte
 	for _, s := range values {
-		h := &header{Header: http.Header{"Etag": {vtag(s)}}}
+		h := &header{Header: http.Header{"Etag": {service.VTag(s)}}}
 		c.setMetadata(h, s)
 		head := bytes.NewBufferString("\r\n--" + boundary + "\r\n")
 		_ = h.Write(head) // a Buffer takes everything
@@ -72,7 +64,7 @@ func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 
 // conditionsHold has net/http judge the request's conditions against the headers
 // set so far. If they do not hold, it has answered 304 or 412.
-func (c *call) conditionsHold(found coordinator.Result) bool {
+func (c *call) conditionsHold(found service.Found) bool {
 	whole := c.r.Clone(c.r.Context())
 	whole.Header.Del("Range")
 	c.header.set("Content-Type", plainText)
@@ -89,7 +81,8 @@ type unlessOK struct {
 }
 
 func (w *unlessOK) WriteHeader(status int) {
-	if w.ok = status == http.StatusOK; !w.ok {
+	w.ok = status == http.StatusOK
+	if !w.ok {
 		w.ResponseWriter.WriteHeader(status)
 	}
 }

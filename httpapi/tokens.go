@@ -6,13 +6,14 @@ import (
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/internal/service/auth"
 )
 
 func (c *call) listTokens() error {
 	tokens, err := c.Admin.Tokens()
 	if err != nil {
-		return notReady(err)
+		return service.NotReady(err)
 	}
 	return sendJSON(c, admin.Tokens{Tokens: tokens})
 }
@@ -26,7 +27,8 @@ func (n *grantName) UnmarshalJSON(data []byte) error {
 	if err := name.UnmarshalJSON(data); err != nil {
 		return err
 	}
-	if *n = grantName(name); name == "" {
+	*n = grantName(name)
+	if name == "" {
 		return badRequest(`a grant's "type" or "bucket" is empty; to mean all of them, leave it out`)
 	}
 	return nil

@@ -8,7 +8,7 @@ func (c *call) refuseUnsupportedWrite() error {
 	if c.r.Header["Content-Range"] != nil {
 		return notImplemented("partial writes (Content-Range)")
 	}
-	asis, err := c.boolParam("asis", false)
+	asis, err := c.boolParam("asis")
 	if asis {
 		return notImplemented("writes that keep their clock (asis=true)")
 	}

@@ -5,131 +5,82 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/httpapi/api"
-	"github.com/kvd/kvd/vclock"
+	"github.com/kvd/kvd/internal/service"
 )
 
-// A write is a put or delete as the client asked for it.
-type write struct {
-	coordinator.Write
-	options        options
-	idempotencyKey string
-	// ownTTL is 0 if the request leaves expiry to the bucket.
-	ownTTL     api.TTL
-	conditions conditions
-	// unmet says which of them did not hold.
-	unmet error
-}
-
 // putObject stores a value, under a generated key if the path names none.
+// It reads the body last, once the headers have passed.
 func (c *call) putObject() error {
-	w, err := c.parseWrite(api.Put)
+	w, writeErr := c.parseWrite()
+	ttl, ttlErr := c.parseTTL()
+	content, contentErr := c.parseContent()
+	if err := cmp.Or(writeErr, ttlErr, contentErr); err != nil {
+		return err
+	}
+	w.Content, w.TTL, w.GenerateKey, w.ReadBack = &content, service.TTL(ttl), c.key.Name == "", c.query.Get("returnbody") == "true"
+	pending, err := c.request.PreparePut(w)
 	if err != nil {
 		return err
 	}
-	if w.ownTTL, err = c.parseTTL(); err != nil {
+	value, err := c.readValue()
+	if err != nil {
 		return err
 	}
+	written, err := pending.Commit(c.r.Context(), value)
+	c.describeWrite(written)
+	if err != nil {
+		return err
+	}
+
+	found := written.Found
 	status := http.StatusNoContent
-	if c.key.Name == "" {
+	if w.GenerateKey {
 		status = http.StatusCreated
+	} else if len(found.Values) > 0 {
+		status = http.StatusOK
 	}
-	if w.Content, err = c.content(); err != nil {
-		return err
-	}
-	began := time.Now()
-	if err := c.write(w); err != nil {
-		return err
-	}
-	if c.query.Get("returnbody") != "true" {
-		c.send(status, contentType(w.Content))
+	if len(found.Values) == 0 {
+		c.send(status, written.ContentType)
 		return nil
 	}
-
-	result, err := c.read(w.options, timeLeft(began, w.Timeout))
-	if err != nil {
-		return &failure{
-			status:         http.StatusServiceUnavailable,
-			cause:          "the value was stored, but could not be read back: " + err.Error(),
-			mayHaveApplied: true,
-		}
-	}
-	c.setSloppy(result.Sloppy)
-	switch len(result.Values) {
-	case 0: // deleted or expired since, which does not make the write a failure
-		c.send(status, contentType(w.Content))
-	case 1:
-		if status == http.StatusNoContent {
-			status = http.StatusOK
-		}
-		c.setContext(result)
-		c.sendValue(status, result.Values[0])
-	default:
-		c.setContext(result)
-		c.sendSiblings(result)
+	c.header.set("X-Riak-Vclock", found.Context)
+	if len(found.Values) == 1 {
+		c.sendValue(status, found.Values[0])
+	} else {
+		c.sendSiblings(found)
 	}
 	return nil
 }
 
 func (c *call) deleteObject() error {
-	w, err := c.parseWrite(api.Delete)
+	w, err := c.parseWrite()
 	if err != nil {
 		return err
 	}
-	if err := c.write(w); err != nil {
+	written, err := c.request.Delete(c.r.Context(), w)
+	c.describeWrite(written)
+	if err != nil {
 		return err
 	}
 	c.send(http.StatusNoContent, plainText)
 	return nil
 }
 
-// newWrite returns a write to the call's key, with the given context if it is not empty.
-func (c *call) newWrite(verb api.Verb, token string) (*write, error) {
-	o, err := c.options(verb)
-	if err != nil {
-		return nil, err
-	}
-	w := &write{options: o, Write: coordinator.Write{
-		Key: c.key, ID: c.id, LastWriteWins: o.lastWriteWins, Quorums: o.write, ReadQuorums: o.read, Timeout: o.timeout,
-	}}
-	if token != "" {
-		w.Context, err = c.parseContext(token)
-	}
-	return w, err
-}
-
-func (c *call) parseContext(token string) (*vclock.Context, error) {
-	seen, err := vclock.ParseToken(token, c.key.Bytes())
-	if err != nil {
-		return nil, badRequest("%v; send it exactly as a read of this key returned it (X-Riak-Vclock)", err)
-	}
-	return &seen, nil
-}
-
-// parseWrite checks the headers that a put and a delete share, without reading the body.
-func (c *call) parseWrite(verb api.Verb) (*write, error) {
-	token, err := c.single("X-Riak-Vclock")
-	if err != nil {
-		return nil, err
-	}
-	w, err := c.newWrite(verb, token)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.refuseUnsupportedWrite(); err != nil {
-		return nil, err
-	}
+// parseWrite reads the parameters and headers that a put and a delete share.
+func (c *call) parseWrite() (service.Write, error) {
+	token, tokenErr := c.single("X-Riak-Vclock")
+	options, optionsErr := c.options()
+	condition, conditionErr := c.parseCondition()
+	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition}
 	if keys := c.r.Header["Idempotency-Key"]; keys != nil {
 		if len(keys) > 1 || keys[0] == "" {
-			return nil, badRequest("send one Idempotency-Key that is not empty, or none")
+			return w, badRequest("send one Idempotency-Key that is not empty, or none")
 		}
-		w.idempotencyKey = keys[0]
+		w.IdempotencyKey = keys[0]
 	}
-	w.conditions, err = c.parseConditions()
-	return w, err
+	return w, cmp.Or(tokenErr, optionsErr, c.refuseUnsupportedWrite(), conditionErr)
 }
 
 func (c *call) parseTTL() (api.TTL, error) {
@@ -145,41 +96,17 @@ func (c *call) parseTTL() (api.TTL, error) {
 	return ttl, nil
 }
 
-// seal settles the ID and the expiry, once the whole request is known.
-func (w *write) seal() {
-	if w.Keyed = w.idempotencyKey != ""; w.Keyed {
-		w.ID = w.keyedID()
+// describeWrite sets the headers that say how a write went, whether or not it failed.
+func (c *call) describeWrite(written service.Written) {
+	if written.ID != c.caller.ID {
+		c.identify(written.ID)
 	}
-	if ttl := cmp.Or(w.ownTTL, w.options.ttl); ttl > 0 && w.Content != nil && w.Content.Expires == 0 {
-		w.TTL = time.Duration(ttl) * time.Second
-	}
-}
-
-// write has w stored, under a generated key if it has none, and sets the headers that say how.
-func (c *call) write(w *write) error {
-	w.seal()
-	if w.Keyed {
-		c.identify(w.ID)
-	}
-	if c.key.Name == "" {
-		c.key.Name = base62(c.id)
-		w.Key = c.key
-		// Set now, so that a client told "unknown" can look for its value.
+	if c.key.Name == "" && written.Key.Name != "" {
+		c.key.Name = written.Key.Name
 		c.header.set("Location", c.location())
 	}
-	if w.conditions != (conditions{}) {
-		w.Condition = func(found coordinator.Result) bool {
-			w.unmet = w.conditions.check(found, w.Context)
-			return w.unmet == nil
-		}
-	}
-	ack, err := c.Store.Put(c.r.Context(), w.Write)
-	if err != nil {
-		return cmp.Or(w.unmet, err)
-	}
-	c.setChain(ack.Chain)
-	c.setSloppy(ack.Sloppy)
-	return nil
+	c.setChain(written.Chain)
+	c.setSloppy(written.Sloppy)
 }
 
 func (c *call) location() string {

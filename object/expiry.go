@@ -1,7 +1,9 @@
 package object
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kvd/kvd/vclock"
 )
@@ -11,6 +13,28 @@ import (
 // An expired value stays a live sibling, so merging needs no clock, and whatever
 // the value replaced stays dead.
 type Expiry vclock.Time
+
+// The years that an Expiry, in nanoseconds since 1970, is sure to fit.
+const firstExpiryYear, lastExpiryYear = 1971, 2261
+
+// ExpiryAt returns the expiry at a time. The zero time means never.
+func ExpiryAt(t time.Time) (Expiry, error) {
+	if t.IsZero() {
+		return 0, nil
+	}
+	if t.Year() < firstExpiryYear || t.Year() > lastExpiryYear {
+		return 0, fmt.Errorf(`"expires" is %s; its year must be from %d to %d`, t.Format(time.RFC3339), firstExpiryYear, lastExpiryYear)
+	}
+	return Expiry(t.UnixNano()), nil
+}
+
+// Time reverses ExpiryAt.
+func (e Expiry) Time() time.Time {
+	if e == 0 {
+		return time.Time{}
+	}
+	return vclock.Time(e).Wall()
+}
 
 // Passed reports whether a value with this expiry is gone at the given time.
 func (e Expiry) Passed(now vclock.Time) bool { return e != 0 && vclock.Time(e) <= now }

@@ -32,9 +32,10 @@ func readBytes(in *jsontext.Decoder, b *api.Bytes) error {
 		}
 		// Unlike the JSON library, this takes the line breaks that many tools put in.
 		raw, err := base64.StdEncoding.DecodeString(*wrapped.Base64)
-		if *b = api.Bytes(raw); err != nil {
+		if err != nil {
 			return fmt.Errorf("%w: %w", api.ErrNotBytes, err)
 		}
+		*b = api.Bytes(raw)
 		return nil
 	}
 	switch token, err := in.ReadToken(); {

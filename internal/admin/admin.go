@@ -187,3 +187,6 @@ type Refusal string
 
 // Error returns the sentence.
 func (r Refusal) Error() string { return string(r) }
+
+// Refused lets a package recognise a Refusal without importing this one.
+func (Refusal) Refused() {}

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/base/tasks"
 )
 
@@ -48,48 +47,19 @@ func (g *gate) drain(ctx context.Context) error {
 	return nil
 }
 
-func through[Request, Result any](ctx context.Context, g *gate, serve func(context.Context, Request) (Result, error), r Request) (result Result, err error) {
+// Enter counts a request in, unless the gate is closed. It counts before it looks,
+// so that drain cannot miss a request that saw the gate open.
+func (g *gate) Enter() error {
 	g.inside.Add(1)
-	defer g.inside.Add(-1)
-	if err := g.err(); err != nil {
-		return result, &coordinator.Error{Reason: coordinator.Unavailable, Cause: err.Error()}
+	err := g.err()
+	if err != nil {
+		g.Leave()
 	}
-	return serve(ctx, r)
+	return err
 }
 
-// A gatedStore is the coordinator behind the gate, logged and measured.
-type gatedStore struct{ node *Node }
-
-func (s gatedStore) Get(ctx context.Context, r coordinator.Read) (coordinator.Result, error) {
-	n, start := s.node, time.Now()
-	n.trace(ctx, "get", r.ID)
-	result, err := through(ctx, &n.gate, n.coordinator.Get, r)
-	if n.record("get", &n.requests.reads, start, result.Sloppy, err); err == nil {
-		n.metrics.Siblings(len(result.Values))
-	}
-	return result, err
-}
-
-func (s gatedStore) Put(ctx context.Context, w coordinator.Write) (coordinator.Ack, error) {
-	n, start, op := s.node, time.Now(), "put"
-	if w.Content == nil {
-		op = "delete"
-	}
-	n.trace(ctx, op, w.ID)
-	ack, err := through(ctx, &n.gate, n.coordinator.Put, w)
-	if n.record(op, &n.requests.writes, start, ack.Sloppy, err); err == nil {
-		n.metrics.Hops(len(ack.Chain) - 1)
-	}
-	return ack, err
-}
-
-func (s gatedStore) Query(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
-	n, start := s.node, time.Now()
-	n.trace(ctx, "query", q.ID)
-	page, err := through(ctx, &n.gate, n.coordinator.Query, q)
-	n.record("query", &n.requests.queries, start, false, err)
-	return page, err
-}
+// Leave counts a request out.
+func (g *gate) Leave() { g.inside.Add(-1) }
 
 // Ready says why the node itself cannot take requests, if so. It does not depend on other members.
 func (n *Node) Ready() error {

@@ -2,15 +2,14 @@ package node
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node/metrics"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
@@ -23,16 +22,15 @@ func (c *requestCounts) totals() admin.Requests {
 }
 
 // record counts a client's request that has ended.
-func (n *Node) record(op string, count *atomic.Int64, start time.Time, sloppy bool, err error) {
-	count.Add(1)
+func (n *Node) record(o service.Observation) {
 	outcome := metrics.OK
-	switch failure, failed := errors.AsType[*coordinator.Error](err); {
-	case !failed && sloppy:
+	switch {
+	case o.Err == nil && o.Sloppy:
 		outcome = metrics.Sloppy
-	case !failed:
-	case failure.MayHaveApplied:
+	case o.Err == nil:
+	case o.Err.MayHaveApplied:
 		outcome = metrics.Unknown
-	case failure.Reason == coordinator.Unavailable, failure.Reason == coordinator.Overloaded, failure.Reason == coordinator.DiskFull:
+	case o.Err.Kind == service.Unavailable, o.Err.Kind == service.Overloaded, o.Err.Kind == service.DiskFull:
 		outcome = metrics.Failed
 	default:
 		outcome = metrics.Refused
@@ -40,7 +38,21 @@ func (n *Node) record(op string, count *atomic.Int64, start time.Time, sloppy bo
 	if outcome == metrics.Unknown || outcome == metrics.Failed {
 		n.requests.failures.Add(1)
 	}
-	n.metrics.Request(op, outcome, time.Since(start))
+	n.metrics.Request(string(o.Verb), outcome, o.Took)
+	switch o.Verb {
+	case service.Get:
+		n.requests.reads.Add(1)
+		if o.Err == nil {
+			n.metrics.Siblings(o.Siblings)
+		}
+	case service.Put, service.Delete:
+		n.requests.writes.Add(1)
+		if o.Err == nil {
+			n.metrics.Hops(o.Hops)
+		}
+	case service.Scan:
+		n.requests.queries.Add(1)
+	}
 }
 
 func (n *Node) readMetrics() metrics.Reading {

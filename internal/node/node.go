@@ -24,6 +24,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/internal/node/metrics"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/storage/meta"
@@ -66,6 +67,7 @@ type Node struct {
 	host        *vnode.Host
 	coordinator *coordinator.Coordinator
 	jobs        *handoff.Service
+	service     *service.Service
 	handler     http.Handler
 	server      *server
 
@@ -229,9 +231,10 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.tasks.Go(n.clock.Renew)
 	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
 	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
-	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{
-		Store: gatedStore{n}, Admin: n, Metrics: n.metrics, MaxValueBytes: s.MaxValueBytes, Log: n.log,
-	}))
+	n.service = service.New(service.Config{
+		Store: n.coordinator, Cluster: n, Gate: &n.gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.log,
+	})
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n, Metrics: n.metrics, Log: n.log}))
 	n.server, err = n.serve(m.Network)
 	return err
 }
@@ -330,6 +333,9 @@ func (n *Node) URL() string { return n.server.url }
 
 // PeerAddr returns where other nodes reach this one.
 func (n *Node) PeerAddr() string { return n.transport.Addr() }
+
+// Service returns the rules beneath every protocol, for callers in this process.
+func (n *Node) Service() *service.Service { return n.service }
 
 // Handler returns the HTTP API.
 func (n *Node) Handler() http.Handler { return n.handler }

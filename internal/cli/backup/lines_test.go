@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/httpapi/headers"
+	"github.com/kvd/kvd/object"
 )
 
 func TestExportAndImport(t *testing.T) {
@@ -137,17 +137,17 @@ func edgeValues() map[string]client.Value {
 		for i := range 64 {
 			terms = append(terms, fmt.Sprintf("%02d", i))
 		}
-		return index(x(maxIndexRowsBytes/64-len("00_bink"))+"_bin", append(terms[1:], terms[0]+x(extra))...)
+		return index(x(object.MaxIndexRowsBytes/64-len("00_bink"))+"_bin", append(terms[1:], terms[0]+x(extra))...)
 	}
 	meta := func(extra int) client.Value {
-		return client.Value{ContentType: "a/b; charset=c", Meta: map[string]string{"m": x(headers.MaxBytes - len("a/b; charset=cX-Riak-Meta-m: \r\n") + extra)}}
+		return client.Value{ContentType: "a/b; charset=c", Meta: map[string]string{"m": x(object.MaxHeaderBytes - len("a/b; charset=cX-Riak-Meta-m: \r\n") + extra)}}
 	}
 	year := func(y int) client.Value {
 		return client.Value{Expires: time.Date(y, 6, 1, 0, 0, 0, 0, time.FixedZone("", 3600))}
 	}
 	return map[string]client.Value{
 		"good size": {Data: []byte(x(1024))}, "bad size": {Data: []byte(x(1025))},
-		"good term": index("t_bin", x(maxTermBytes)), "bad term": index("t_bin", x(maxTermBytes+1)), "bad empty term": index("t_bin", ""),
+		"good term": index("t_bin", x(object.MaxTermBytes)), "bad term": index("t_bin", x(object.MaxTermBytes+1)), "bad empty term": index("t_bin", ""),
 		"good rows": rows(0), "bad rows": rows(1), "good no terms": index("t_bin"),
 		"good integers": index("N_INT", "9223372036854775807", "-0", "0"), "bad integer": index("n_int", "9223372036854775808"),
 		"bad suffix": index("age", "1"), "bad name": index("_bin", "1"), "bad letter": index("é_bin", "1"),
@@ -156,7 +156,7 @@ func edgeValues() map[string]client.Value {
 		"good type": {ContentType: `A/B;Charset="X";q=1`}, "bad encoding": {Encoding: " gzip"},
 		"good link": {Links: []client.Link{{Bucket: "b", Key: "k", Tag: "t"}}}, "bad tag": {Links: []client.Link{{Bucket: "b", Key: "k"}}},
 		"bad link":  {Links: []client.Link{{Bucket: x(256), Key: "k", Tag: "t"}}},
-		"good year": year(lastExpiryYear), "bad late year": year(lastExpiryYear + 1), "bad early year": year(firstExpiryYear - 1),
+		"good year": year(2261), "bad late year": year(2262), "bad early year": year(1970),
 	}
 }
 

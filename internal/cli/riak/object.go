@@ -16,7 +16,7 @@ import (
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/client/failover"
-	"github.com/kvd/kvd/httpapi/headers"
+	"github.com/kvd/kvd/object"
 )
 
 // ErrUnreadable marks a failure that concerns one key, not the server.
@@ -92,11 +92,11 @@ func appendValue(values []client.Value, h http.Header, data []byte) ([]client.Va
 		if name, ok := strings.CutPrefix(header, "x-riak-meta-"); ok {
 			v.Meta[name] = joined
 		} else if name, ok := strings.CutPrefix(header, "x-riak-index-"); ok {
-			v.Indexes[name] = append(v.Indexes[name], headers.TermSeparator.Split(joined, -1)...)
+			v.Indexes[name] = append(v.Indexes[name], object.TermSeparator.Split(joined, -1)...)
 		} else if name, ok := strings.CutPrefix(header, "x-kvd-meta-"); ok {
 			v.Meta[name] = unescape(joined)
 		} else if name, ok := strings.CutPrefix(header, "x-kvd-index-"); ok {
-			for _, term := range headers.TermSeparator.Split(joined, -1) {
+			for _, term := range object.TermSeparator.Split(joined, -1) {
 				v.Indexes[name] = append(v.Indexes[name], unescape(term))
 			}
 		} else if header == "x-kvd-expires" {

@@ -1,4 +1,4 @@
-package httpapi
+package service
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 func TestBase62IsTheIDAsANumber(t *testing.T) {
 	ids := []object.RequestID{{}, {15: 61}, {15: 62}, {7: 1}, object.RequestID(bytes.Repeat([]byte{0xff}, 16))}
 	for range 100 {
-		ids = append(ids, randomID())
+		ids = append(ids, NewID())
 	}
 	for _, id := range ids {
 		if got, want := base62(id), fmt.Sprintf("%022s", new(big.Int).SetBytes(id[:]).Text(62)); got != want {

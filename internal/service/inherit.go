@@ -1,12 +1,9 @@
-package httpapi
+package service
 
 import (
-	"encoding/json"
-	"net/http"
 	"strconv"
 
 	"github.com/kvd/kvd/coordinator"
-	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -16,22 +13,37 @@ type props struct {
 	own, inherited map[string]string
 }
 
-// props returns the properties of the bucket or type in the path.
-func (c *call) props() (props, error) {
-	p := props{named: c.key.Type != ""}
+// props returns the properties of a bucket, or of a type if the bucket is "".
+func (s *Service) props(bucketType, bucket string) (props, error) {
+	p := props{named: bucketType != ""}
 	if p.named {
 		var exists bool
-		if p.inherited, exists = c.Admin.Props(ring.Scope{Type: c.key.Type}); !exists {
-			return p, refuse(http.StatusNotFound, "there is no bucket type %q; PUT /types/TYPE/props creates one", c.key.Type)
+		p.inherited, exists = s.cfg.Cluster.Props(ring.Scope{Type: bucketType})
+		if !exists {
+			return p, s.noSuchType(bucketType)
 		}
 	}
-	if c.key.Bucket != "" {
-		p.own, _ = c.Admin.Props(c.scope())
+	if bucket != "" {
+		p.own, _ = s.cfg.Cluster.Props(ring.Scope{Type: bucketType, Bucket: bucket})
 	}
 	return p, nil
 }
 
-// value returns a property as JSON text, or "" if it has none.
+// noSuchType reports a type as missing only if the node is ready, and so knows the cluster's types.
+func (s *Service) noSuchType(name string) error {
+	if err := s.cfg.Cluster.Ready(); err != nil {
+		return NotReady(err)
+	}
+	return refuse(NotFound, "there is no bucket type %q; PUT /types/TYPE/props creates one", name)
+}
+
+// CheckType fails if there is no such bucket type.
+func (s *Service) CheckType(name string) error {
+	_, err := s.props(storedType(name), "")
+	return err
+}
+
+// value returns a property as a literal, or "" if it has none.
 func (p props) value(name string) string {
 	if value, ok := p.own[name]; ok {
 		return value
@@ -58,7 +70,7 @@ type settings struct {
 	r, w, rw, dw, pr, pw, nodeConfirms     coordinator.Quorum
 	lastWriteWins, notFoundOK, basicQuorum bool
 	sloppy                                 bool
-	ttl                                    api.TTL
+	ttl                                    TTL
 }
 
 // Most buckets override nothing, and have one of these.
@@ -75,7 +87,7 @@ func (p props) settings() settings {
 	}
 }
 
-// resolve parses no JSON, since each stored value has just one spelling.
+// resolve can compare text, since each stored value has just one spelling.
 func (p props) resolve() settings {
 	s := settings{
 		r: p.quorum("r"), w: p.quorum("w"), rw: p.quorum("rw"), dw: p.quorum("dw"),
@@ -86,7 +98,8 @@ func (p props) resolve() settings {
 		sloppy:        p.flag("sloppy_quorum"),
 	}
 	if ttl := p.value("ttl"); ttl != "" {
-		s.ttl, _ = api.ParseTTL(ttl) // a stored 0 gives 0
+		seconds, _ := strconv.ParseInt(ttl, 10, 64)
+		s.ttl = TTL(seconds)
 	}
 	if s.dw == coordinator.Majority { // Riak's default must not overrule a lower w
 		s.dw = 0
@@ -95,15 +108,15 @@ func (p props) resolve() settings {
 }
 
 // report returns every property that has a value.
-func (p props) report(replicas int) map[string]json.RawMessage {
-	all := make(map[string]json.RawMessage)
+func (p props) report(replicas int) Props {
+	all := make(Props)
 	for name := range schema {
 		if value := p.value(name); value != "" {
-			all[name] = json.RawMessage(value)
+			all[name] = value
 		}
 	}
 	if n, err := strconv.Atoi(p.value("n_val")); err != nil || n > replicas {
-		all["n_val"] = json.RawMessage(strconv.Itoa(replicas))
+		all["n_val"] = strconv.Itoa(replicas)
 	}
 	return all
 }

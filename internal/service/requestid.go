@@ -1,4 +1,4 @@
-package httpapi
+package service
 
 import (
 	"crypto/sha256"
@@ -14,8 +14,9 @@ import (
 // base62Bytes is the length of a request ID in base 62.
 const base62Bytes = 22
 
-// randomID draws on the runtime's ChaCha8, which the system seeds and which, unlike crypto/rand, makes no system call.
-func randomID() (id object.RequestID) {
+// NewID returns a random request ID. It draws on the runtime's ChaCha8,
+// which the system seeds and which, unlike crypto/rand, makes no system call.
+func NewID() (id object.RequestID) {
 	binary.BigEndian.PutUint64(id[:8], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
 	return id
@@ -34,7 +35,7 @@ func base62(id object.RequestID) string {
 	return string(digits[:])
 }
 
-// keyedID returns the ID of a write that carries an Idempotency-Key. It covers
+// keyedID returns the ID of a write that has an idempotency key. It covers
 // all that decides the write's effect, and nothing that a retry may fairly
 // change, such as quorums, nor the bucket's properties, which may change between
 // tries. The name of a key yet to be generated is empty.
@@ -43,7 +44,8 @@ func base62(id object.RequestID) string {
 // field has its length before it, each list its count, and a later version may
 // only append a tagged part, to requests that use the new feature. That is why,
 // of the media type's parameters, only the charset counts.
-func (w *write) keyedID() object.RequestID {
+func (p *Pending) keyedID(c conditionText) object.RequestID {
+	w := &p.write
 	var b []byte
 	count := func(n int) { b = binary.BigEndian.AppendUint64(b, uint64(n)) }
 	text := func(fields ...string) {
@@ -56,7 +58,7 @@ func (w *write) keyedID() object.RequestID {
 	if w.Context != nil {
 		token = w.Context.Token(nil)
 	}
-	text(w.idempotencyKey, w.Key.Type, w.Key.Bucket, w.Key.Name, token)
+	text(p.idempotencyKey, w.Key.Type, w.Key.Bucket, w.Key.Name, token)
 	if content := w.Content; content == nil {
 		text("delete")
 	} else {
@@ -76,11 +78,13 @@ func (w *write) keyedID() object.RequestID {
 			text("expires", strconv.FormatInt(int64(content.Expires), 10))
 		}
 	}
-	if w.ownTTL != 0 {
-		text("ttl", w.ownTTL.String())
+	if p.ttl == Never {
+		text("ttl", "never")
+	} else if p.ttl != 0 {
+		text("ttl", strconv.FormatInt(int64(p.ttl), 10))
 	}
-	if c := w.conditions; c != (conditions{}) {
-		text("if", c.match, c.noneMatch, c.unmodifiedSince, c.context)
+	if c != (conditionText{}) {
+		text("if", c.Match, c.NoneMatch, c.UnmodifiedSince, c.version)
 	}
 	sum := sha256.Sum256(b)
 	return object.RequestID(sum[:])

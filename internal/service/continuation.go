@@ -1,4 +1,4 @@
-package httpapi
+package service
 
 import (
 	"encoding/base64"
@@ -29,5 +29,5 @@ func parseContinuation(token string, q coordinator.Query) (coordinator.Cursor, e
 			return at, nil
 		}
 	}
-	return nil, badRequest("the continuation is damaged, or comes from another query")
+	return nil, badInput("the continuation is damaged, or comes from another query")
 }

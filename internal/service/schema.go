@@ -1,16 +1,13 @@
-package httpapi
+package service
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/kvd/kvd/httpapi/api"
 )
 
-// A property is one setting of a bucket or a type. Values are JSON text.
+// A property is one setting of a bucket or a type. Its values are literals, as in Props.
 type property struct {
 	// plain and named are the defaults under the default type and under any
 	// other. A property without one is not reported.
@@ -75,17 +72,19 @@ func normalBool(value string, _ int) (string, error) {
 	if n, err := strconv.Atoi(value); err == nil {
 		return strconv.FormatBool(n > 0), nil
 	}
-	b, err := parseBool(word(value))
-	return strconv.FormatBool(b), err
+	if text := strings.ToLower(word(value)); text == "true" || text == "false" {
+		return text, nil
+	}
+	return "", errors.New("it must be true or false")
 }
 
 func normalQuorum(least int) func(string, int) (string, error) {
 	return func(value string, replicas int) (string, error) {
 		_, err := checkQuorum(word(value), least, replicas)
 		if n, notNumber := strconv.Atoi(word(value)); notNumber == nil {
-			value = strconv.Itoa(n)
+			return strconv.Itoa(n), err
 		}
-		return value, err
+		return strconv.Quote(word(value)), err
 	}
 }
 
@@ -93,7 +92,7 @@ func normalSyncMode(value string, _ int) (string, error) {
 	if !isSyncMode(word(value)) {
 		return "", errors.New("it must be backend, one or all")
 	}
-	return value, nil
+	return strconv.Quote(word(value)), nil
 }
 
 func normalCopies(value string, replicas int) (string, error) {
@@ -106,21 +105,18 @@ func normalCopies(value string, replicas int) (string, error) {
 
 // normalTTL stores "never" as 0, with which a bucket overrides its type's ttl.
 func normalTTL(value string, _ int) (string, error) {
-	ttl, err := api.ParseTTL(word(value))
-	if word(value) == "0" || ttl == api.Never {
+	if word(value) == "0" || word(value) == "never" {
 		return "0", nil
 	}
-	return ttl.String(), err
+	seconds, err := strconv.ParseInt(word(value), 10, 64)
+	if err != nil || seconds < 1 || TTL(seconds) > MaxTTL {
+		return "", errBadTTL
+	}
+	return strconv.FormatInt(seconds, 10), nil
 }
 
 func only(allowed, why string) func(string, int) (string, error) {
 	return func(value string, _ int) (string, error) {
-		// Marshalling a map sorts it, which makes the order of fields irrelevant.
-		var fields map[string]string
-		if json.Unmarshal([]byte(value), &fields) == nil {
-			sorted, _ := json.Marshal(fields) // strings always marshal
-			value = string(sorted)
-		}
 		if value != allowed {
 			return "", fmt.Errorf("%s, so it can only be %s", why, allowed)
 		}

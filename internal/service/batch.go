@@ -1,0 +1,199 @@
+package service
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kvd/kvd/object"
+)
+
+// Limits on one batch.
+const (
+	MaxBatchOps = 1000
+	// MaxBatchBytes bounds the results of its gets, unless there is only one.
+	MaxBatchBytes = 32 << 20
+
+	maxBatchWorkers = 128
+	// firstGuessBytes stands for the size of a batch's results until one is known.
+	firstGuessBytes = 1 << 20
+)
+
+// An Op is one operation of a batch. A get uses only the Key and the Options.
+type Op struct {
+	Verb Verb
+	Write
+}
+
+// A Result says what became of an Op: what Get, Put or Delete would have returned.
+type Result struct {
+	// Written has the ID of any operation that was begun, and the Found of a get.
+	Written
+	Err *Error
+	// Deferred says that the batch ran out of room or time before this operation, and so
+	// before all later ones on its key. Send them again: no batch defers all of its operations.
+	Deferred bool
+}
+
+// A batch is a list of operations on its way to a list of results.
+type batch struct {
+	request *Request
+	ops     []Op
+	options Options
+	deliver func(i int, result Result) (size int64)
+	// lastStart is the time after which operations are deferred.
+	lastStart time.Time
+	// reading admits about as many gets at once as the response has room for.
+	reading *semaphore.Weighted
+
+	mu sync.Mutex
+	// used is the size of the gets' results so far, and largest that of the largest.
+	used, largest int64
+	full          bool
+}
+
+// Batch runs the operations on one key in order, and the others concurrently. It is not
+// atomic. An operation's own options override the batch's. If Batch fails, it has run nothing.
+//
+// The result of ops[i] goes to deliver, from any goroutine, which returns the bytes that it
+// now holds for that result. If a get's result proves not to fit, deliver is called for the
+// same i again, with a deferred result that replaces it.
+func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver func(i int, result Result) (size int64)) error {
+	if len(ops) > MaxBatchOps {
+		return refuse(TooLarge, "the batch has more than the limit of %d operations", MaxBatchOps)
+	}
+	p, err := r.service.policy(Get, object.Key{}, options)
+	if err != nil {
+		return err
+	}
+	b := &batch{
+		request: r, ops: ops, options: options, deliver: deliver,
+		lastStart: time.Now().Add(p.timeout), reading: semaphore.NewWeighted(MaxBatchBytes),
+	}
+	b.run(ctx)
+	return nil
+}
+
+// run gives each key's operations to one worker. Each worker but the first
+// counts as a request, so on a busy node a batch gets slower instead of failing.
+func (b *batch) run(ctx context.Context) {
+	groups := b.byKey()
+	var taken atomic.Int64
+	work := func() {
+		for n := taken.Add(1); n <= int64(len(groups)); n = taken.Add(1) {
+			b.runInOrder(ctx, groups[n-1])
+		}
+	}
+	var workers sync.WaitGroup
+	for n := 1; n < min(len(groups), maxBatchWorkers) && b.request.admitWorker(); n++ {
+		workers.Go(func() {
+			defer b.request.releaseWorker()
+			growStack()
+			work()
+		})
+	}
+	work()
+	workers.Wait()
+}
+
+// growStack gives a new goroutine the stack that an operation needs, while there is nothing
+// on it. Left alone, the runtime would move the stack several times, frame by frame.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte // rounded up to 16 KiB, the largest stack that the runtime keeps at hand
+	runtime.KeepAlive(&frame)
+}
+
+// byKey returns the indexes of each key's operations, with the keys in the order in which they first appear.
+func (b *batch) byKey() [][]int {
+	groups, groupOf := make([][]int, 0, len(b.ops)), make(map[object.Key]int, len(b.ops))
+	for i := range b.ops {
+		key := b.ops[i].Key
+		key.Type = storedType(key.Type)
+		if n, ok := groupOf[key]; ok {
+			groups[n] = append(groups[n], i)
+		} else {
+			groupOf[key], groups = len(groups), append(groups, []int{i})
+		}
+	}
+	return groups
+}
+
+func (b *batch) runInOrder(ctx context.Context, indexes []int) {
+	for len(indexes) > 0 && b.attempt(ctx, indexes[0]) {
+		indexes = indexes[1:]
+	}
+	for _, i := range indexes {
+		b.deliver(i, Result{Deferred: true, Err: &Error{Kind: Unavailable, Cause: "the batch ran out of room or time before this operation; send it again"}})
+	}
+}
+
+// attempt runs an operation and delivers its result. It returns false if the operation must be deferred.
+func (b *batch) attempt(ctx context.Context, i int) bool {
+	if b.ops[i].Verb != Get {
+		if b.late(ctx, i) {
+			return false
+		}
+		b.deliver(i, b.perform(ctx, &b.ops[i]))
+		return true
+	}
+	share, _ := b.expect()
+	_ = b.reading.Acquire(context.Background(), share) // fails only with its context; each holder has a timeout
+	defer b.reading.Release(share)
+	if _, full := b.expect(); full || b.late(ctx, i) {
+		return false
+	}
+	return b.reserve(b.deliver(i, b.perform(ctx, &b.ops[i])))
+}
+
+func (b *batch) perform(ctx context.Context, op *Op) (result Result) {
+	id, w := NewID(), op.Write
+	w.Options = w.Options.over(b.options)
+	var err error
+	if op.Verb == Get {
+		result.ID, err = id, w.checkShape(Get)
+		if err == nil {
+			result.Found, err = b.request.get(ctx, id, Read{Key: w.Key, Options: w.Options})
+			result.Sloppy = result.Found.Sloppy
+		}
+	} else {
+		result.Written, err = b.request.write(ctx, id, op.Verb, w)
+	}
+	if err != nil {
+		result.Err = AsError(err)
+	}
+	return result
+}
+
+// late is never true of the first operation, so that a client which resends always gets further.
+func (b *batch) late(ctx context.Context, i int) bool {
+	return i > 0 && (time.Now().After(b.lastStart) || ctx.Err() != nil)
+}
+
+// expect guesses the size of the next get's result, and says whether one has already failed to fit.
+func (b *batch) expect() (size int64, full bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used == 0 {
+		return firstGuessBytes, false
+	}
+	return min(b.largest, MaxBatchBytes), b.full
+}
+
+// reserve makes room for a get's result in the response and in the node's
+// memory. The first needs neither, like a read on its own.
+func (b *batch) reserve(size int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used > 0 && (b.used+size > MaxBatchBytes || b.request.Hold(size) != nil) {
+		b.full = true
+		return false
+	}
+	b.used, b.largest = b.used+size, max(b.largest, size)
+	return true
+}

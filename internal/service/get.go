@@ -1,0 +1,103 @@
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
+)
+
+// A Read asks for the values of one key.
+type Read struct {
+	Key     object.Key
+	Options Options
+	// VTag, unless it is empty, selects one sibling.
+	VTag string
+}
+
+// Found is what a read found.
+type Found struct {
+	// Values holds the values that the bucket's mode shows, oldest first.
+	Values []object.Sibling
+	// Context covers all that was read, shown or not. It is empty if the key was never written.
+	Context string
+	// UnchangedSince is the earliest date, in whole seconds, that proves a client's copy current.
+	UnchangedSince time.Time
+	// Sloppy says that a fallback counted toward the quorum.
+	Sloppy bool
+}
+
+// Get reads a key. If it has no value the error is NotFound, and comes with
+// the Context of a key that was deleted or has expired.
+func (r *Request) Get(ctx context.Context, read Read) (Found, error) {
+	return r.get(ctx, r.takeID(), read)
+}
+
+func (r *Request) get(ctx context.Context, id object.RequestID, read Read) (Found, error) {
+	s, key := r.service, read.Key
+	key.Type = storedType(key.Type)
+	if err := key.Validate(); err != nil {
+		return Found{}, badInput("%v", err)
+	}
+	if err := r.caller.Authorize(ReadHere, key); err != nil {
+		return Found{}, err
+	}
+	p, err := s.policy(Get, key, read.Options)
+	if err != nil {
+		return Found{}, err
+	}
+	began := time.Now()
+	result, err := s.storeGet(ctx, key, id, p)
+	if err == nil && result.Context.Clock.IsZero() && p.absentNodes != p.read.Nodes {
+		// The key seems absent, and the options ask that more nodes agree on that.
+		p.read.Nodes, p.timeout = p.absentNodes, timeLeft(began, p.timeout)
+		result, err = s.storeGet(ctx, key, id, p)
+	}
+	if err != nil {
+		return Found{}, err
+	}
+	found := foundOf(key, result)
+	if len(found.Values) == 0 {
+		return found, &Error{Kind: NotFound, Cause: "not found", Sloppy: found.Sloppy}
+	}
+	if read.VTag != "" {
+		i := slices.IndexFunc(found.Values, func(s object.Sibling) bool { return VTag(s) == read.VTag })
+		if i < 0 {
+			return Found{Sloppy: found.Sloppy}, refuse(NotFound, "no sibling has the vtag %.40q; read the key again", read.VTag)
+		}
+		found.Values = found.Values[i : i+1]
+	}
+	return found, nil
+}
+
+func foundOf(key object.Key, result coordinator.Result) Found {
+	found := Found{Values: result.Values, UnchangedSince: result.UnchangedSince.Wall(), Sloppy: result.Sloppy}
+	if !result.Context.Clock.IsZero() {
+		found.Context = result.Context.Token(key.Bytes())
+	}
+	return found
+}
+
+// VTag names a sibling by its request, so twins have the same one.
+func VTag(s object.Sibling) string { return base62(s.Stamp.Request) }
+
+// ETag returns the tag, without quotes, of one value or of a set of siblings.
+func ETag(values ...object.Sibling) string {
+	if len(values) == 1 {
+		return VTag(values[0])
+	}
+	sum := sha256.Sum256(VTagList(values))
+	return base62(object.RequestID(sum[:]))
+}
+
+// VTagList returns the text in which Riak lists siblings.
+func VTagList(values []object.Sibling) []byte {
+	list := []byte("Siblings:\n")
+	for _, s := range values {
+		list = append(append(list, VTag(s)...), '\n')
+	}
+	return list
+}

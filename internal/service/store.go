@@ -1,0 +1,67 @@
+package service
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object"
+)
+
+// A Verb is what an operation does.
+type Verb string
+
+// The verbs. A batch takes all but Scan, which is one step of a query.
+const (
+	Get    Verb = "get"
+	Put    Verb = "put"
+	Delete Verb = "delete"
+	Scan   Verb = "query"
+)
+
+// An Observation describes one call to the Store, for the metrics.
+type Observation struct {
+	Verb Verb
+	Took time.Duration
+	// Err is nil if the call succeeded.
+	Err    *Error
+	Sloppy bool
+	// Siblings is how many values a get found, and Hops how often a write was forwarded.
+	Siblings, Hops int
+}
+
+// callStore is the only way to the Store. It logs the call, and holds the gate open for it.
+func callStore[In, Out any](ctx context.Context, s *Service, verb Verb, id object.RequestID, call func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	if s.cfg.Log.Enabled(ctx, slog.LevelDebug) {
+		s.cfg.Log.Debug(string(verb), "request", id.String())
+	}
+	if err := s.cfg.Gate.Enter(); err != nil {
+		return out, refuse(Unavailable, "%v", err)
+	}
+	defer s.cfg.Gate.Leave()
+	return call(ctx, in)
+}
+
+// observe reports a call that began at start, and returns its error with a kind.
+func (s *Service) observe(o Observation, start time.Time, err error) error {
+	o.Took = time.Since(start)
+	if err != nil {
+		o.Err = AsError(err)
+		err = o.Err
+	}
+	s.cfg.Observe(o)
+	return err
+}
+
+func (s *Service) storeGet(ctx context.Context, key object.Key, id object.RequestID, p policy) (coordinator.Result, error) {
+	start, read := time.Now(), coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout}
+	result, err := callStore(ctx, s, Get, id, s.cfg.Store.Get, read)
+	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
+}
+
+func (s *Service) storeQuery(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
+	start := time.Now()
+	page, err := callStore(ctx, s, Scan, q.ID, s.cfg.Store.Query, q)
+	return page, s.observe(Observation{Verb: Scan}, start, err)
+}
