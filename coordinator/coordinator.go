@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -118,9 +117,12 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 }
 
 func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.Time, error) {
-	limit := &tasks.Limit{Context: ctx, At: time.Now().Add(timeout)}
-	defer limit.Stop()
-	began, err := c.cfg.Clock.Begin(limit)
+	if began, ok := c.cfg.Clock.TryBegin(); ok {
+		return began, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	began, err := c.cfg.Clock.Begin(ctx)
 	if err != nil {
 		return 0, &Error{Reason: Unavailable, Cause: "cannot begin the request: " + err.Error()}
 	}
@@ -136,8 +138,6 @@ func (c *Coordinator) newEnv(limit time.Duration) *env {
 // drive runs m to its end. When ctx ends, the request's time is up.
 func (c *Coordinator) drive(ctx context.Context, s *env, m machine) {
 	start := time.Now()
-	limit := &tasks.Limit{Context: ctx, At: start.Add(s.limit)}
-	defer limit.Stop()
 	box := c.cfg.Hub.Open(mailboxRoom + s.state.Size())
 	defer box.Close()
 	tick := c.timer(min(hedgeAfter, s.limit))
@@ -147,7 +147,7 @@ func (c *Coordinator) drive(ctx context.Context, s *env, m machine) {
 	var reply peer.Reply
 	for {
 		done := m.step(s, reply)
-		reply = c.perform(limit, s, box)
+		reply = c.perform(ctx, s, box)
 		if done {
 			if s.counts != (Counts{}) {
 				c.hedges.Add(s.counts.Hedges)
@@ -198,7 +198,7 @@ func (c *Coordinator) perform(ctx context.Context, s *env, box *peer.Mailbox) (r
 	for _, e := range s.effects {
 		if e.mint == nil {
 			box.Send(e.to, e.tag, e.send)
-		} else if minted, err := c.cfg.Mint(ctx, e.mint); err != nil {
+		} else if minted, err := c.mint(ctx, s, e.mint); err != nil {
 			reply = peer.Reply{Tag: e.tag, Body: wire.AsRefusal(err)}
 		} else {
 			reply = peer.Reply{Tag: e.tag, Body: &wire.Found{Copy: minted}}
@@ -206,6 +206,12 @@ func (c *Coordinator) perform(ctx context.Context, s *env, box *peer.Mailbox) (r
 	}
 	s.effects = s.effects[:0]
 	return reply
+}
+
+func (c *Coordinator) mint(ctx context.Context, s *env, w *wire.Write) (wire.Copy, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.limit-s.now)
+	defer cancel()
+	return c.cfg.Mint(ctx, w)
 }
 
 func errorOf(r *wire.Refusal) *Error {

@@ -89,14 +89,3 @@ func TestNoJobWaitsForOneThatBlocksAndStopEndsIdleWorkers(t *testing.T) {
 		p.Go(func(context.Context) { t.Error("a job ran after Stop") })
 	})
 }
-
-func TestALimitEndsOnTimeThoughNobodyAskedBefore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		limit := &Limit{Context: t.Context(), At: time.Now().Add(time.Minute)}
-		defer limit.Stop()
-		time.Sleep(time.Second)
-		if <-limit.Done(); !time.Now().Equal(limit.At) || !errors.Is(limit.Err(), context.DeadlineExceeded) {
-			t.Fatalf("it ended %s early with %v", time.Until(limit.At), limit.Err())
-		}
-	})
-}

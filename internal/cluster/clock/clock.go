@@ -90,16 +90,35 @@ func (c *Clock) Begin(ctx context.Context) (vclock.Time, error) {
 	if err := c.guard.await(ctx); err != nil {
 		return 0, err
 	}
-	c.mu.Lock()
-	began := c.Now()
-	c.inFlight[began] = struct{}{}
-	c.mu.Unlock()
+	began := c.register()
 	if err := c.reserve(ctx, began); err != nil {
 		c.End(began)
 		return 0, err
 	}
 	c.renewNear(began)
 	return began, nil
+}
+
+// TryBegin is Begin if that would not have to wait, which spares the caller a timer.
+func (c *Clock) TryBegin() (began vclock.Time, ok bool) {
+	if doubted, _ := c.Doubt(); doubted {
+		return 0, false
+	}
+	began = c.register()
+	if int64(began) > c.ceiling.Load() {
+		c.End(began)
+		return 0, false
+	}
+	c.renewNear(began)
+	return began, true
+}
+
+func (c *Clock) register() vclock.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	began := c.Now()
+	c.inFlight[began] = struct{}{}
+	return began
 }
 
 // End ends the operation that began at the given time.
