@@ -45,7 +45,6 @@ type Config struct {
 // A Hub is one node's end of all its conversations.
 type Hub struct {
 	cfg     Config
-	workers *tasks.Pool
 	budgets [wire.Basic + 1]budget
 	spares  sync.Pool // of *Mailbox
 
@@ -59,7 +58,7 @@ type Hub struct {
 func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
-		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
+		cfg: cfg, mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
 		lastReply: map[ring.NodeID]sign{},
 	}
 }

@@ -58,7 +58,7 @@ func (h *Hub) acceptRequest(r Request, size int) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
-	h.workers.Go(func(ctx context.Context) {
+	h.cfg.Tasks.Go(func(ctx context.Context) {
 		defer budget.give(size)
 		reply, err := h.serve(ctx, r)
 		switch {
