@@ -41,7 +41,7 @@ type Config struct {
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
 type Coordinator struct {
 	cfg                            Config
-	blank                          env
+	baseEnv                        env
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
 }
@@ -62,7 +62,7 @@ func (c *Coordinator) Counts() Counts {
 
 // New returns a coordinator. It has no goroutines: each request runs on its caller's.
 func New(cfg Config) *Coordinator {
-	return &Coordinator{cfg: cfg, blank: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
+	return &Coordinator{cfg: cfg, baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
 }
 
 // Get reads a key.
@@ -76,7 +76,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	c.drive(ctx, c.newEnv(r.Timeout), g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
-		failure.Sloppy = g.unknowing
+		failure.Sloppy = g.onlyFallbacks
 		return Result{}, failure
 	}
 	now := c.cfg.Clock.Now()
@@ -130,7 +130,7 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 }
 
 func (c *Coordinator) newEnv(limit time.Duration) *env {
-	s := c.blank
+	s := c.baseEnv
 	s.state, s.limit, s.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
 	return &s
 }

@@ -11,8 +11,13 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// A get reads a quorum and merges the answers. If they differ it writes the merge
-// back before it finishes, so that no later read can see less.
+// A get reads a key from a quorum of its replicas and merges their answers.
+//
+// Its invariant is that a later read never sees less than an earlier one showed.
+// If the answers differ, the get therefore writes the merge back, and finishes only
+// when a quorum has stored it. For example, a write has reached only owner A of A, B
+// and C. A read of A and B shows it. Without the write-back, a later read of B and C
+// would not.
 type get struct {
 	ask   wire.Read
 	began vclock.Time
@@ -20,17 +25,18 @@ type get struct {
 
 	read, writeBack *round
 
-	// The outcome. found has the receipts of ask's request, if it wanted them.
-	found  wire.Copy
-	sloppy bool
-	// unknowing says that the failure is only that no owner was among the answers.
-	unknowing bool
-	failure   *wire.Refusal
+	// found is the merge of the answers. It includes the receipts of the request, if ask wants them.
+	found   wire.Copy
+	sloppy  bool
+	failure *wire.Refusal
+	// onlyFallbacks says that the read had its quorum, and failed only because all
+	// the answers came from fallbacks that hold nothing for the key.
+	onlyFallbacks bool
 }
 
 func newGet(ask wire.Read, began vclock.Time, want Quorums) *get {
 	return &get{ask: ask, began: began, want: want, read: &round{
-		key: ask.Key, id: ask.Request, want: want, reach: askEnough,
+		key: ask.Key, id: ask.Request, want: want, fanout: askEnough,
 		request: func(epoch ring.Epoch) wire.Message {
 			read := ask
 			read.Epoch = epoch
@@ -44,8 +50,10 @@ func (g *get) step(s *env, reply peer.Reply) bool {
 		if !g.read.step(s, reply) {
 			return false
 		}
-		// Hints alone are not written back: passed among fallbacks, they could outlive every sweep.
-		if agreed := g.merge(); agreed || g.failure != nil || g.ask.Probe || count(g.read.owners, answered) == 0 {
+		// If only fallbacks answered, nothing is written back. Hints that were copied from
+		// one fallback to the next could outlive every sweep, and bring back a deleted value.
+		agreed := g.merge()
+		if agreed || g.failure != nil || g.ask.Probe || count(g.read.owners, answered) == 0 {
 			return true
 		}
 		s.counts.WriteBacks++
@@ -59,9 +67,13 @@ func (g *get) step(s *env, reply peer.Reply) bool {
 	}
 	g.failure, g.sloppy = g.writeBack.failure, g.sloppy || g.writeBack.sloppy
 	for _, stored := range answersOf[*wire.Stored](g.writeBack) {
+		// A replica's receipts may prove that a sibling is the twin of a write that has
+		// been replaced. The replica has dropped it, so the client must not see it either.
 		g.found.Object = g.found.Object.Without(func(s object.Sibling) bool { return slices.Contains(stored.Twins, s.Dot) })
-		// The read's answers came at different moments. One may show a write that
-		// followed an earlier try of this request, and yet none have that try's receipt.
+		// The receipts are collected again, because the read's answers came at different
+		// moments. Say that A answers, then an earlier try of this request reaches A and C,
+		// and then a newer write reaches B, which answers. The read has the newer write and
+		// no receipt, so a retried delete would remove that write. By now A has the receipt.
 		g.found.Receipts = append(g.found.Receipts, stored.Receipts...)
 	}
 	return true
@@ -75,7 +87,7 @@ func (g *get) lacksOwners(s *env, done bool) bool {
 	return cmp.Or(g.writeBack, g.read).outOfReach(s)
 }
 
-// merge takes the outcome of the read, and reports whether all answers were the same.
+// merge combines the read's answers into found, and reports whether they were all the same.
 func (g *get) merge() (agreed bool) {
 	g.failure, g.sloppy = g.read.failure, g.read.sloppy
 	answers := answersOf[*wire.Found](g.read)
@@ -85,12 +97,13 @@ func (g *get) merge() (agreed bool) {
 	}
 	if g.failure == nil && g.found.Object.Absent() && count(g.read.sets[0].contacts, answered) == 0 {
 		g.failure = wire.Refuse(wire.Failed, "no owner answered, and the fallbacks cannot tell whether the key exists")
-		g.unknowing = true
+		g.onlyFallbacks = true
 	}
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
 }
 
-// result returns what a client is shown. An expired value uncovers no older one.
+// result returns what a client is shown. It picks the newest value before it drops
+// expired ones, so that an older sibling does not reappear when the newest expires.
 func (g *get) result(newest bool, now vclock.Time) Result {
 	values := g.found.Object.Values()
 	if newest {
@@ -100,10 +113,17 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 	return Result{Values: values, Context: g.found.Object.ClientContext(), UnchangedSince: g.found.Object.UnchangedSince(now), Sloppy: g.sloppy}
 }
 
-// mayBeRestamped reports whether a retry that missed the receipt of a write found
-// here may yet spread, with a later timestamp. Such a retry has asked one of the
-// owners that answered, so whatever the wall clocks say, the hybrid time after
-// this read is later still. What replaces the write must be stamped by that.
+// mayBeRestamped reports whether a write that the read found may yet reappear with a
+// later timestamp. That can happen to a last-write-wins write with an idempotency key.
+//
+// For example, a client's first try is stamped 10. Its retry, stamped 20, asks for
+// receipts before the first try has arrived, finds none, and is then delayed. A reader
+// sees the first try, and replaces it with a write stamped 15 by a slow clock. When the
+// retry arrives, it would beat that write.
+//
+// The retry asked a majority of the owners, so it raised the hybrid time of one that
+// answered this read, and the answer raised this node's. The caller therefore puts
+// this node's present time into the context, and the replacement is stamped after 20.
 func (g *get) mayBeRestamped() bool {
 	return slices.ContainsFunc(g.found.Object.Siblings, func(s object.Sibling) bool { return s.Keyed && s.LastWriteWins })
 }
@@ -111,7 +131,7 @@ func (g *get) mayBeRestamped() bool {
 // storeRound sends a copy to all of a key's owners.
 func storeRound(m wire.Store, want Quorums) *round {
 	r := &round{
-		key: m.Key, id: m.Request, want: want, reach: askAllAndHint, allowance: transferTime(m.Copy.Object.Size()),
+		key: m.Key, id: m.Request, want: want, fanout: askAllAndHint, allowance: transferTime(m.Copy.Object.Size()),
 		request: func(epoch ring.Epoch) wire.Message {
 			store := m
 			store.Epoch = epoch
@@ -119,7 +139,7 @@ func storeRound(m wire.Store, want Quorums) *round {
 		},
 	}
 	if m.Purpose == wire.WriteBack {
-		r.reach = askAll
+		r.fanout = askAll
 	}
 	return r
 }

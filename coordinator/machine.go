@@ -114,7 +114,8 @@ func (c *contact) overdue(s *env, allowance time.Duration) bool {
 	return c.waiting() && s.now-c.last >= resendAfter+4*allowance
 }
 
-// lost reports whether a fallback may stand in for the node. The failure
+// lost reports whether the node counts as unreachable, so that a fallback may take its place.
+// The failure
 // detector's opinion only shortens the wait: the node is always asked first.
 func (c *contact) lost(s *env) bool {
 	switch {

@@ -11,17 +11,22 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// A put is the origin's part in a write. It fixes the stamp, finds a node to
-// coordinate, and alone retries. It knows the fate of every attempt that it has
-// made, which is what lets it say "not applied".
+// A put is the origin's part in a write. It gives the write its timestamp, reads the
+// key first if it must, and finds an owner to coordinate: this node, or another to
+// which it forwards the write. If that owner is slow or refuses, it tries the next.
+//
+// Only the origin starts attempts, so it knows about all of them. It reports a write
+// as not applied only if every attempt was refused before a dot was minted. For
+// example, if A refuses and B stays silent, the outcome is unknown: B may have minted.
 type put struct {
 	write wire.Write
 	want  Quorums
-	// condition is nil if there is none. discover says that the lookup is to find what the write replaces.
+	// condition is nil if the write has none.
 	condition func(Result) bool
-	discover  bool
-	// spare is a fresh actor, for minting as a fallback.
-	spare vclock.Actor
+	// needsContext marks a delete without a context, which replaces what the lookup finds.
+	needsContext bool
+	// fallbackActor is a new actor, used only if this node has to mint as a fallback.
+	fallbackActor vclock.Actor
 
 	// mayBeProvisional says that the write goes on if too few owners can be asked for receipts.
 	mayBeProvisional bool
@@ -30,28 +35,35 @@ type put struct {
 	lookup *get      // a read that must come first, if any
 	local  *ownerPut // set while this node coordinates
 	owners []*contact
-	// attempts holds the owner of each forward whose fate is unknown, by tag.
+	// attempts holds the owner of each forward that has not been answered, by tag.
 	attempts map[uint32]*contact
 	forwards int
-	hedgeAt  time.Duration
-	minted   bool
-	chain    []wire.Hop
+	// hedgeAt is the earliest time for another attempt.
+	hedgeAt time.Duration
+	// minted says that some attempt has given the write a dot, so that it may take effect.
+	minted bool
+	chain  []wire.Hop
 
-	// The outcome: one of them.
+	// The outcome is ack if err is nil.
 	ack Ack
 	err *Error
 }
 
-// newPut stamps the write with the time at which it began: before any lookup, so
-// that a retry which misses its first try is older than whatever replaced that.
-func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
-	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, spare: spare, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
+// newPut stamps the write with the time at which it began, before any lookup.
+//
+// The order matters for retries. A retry's lookup can miss the receipt of the first try
+// only if it runs before that try has reached a majority. The retry's stamp is then
+// older than that of any write made after the first try was acknowledged, so the
+// retry cannot overwrite such a write, however late it arrives.
+func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
+	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
 		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
 	}}}
-	// Only a majority of owners is sure to include one with the receipt of an earlier try.
+	// A keyed write asks a majority of the owners, because only a majority is sure to
+	// include one that has the receipt of an earlier try.
 	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}
-	p.condition, p.discover = w.Condition, w.Content == nil && w.Context == nil
-	switch reads := p.discover || p.condition != nil; {
+	p.condition, p.needsContext = w.Condition, w.Content == nil && w.Context == nil
+	switch reads := p.needsContext || p.condition != nil; {
 	case reads && w.Keyed:
 		p.lookup = newGet(ask, began, Quorums{Nodes: w.ReadQuorums.Nodes, Owners: Majority})
 	case reads:
@@ -60,7 +72,9 @@ func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
 		ask.Probe = true
 		p.lookup = newGet(ask, began, ownersMajority)
 	}
-	// A condition cannot be judged again by a retry, and a quorum of owners would not be met anyway.
+	// A conditional write is never provisional: without receipts, a retry would test its
+	// condition against its own first try. Nor is one whose pw asks for a majority or all
+	// of the owners, since it could not succeed where the lookup has failed.
 	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Condition == nil && w.Quorums.Sloppy && w.Quorums.Owners >= 0
 	if w.Context != nil {
 		p.replace(*w.Context)
@@ -73,6 +87,7 @@ func newPut(w Write, began vclock.Time, spare vclock.Actor) *put {
 	return p
 }
 
+// replace makes the write supersede all that a context covers, by clock and by timestamp.
 func (p *put) replace(seen vclock.Context) {
 	p.write.Seen = seen.Clock
 	p.write.Sibling.Stamp.Time = max(p.write.Sibling.Stamp.Time, seen.Timestamp+1)
@@ -91,13 +106,13 @@ func (p *put) step(s *env, reply peer.Reply) bool {
 		if !done {
 			return false
 		}
-		if p.lookedUp(s) {
+		if p.finishLookup(s) {
 			return true
 		}
 	}
 	if owner := p.attempts[reply.Tag]; owner != nil {
 		delete(p.attempts, reply.Tag)
-		if p.heard(s, owner, asAnswer(reply.Body)) {
+		if p.takeAnswer(s, owner, asAnswer(reply.Body)) {
 			return true
 		}
 	}
@@ -108,44 +123,48 @@ func (p *put) step(s *env, reply peer.Reply) bool {
 		return false
 	}
 	answer := p.local.answer
-	if p.local = nil; answer.Minted {
+	p.local = nil
+	if answer.Minted {
 		return p.finish(answer)
 	}
-	return p.heard(s, p.owner(s.self.ID), answer) || p.step(s, peer.Reply{})
+	return p.takeAnswer(s, p.owner(s.self.ID), answer) || p.step(s, peer.Reply{})
 }
 
-// becomeProvisional gives up on the receipts of earlier tries. The write will then
-// destroy nothing that the client's context does not cover, so that an owner with
-// such a receipt can still undo it: see object.Sibling.Provisional.
+// becomeProvisional lets a sloppy write go on without knowing whether it is a retry.
+// A provisional write only hides the siblings that its context does not cover. If it
+// was a retry, an owner with the first try's receipt later drops it, and what it hid
+// shows again: see object.Sibling.Provisional.
 func (p *put) becomeProvisional() {
 	ask := p.lookup.ask
 	p.lookup, p.mayBeProvisional = nil, false
 	p.write.Sibling.Provisional, p.ack.Sloppy = true, true
-	if p.discover {
+	if p.needsContext {
 		p.lookup = newGet(ask, p.write.Began, p.readQuorums)
 	}
 }
 
-// lookedUp acts on the first read, and reports whether that ends the put.
-func (p *put) lookedUp(s *env) bool {
+// finishLookup acts on the first read, and reports whether that ends the put.
+func (p *put) finishLookup(s *env) bool {
 	g := p.lookup
 	p.lookup, p.ack.Sloppy = nil, p.ack.Sloppy || g.sloppy
 	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
 	case g.failure != nil:
 		return p.finish(&wire.Answer{Refusal: g.failure})
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
-		// An earlier try has had its effect. It only remains to see that through to a quorum.
+		// An earlier try has been applied, but perhaps not by a quorum. Replicate it, and mint nothing.
 		s.counts.Duplicates++
 		p.coordinate(s).replicateCopy(g.found)
 	case p.condition != nil && !p.condition(found):
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
-	case p.discover && len(found.Values) == 0:
+	case p.needsContext && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
-	case p.discover && p.write.Sibling.Provisional:
-		// What was found may be newer than an earlier try, so the tombstone only hides it.
+	case p.needsContext && p.write.Sibling.Provisional:
+		// This may be a retry, and the value found may have been written after the first
+		// try. The tombstone gets no clock, so it hides the value and does not destroy it.
 		p.replace(vclock.Context{Timestamp: found.Context.Timestamp})
-	case p.discover:
-		// A keyed delete must keep the stamp from before its lookup, in case it is a retry itself.
+	case p.needsContext:
+		// The tombstone must beat a late retry of the value: see mayBeRestamped. A keyed delete
+		// may be a retry itself, so it keeps the stamp from before its lookup: see newPut.
 		if g.mayBeRestamped() && !p.write.Sibling.Keyed {
 			found.Context.Timestamp = max(found.Context.Timestamp, s.clock())
 		}
@@ -169,8 +188,8 @@ func asAnswer(m wire.Message) *wire.Answer {
 	return &wire.Answer{Refusal: wire.Refuse(wire.Failed, "unexpected reply %T", m), Minted: true}
 }
 
-// heard takes the answer to one attempt, and reports whether that ends the put.
-func (p *put) heard(s *env, owner *contact, a *wire.Answer) bool {
+// takeAnswer records the answer to one attempt, and reports whether that ends the put.
+func (p *put) takeAnswer(s *env, owner *contact, a *wire.Answer) bool {
 	if a.Refusal == nil || a.Refusal.Code == wire.TooManySiblings {
 		return p.finish(a)
 	}
@@ -204,7 +223,7 @@ func (p *put) route(s *env) bool {
 	}
 	allowance := transferTime(p.write.Sibling.Content.Size())
 	next := slices.IndexFunc(owners, func(c *contact) bool { return c.asks == 0 })
-	if next < 0 && p.want.Sloppy && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.standIn(s) {
+	if next < 0 && p.want.Sloppy && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.mintAsFallback(s) {
 		return false
 	}
 	if next < 0 {
@@ -219,6 +238,7 @@ func (p *put) route(s *env) bool {
 	return false
 }
 
+// attempt asks one owner to coordinate the write.
 func (p *put) attempt(s *env, owner *contact, allowance time.Duration) {
 	owner.ask(s)
 	if len(p.attempts) > 0 {
@@ -228,7 +248,7 @@ func (p *put) attempt(s *env, owner *contact, allowance time.Duration) {
 		p.coordinate(s)
 		return
 	}
-	// From here on the request may reach more than one owner.
+	// Once it is forwarded, the request may reach more than one owner, so replicas must keep its receipts.
 	p.write.Sibling.Repeatable = true
 	tag := s.newTag()
 	if p.attempts == nil {
@@ -243,15 +263,19 @@ func (p *put) attempt(s *env, owner *contact, allowance time.Duration) {
 	})
 }
 
-// standIn mints as a fallback, if there are any: with no owner to ask, on nothing
-// but the context, and so by an actor that has never minted and never will again.
-func (p *put) standIn(s *env) bool {
+// mintAsFallback gives the write its dot on this node, because no owner can be reached.
+// It reports false if there is no fallback to keep the write.
+//
+// A dot covers all earlier dots of its actor, and this node has no copy of the key. If it
+// used one actor twice, the second write would cover the first without having seen it,
+// and destroy it. The actor is therefore new, and is never used again.
+func (p *put) mintAsFallback(s *env) bool {
 	if len(s.state.Fallbacks(s.state.Locate(p.write.Key.Hash()))) == 0 {
 		return false
 	}
 	sibling := p.write.Sibling
 	p.minted = true
-	sibling.Dot = vclock.Dot{Actor: p.spare, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
+	sibling.Dot = vclock.Dot{Actor: p.fallbackActor, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
 	p.coordinate(s).replicateCopy(wire.Copy{
 		Object:   object.Object{}.Write(sibling, p.write.Seen),
 		Receipts: []wire.Receipt{{Request: sibling.Stamp.Request, Dot: sibling.Dot}},
@@ -260,7 +284,7 @@ func (p *put) standIn(s *env) bool {
 }
 
 func (p *put) giveUp(s *env) bool {
-	failure := blame(s, p.owners)
+	failure := summarizeFailures(s, p.owners)
 	failure.Cause = "no owner could complete the write (" + failure.Cause + ")"
 	return p.finish(&wire.Answer{Refusal: failure})
 }

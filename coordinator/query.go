@@ -189,7 +189,8 @@ func (c *Coordinator) hasRow(ctx context.Context, q Query, row index.Row) (bool,
 func (c *Coordinator) hasKeys(ctx context.Context, q Query, row index.Row) (bool, error) {
 	for keys := (Query{Type: q.Type, Bucket: row.Key.Bucket, Newest: q.Newest, Limit: maxDecidingReads, ID: q.ID, Timeout: q.Timeout}); ; {
 		page, err := c.Query(ctx, keys)
-		if keys.From = page.Next; err != nil || len(page.Entries) > 0 || page.Next == nil {
+		keys.From = page.Next
+		if err != nil || len(page.Entries) > 0 || page.Next == nil {
 			return len(page.Entries) > 0, err
 		}
 	}

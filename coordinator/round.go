@@ -12,12 +12,12 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// A reach says whom a round asks.
-type reach uint8
+// A fanout says whom a round asks.
+type fanout uint8
 
 const (
 	// askEnough asks a quorum of owners, and another as soon as one is slow.
-	askEnough reach = iota
+	askEnough fanout = iota
 	// askAll asks every owner.
 	askAll
 	// askAllAndHint also asks a fallback for each owner that seems down, needed or not.
@@ -31,7 +31,7 @@ type round struct {
 	key     object.Key
 	id      object.RequestID
 	want    Quorums
-	reach   reach
+	fanout  fanout
 	request func(ring.Epoch) wire.Message
 	// allowance is the extra time that the request's size calls for.
 	allowance time.Duration
@@ -180,13 +180,13 @@ func (r *round) ask(s *env, c *contact) {
 }
 
 func (r *round) askOwners(s *env) {
-	hopeful := func(c *contact) bool {
+	expected := func(c *contact) bool {
 		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < hedgeAfter
 	}
 	for _, set := range r.sets {
 		for _, c := range set.contacts {
-			if c.asks == 0 && (r.reach != askEnough || count(set.contacts, hopeful) < set.nodes) {
-				if slices.ContainsFunc(set.contacts, func(c *contact) bool { return c.waiting() && !hopeful(c) }) {
+			if c.asks == 0 && (r.fanout != askEnough || count(set.contacts, expected) < set.nodes) {
+				if slices.ContainsFunc(set.contacts, func(c *contact) bool { return c.waiting() && !expected(c) }) {
 					s.counts.Hedges++
 				}
 				r.ask(s, c)
@@ -200,7 +200,7 @@ func (r *round) askFallbacks(s *env) {
 	for _, set := range r.sets {
 		wanted = max(wanted, set.shortfall(s))
 	}
-	if r.reach == askAllAndHint {
+	if r.fanout == askAllAndHint {
 		wanted = max(wanted, count(r.owners, func(c *contact) bool { return c.lost(s) || !answered(c) && s.down(c.id) }))
 	}
 	wanted -= count(r.fallbacks, func(c *contact) bool { return answered(c) || c.waiting() && !c.lost(s) })
@@ -227,14 +227,14 @@ func (r *round) resend(s *env) {
 // explain says which owners did not answer, and why.
 func (r *round) explain(s *env) *wire.Refusal {
 	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.nodes }))]
-	failure := blame(s, short.contacts)
+	failure := summarizeFailures(s, short.contacts)
 	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.nodes, failure.Cause)
 	return failure
 }
 
-// blame lists what went wrong with each node that was asked in vain. Its code is
+// summarizeFailures lists what went wrong with each node that was asked in vain. Its code is
 // one that tells the client what to do, if any node gave one.
-func blame(s *env, contacts []*contact) *wire.Refusal {
+func summarizeFailures(s *env, contacts []*contact) *wire.Refusal {
 	failure := &wire.Refusal{}
 	var causes []string
 	for _, c := range contacts {

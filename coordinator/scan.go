@@ -68,7 +68,8 @@ func (q *scan) step(s *env, reply peer.Reply) bool {
 			if len(set) == 0 || answers > len(set)/2 {
 				continue
 			}
-			if covered = false; s.expired() || answers+awaited <= len(set)/2 {
+			covered = false
+			if s.expired() || answers+awaited <= len(set)/2 {
 				q.failure = q.explain(s, p, set)
 				return true
 			}
@@ -119,7 +120,7 @@ func (q *scan) explain(s *env, p ring.Partition, set []ring.NodeID) *wire.Refusa
 			missing = append(missing, c)
 		}
 	}
-	failure := blame(s, missing)
+	failure := summarizeFailures(s, missing)
 	failure.Cause = fmt.Sprintf("too few owners of partition %d answered, so the result would be incomplete (%s)", p, failure.Cause)
 	return failure
 }

@@ -90,7 +90,8 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 	v, reply := h.vnode(m.Range.Partition), &wire.Rows{Range: m.Range}
 	size, scanned := 0, 0
 	corrupt, err := v.scanRange(ctx, m.Range, func(i int, r row) bool {
-		if scanned++; size >= batchBytes || scanned > batchScan {
+		scanned++
+		if size >= batchBytes || scanned > batchScan {
 			reply.Next = append([]byte{m.Range.Leaves[i]}, r.name...)
 			return false
 		}

@@ -44,7 +44,7 @@ func (h *Host) loadHints(ctx context.Context) error {
 	return nil
 }
 
-// recountHints deletes the hints that are corrupt, and counts the rest. It needs the hints' turn.
+// recountHints deletes the hints that are corrupt, and counts the rest. It needs the hints' lock.
 func (h *Host) recountHints(ctx context.Context) error {
 	var b storage.Batch
 	var total hintTotal
@@ -89,7 +89,8 @@ func parseHint(stored storage.Row) (wire.Row, error) {
 func fetchHint(key object.Key, get func([]byte) ([]byte, error)) (object.Object, int64, error) {
 	stored := storage.Row{Key: hintKey(key)}
 	var err error
-	if stored.Value, err = get(stored.Key); errors.Is(err, storage.ErrNotFound) {
+	stored.Value, err = get(stored.Key)
+	if errors.Is(err, storage.ErrNotFound) {
 		return object.Object{}, 0, nil
 	} else if err != nil {
 		return object.Object{}, 0, err

@@ -98,7 +98,8 @@ func (c *change) submitIndexed() (*storage.Commit, error) {
 func fitting(edits []indexEdit) int {
 	size := 0
 	for i, e := range edits {
-		if size += len(e.key) + indexRowOverhead; size > indexBatchBytes {
+		size += len(e.key) + indexRowOverhead
+		if size > indexBatchBytes {
 			return i
 		}
 	}

@@ -12,20 +12,30 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// A ledger holds the dots that are known for some requests on one key.
-type ledger map[object.RequestID][]vclock.Dot
+// A receiptSet holds, for some requests on one key, the dots that each is known to
+// have been given. A request has several if more than one owner minted for it. Those
+// writes are twins.
+type receiptSet map[object.RequestID][]vclock.Dot
 
-func (l ledger) add(request object.RequestID, d vclock.Dot) {
+func (l receiptSet) add(request object.RequestID, d vclock.Dot) {
 	if i, found := slices.BinarySearchFunc(l[request], d, vclock.Dot.Compare); !found {
 		l[request] = slices.Insert(slices.Clip(l[request]), i, d)
 	}
 }
 
-// replaced is the twin rule: it reports whether s is the live twin of a write
-// that o has seen die. A last-write-wins twin may itself be what killed the other,
-// by its cut, so it dies only beside a later write, made after a change of mode.
-// A provisional twin has no cut, and is no such later write: it may yet die itself.
-func (l ledger) replaced(s object.Sibling, o object.Object) bool {
+// replaced reports whether the live sibling s must be dropped from o because a twin of
+// it has been replaced. Twins are one write to the client, so they must die together.
+//
+// For example, owners A and B both mint for request r, giving the dots a1 and b1. A client
+// reads a1 and overwrites it. When b1 arrives, no clock covers it, and the old value would
+// come back. But the receipts say that r also had a1, which is dead, so b1 is dropped.
+//
+// Last-write-wins twins are an exception. The later twin's cut kills the earlier one, and
+// if that death counted, both would go and the write would be lost. Such a twin is dropped
+// only if o also holds a later write by another request, which can happen once the bucket
+// has changed to keeping siblings. A provisional write raises no cut, so the exception does
+// not apply to it. Nor does it count as that later write, since it may yet be dropped itself.
+func (l receiptSet) replaced(s object.Sibling, o object.Object) bool {
 	later := func(t object.Sibling) bool {
 		return !t.Provisional && t.Stamp.Request != s.Stamp.Request && t.Stamp.Compare(s.Stamp) > 0
 	}
@@ -45,9 +55,14 @@ func repeatable(a, b object.Object) iter.Seq[object.Sibling] {
 	}
 }
 
-// absorb merges in into old, and records in l the receipts that this calls for.
-// A live sibling is its own receipt, so only the dots that are not live go there.
-func (l ledger) absorb(old object.Object, in wire.Copy) object.Object {
+// merge returns the merge of old and in, without the twins of replaced writes, and adds
+// to l the receipts that must be stored with it.
+//
+// The invariant is that a replica which has seen a repeatable write can always tell so.
+// While the sibling lives, it is its own receipt. When it dies, its dot goes into l. That
+// is done twice: before dropping twins, since the deaths in this very merge decide which
+// are dropped, and afterwards, for the twins themselves.
+func (l receiptSet) merge(old object.Object, in wire.Copy) object.Object {
 	receipts := slices.Clip(in.Receipts)
 	for s := range repeatable(old, in.Object) {
 		receipts = append(receipts, wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot})
@@ -66,30 +81,31 @@ func (l ledger) absorb(old object.Object, in wire.Copy) object.Object {
 	return next
 }
 
-// maxReceiptsInBatch keeps a batch within storage's limits. Any more are stored
-// ahead of their object, where they mean nothing until it arrives.
+// maxReceiptsInBatch keeps a batch within storage's limits. Further receipts go in
+// earlier batches. A crash between those is harmless: see receiptsIn.
 const maxReceiptsInBatch = 200
 
-// merged is what a merge left in the vnode.
-type merged struct {
-	row    row
-	ledger ledger
-	commit *storage.Commit
+// A mergeResult is what a merge left in the vnode.
+type mergeResult struct {
+	row      row
+	receipts receiptSet
+	commit   *storage.Commit
 }
 
 // merge submits the merge of in with old, the key's latest row. It needs the lock.
-func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error) {
+func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (mergeResult, error) {
 	stored, err := v.receiptRows(ctx, old, in)
 	if err != nil {
-		return merged{}, err
+		return mergeResult{}, err
 	}
-	l := ledger{}
+	l := receiptSet{}
 	for _, r := range stored {
 		l[r.request] = r.Dots
 	}
-	next := old.with(record{Object: l.absorb(old.Object, in), Damaged: old.Damaged})
+	next := old.with(record{Object: l.merge(old.Object, in), Damaged: old.Damaged})
 
-	// A peer that has yet to forget something must not teach it to this node again.
+	// A row that sweeps allow to be forgotten is not created. Otherwise a peer that has
+	// yet to purge an old tombstone would give it back to a node that already has.
 	horizon := vclock.Time(v.cfg.State().Horizon())
 	c := v.change()
 	put := func(old, next row) {
@@ -100,7 +116,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 	for _, r := range stored {
 		if c.batch.Len() == maxReceiptsInBatch {
 			if _, err := c.submit(); err != nil {
-				return merged{}, err
+				return mergeResult{}, err
 			}
 			c = v.change()
 		}
@@ -112,7 +128,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (merged, error
 		put(old, next)
 	}
 	commit, err := c.submit()
-	return merged{next, l, commit}, err
+	return mergeResult{next, l, commit}, err
 }
 
 // receiptRows loads the row of every request that a merge may look up or add to.
@@ -136,8 +152,9 @@ func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy) ([]row, 
 	return rows, nil
 }
 
-// receiptsIn lists a request's receipts, given the dots in its row. A receipt
-// counts only if o has seen its dot: an exchange may bring it ahead of the object.
+// receiptsIn lists a request's receipts: its live siblings in o, and the dots from its
+// receipt row. A dot counts only if o has seen it. An exchange may bring a receipt before
+// its object, and a retry that trusted it would be acknowledged with a copy that lacks the write.
 func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []wire.Receipt {
 	var receipts []wire.Receipt
 	for _, d := range dots {
@@ -154,16 +171,16 @@ func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []
 }
 
 // admit merges a copy from another node, if the vnode may take it. It needs the lock.
-func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time) (merged, error) {
+func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time) (mergeResult, error) {
 	if !v.held() {
-		return merged{}, v.notHeld()
+		return mergeResult{}, v.notHeld()
 	}
 	if err := v.checkBegan(began); err != nil {
-		return merged{}, err
+		return mergeResult{}, err
 	}
 	old, err := v.latest(ctx, objectRow(key))
 	if err != nil {
-		return merged{}, err
+		return mergeResult{}, err
 	}
 	return v.merge(ctx, old, in)
 }

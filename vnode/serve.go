@@ -28,7 +28,8 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	} else {
 		found, err = h.readHint(m.Key)
 	}
-	// Checked last, so that a copy that was dropped meanwhile is not taken for absent.
+	// The epoch is checked after the read. If the partition has moved away and been
+	// dropped meanwhile, the key must not be reported as absent.
 	if err := v.checkEpoch(m.Epoch); err != nil {
 		return nil, err
 	}
@@ -48,7 +49,8 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	}
 	found := &wire.Found{Copy: wire.Copy{Object: r.Object}}
 	if m.WantReceipts {
-		// Read second: a sibling that has died since has left its receipt here.
+		// The receipts are read after the object. A sibling that dies in between leaves its
+		// receipt in this row, so it is seen in one place or the other.
 		stored, err := v.durable(ctx, receiptRow(m.Key, m.Request))
 		if err != nil {
 			return nil, err
@@ -68,7 +70,7 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 	if !v.held() {
 		return &wire.Stored{}, v.storeHint(ctx, m)
 	}
-	var result merged
+	var result mergeResult
 	err := v.lock.Do(ctx, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
@@ -98,17 +100,17 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
 }
 
 // reportWriteBack tells a reader what this replica's receipts say about its merge.
-func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merged) (*wire.Stored, error) {
+func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result mergeResult) (*wire.Stored, error) {
 	if result.row.Damaged {
 		return nil, errCannotTell()
 	}
-	own, err := v.durable(ctx, receiptRow(m.Key, m.Request))
+	receipts, err := v.durable(ctx, receiptRow(m.Key, m.Request))
 	if err != nil {
 		return nil, err
 	}
-	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, own.Dots)}
+	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots)}
 	for _, s := range m.Copy.Object.Siblings {
-		if result.ledger.replaced(s, m.Copy.Object) {
+		if result.receipts.replaced(s, m.Copy.Object) {
 			stored.Twins = append(stored.Twins, s.Dot)
 		}
 	}

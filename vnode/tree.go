@@ -87,7 +87,8 @@ func (t *tree) update(leaves ...leafSummary) {
 	}
 	for _, l := range leaves {
 		t.roots[l.id.section] = t.roots[l.id.section].minus(t.leaves[l.id]).plus(l.summary)
-		if t.leaves[l.id] = l.summary; l.summary == (summary{}) {
+		t.leaves[l.id] = l.summary
+		if l.summary == (summary{}) {
 			delete(t.leaves, l.id)
 		}
 	}

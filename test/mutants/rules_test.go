@@ -29,7 +29,7 @@ var actorMutants = []mutant{{
 	pkg:   requests, scenario: "TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept", symptom: wrongRead,
 }, {
 	name:  "fallback-keeps-its-actor",
-	edits: []edit{{"coordinator/put.go", "Actor: p.spare", "Actor: vclock.Actor(s.self.ID)"}},
+	edits: []edit{{"coordinator/put.go", "Actor: p.fallbackActor", "Actor: vclock.Actor(s.self.ID)"}},
 	pkg:   requests, scenario: "TestTwoWritesMintedByAFallbackAreBothKept", symptom: wrongRead,
 }}
 
@@ -116,13 +116,13 @@ var quorumMutants = []mutant{{
 	pkg:   requests, scenario: "TestASloppyKeyedDeleteHidesAValueThatItNeverSaw", symptom: wrongRead,
 }, {
 	name:  "provisional-delete-kills-what-it-finds",
-	edits: []edit{{"coordinator/put.go", "case p.discover && p.write.Sibling.Provisional:", "case false:"}},
+	edits: []edit{{"coordinator/put.go", "case p.needsContext && p.write.Sibling.Provisional:", "case false:"}},
 	pkg:   requests, scenario: "TestASloppyRetryOfADeleteSparesANewValue", symptom: wrongRead,
 }}
 
 var readMutants = []mutant{{
 	name:  "no-write-back",
-	edits: []edit{{"coordinator/get.go", "agreed := g.merge(); agreed ||", "agreed := g.merge(); agreed || true ||"}},
+	edits: []edit{{"coordinator/get.go", "if agreed ||", "if agreed || true ||"}},
 	pkg:   requests, scenario: "TestAReadNeverGoesBackOnWhatAnotherShowed", symptom: wrongRead,
 }, {
 	name:  "write-back-not-awaited",

@@ -39,7 +39,8 @@ func skip(data []byte, depth int) ([]byte, error) {
 		return data[s.length:], nil
 	}
 	for range s.length * s.valuesPerItem {
-		if data, err = skip(data, depth-1); err != nil {
+		data, err = skip(data, depth-1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,13 +63,15 @@ func cutShape(data []byte) (shape, []byte, error) {
 	if !ok {
 		return s, nil, errCode
 	}
-	if data = data[1:]; len(data) < s.lengthBytes {
+	data = data[1:]
+	if len(data) < s.lengthBytes {
 		return s, nil, errTruncated
 	}
 	for _, b := range data[:s.lengthBytes] {
 		s.length = s.length<<8 | uint64(b)
 	}
-	if data = data[s.lengthBytes:]; s.length > uint64(len(data)) {
+	data = data[s.lengthBytes:]
+	if s.length > uint64(len(data)) {
 		return s, nil, errTruncated
 	}
 	return s, data, nil

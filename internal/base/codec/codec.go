@@ -56,7 +56,8 @@ func WithEncoding(v Coded, size int, use func([]byte)) {
 	if err != nil {
 		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
 	}
-	if use(encoded); cap(encoded) <= maxSpare {
+	use(encoded)
+	if cap(encoded) <= maxSpare {
 		c.spare = encoded
 	}
 }

@@ -110,7 +110,8 @@ func Int[T ~int | ~int64 | ~uint8 | ~uint16 | ~uint64](c *Coder, p *T) {
 	case !c.next():
 	case c.decoding:
 		n := c.readInt()
-		if *p = T(n); int64(*p) != n {
+		*p = T(n)
+		if int64(*p) != n {
 			c.err = errRange
 		}
 	default:
@@ -180,7 +181,8 @@ func (c *Coder) Binary(v Binary) {
 	if !c.decoding && c.err == nil {
 		b, c.err = v.AppendBinary(c.small[:0])
 	}
-	if c.Bytes(&b); c.decoding && c.err == nil && b != nil {
+	c.Bytes(&b)
+	if c.decoding && c.err == nil && b != nil {
 		c.err = v.UnmarshalBinary(b)
 	}
 }

@@ -76,7 +76,8 @@ func (c *Coder) take(n int) (taken []byte) {
 
 func (c *Coder) readArray() int {
 	code, n := c.readHead()
-	if c.expect(msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32); c.err != nil {
+	c.expect(msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32)
+	if c.err != nil {
 		return 0
 	}
 	return n
@@ -96,12 +97,14 @@ func (c *Coder) readInt() int64 {
 	if msgpcode.IsFixedNum(code) {
 		return int64(int8(code))
 	}
-	if c.expect(code >= msgpcode.Uint8 && code <= msgpcode.Int64); c.err != nil {
+	c.expect(code >= msgpcode.Uint8 && code <= msgpcode.Int64)
+	if c.err != nil {
 		return 0
 	}
 	var n int64
 	for i, b := range c.take(size) {
-		if n = n<<8 | int64(b); i == 0 && code >= msgpcode.Int8 {
+		n = n<<8 | int64(b)
+		if i == 0 && code >= msgpcode.Int8 {
 			n = int64(int8(b))
 		}
 	}

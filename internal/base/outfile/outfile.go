@@ -83,7 +83,8 @@ func resolve(path string) (string, error) {
 		if notLink != nil || descriptor.MatchString(path) {
 			return path, nil //nolint:nilerr // what is not a link is the end
 		}
-		if path = next; !filepath.IsAbs(next) {
+		path = next
+		if !filepath.IsAbs(next) {
 			path = dir + string(filepath.Separator) + next // Join would cancel ".." against a link
 		}
 	}

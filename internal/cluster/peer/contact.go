@@ -9,7 +9,7 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// The failure detector takes up to half a minute, and its verdict is hearsay. Whether
+// The failure detector takes up to half a minute, and relies on what other nodes report. Whether
 // this node can reach another is found out on demand instead: from the replies that it
 // has had anyway, or else by asking. An idle cluster that nobody watches sends nothing.
 
@@ -49,21 +49,21 @@ func (h *Hub) noteReply(from ring.NodeID, header wire.Header) {
 }
 
 // Reach returns those of the nodes that are answering. It asks the ones that have not
-// replied recently, and waits for them until enough, if it is not nil, is content.
+// replied recently, and waits for them until enough, if it is not nil, reports true.
 func (h *Hub) Reach(ctx context.Context, nodes []ring.NodeID, timeout time.Duration, enough func(reached map[ring.NodeID]bool) bool) map[ring.NodeID]bool {
 	reached := make(map[ring.NodeID]bool, len(nodes))
 	for _, id := range nodes {
 		reached[id] = h.Answering(id)
 	}
-	content := func() bool { return enough != nil && enough(reached) }
-	if content() {
+	done := func() bool { return enough != nil && enough(reached) }
+	if done() {
 		return reached
 	}
 	silent := slices.DeleteFunc(slices.Clone(nodes), func(id ring.NodeID) bool { return reached[id] })
 	Gather(ctx, h, silent, &wire.GetTime{}, timeout, func(from ring.NodeID, _ *wire.Time, err error) bool {
 		// A busy node may be slow with this answer, and yet have given others meanwhile.
 		reached[from] = err == nil || h.Answering(from)
-		return !content()
+		return !done()
 	})
 	return reached
 }

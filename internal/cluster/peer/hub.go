@@ -46,7 +46,7 @@ type Config struct {
 type Hub struct {
 	cfg     Config
 	budgets [wire.Basic + 1]budget
-	spares  sync.Pool // of *Mailbox
+	idle    sync.Pool // of *Mailbox
 
 	mu          sync.Mutex
 	mailboxes   map[uint64]*Mailbox
@@ -119,8 +119,8 @@ func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size 
 	}
 }
 
-// vet says why a message must be refused whole, if so.
-func (h *Hub) vet(from ring.NodeID, header wire.Header, class wire.Class) error {
+// checkSender says why a message must be refused whole, if so.
+func (h *Hub) checkSender(from ring.NodeID, header wire.Header, class wire.Class) error {
 	if class == wire.Basic || from == h.cfg.Self {
 		return nil
 	}

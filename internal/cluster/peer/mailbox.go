@@ -31,7 +31,7 @@ type Mailbox struct {
 
 // Open returns a mailbox with room for at least so many unread replies. Close must follow.
 func (h *Hub) Open(room int) *Mailbox {
-	m, ok := h.spares.Get().(*Mailbox)
+	m, ok := h.idle.Get().(*Mailbox)
 	if !ok || cap(m.replies) < room {
 		m = &Mailbox{hub: h, replies: make(chan Reply, room)}
 	}
@@ -51,7 +51,7 @@ func (m *Mailbox) Close() {
 	for len(m.replies) > 0 {
 		<-m.replies
 	}
-	m.hub.spares.Put(m)
+	m.hub.idle.Put(m)
 }
 
 // Abandon keeps all further replies from the operations that are under way, which therefore time out.
@@ -89,7 +89,7 @@ func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Messag
 		h.cfg.Heard(from, header.Epoch)
 	}
 	// A reply that fails is dropped. A refusal in its place would claim that nothing was done.
-	if err := h.vet(from, header, class); err != nil {
+	if err := h.checkSender(from, header, class); err != nil {
 		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
 		return
 	}
@@ -115,7 +115,8 @@ func Gather[R wire.Message](ctx context.Context, h *Hub, nodes []ring.NodeID, re
 		i := 0
 		select {
 		case r := <-box.replies:
-			if i = slices.Index(silent, r.From); i < 0 {
+			i = slices.Index(silent, r.From)
+			if i < 0 {
 				continue
 			}
 			reply, err = expect[R](r.Body)

@@ -87,7 +87,7 @@ func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
 		if _, ping := r.Body.(*wire.Ping); ping && h.State() != nil && h.State().Fate(r.from) == ring.Removed {
 			return &wire.OK{}, nil
 		}
-		if err := h.vet(r.from, r.header, class); err != nil {
+		if err := h.checkSender(r.from, r.header, class); err != nil {
 			return nil, err
 		}
 	}

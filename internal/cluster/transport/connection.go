@@ -49,7 +49,7 @@ func (l *link) endIfIdle(conn *connection) bool {
 	return idle
 }
 
-// batch is what one turn of a writer sends: small frames copied together, or
+// batch is what a writer sends at once: small frames copied together, or
 // one large frame that is not worth copying.
 type batch struct {
 	buf   []byte

@@ -182,7 +182,8 @@ func (t *Transport) connect(ctx context.Context, addr string, h Hello) (net.Conn
 	keep := closeWhenDone(ctx, conn)
 	if t.secure != nil {
 		var secured net.Conn
-		if secured, err = t.secure(ctx, conn, true); err == nil {
+		secured, err = t.secure(ctx, conn, true)
+		if err == nil {
 			conn = secured
 		} else if _, broken := errors.AsType[*net.OpError](err); !broken && !errors.Is(err, io.EOF) {
 			err = &refusedError{addr, "is not trusted: " + err.Error()}

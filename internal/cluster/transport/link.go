@@ -89,7 +89,8 @@ func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue) == 0 {
-		if l.writing = false; cap(l.queue) > maxIdleQueue {
+		l.writing = false
+		if cap(l.queue) > maxIdleQueue {
 			l.queue = nil
 		}
 		return nil, false
@@ -106,7 +107,8 @@ func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bo
 	for ; n < len(l.queue) && b.add(l.queue[n].frame); n++ {
 		l.bytes -= len(l.queue[n].frame)
 	}
-	if clear(l.queue[:n]); n == len(l.queue) {
+	clear(l.queue[:n])
+	if n == len(l.queue) {
 		l.queue = l.queue[:0]
 	} else {
 		l.queue = l.queue[n:]
