@@ -17,9 +17,6 @@ import (
 	"github.com/kvd/kvd/internal/backend"
 )
 
-// maxCauseBytes cuts short what a proxy may send in place of a node's sentence.
-const maxCauseBytes = 1 << 10
-
 // An httpBackend reaches a cluster through the HTTP API of whichever node is working.
 type httpBackend struct {
 	pool *failover.Pool
@@ -153,7 +150,7 @@ func failureOf(a failover.Answer) *backend.Failure {
 }
 
 func causeOf(a failover.Answer) error {
-	sentence := strings.TrimSpace(string(a.Body[:min(len(a.Body), maxCauseBytes)]))
+	sentence := strings.TrimSpace(string(a.Body))
 	switch {
 	case failover.NeedsHTTPS(a.Status, a.Body):
 		return fmt.Errorf("%s refused the request: %w", a.Node, failover.ErrNeedsHTTPS)

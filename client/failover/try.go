@@ -19,6 +19,9 @@ import (
 // A node gives up on a request well before this.
 const longestSilence = 20 * time.Second
 
+// maxCauseBytes cuts short the body of a failure, in which a proxy may send anything.
+const maxCauseBytes = 1 << 10
+
 // ErrNoAnswer is wrapped by the Err of every Answer.
 var ErrNoAnswer = errors.New("no answer")
 
@@ -141,9 +144,12 @@ func (w *watchdog) send(ctx context.Context, r Request) Answer {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	a := Answer{Status: resp.StatusCode, Header: resp.Header}
-	if r.Stream != nil && a.Status == http.StatusOK {
+	switch {
+	case r.Stream != nil && a.Status == http.StatusOK:
 		a.Err = r.Stream(resp.Body)
-	} else {
+	case a.Status > http.StatusMultipleChoices:
+		a.Body, a.Err = io.ReadAll(io.LimitReader(resp.Body, maxCauseBytes))
+	default:
 		a.Body, a.Err = io.ReadAll(activityReader{resp.Body, w})
 	}
 	if NeedsHTTPS(a.Status, a.Body) {

@@ -17,10 +17,10 @@ const (
 	silenceLimit = 30 * time.Second
 )
 
-// await polls until a status from the change's epoch on shows the goal reached.
-// Nothing else counts: a node that has gone silent may have crashed.
-func await(ctx context.Context, poll func(context.Context) (admin.Status, error), g goal, epoch uint64, shown progress) error {
-	defer shown.close()
+// await polls until the status shows that the goal is reached. It skips any status older than the
+// change's epoch. Silence never counts as success, even of a leaver: it may have crashed instead.
+func await(ctx context.Context, poll func(context.Context) (admin.Status, error), g goal, epoch uint64, shown *progress) error {
+	defer shown.clear()
 	var move admin.Move
 	for heard := time.Now(); ; {
 		status, err := poll(ctx)

@@ -29,7 +29,7 @@ some moment during the backup. A token must be able to read everything.`,
 	}
 	var b bulk
 	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
-		if err := seesEverything(ctx, b.cluster); err != nil {
+		if err := checkReadsAll(ctx, b.cluster); err != nil {
 			return err
 		}
 		return b.save(ctx, p, c, args[0], "Backed up", func(job *backup.Job, w io.Writer) error { return job.Backup(ctx, w) })
@@ -38,9 +38,9 @@ some moment during the backup. A token must be able to read everything.`,
 	return cmd
 }
 
-// seesEverything fails for a token whose listings would leave buckets out, and so make a
-// part of the data look like a whole backup. Only one that may read all can read the status.
-func seesEverything(ctx context.Context, cfg client.Config) error {
+// checkReadsAll refuses a token that may read only some buckets. Listings silently leave the
+// others out, so the backup would look whole. The test is to read the status, which needs --read '*'.
+func checkReadsAll(ctx context.Context, cfg client.Config) error {
 	if cfg.Token == "" && !strings.Contains(strings.Join(cfg.URLs, ""), "@") { // a URL's password is a token too
 		return nil
 	}
@@ -112,7 +112,7 @@ bytes are written as {"base64":"..."}.`,
 	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		return b.save(ctx, p, c, append(args, "-")[1], "Exported", func(job *backup.Job, w io.Writer) error { return job.Export(ctx, b.bucket(args[0]), w) })
 	})
-	b.namesBuckets(p, cmd, 1)
+	b.addBucketFlags(p, cmd, 1)
 	b.reportFlags(cmd)
 	return cmd
 }

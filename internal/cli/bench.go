@@ -94,7 +94,7 @@ func (b *bench) completePlan() error {
 		return usagef("--batch must be from 1 to %d", api.MaxBatchOps)
 	case plan.Batch > 1 && int64(plan.Batch)*int64(b.valueSize) > maxBenchBatchBytes:
 		return usagef("--batch times --value-size must be at most %s", settings.Size(maxBenchBatchBytes))
-	case !(plan.Rate >= 0 && plan.Rate <= maxBenchRate): // as NaN is not
+	case !(plan.Rate >= 0 && plan.Rate <= maxBenchRate): // written this way to refuse NaN too
 		return usagef("--rate must be a number of requests a second up to %d, or 0 for no limit", maxBenchRate)
 	case plan.Duration <= 0:
 		return usagef("--duration must be positive")
@@ -113,7 +113,8 @@ func (b *bench) run(ctx context.Context, p *process) error {
 	}
 	store := load.NewHTTP(load.Target{URLs: cfg.URLs, Bucket: benchBucket, Token: cfg.Token, TLS: cfg.TLS}, b.plan.Clients)
 	defer store.Close()
-	if err = reachEach(ctx, cfg); err == nil {
+	err = checkEachNode(ctx, cfg)
+	if err == nil {
 		err = b.fill(ctx, p, store)
 	}
 	if ctx.Err() != nil {
@@ -136,15 +137,16 @@ func (b *bench) run(ctx context.Context, p *process) error {
 	return nil
 }
 
-// reachEach tries every node alone, since a load does not move on from one that fails.
-func reachEach(ctx context.Context, cfg client.Config) error {
+// checkEachNode tries every node alone, since a load does not move on from one that fails.
+func checkEachNode(ctx context.Context, cfg client.Config) error {
 	for _, url := range cfg.URLs {
 		c, err := client.New(client.Config{URLs: []string{url}, Token: cfg.Token, TLS: cfg.TLS, RetryFor: briefRetry})
 		if err != nil {
 			return err
 		}
 		_, err = c.Props(ctx, client.Bucket{Name: benchBucket})
-		if c.Close(); err != nil {
+		c.Close()
+		if err != nil {
 			return advise(cfg, err)
 		}
 	}
@@ -156,7 +158,7 @@ func (b *bench) fill(ctx context.Context, p *process, store load.Store) error {
 	plan := b.plan
 	plan.Clients, plan.Batch = fillClients, min(fillBatchKeys, max(1, fillBatchBytes/max(1, plan.ValueBytes)))
 	p.notef("Writing %s of %s to the bucket %s.", screen.Count(plan.Keys, "key"), screen.Bytes(int64(plan.ValueBytes)), benchBucket)
-	meter := &keyMeter{p: p, drawn: isTerminal(p.stderr)}
+	meter := newKeyMeter(p, isTerminal(p.stderr))
 	meter.Stage("Writing", int64(plan.Keys))
 	defer meter.close()
 	if err := load.Fill(ctx, &meteredStore{Store: store, meter: meter}, plan, 0); err != nil {

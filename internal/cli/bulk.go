@@ -33,8 +33,8 @@ func (b *bulk) reportFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&b.asJSON, "json", false, "print the summary as JSON")
 }
 
-// reach fails soon if no node is there at all. The job itself is more patient.
-func (b *bulk) reach(ctx context.Context, p *process) error {
+// checkReachable fails soon if no node answers at all, where the job itself would retry for long.
+func (b *bulk) checkReachable(ctx context.Context, p *process) error {
 	c, err := b.connect(p, min(b.retryFor, briefRetry))
 	if err != nil {
 		return err
@@ -47,21 +47,23 @@ func (b *bulk) reach(ctx context.Context, p *process) error {
 }
 
 func (b *bulk) run(ctx context.Context, p *process, c *client.Client, work func(*backup.Job) error) error {
-	meter := &keyMeter{p: p, drawn: isTerminal(p.stderr) && (!b.piped || !isTerminal(p.stdout.to))}
+	meter := newKeyMeter(p, isTerminal(p.stderr) && (!b.piped || !isTerminal(p.stdout.to)))
 	defer meter.close()
 	job := backup.New(c, meter)
 	err := work(job)
-	if b.counts = job.Counts(); err != nil && ctx.Err() != nil {
+	b.counts = job.Counts()
+	if err != nil && ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
 	return err
 }
 
 func (b *bulk) save(ctx context.Context, p *process, c *client.Client, path, done string, write func(*backup.Job, io.Writer) error) error {
-	if b.piped = path == "-" || outfile.IsStdout(path); b.piped && b.asJSON {
+	b.piped = path == "-" || outfile.IsStdout(path)
+	if b.piped && b.asJSON {
 		return usagef("--json needs a FILE, since standard output has the data")
 	}
-	if err := b.reach(ctx, p); err != nil {
+	if err := b.checkReachable(ctx, p); err != nil {
 		return err
 	}
 	if err := b.run(ctx, p, c, func(job *backup.Job) error {
@@ -84,7 +86,7 @@ func (b *bulk) load(ctx context.Context, p *process, c *client.Client, path, don
 }
 
 func (b *bulk) loadWith(ctx context.Context, p *process, c *client.Client, done string, work func(*backup.Job) error) error {
-	if err := b.reach(ctx, p); err != nil {
+	if err := b.checkReachable(ctx, p); err != nil {
 		return err
 	}
 	err := b.run(ctx, p, c, work)
@@ -101,7 +103,7 @@ func (b *bulk) loadWith(ctx context.Context, p *process, c *client.Client, done 
 	return err
 }
 
-// summarise leaves standard output to the data, whatever name it was opened by, unless asked for JSON.
+// summarise prints its sentence to stderr, because the data may be going to stdout under another name.
 func (b *bulk) summarise(p *process, document any, sentence string) error {
 	if b.asJSON {
 		return printLine(p, document)

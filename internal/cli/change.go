@@ -74,7 +74,7 @@ func (p *process) change(ctx context.Context, node *remote.Node, change admin.Ch
 
 	plan, err := node.Change(ctx, change)
 	if err != nil {
-		return unlessRefused(err, "kvd status shows whether the change was made; it is safe to repeat")
+		return adviseIfInDoubt(err, "kvd status shows whether the change was made; it is safe to repeat")
 	}
 	if !asking {
 		p.printf("%s", describePlan(g.intent, plan))

@@ -64,8 +64,8 @@ func refuseZeros(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// warnIfOverruled speaks of the settings that count only when a cluster is founded. It is
-// no error: a node must still start with its old settings after kvd replicas.
+// warnIfOverruled warns of settings that differ from the cluster's, and count only at its founding.
+// That is no error, because a node must still start with its old settings after kvd replicas.
 func warnIfOverruled(cfg kvd.Config, flags *pflag.FlagSet, state *ring.State) {
 	if flags.Changed("replicas") && cfg.Replicas != state.Replicas() {
 		cfg.Logger.Warn("ignoring --replicas, since the cluster exists; change it with kvd replicas", "setting", cfg.Replicas, "cluster", state.Replicas())
@@ -90,8 +90,8 @@ func logFlags(p *process, flags *pflag.FlagSet, usualLevel string) func() *slog.
 			log = slog.New(slog.NewJSONHandler(p.stderr, options))
 			p.jsonLog = log
 		}
-		if len(p.strangers) > 0 {
-			log.Warn("ignoring environment variables that are not settings", "names", p.strangers)
+		if len(p.unknownVariables) > 0 {
+			log.Warn("ignoring environment variables that are not settings", "names", p.unknownVariables)
 		}
 		return log
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A person who waits for one key wants to hear soon. A long job should outlast a restart.
+	// Commands on one key give up soon, as a person is waiting. Bulk jobs retry for as long as a node's restart takes.
 	briefRetry = 2 * time.Second
 	longRetry  = time.Minute
 )
@@ -50,7 +50,8 @@ func (t *target) talkToCluster(p *process, cmd *cobra.Command, retryFor time.Dur
 			return err
 		}
 		defer c.Close()
-		if err = action(cmd.Context(), c, args); cmd.Context().Err() != nil {
+		err = action(cmd.Context(), c, args)
+		if cmd.Context().Err() != nil {
 			return err
 		}
 		return advise(t.cluster, err)
@@ -60,7 +61,8 @@ func (t *target) talkToCluster(p *process, cmd *cobra.Command, retryFor time.Dur
 // connect reads the credentials only once, since their files may be pipes.
 func (t *target) connect(p *process, retryFor time.Duration) (_ *client.Client, err error) {
 	if t.cluster.URLs == nil {
-		if t.cluster, err = t.endpoint.resolve(p); err != nil {
+		t.cluster, err = t.endpoint.resolve(p)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -75,8 +77,8 @@ func (t *target) connect(p *process, retryFor time.Duration) (_ *client.Client, 
 	return c.With(t.options).OnSloppy(func(client.Verb, client.Key) { warn() }), nil
 }
 
-// namesBuckets gives cmd --type, and completes its first so many arguments as a bucket and a key.
-func (t *target) namesBuckets(p *process, cmd *cobra.Command, names int) {
+// addBucketFlags gives cmd --type, and has shells complete its arguments: with 1 name a bucket, and with 2 also a key.
+func (t *target) addBucketFlags(p *process, cmd *cobra.Command, names int) {
 	cmd.Flags().StringVar(&t.bucketType, "type", "default", "the bucket's `TYPE`")
 	_ = cmd.RegisterFlagCompletionFunc("type", t.completer(p, typeNames)) // fails only for a flag that does not exist
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {

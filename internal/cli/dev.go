@@ -66,7 +66,8 @@ Without --data, everything is kept in a temporary directory and removed at the e
 func (p *process) dev(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet, count int) (err error) {
 	fate := "The data stays in " + screen.Text(cfg.DataDir) + "."
 	if cfg.DataDir == "" {
-		if cfg.DataDir, err = os.MkdirTemp("", "kvd-dev-"); err != nil {
+		cfg.DataDir, err = os.MkdirTemp("", "kvd-dev-")
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(cfg.DataDir)) }()

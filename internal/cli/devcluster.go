@@ -28,14 +28,15 @@ type devCluster struct {
 	nodes []*node.Node
 }
 
-// start resumes the nodes in the directory and adds new ones up to count, where 0 means no wish.
+// start resumes the nodes in the directory and adds new ones up to count, where 0 means those that are there, or the default.
 func (c *devCluster) start(ctx context.Context, shared kvd.Config, count int) error {
 	for {
 		err := c.startAll(ctx, shared, count)
 		if !errors.Is(err, node.ErrGone) {
 			return err
 		}
-		// A node had left just before the last stop. Without it, the others get other ports.
+		// A node had left just before the last stop, and its directory has now been removed.
+		// Start all afresh, so that the ports of the others are consecutive again.
 		if err := c.close(); err != nil {
 			return err
 		}
@@ -48,7 +49,8 @@ func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int)
 		return err
 	}
 	resumed := len(numbers)
-	if count = cmp.Or(count, resumed, defaultDevNodes); count < resumed {
+	count = cmp.Or(count, resumed, defaultDevNodes)
+	if count < resumed {
 		return usagef("%s holds %d nodes, more than --nodes %d; start them all, and shrink the cluster with kvd leave", c.dir, resumed, count)
 	}
 	// New nodes get higher numbers, so the first is always one that knows the cluster.

@@ -40,7 +40,8 @@ func (e *endpoint) define(flags *pflag.FlagSet, urlUsage string) {
 
 // resolve returns the nodes' URLs, each with its scheme, and the Token and TLS, which may be zero.
 func (e *endpoint) resolve(p *process) (cfg client.Config, err error) {
-	if cfg.Token, err = e.token(p.environ); err != nil {
+	cfg.Token, err = e.token(p.environ)
+	if err != nil {
 		return cfg, err
 	}
 	if e.caFile != "" {
@@ -77,7 +78,8 @@ func (e *endpoint) token(environ []string) (string, error) {
 		if err != nil {
 			return "", usagef("--token-file: %w", err)
 		}
-		if source, token = e.tokenFile, string(text); strings.TrimSpace(token) == "" {
+		source, token = e.tokenFile, string(text)
+		if strings.TrimSpace(token) == "" {
 			return "", usagef("--token-file: %s is empty", source)
 		}
 	}

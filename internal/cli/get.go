@@ -53,7 +53,7 @@ with --sibling, or see all with --json. A put then replaces them all.`,
 		_, err = p.stdout.Write(found.Values[0].Data)
 		return err
 	})
-	t.namesBuckets(p, cmd, 2)
+	t.addBucketFlags(p, cmd, 2)
 	cmd.Flags().IntVar(&sibling, "sibling", 0, "print only sibling `N`; 1 is the oldest")
 	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print all values and their metadata, as a line of kvd export")

@@ -77,8 +77,9 @@ func left(who subject) func(admin.Status) (bool, error) {
 		if listed && m.State != "leaving" {
 			return false, fmt.Errorf("the leave was cancelled: %s stays a member", who.name)
 		}
-		// A leaver that died and was removed is not listed either, while its copies
-		// are still being made. The leaver itself will not live to see other moves end.
+		// Being unlisted is not enough. A leaver that died and was removed is unlisted too, while
+		// the survivors still make its copies, so wait for those. But if the leaver itself
+		// answers, it has finished, and will stop before any other move can be seen to end.
 		return !listed && (s.Node == who.name || s.Move == nil || s.Move.Copies == 0), nil
 	}
 }

@@ -58,7 +58,7 @@ after an interruption, run it again.`,
 		}
 		return nil
 	}
-	b.namesBuckets(p, cmd, 1)
+	b.addBucketFlags(p, cmd, 1)
 	flags.StringVar(&from.URL, "from-riak", "", "copy from the Riak node at this `URL`")
 	flags.DurationVar(&from.ListTimeout, "riak-list-timeout", 0, "the `TIME` that Riak may take to list a bucket (default: Riak's own)")
 	b.reportFlags(cmd)

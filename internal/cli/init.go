@@ -57,7 +57,8 @@ certificate is issued afresh, for the hosts that it had and any that you add.`,
 func nextSteps(dir string, hosts []string) string {
 	in := func(name string) string { return filepath.Join(dir, name) }
 	// A wildcard names no machine.
-	if hosts = slices.DeleteFunc(slices.Clone(hosts), func(h string) bool { return strings.HasPrefix(h, "*") }); len(hosts) == 0 {
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h string) bool { return strings.HasPrefix(h, "*") })
+	if len(hosts) == 0 {
 		hosts = []string{"HOST1", "HOST2"}
 	}
 	at := func(host, usual string) string {

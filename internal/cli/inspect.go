@@ -49,7 +49,7 @@ type fact struct{ kind, detail string }
 
 var factKinds = []string{"sibling", "tombstone", "clock", "floor", "receipt"}
 
-// versionOf leaves out the receipts and the floor, in which owners that agree may differ.
+// versionOf leaves out the receipts and the floor, because owners that agree on the values may differ in those.
 func versionOf(c admin.Copy) []fact {
 	var facts []fact
 	for _, s := range c.Siblings {

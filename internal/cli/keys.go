@@ -44,7 +44,7 @@ incomplete, the exit status is 1.`,
 			return listed{Key: api.Bytes(m.Key.Name), Term: api.Bytes(m.Term)}
 		})
 	})
-	t.namesBuckets(p, cmd, 1)
+	t.addBucketFlags(p, cmd, 1)
 	cmd.Flags().StringVar(&prefix, "prefix", "", "only the keys that start with `TEXT`")
 	cmd.Flags().StringVar(&q.Index, "index", "", "search the index of this `NAME`")
 	cmd.Flags().StringVar(&q.Term, "term", "", "for this `TERM`")
@@ -66,7 +66,7 @@ func bucketsCommand(p *process) *cobra.Command {
 	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, _ []string) error {
 		return printList(p, asJSON, c.Buckets(ctx, t.bucketType), func(b client.Bucket) listed { return listed{Bucket: api.Bytes(b.Name)} })
 	})
-	t.namesBuckets(p, cmd, 0)
+	t.addBucketFlags(p, cmd, 0)
 	cmd.Flags().BoolVar(&asJSON, "json", false, listAsJSON)
 	return cmd
 }

@@ -18,16 +18,16 @@ type keyMeter struct {
 
 	stage       string
 	done, total int64
-	last        time.Time
-	gap         time.Duration
+	lines       lineThrottle
+}
+
+func newKeyMeter(p *process, drawn bool) *keyMeter {
+	return &keyMeter{p: p, drawn: drawn, lines: newLineThrottle()}
 }
 
 func (m *keyMeter) Stage(name string, keys int64) {
 	m.close()
 	m.stage, m.done, m.total = screen.Text(name), 0, keys
-	if m.gap == 0 {
-		m.last, m.gap = time.Now(), firstLineAfter
-	}
 	if m.drawn && keys != 0 {
 		m.bar = progressbar.NewOptions64(keys,
 			progressbar.OptionSetWriter(m.p.stderr), progressbar.OptionSetDescription(m.stage), progressbar.OptionSetWidth(15),
@@ -42,10 +42,9 @@ func (m *keyMeter) Advance(keys int) {
 	if m.bar != nil {
 		_ = m.bar.Add(keys)
 	}
-	if m.drawn || time.Since(m.last) < m.gap {
+	if m.drawn || !m.lines.allow() {
 		return
 	}
-	m.last, m.gap = time.Now(), min(2*m.gap, longestGap)
 	if m.total < 0 {
 		m.p.notef("%s: %s", m.stage, screen.Count(m.done, "key"))
 	} else {

@@ -25,8 +25,8 @@ type process struct {
 	// understood is set once the command line and the settings have been read.
 	// Every error before that is wrong usage.
 	understood bool
-	// strangers are the KVD_ variables that mean nothing to kvd.
-	strangers []string
+	// unknownVariables are the KVD_ variables that mean nothing to kvd.
+	unknownVariables []string
 	// jsonLog, if set, also gets the last error, so that every line of stderr parses.
 	jsonLog *slog.Logger
 }

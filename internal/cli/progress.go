@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -12,29 +12,88 @@ import (
 )
 
 const (
-	// stallAfter is how long a reason must hold before it is news: every move has brief ones.
+	// stallAfter is how long a reason must hold before it is shown, since every move has brief ones.
 	stallAfter = time.Second
 
-	// Plain lines come at doubling intervals, so that a move of hours does not flood a log.
 	firstLineAfter = time.Second
 	longestGap     = time.Minute
 )
 
-// A progress shows a move on stderr while a command waits for it.
-type progress interface {
-	show(admin.Move)
-	close()
+// A lineThrottle spaces lines of progress at doubling intervals, so that hours of work do not flood a log.
+type lineThrottle struct {
+	last time.Time
+	gap  time.Duration
 }
 
-func newProgress(p *process) progress {
-	if !isTerminal(p.stderr) {
-		return &lineProgress{p: p, last: time.Now(), gap: firstLineAfter}
+func newLineThrottle() lineThrottle { return lineThrottle{time.Now(), firstLineAfter} }
+
+// allow reports whether a line is due, and if so takes it as printed.
+func (t *lineThrottle) allow() bool {
+	if time.Since(t.last) < t.gap {
+		return false
 	}
-	// The node's rate and estimate are used, as it has seen the whole move.
-	return &barProgress{p: p, bar: progressbar.NewOptions(100,
-		progressbar.OptionSetWriter(p.stderr), progressbar.OptionSetWidth(15), progressbar.OptionShowDescriptionAtLineEnd(),
-		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
-	)}
+	t.last, t.gap = time.Now(), min(2*t.gap, longestGap)
+	return true
+}
+
+// A progress shows a move on stderr while a command waits for it: as a bar on a terminal, and
+// otherwise as lines. It ignores errors in drawing, which are no reason to stop waiting.
+type progress struct {
+	p      *process
+	bar    *progressbar.ProgressBar
+	lines  lineThrottle
+	stalls map[string]stall
+}
+
+// A stall is one reason for which the move is waiting.
+type stall struct {
+	since    time.Time
+	reported bool
+}
+
+func newProgress(p *process) *progress {
+	shown := &progress{p: p, lines: newLineThrottle()}
+	if isTerminal(p.stderr) {
+		// The node's rate and estimate are used, as it has seen the whole move.
+		shown.bar = progressbar.NewOptions(100,
+			progressbar.OptionSetWriter(p.stderr), progressbar.OptionSetWidth(15), progressbar.OptionShowDescriptionAtLineEnd(),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+		)
+	}
+	return shown
+}
+
+func (g *progress) show(m admin.Move) {
+	if g.bar == nil && g.lines.allow() {
+		g.p.notef("Moving: %s", describeMove(m))
+	}
+	g.reportStalls(m.WaitingFor)
+	if g.bar != nil {
+		g.bar.Describe(describeMove(m))
+		// The library never redraws a full bar, and the move is not over with its last copy.
+		_ = g.bar.Set(min(99, 100*m.CopiesDone/max(m.Copies, 1)))
+	}
+}
+
+// reportStalls prints each reason once, when it has held for stallAfter without a break.
+func (g *progress) reportStalls(reasons []string) {
+	current := map[string]stall{}
+	for _, reason := range reasons {
+		s := cmp.Or(g.stalls[reason], stall{since: time.Now()})
+		if !s.reported && time.Since(s.since) >= stallAfter {
+			g.clear()
+			g.p.notef("Waiting: %s", screen.Text(reason))
+			s.reported = true
+		}
+		current[reason] = s
+	}
+	g.stalls = current
+}
+
+func (g *progress) clear() {
+	if g.bar != nil {
+		_ = g.bar.Clear()
+	}
 }
 
 func describeMove(m admin.Move) string {
@@ -50,66 +109,3 @@ func describeMove(m admin.Move) string {
 	}
 	return text
 }
-
-// stalls picks out the reasons for waiting that have lasted, each once.
-type stalls map[string]stall
-
-type stall struct {
-	since time.Time
-	told  bool
-}
-
-func (s *stalls) news(reasons []string) string {
-	var lines []string
-	current := stalls{}
-	for _, reason := range reasons {
-		known, ok := (*s)[reason]
-		if !ok {
-			known.since = time.Now()
-		}
-		if !known.told && time.Since(known.since) >= stallAfter {
-			lines, known.told = append(lines, "Waiting: "+screen.Text(reason)), true
-		}
-		current[reason] = known
-	}
-	*s = current
-	return strings.Join(lines, "\n")
-}
-
-type lineProgress struct {
-	p      *process
-	stalls stalls
-	last   time.Time
-	gap    time.Duration
-}
-
-func (l *lineProgress) show(m admin.Move) {
-	if time.Since(l.last) >= l.gap {
-		l.p.notef("Moving: %s", describeMove(m))
-		l.last, l.gap = time.Now(), min(2*l.gap, longestGap)
-	}
-	if news := l.stalls.news(m.WaitingFor); news != "" {
-		l.p.notef("%s", news)
-	}
-}
-
-func (*lineProgress) close() {}
-
-// A barProgress ignores errors in drawing, which are no reason to stop waiting.
-type barProgress struct {
-	p      *process
-	stalls stalls
-	bar    *progressbar.ProgressBar
-}
-
-func (b *barProgress) show(m admin.Move) {
-	if news := b.stalls.news(m.WaitingFor); news != "" {
-		_ = b.bar.Clear()
-		b.p.notef("%s", news)
-	}
-	b.bar.Describe(describeMove(m))
-	// A full bar is never drawn again, and the move is not over with its last copy.
-	_ = b.bar.Set(min(99, 100*m.CopiesDone/max(m.Copies, 1)))
-}
-
-func (b *barProgress) close() { _ = b.bar.Clear() }

@@ -64,7 +64,7 @@ A change to a type that is new creates it. Afterwards, all properties in force a
 		}
 		return printProps(p, asJSON, props)
 	})
-	t.namesBuckets(p, cmd, 1)
+	t.addBucketFlags(p, cmd, 1)
 	cmd.Flags().StringArrayVar(&pairs, "set", nil, "set a property, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().StringVar(&file, "file", "", "set those in a JSON `FILE` as --json prints it; - is standard input")
 	cmd.Flags().BoolVar(&reset, "reset", false, "have the bucket inherit everything from its type again")
@@ -73,7 +73,7 @@ A change to a type that is new creates it. Afterwards, all properties in force a
 	return cmd
 }
 
-// propValue spares the shell's user the quotes around a word, and the arithmetic of a ttl.
+// propValue reads JSON, but also a bare word as a string (w=all), and a ttl as a duration (ttl=30m).
 func propValue(name, text string) any {
 	if d, err := time.ParseDuration(text); err == nil && name == "ttl" {
 		return d.Seconds()

@@ -38,7 +38,8 @@ It reads the key first and replaces all that it finds, siblings and metadata inc
 		if err != nil {
 			return err
 		}
-		if value.Data, err = p.valueFrom(ctx, args[2:]); err != nil {
+		value.Data, err = p.valueFrom(ctx, args[2:])
+		if err != nil {
 			return err
 		}
 		value.ContentType = cmp.Or(value.ContentType, backup.PlainType(value.Data))
@@ -48,7 +49,7 @@ It reads the key first and replaces all that it finds, siblings and metadata inc
 		}
 		return p.reportWrite(asJSON, key, write(ctx, key, value))
 	})
-	t.namesBuckets(p, cmd, 2)
+	t.addBucketFlags(p, cmd, 2)
 	cmd.Flags().StringVar(&flags.contentType, "content-type", "", "the value's media `TYPE` (default: text/plain if it is UTF-8, else application/octet-stream)")
 	cmd.Flags().StringArrayVar(&flags.meta, "meta", nil, "metadata, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().StringArrayVar(&flags.indexes, "index", nil, "an index term, as `NAME_bin=TERM` or NAME_int=N; may be repeated")
@@ -71,7 +72,7 @@ func deleteCommand(p *process) *cobra.Command {
 		key := t.bucket(args[0]).Key(args[1])
 		return p.reportWrite(asJSON, key, c.Delete(ctx, key))
 	})
-	t.namesBuckets(p, cmd, 2)
+	t.addBucketFlags(p, cmd, 2)
 	writeFlags(cmd, &t, &asJSON)
 	return cmd
 }
@@ -107,7 +108,8 @@ func (p *process) valueFrom(ctx context.Context, args []string) (data []byte, er
 		return []byte(args[0]), nil
 	}
 	err = p.withInput(ctx, "-", func(in io.Reader) (err error) {
-		if data, err = io.ReadAll(io.LimitReader(in, maxInputBytes+1)); len(data) > maxInputBytes {
+		data, err = io.ReadAll(io.LimitReader(in, maxInputBytes+1))
+		if len(data) > maxInputBytes {
 			return errors.New("standard input has more than 1 GiB, which is too much for one value")
 		}
 		return err
@@ -142,7 +144,8 @@ func (f valueFlags) value() (v client.Value, err error) {
 	case "never":
 		v.TTL = client.Forever
 	default:
-		if v.TTL, err = time.ParseDuration(f.ttl); err != nil || v.TTL <= 0 {
+		v.TTL, err = time.ParseDuration(f.ttl)
+		if err != nil || v.TTL <= 0 {
 			return v, usagef("--ttl: %q is not a time such as 90s, 5m or 24h, or never", f.ttl)
 		}
 	}

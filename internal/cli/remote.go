@@ -34,8 +34,8 @@ func talkToNode(p *process, cmd *cobra.Command, action remoteAction) {
 	}
 }
 
-// unlessRefused adds how to find out whether a change that failed was made all the same.
-func unlessRefused(err error, inDoubt string) error {
+// adviseIfInDoubt adds how to find out whether a change that failed was made all the same.
+func adviseIfInDoubt(err error, inDoubt string) error {
 	if failed, ok := errors.AsType[remote.Error](err); ok && failed.Refused {
 		return err
 	}

@@ -70,7 +70,8 @@ func (p *process) readSettings(cmd *cobra.Command, _ []string) (err error) {
 	for _, sibling := range cmd.Root().Commands() {
 		names = append(names, settings.Names(sibling.Flags())...)
 	}
-	if p.strangers, err = settings.Strangers(p.environ, names); err != nil {
+	p.unknownVariables, err = settings.Unknown(p.environ, names)
+	if err != nil {
 		return err
 	}
 	err = settings.Fill(cmd.Flags(), p.environ)

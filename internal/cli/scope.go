@@ -21,7 +21,8 @@ func parseScope(scope string) (auth.Grant, error) {
 	}
 	var g auth.Grant
 	var typeErr, bucketErr error
-	if g.Type, typeErr = parseName(bucketType); bucket != "*" {
+	g.Type, typeErr = parseName(bucketType)
+	if bucket != "*" {
 		g.Bucket, bucketErr = parseName(bucket)
 	}
 	return g, cmp.Or(typeErr, bucketErr)

@@ -53,9 +53,10 @@ the metrics.`,
 		}
 		secret, err := node.CreateToken(ctx, token)
 		if err != nil {
-			return unlessRefused(err, "if kvd token list shows it all the same, revoke it and create it again")
+			return adviseIfInDoubt(err, "if kvd token list shows it all the same, revoke it and create it again")
 		}
-		if p.printf("%s\n", secret); p.stdout.err != nil {
+		p.printf("%s\n", secret)
+		if p.stdout.err != nil {
 			return fmt.Errorf("the token was created, but its secret is lost: %w\nrevoke it, and create it again", p.stdout.err)
 		}
 		p.notef("Created the token %s. Its secret cannot be shown again.", token.Name)
@@ -124,7 +125,7 @@ func revokeTokenCommand(p *process) *cobra.Command {
 			return usageError{errors.New("that is a token's secret; give its name, as kvd token list shows it")}
 		}
 		if err := node.RevokeToken(ctx, args[0]); err != nil {
-			return unlessRefused(err, "the token may still work; repeat this until it succeeds, or says that no token has that name")
+			return adviseIfInDoubt(err, "the token may still work; repeat this until it succeeds, or says that no token has that name")
 		}
 		p.printf("Revoked the token %s.\n", screen.Text(args[0]))
 		return nil

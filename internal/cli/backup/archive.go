@@ -142,7 +142,8 @@ func (a *archiveReader) read(line []byte) error {
 	if a.ended {
 		return a.damaged(errors.New("there is more after its end"))
 	}
-	if a.ended = bytes.HasPrefix(line, []byte(trailerOpening)); a.ended {
+	a.ended = bytes.HasPrefix(line, []byte(trailerOpening))
+	if a.ended {
 		if !bytes.Equal(line, trailer(a.keys, a.sum)) {
 			return errors.New("the backup is damaged: its checksum does not match")
 		}

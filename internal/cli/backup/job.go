@@ -55,7 +55,8 @@ func (j *Job) Counts() Counts { return j.counts }
 
 // skip records something that cannot be taken, which is no reason to leave the rest.
 func (j *Job) skip(err error) {
-	if j.counts.Failed++; j.counts.Failed <= maxNamedFailures {
+	j.counts.Failed++
+	if j.counts.Failed <= maxNamedFailures {
 		j.report.Note(err.Error())
 	}
 }
@@ -94,7 +95,8 @@ func (j *Job) save(ctx context.Context, bucket client.Bucket, visit func(client.
 		if err != nil {
 			return err
 		}
-		if keys = append(keys, key); len(keys) == keysPerRead {
+		keys = append(keys, key)
+		if len(keys) == keysPerRead {
 			if err := flush(); err != nil {
 				return err
 			}

@@ -35,10 +35,12 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 
 	j.report.Stage("Checking", -1)
 	total := int64(0)
-	expired := map[client.Key]bool{} // by their last lines, so that no earlier line is loaded in their place
-	if err := readLines(file, bucket, rules, func(o client.Object, flaw error) error {
-		if total++; flaw != nil {
-			j.skip(flaw)
+	// A key counts as expired if its last line is, and then none of its earlier lines is loaded either.
+	expired := map[client.Key]bool{}
+	if err := readLines(file, bucket, rules, func(o client.Object, invalid error) error {
+		total++
+		if invalid != nil {
+			j.skip(invalid)
 		} else if len(unexpired(o.Values, time.Now())) == 0 {
 			expired[o.Key] = true
 		} else {
@@ -58,9 +60,9 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 	}
 	j.report.Stage("Importing", total)
 	l := loader{job: j}
-	if err := readLines(file, bucket, rules, func(o client.Object, flaw error) error {
-		if flaw != nil {
-			return fmt.Errorf("the file has changed since it was checked: %w", flaw)
+	if err := readLines(file, bucket, rules, func(o client.Object, invalid error) error {
+		if invalid != nil {
+			return fmt.Errorf("the file has changed since it was checked: %w", invalid)
 		}
 		if expired[o.Key] {
 			o.Values = nil
@@ -72,7 +74,7 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 	return l.finish(ctx)
 }
 
-// readLines visits each line that is not blank, with its object or its flaw.
+// readLines visits each line that is not blank, with its object or why it is invalid.
 func readLines(r io.Reader, bucket client.Bucket, rules rules, visit func(client.Object, error) error) error {
 	lines := bufio.NewScanner(transform.NewReader(r, strict.Text()))
 	lines.Buffer(nil, maxLineBytes)
@@ -84,11 +86,11 @@ func readLines(r io.Reader, bucket client.Bucket, rules rules, visit func(client
 		if len(line) == 0 {
 			continue
 		}
-		o, flaw := parseRecord(line, bucket, rules)
-		if flaw != nil {
-			flaw = fmt.Errorf("line %d: %w", number, flaw)
+		o, invalid := parseRecord(line, bucket, rules)
+		if invalid != nil {
+			invalid = fmt.Errorf("line %d: %w", number, invalid)
 		}
-		if err := visit(o, flaw); err != nil {
+		if err := visit(o, invalid); err != nil {
 			return err
 		}
 	}

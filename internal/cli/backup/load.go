@@ -63,7 +63,7 @@ func (l *loader) flush(ctx context.Context) error {
 			return err
 		}
 		switch wanted := unexpired(l.wanted[found.Key], time.Now()); {
-		case len(wanted) == 0: // which says nothing against a value that was written since
+		case len(wanted) == 0: // the key is left alone, as it may have been written since
 			expired++
 		case !sameValues(found.Values, wanted):
 			ops = append(ops, l.rewrite(found, wanted)...)
@@ -72,7 +72,7 @@ func (l *loader) flush(ctx context.Context) error {
 	}
 	refused := map[client.Key]bool{}
 	for _, result := range j.client.Batch(ctx, ops) {
-		if result.Err != nil && !keysOwnFault(result.Err) {
+		if result.Err != nil && !isKeyRefused(result.Err) {
 			return result.Err
 		}
 		if result.Err != nil && !refused[result.Object.Key] {
@@ -90,8 +90,8 @@ func (l *loader) flush(ctx context.Context) error {
 	return nil
 }
 
-// keysOwnFault tells a key that this cluster will not take from a cluster that is in trouble.
-func keysOwnFault(err error) bool {
+// isKeyRefused reports whether the cluster refuses just this key. Any other error would hit the next keys too.
+func isKeyRefused(err error) bool {
 	e, ok := errors.AsType[*client.Error](err)
 	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType}, e.Status)
 }

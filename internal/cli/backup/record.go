@@ -71,7 +71,8 @@ func (e *expiry) UnmarshalJSON(data []byte) error {
 			return nil
 		}
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
-			if e.Time, err = time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(*text, " ", "T", 1)); err == nil {
+			e.Time, err = time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(*text, " ", "T", 1))
+			if err == nil {
 				return nil
 			}
 		}

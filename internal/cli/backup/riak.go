@@ -146,7 +146,8 @@ func (m *migration) copyKeys(ctx context.Context, b client.Bucket, names *spool,
 		if err != nil {
 			continue
 		}
-		if err = m.take(ctx, r.object, r.err, rules); err != nil {
+		err = m.take(ctx, r.object, r.err, rules)
+		if err != nil {
 			cancel()
 		}
 	}

@@ -103,7 +103,8 @@ func (s *settings) fit(b client.Bucket, wanted client.Props) client.Props {
 			props[name] = replicas
 		}
 	}
-	// A bucket comes to have both if its type changes under it. Only the first has any effect.
+	// The cluster refuses to set both of these, but a bucket can end up with both when its type
+	// changes. Only last_write_wins has any effect then, so the other is turned off.
 	if after := overlay(inForce(s.stored, b), props); after["last_write_wins"] == true && after["dvv_enabled"] == true {
 		props["dvv_enabled"] = false
 	}

@@ -118,14 +118,14 @@ func Run(stop context.Context, store Store, plan Plan) Report {
 	defer cancel()
 	ctx, abandon := context.WithCancel(context.WithoutCancel(stop))
 	defer abandon()
-	var turns, sent atomic.Int64
+	var scheduled, sent atomic.Int64
 	var clients sync.WaitGroup
 	for client, s := range sources {
 		clients.Go(func() {
 			for stop.Err() == nil {
 				due := time.Now()
 				if plan.Rate > 0 {
-					after := float64(turns.Add(1)-1) / plan.Rate
+					after := float64(scheduled.Add(1)-1) / plan.Rate
 					due = start.Add(time.Duration(after * float64(time.Second)))
 					if after >= plan.Duration.Seconds() || !tasks.Sleep(stop, time.Until(due), nil) {
 						return

@@ -49,7 +49,8 @@ func (t *tally) add(began time.Time, err error) {
 	defer t.mu.Unlock()
 	_ = t.micros.RecordValue(latency.Microseconds()) // it is in range
 	if err != nil {
-		if t.failed++; t.failed == 1 {
+		t.failed++
+		if t.failed == 1 {
 			t.firstError = err.Error()
 		}
 	}

@@ -2,7 +2,6 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,10 +9,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/client/failover"
@@ -27,14 +24,13 @@ const (
 	changeTimeout = 40 * time.Second
 
 	maxAnswerBytes = 64 << 20
-	maxCauseBytes  = 1 << 10
 )
 
 // A Node is the HTTP API at one URL.
 type Node struct {
-	base   *url.URL
-	access failover.Access
-	http   *http.Client
+	redacted string
+	pool     *failover.Pool
+	http     *http.Client
 }
 
 // An Error is a failed call.
@@ -55,14 +51,14 @@ func At(address string, access failover.Access) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{base: base, access: access, http: access.HTTPClient()}
-	// A change that followed a redirect would act on a node that nobody named.
-	n.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return n, nil
+	n := &Node{redacted: base.Redacted(), http: access.HTTPClient()}
+	// A pool of one, with a single try for each call: a change must act only on the node that was named.
+	n.pool, err = failover.New(failover.Config{URLs: []string{address}, HTTP: n.http, Access: access, Patience: changeTimeout})
+	return n, err
 }
 
 // String returns the URL, without any password.
-func (n *Node) String() string { return n.base.Redacted() }
+func (n *Node) String() string { return n.redacted }
 
 // Close releases the connections.
 func (n *Node) Close() { n.http.CloseIdleConnections() }
@@ -119,49 +115,37 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, path string, body []byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it was silent for %s", timeout))
 	defer cancel()
-	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	req, err := http.NewRequestWithContext(ctx, method, n.base.String()+path, bytes.NewReader(body))
-	if err != nil {
-		return answer, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	n.access.Sign(req.Header)
-	resp, err := n.http.Do(req)
-	if err != nil {
-		return answer, n.noAnswer(cmp.Or(errors.Unwrap(err), err), connected.Load())
-	}
-	defer func() { _ = resp.Body.Close() }()
+	var document []byte
+	a := n.pool.Begin().Try(ctx, failover.Request{
+		Method: method, Path: path, Header: http.Header{"Content-Type": {"application/json"}}, Body: body,
+		Stream: func(r io.Reader) (err error) {
+			document, err = io.ReadAll(io.LimitReader(r, maxAnswerBytes))
+			return err
+		},
+	})
 	switch {
-	case resp.StatusCode == http.StatusNoContent && method == http.MethodDelete && resp.Header.Get("X-Request-Id") != "":
+	case a.Err != nil:
+		return answer, Error{error: a.Err, Refused: !a.Unheard}
+	case a.Status == http.StatusNoContent && method == http.MethodDelete && a.Header.Get("X-Request-Id") != "":
 		return answer, nil
-	case resp.StatusCode != http.StatusOK:
-		return answer, n.failure(resp)
-	}
-	document, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
-	if err != nil {
-		return answer, n.noAnswer(err, true)
-	}
-	if err := json.Unmarshal(document, &answer); err != nil {
+	case a.Status != http.StatusOK:
+		return answer, n.failure(a)
+	case json.Unmarshal(document, &answer) != nil:
 		return answer, n.notKvd("its answer is not kvd's JSON")
 	}
 	return answer, nil
 }
 
-func (n *Node) failure(resp *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxCauseBytes)) // part of a sentence is better than none
+func (n *Node) failure(a failover.Answer) error {
+	status := fmt.Sprintf("%d %s", a.Status, http.StatusText(a.Status))
 	switch {
-	case failover.NeedsHTTPS(resp.StatusCode, body):
+	case failover.NeedsHTTPS(a.Status, a.Body):
 		return Error{error: fmt.Errorf("%s refused the request: %w", n, failover.ErrNeedsHTTPS), Refused: true}
-	case resp.Header.Get("X-Request-Id") == "":
-		return n.notKvd("it answered " + resp.Status)
+	case a.Header.Get("X-Request-Id") == "":
+		return n.notKvd("it answered " + status)
 	}
-	cause := errors.New(cmp.Or(strings.TrimSpace(string(body)), resp.Status))
-	return Error{cause, resp.StatusCode, resp.StatusCode < http.StatusInternalServerError}
-}
-
-func (n *Node) noAnswer(cause error, connected bool) error {
-	return Error{error: fmt.Errorf("%w from %s: %w", failover.ErrNoAnswer, n, cause), Refused: !connected}
+	cause := errors.New(cmp.Or(strings.TrimSpace(string(a.Body)), status))
+	return Error{cause, a.Status, a.Status < http.StatusInternalServerError && !a.Unheard}
 }
 
 func (n *Node) notKvd(why string) error {

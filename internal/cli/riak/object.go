@@ -27,8 +27,8 @@ func (s *Server) Get(ctx context.Context, key client.Key) ([]client.Value, error
 	if key.Name == "" {
 		return nil, fmt.Errorf("%w: no path names an empty key", ErrUnreadable)
 	}
-	// By default Riak takes the word of two fallbacks that have nothing for "not found".
-	// It compresses if asked to, and refuses if the stored encoding is not among those asked for, so none is.
+	// By default Riak answers "not found" once two empty fallbacks have, so the parameters ask for more.
+	// No Accept-Encoding is sent: Riak would compress the value, or refuse one stored in another encoding.
 	a, err := s.get(ctx, failover.Request{
 		Path:   path(key.Bucket) + "/keys/" + url.QueryEscape(key.Name) + "?r=quorum&notfound_ok=false&basic_quorum=false",
 		Header: accept("multipart/mixed, */*;q=0.5"),
@@ -67,7 +67,8 @@ func readSiblings(a failover.Answer) (values []client.Value, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if values, err = appendValue(values, http.Header(part.Header), data); err != nil {
+		values, err = appendValue(values, http.Header(part.Header), data)
+		if err != nil {
 			return nil, err
 		}
 	}

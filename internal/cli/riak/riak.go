@@ -42,7 +42,7 @@ func At(cfg Config) (*Server, error) {
 // Close releases the connections.
 func (s *Server) Close() { s.http.CloseIdleConnections() }
 
-// get returns the first answer that another try would not better. A try with
+// get returns the first answer that is not a transient failure. A try with
 // Stream is not repeated once it has begun to deliver.
 func (s *Server) get(ctx context.Context, r failover.Request) (failover.Answer, error) {
 	r.Method = http.MethodGet

@@ -43,7 +43,7 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 		switch _, takesList := f.Value.(pflag.SliceValue); {
 		case e.list && !takesList:
 			return fmt.Errorf("%s takes one value, not a list", key)
-		case e.respelt && (takesList || f.Value.Type() == "string"):
+		case e.reformatted && (takesList || f.Value.Type() == "string"):
 			return fmt.Errorf("%s takes text; put the value in quotes", key)
 		case e.grouped:
 			return fmt.Errorf("%s would be read as %s; write the number with no separator for thousands", key, e.text)
@@ -77,7 +77,7 @@ func readFile(path string) (entries map[string]entry, err error) {
 	for _, m := range bareNumber.FindAllStringSubmatch(string(text), -1) {
 		key, written := m[1], m[2]
 		if e, ok := entries[key]; ok && e.text != written {
-			e.respelt, e.grouped = true, thousands.MatchString(written)
+			e.reformatted, e.grouped = true, thousands.MatchString(written)
 			entries[key] = e
 		}
 	}
@@ -94,8 +94,8 @@ var (
 type entry struct {
 	text         string
 	list, nested bool
-	// respelt says that text may not be what the file has, as 1.10 becomes 1.1.
-	respelt bool
+	// reformatted says that text may not be what the file has, as 1.10 becomes 1.1.
+	reformatted bool
 	// grouped says that the file has a number like 16.000, which TOML reads as 16.
 	grouped bool
 }
@@ -109,15 +109,15 @@ func (e *entry) UnmarshalTOML(value any) error {
 		items := make([]string, len(value))
 		for i, item := range value {
 			text, quoted := item.(string)
-			items[i], e.respelt = text, e.respelt || !quoted
+			items[i], e.reformatted = text, e.reformatted || !quoted
 		}
 		e.text, e.list = strings.Join(items, ","), true
 	case string, int64:
 		e.text = fmt.Sprint(value)
 	case float64:
-		e.text, e.respelt = strconv.FormatFloat(value, 'f', -1, 64), true
+		e.text, e.reformatted = strconv.FormatFloat(value, 'f', -1, 64), true
 	default:
-		e.text, e.respelt = fmt.Sprint(value), true
+		e.text, e.reformatted = fmt.Sprint(value), true
 	}
 	return nil
 }

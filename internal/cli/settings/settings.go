@@ -98,11 +98,11 @@ func Invalid(f *pflag.Flag, value string, cause error) error {
 	return fmt.Errorf("%q is not valid: %w", value, cause)
 }
 
-// Strangers returns the KVD_ variables that are none of the named settings, and an
+// Unknown returns the KVD_ variables that are none of the named settings, and an
 // error if one looks like a misspelling. The rest cannot be errors: Kubernetes, for
 // one, sets KVD_PORT and the like for a service named kvd.
-func Strangers(environ, names []string) ([]string, error) {
-	var strangers []string
+func Unknown(environ, names []string) ([]string, error) {
+	var unknown []string
 	for _, entry := range environ {
 		variable, _, _ := strings.Cut(entry, "=")
 		name, ours := strings.CutPrefix(variable, envPrefix)
@@ -112,7 +112,7 @@ func Strangers(environ, names []string) ([]string, error) {
 		if meant, found := misspelt(name, names); found {
 			return nil, fmt.Errorf("%s is not a setting; did you mean %s?", variable, Variable(meant))
 		}
-		strangers = append(strangers, variable)
+		unknown = append(unknown, variable)
 	}
-	return strangers, nil
+	return unknown, nil
 }

@@ -119,12 +119,12 @@ func TestAMistakeInTheEnvironmentIsNamed(t *testing.T) {
 	}
 	names := []string{"peer", "http", "join", "replicas"}
 	for _, misspelling := range []string{"KVD_REPLICA=2", "KVD_REPLCIAS=2", "KVD_replicas=2"} {
-		if _, err := Strangers([]string{misspelling}, names); err == nil || !strings.Contains(err.Error(), "did you mean KVD_REPLICAS?") {
+		if _, err := Unknown([]string{misspelling}, names); err == nil || !strings.Contains(err.Error(), "did you mean KVD_REPLICAS?") {
 			t.Errorf("%s gave %v", misspelling, err)
 		}
 	}
-	got, err := Strangers([]string{"HOME=/", "KVD_PEER=a:1", "KVD_PORT=1", "KVD_PEER_PORT=1"}, names)
+	got, err := Unknown([]string{"HOME=/", "KVD_PEER=a:1", "KVD_PORT=1", "KVD_PEER_PORT=1"}, names)
 	if !slices.Equal(got, []string{"KVD_PORT", "KVD_PEER_PORT"}) || err != nil {
-		t.Errorf("the strangers are %v (%v)", got, err)
+		t.Errorf("the unknown variables are %v (%v)", got, err)
 	}
 }
