@@ -100,7 +100,7 @@ The cluster forms when every node in the --join list has started. Then, from her
 		shellWord("https://"+at(hosts[0], defaultHTTPAddr)), shellWord(in(credentials.CACertFile)), shellWord(in(credentials.AdminTokenFile)))
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
+var plainWord = regexp.MustCompile(`^[\w./:@,-]+$`)
 
 // shellWord quotes text for a command that people will paste.
 func shellWord(text string) string {
