@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,21 +91,11 @@ func (b *batch) run(ctx context.Context) {
 	for n := 1; n < min(len(groups), maxBatchWorkers) && b.request.admitWorker(); n++ {
 		workers.Go(func() {
 			defer b.request.releaseWorker()
-			growStack()
 			work()
 		})
 	}
 	work()
 	workers.Wait()
-}
-
-// growStack gives a new goroutine the stack that an operation needs, while there is nothing
-// on it. Left alone, the runtime would move the stack several times, frame by frame.
-//
-//go:noinline
-func growStack() {
-	var frame [10 << 10]byte // rounded up to 16 KiB, the largest stack that the runtime keeps at hand
-	runtime.KeepAlive(&frame)
 }
 
 // byKey returns the indexes of each key's operations, with the keys in the order in which they first appear.
