@@ -26,7 +26,7 @@ const homePage = `<!doctype html>
 
 // home lists only what kvd has: a client takes a missing name for a missing feature.
 func (c *call) home() error {
-	c.header.set("Vary", "Accept")
+	c.header.Set("Vary", "Accept")
 	if goautoneg.Negotiate(strings.Join(c.r.Header["Accept"], ","), []string{"text/html", jsonType}) != jsonType {
 		c.send(http.StatusOK, "text/html; charset=utf-8", []byte(homePage))
 		return nil

@@ -17,7 +17,7 @@ const plainText = "text/plain; charset=utf-8"
 type call struct {
 	*server
 	w      http.ResponseWriter
-	header header // of w
+	header http.Header // of w
 	r      *http.Request
 	caller service.Caller
 	// request is set once the service has admitted the call. An open route has none.
@@ -43,7 +43,7 @@ func (c *call) serve() error {
 	endpoint := route.methods.lookup(c.r.Method)
 	if endpoint.handle == nil {
 		allow := route.methods.allow()
-		c.header.set("Allow", allow)
+		c.header.Set("Allow", allow)
 		return refuse(http.StatusMethodNotAllowed, "this route takes %s, not %.20s", allow, c.r.Method)
 	}
 	if endpoint.need != service.Anyone {
@@ -80,7 +80,7 @@ func (c *call) scope() ring.Scope { return ring.Scope{Type: c.key.Type, Bucket: 
 
 func (c *call) identify(id object.RequestID) {
 	c.caller.ID = id
-	c.header.set("X-Request-Id", id.String())
+	c.header.Set("X-Request-Id", id.String())
 }
 
 // single returns a header that makes no sense twice, or "". The name is in canonical form.
@@ -101,9 +101,9 @@ func (c *call) send(status int, contentType string, body ...[]byte) {
 	for _, piece := range body {
 		size += len(piece)
 	}
-	c.header.set("Content-Type", contentType)
+	c.header.Set("Content-Type", contentType)
 	if status != http.StatusNoContent {
-		c.header.set("Content-Length", strconv.Itoa(size))
+		c.header.Set("Content-Length", strconv.Itoa(size))
 	}
 	c.limitSending()
 	c.w.WriteHeader(status)

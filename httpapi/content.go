@@ -49,15 +49,15 @@ func (c *call) readValue() ([]byte, error) {
 
 // setMetadata sets the headers that a value has both alone and as one part of
 // many. Each index term gets a line of its own.
-func (c *call) setMetadata(h *header, s object.Sibling) {
-	h.set("Content-Type", s.Content.ContentType())
-	h.set("Last-Modified", lastModified(s))
-	h.Header["Link"] = joinLines(c.formatLinks(s.Content.Links))
+func (c *call) setMetadata(h http.Header, s object.Sibling) {
+	h.Set("Content-Type", s.Content.ContentType())
+	h.Set("Last-Modified", lastModified(s))
+	h["Link"] = joinLines(c.formatLinks(s.Content.Links))
 	if s.Content.Encoding != "" {
-		h.set("Content-Encoding", s.Content.Encoding)
+		h.Set("Content-Encoding", s.Content.Encoding)
 	}
 	if at := s.Content.Expires.Time(); !at.IsZero() {
-		h.set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
+		h.Set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
 	}
 	for _, p := range s.Content.Meta {
 		name, value := object.MetaHeader(p)
@@ -65,7 +65,7 @@ func (c *call) setMetadata(h *header, s object.Sibling) {
 	}
 	for _, p := range s.Content.Indexes {
 		name, term := object.IndexHeader(p)
-		h.Header[name] = append(h.Header[name], term)
+		h[name] = append(h[name], term)
 	}
 }
 

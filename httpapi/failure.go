@@ -86,22 +86,22 @@ func (c *call) fail(err error) {
 	c.setChain(f.chain)
 	c.setSloppy(f.sloppy)
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
-		c.header.set("X-Kvd-Outcome", string(f.outcome()))
+		c.header.Set("X-Kvd-Outcome", string(f.outcome()))
 	}
 	if f.retrySoon {
-		c.header.set("Retry-After", "1")
+		c.header.Set("Retry-After", "1")
 	}
 	c.send(f.status, plainText, []byte(f.cause+"\n"))
 }
 
 func (c *call) setChain(chain []string) {
 	if len(chain) > 0 {
-		c.header.set("X-Kvd-Chain", strings.Join(chain, ", "))
+		c.header.Set("X-Kvd-Chain", strings.Join(chain, ", "))
 	}
 }
 
 func (c *call) setSloppy(sloppy bool) {
 	if sloppy {
-		c.header.set("X-Kvd-Sloppy", "true")
+		c.header.Set("X-Kvd-Sloppy", "true")
 	}
 }

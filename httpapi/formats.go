@@ -26,7 +26,7 @@ func (o *output) chunk(contentType string, b []byte) error {
 	c.limitSending()
 	if !o.sent {
 		o.sent = true
-		c.header.set("Content-Type", contentType)
+		c.header.Set("Content-Type", contentType)
 		c.w.WriteHeader(http.StatusOK)
 	}
 	if c.r.Method == http.MethodHead {

@@ -59,10 +59,10 @@ func New(cfg Config) http.Handler {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{server: s, w: w, header: header{Header: w.Header()}, r: r}
+	c := &call{server: s, w: w, header: w.Header(), r: r}
 	c.identify(service.NewID())
-	c.header.set("X-Content-Type-Options", "nosniff")
-	c.header.set("Cache-Control", "no-store") // without it, a cache may keep even a 404 or a listing
+	c.header.Set("X-Content-Type-Options", "nosniff")
+	c.header.Set("Cache-Control", "no-store") // without it, a cache may keep even a 404 or a listing
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}

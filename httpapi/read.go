@@ -15,9 +15,9 @@ func (c *call) getObject() error {
 	found, err := c.request.Get(c.r.Context(), service.Read{Key: c.key, Options: options, VTag: c.query.Get("vtag")})
 	c.setSloppy(found.Sloppy)
 	if found.Context != "" {
-		c.header.set("X-Riak-Vclock", found.Context)
+		c.header.Set("X-Riak-Vclock", found.Context)
 		if len(found.Values) == 0 {
-			c.header.set("X-Riak-Deleted", "true")
+			c.header.Set("X-Riak-Deleted", "true")
 		}
 	}
 	switch {
@@ -49,22 +49,22 @@ func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(h
 
 // describe sets the headers of a response that is one value.
 func (c *call) describe(s object.Sibling) {
-	h := &c.header
+	h := c.header
 	c.setMetadata(h, s)
 	if len(s.Content.Indexes) > 0 {
-		joinIndexTerms(h.Header)
+		joinIndexTerms(h)
 	}
-	h.set("Etag", etag(s))
-	h.set("Accept-Ranges", "bytes")
+	h.Set("Etag", etag(s))
+	h.Set("Accept-Ranges", "bytes")
 	revalidate(h)
 	sandbox(h)
 }
 
 // revalidate lets a cache keep a value, but not serve it without asking. The 304 brings the current context.
-func revalidate(h *header) { h.set("Cache-Control", "no-cache") }
+func revalidate(h http.Header) { h.Set("Cache-Control", "no-cache") }
 
 // sandbox keeps a stored page from acting as this origin, which the status page shares.
-func sandbox(h *header) { h.set("Content-Security-Policy", "sandbox") }
+func sandbox(h http.Header) { h.Set("Content-Security-Policy", "sandbox") }
 
 func (c *call) sendValue(status int, s object.Sibling) {
 	c.describe(s)

@@ -21,10 +21,10 @@ const (
 func (c *call) sendSiblings(found service.Found) {
 	values := found.Values
 	newest := values[len(values)-1]
-	h := &c.header
-	h.set("Etag", etag(values...))
-	h.set("Last-Modified", lastModified(newest))
-	h.set("Vary", "Accept")
+	h := c.header
+	h.Set("Etag", etag(values...))
+	h.Set("Last-Modified", lastModified(newest))
+	h.Set("Vary", "Accept")
 	revalidate(h)
 	sandbox(h) // some browsers render the parts
 	if c.selective() && !c.conditionsHold(found) {
@@ -52,7 +52,7 @@ func (c *call) sendSiblings(found service.Found) {
 func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 	var body [][]byte
 	for _, s := range values {
-		h := &header{Header: http.Header{"Etag": {service.VTag(s)}}}
+		h := http.Header{"Etag": {service.VTag(s)}}
 		c.setMetadata(h, s)
 		head := bytes.NewBufferString("\r\n--" + boundary + "\r\n")
 		_ = h.Write(head) // a Buffer takes everything
@@ -67,7 +67,7 @@ func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 func (c *call) conditionsHold(found service.Found) bool {
 	whole := c.r.Clone(c.r.Context())
 	whole.Header.Del("Range")
-	c.header.set("Content-Type", plainText)
+	c.header.Set("Content-Type", plainText)
 	w := &unlessOK{ResponseWriter: c.w}
 	serveContent(w, whole, found, nil)
 	c.header.Del("Accept-Ranges")

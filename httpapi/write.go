@@ -45,7 +45,7 @@ func (c *call) putObject() error {
 		c.send(status, written.ContentType)
 		return nil
 	}
-	c.header.set("X-Riak-Vclock", found.Context)
+	c.header.Set("X-Riak-Vclock", found.Context)
 	if len(found.Values) == 1 {
 		c.sendValue(status, found.Values[0])
 	} else {
@@ -103,7 +103,7 @@ func (c *call) describeWrite(written service.Written) {
 	}
 	if c.key.Name == "" && written.Key.Name != "" {
 		c.key.Name = written.Key.Name
-		c.header.set("Location", c.location())
+		c.header.Set("Location", c.location())
 	}
 	c.setChain(written.Chain)
 	c.setSloppy(written.Sloppy)
