@@ -36,7 +36,7 @@ func (c *call) serve() error {
 		return refuse(http.StatusForbidden, "a page from another site may not write here: %v", err)
 	}
 	path := rawPath(c.r.URL)
-	route, err := c.router.match(path)
+	route, err := c.router.match(c.r, path)
 	if err != nil {
 		return err
 	}

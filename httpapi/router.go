@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,16 +14,13 @@ import (
 type router struct {
 	mux    *mux.Router
 	routes map[*mux.Route]route
-	// objects is the route of objectPath, if it comes first. Nearly every request
-	// takes it, and mux would cost more than all else that this package does for one.
-	objects *route
 }
 
 // A match is a route, and the decoded names in the path that led to it.
 type match struct {
 	route
 	key object.Key
-	// names has the variables that are no part of the key.
+	// names has all the variables of the path.
 	names map[string]string
 }
 
@@ -36,19 +32,16 @@ func newRouter(routes []route) router {
 			rt.routes[rt.mux.Path(strings.Replace(r.path, "/P/", "/types/{type}/", 1))] = r
 		}
 	}
-	if routes[0].path == objectPath {
-		rt.objects = &routes[0]
-	}
 	return rt
 }
 
-// match takes a path from rawPath.
-func (rt router) match(path string) (match, error) {
-	if key, ok := cutObjectPath(path); ok && rt.objects != nil {
-		return match{route: *rt.objects, key: key}, nil
+// match finds the route of a request, whose path has been through rawPath.
+func (rt router) match(r *http.Request, path string) (match, error) {
+	if path != r.URL.Path {
+		r = &http.Request{URL: &url.URL{Path: path}} // mux looks at nothing else
 	}
 	var m mux.RouteMatch
-	if !rt.mux.Match(&http.Request{URL: &url.URL{Path: path}}, &m) {
+	if !rt.mux.Match(r, &m) {
 		return match{}, refuse(http.StatusNotFound, "there is no route %.200q; objects are at /buckets/BUCKET/keys/KEY", path)
 	}
 	for name, raw := range m.Vars {
@@ -56,28 +49,11 @@ func (rt router) match(path string) (match, error) {
 		if err != nil {
 			return match{}, badRequest("the path is malformed: %v; write a percent sign as %%25", err)
 		}
-		m.Vars[name] = decoded
+		if decoded != raw {
+			m.Vars[name] = decoded
+		}
 	}
 	return match{rt.routes[m.Route], service.KeyOf(m.Vars["type"], m.Vars["bucket"], m.Vars["key"]), m.Vars}, nil
-}
-
-// cutObjectPath returns the key in a well-formed path of the form objectPath.
-func cutObjectPath(path string) (object.Key, bool) {
-	bucketType, path, typeErr := cutName(path, "/types/")
-	bucket, path, bucketErr := cutName(path, "/buckets/")
-	name, path, nameErr := cutName(path, "/keys/")
-	return service.KeyOf(bucketType, bucket, name), bucket != "" && name != "" && path == "" && cmp.Or(typeErr, bucketErr, nameErr) == nil
-}
-
-// cutName decodes the segment after the prefix. If there is none, all of the path is left.
-func cutName(path, prefix string) (name, rest string, err error) {
-	after, found := strings.CutPrefix(path, prefix)
-	segment, _, _ := strings.Cut(after, "/")
-	if !found || segment == "" {
-		return "", path, nil
-	}
-	name, err = url.QueryUnescape(segment)
-	return name, after[len(segment):], err
 }
 
 // rawPath returns the path as the client sent it, less doubled and trailing slashes.

@@ -46,9 +46,7 @@ type route struct {
 	methods methods
 }
 
-const objectPath = "/P/buckets/{bucket}/keys/{key}"
-
-// routes lists every route. They are tried in order, so the busiest come first.
+// routes lists every route. mux tries their regular expressions in order, so the busiest come first.
 func routes() []route {
 	store := endpoint{service.WriteHere, (*call).putObject}
 	objects := methods{get: {service.ReadHere, (*call).getObject}, put: store, post: store, del: {service.WriteHere, (*call).deleteObject}}
@@ -56,7 +54,7 @@ func routes() []route {
 	buckets := methods{get: {service.SeeType, (*call).listBuckets}}
 	setProps := endpoint{service.AdminHere, (*call).putProps}
 	return []route{
-		{objectPath, dataRoute, objects},
+		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
 		{"/batch", dataRoute, methods{post: {service.AnyToken, (*call).batch}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
