@@ -15,10 +15,8 @@ func (s *State) check() error {
 		return fmt.Errorf("the layout of epoch %d dates from epoch %d", s.epoch, s.layout)
 	case s.swept < 0 || s.horizon < 0:
 		return errors.New("a sweep's time is negative")
-	case s.propsBytes() > maxPropsBytes:
-		return fmt.Errorf("the settings take more than %d bytes", maxPropsBytes)
 	}
-	if err := errors.Join(checkPartitions(len(s.placements)), checkReplicas(s.replicas), s.checkMembers(), s.checkUndo()); err != nil {
+	if err := errors.Join(checkPartitions(len(s.placements)), checkReplicas(s.replicas), s.checkMembers(), s.checkUndo(), s.catalog.checkLimits()); err != nil {
 		return err
 	}
 	copies := min(s.replicas, s.staying())

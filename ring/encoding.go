@@ -1,7 +1,6 @@
 package ring
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,12 +9,13 @@ import (
 	"github.com/kvd/kvd/internal/base/codec"
 )
 
-// storedState is the stored and transmitted form. Fields may be added, but a name
+// storedState is the stored form of a whole state. Fields may be added, but a name
 // never changes its meaning. Lists are sorted, so equal states encode alike.
 type storedState struct {
 	Cluster  ClusterID      `msgpack:"cluster"`
 	Epoch    Epoch          `msgpack:"epoch"`
 	Layout   Epoch          `msgpack:"layout"`
+	Level    Level          `msgpack:"level"` // absent from format version 1
 	Replicas int            `msgpack:"replicas"`
 	Members  []storedMember `msgpack:"members"`
 	Removed  []NodeID       `msgpack:"removed,omitempty"`
@@ -53,9 +53,11 @@ type storedScope struct {
 }
 
 // MarshalBinary encodes the state. It never fails.
-func (s *State) MarshalBinary() ([]byte, error) {
+func (s *State) MarshalBinary() ([]byte, error) { return s.encode(), nil }
+
+func (s *State) encode() []byte {
 	out := storedState{
-		Cluster: s.cluster, Epoch: s.epoch, Layout: s.layout, Replicas: s.replicas,
+		Cluster: s.cluster, Level: s.level, Epoch: s.epoch, Layout: s.layout, Replicas: s.replicas,
 		OldReplicas: s.undo.replicas, Lost: s.undo.lost, Swept: s.swept, Horizon: s.horizon,
 	}
 	position := make(map[NodeID]uint64, len(s.members))
@@ -87,20 +89,18 @@ func (s *State) MarshalBinary() ([]byte, error) {
 		out.Next = append(out.Next, positions(pl.Next))
 		out.Since = append(out.Since, pl.Since)
 	}
-	for scope, props := range s.props {
-		stored := storedScope{Type: scope.Type, Bucket: scope.Bucket}
-		for _, name := range slices.Sorted(maps.Keys(props)) {
-			stored.Props = append(stored.Props, [2]string{name, props[name]})
+	for e := range s.catalog.from(Key{}) {
+		if e.Token != "" {
+			out.Tokens = append(out.Tokens, [2]string{e.Token, e.Description})
+			continue
+		}
+		stored := storedScope{Type: e.Type, Bucket: e.Bucket}
+		for _, name := range slices.Sorted(maps.Keys(e.Props)) {
+			stored.Props = append(stored.Props, [2]string{name, e.Props[name]})
 		}
 		out.Scopes = append(out.Scopes, stored)
 	}
-	slices.SortFunc(out.Scopes, func(a, b storedScope) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
-	})
-	for _, hash := range slices.Sorted(maps.Keys(s.tokens)) {
-		out.Tokens = append(out.Tokens, [2]string{hash, s.tokens[hash]})
-	}
-	return codec.Append(nil, &out), nil
+	return codec.Append(nil, &out)
 }
 
 // UnmarshalBinary fills a State that nobody else uses yet. It refuses data that
@@ -115,6 +115,16 @@ func (s *State) UnmarshalBinary(data []byte) error {
 }
 
 func decode(data []byte) (*State, error) {
+	// The level is read first, because the rest of a newer state may make no sense here.
+	var head struct {
+		Level Level `msgpack:"level"`
+	}
+	if err := codec.Decode(data, &head); err != nil {
+		return nil, err
+	}
+	if err := head.Level.check(); err != nil {
+		return nil, err
+	}
 	var in storedState
 	if err := codec.Decode(data, &in); err != nil {
 		return nil, err
@@ -124,7 +134,7 @@ func decode(data []byte) (*State, error) {
 		swept: in.Swept, horizon: in.Horizon,
 		undo:  undo{replicas: in.OldReplicas, lost: in.Lost, sites: map[NodeID]site{}},
 		fates: map[NodeID]Fate{},
-		props: map[Scope]map[string]string{},
+		level: max(in.Level, firstLevel), history: newHistory(in.Epoch),
 	}
 	var members []Member
 	var ids []NodeID
@@ -142,18 +152,19 @@ func decode(data []byte) (*State, error) {
 	for _, id := range in.Removed {
 		s.fates[id] = Removed
 	}
+	entries := make([]Entry, 0, len(in.Scopes)+len(in.Tokens))
 	for _, scope := range in.Scopes {
 		props := make(map[string]string, len(scope.Props))
 		for _, prop := range scope.Props {
 			props[prop[0]] = prop[1]
 		}
-		s.props[Scope{scope.Type, scope.Bucket}] = props
+		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props})
 	}
-	s.tokens = make(map[string]string, len(in.Tokens))
 	for _, token := range in.Tokens {
-		s.tokens[token[0]] = token[1]
+		entries = append(entries, Entry{Key: Key{Token: token[0]}, Description: token[1]})
 	}
-	if len(s.fates) != len(in.Left)+len(in.Removed) || len(s.props) != len(in.Scopes) {
+	s.catalog = newCatalog().with(entries...)
+	if len(s.fates) != len(in.Left)+len(in.Removed) || s.catalog.scopes != len(in.Scopes) {
 		return nil, errors.New("a former member or a scope is listed twice")
 	}
 	if len(in.Next) != len(in.Owners) || len(in.Since) != len(in.Owners) {
@@ -163,6 +174,7 @@ func decode(data []byte) (*State, error) {
 	for p, since := range in.Since {
 		s.placements = append(s.placements, Placement{Owners: lookUp(ids, in.Owners[p]), Next: lookUp(ids, in.Next[p]), Since: since})
 	}
+	s.noteTopology()
 	return s, s.check()
 }
 

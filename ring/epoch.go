@@ -13,12 +13,12 @@ func Found(cluster ClusterID, founder Member, partitions, replicas int) (*State,
 	if err := errors.Join(checkPartitions(partitions), checkReplicas(replicas), checkMember(founder)); err != nil {
 		return nil, fmt.Errorf("cannot found a cluster: %w", err)
 	}
-	before := &State{replicas: replicas, placements: make([]Placement, partitions)}
+	before := &State{replicas: replicas, placements: make([]Placement, partitions), level: MaxLevel, catalog: newCatalog(), history: newHistory(0)}
 	return before.restart(cluster, founder)
 }
 
 // Recover founds a new cluster in which survivor is the only member and owns
-// everything. Partitions, replicas, settings, tokens, sweep marks and fates carry over, and
+// everything. Partitions, replicas, properties, tokens, sweep marks and fates carry over, and
 // the epoch counts on. The other members become strangers, so they may join again.
 func (s *State) Recover(cluster ClusterID, survivor NodeID) (*State, error) {
 	m, ok := s.Member(survivor)
@@ -53,22 +53,28 @@ func (s *State) WithSweep(mark, horizon int64) (*State, error) {
 	if !s.Settled() {
 		return nil, errors.New("cannot record the sweep: members or owners are changing; sweep again once they have settled")
 	}
-	next := s.draft()
+	next := s.successor()
 	next.swept, next.horizon = max(mark, s.swept), max(horizon, s.horizon)
-	return next.seal(s)
+	return next, nil
 }
 
-// draft starts the next epoch. The elements of its members and placements may be
-// assigned to; its maps and lists of IDs are shared with s, and must be replaced.
-func (s *State) draft() *State {
+// successor starts the next epoch, for a change that leaves members and placements alone.
+func (s *State) successor() *State {
 	next := *s
 	next.epoch++
-	next.members = slices.Clone(s.members)
-	next.placements = slices.Clone(s.placements)
 	return &next
 }
 
-// seal finishes a draft of prev by dating what changed.
+// draft starts the next epoch, for a change of members or placements. Their elements
+// may be assigned to; maps and lists of IDs are shared with s, and must be replaced.
+func (s *State) draft() *State {
+	next := s.successor()
+	next.members = slices.Clone(s.members)
+	next.placements = slices.Clone(s.placements)
+	return next
+}
+
+// seal finishes a draft of prev by recording in which epoch the layout and each placement last changed.
 func (s *State) seal(prev *State) (*State, error) {
 	if !slices.Equal(s.members, prev.members) {
 		s.layout = s.epoch
@@ -86,6 +92,7 @@ func (s *State) seal(prev *State) (*State, error) {
 	if err := s.check(); err != nil {
 		return nil, fmt.Errorf("cannot make epoch %d: %w", s.epoch, err)
 	}
+	s.noteTopology()
 	return s, nil
 }
 

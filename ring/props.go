@@ -1,62 +1,45 @@
 package ring
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 )
 
-const (
-	// maxPropsBytes bounds all scopes together, because every epoch carries them whole.
-	maxPropsBytes = 1 << 20
-	// propOverhead is charged for each scope and each setting, so that empty ones count.
-	propOverhead = 16
-)
+// Scope names what properties apply to: a bucket, or its type if Bucket is empty.
+type Scope struct {
+	Type   string `msgpack:"type,omitempty"`
+	Bucket string `msgpack:"bucket,omitempty"`
+}
 
-// Scope names what settings apply to: a bucket, or its type if Bucket is empty.
-type Scope struct{ Type, Bucket string }
-
-// Props returns the settings stored for exactly this scope, which mean nothing to
+// Props returns the properties stored for exactly this scope, which mean nothing to
 // this package. The map is shared: do not change it.
 func (s *State) Props(scope Scope) (map[string]string, bool) {
-	props, ok := s.props[scope]
-	return props, ok
+	e, ok := s.catalog.entries.Get(Entry{Key: Key{Scope: scope}})
+	return e.Props, ok
 }
 
-// Scopes lists those that have settings, each type before its buckets.
+// Scopes lists those that have properties, each type before its buckets.
 func (s *State) Scopes() []Scope {
-	return slices.SortedFunc(maps.Keys(s.props), func(a, b Scope) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Bucket, b.Bucket))
-	})
+	scopes := make([]Scope, 0, s.catalog.scopes)
+	for e := range s.catalog.from(Key{}) {
+		if e.Token != "" {
+			break
+		}
+		scopes = append(scopes, e.Scope)
+	}
+	return scopes
 }
 
-// WithProps replaces a scope's settings. A nil map deletes the scope; an empty
+// WithProps replaces a scope's properties. A nil map deletes the scope; an empty
 // one keeps it in existence.
 func (s *State) WithProps(scope Scope, props map[string]string) (*State, error) {
-	old, existed := s.props[scope]
+	old, existed := s.Props(scope)
 	if existed == (props != nil) && maps.Equal(old, props) {
 		return s, nil
 	}
-	next := s.draft()
-	if props == nil {
-		next.props = without(s.props, scope)
-	} else {
-		next.props = with(s.props, scope, maps.Clone(props))
+	next, err := s.withEntry(Entry{Key: Key{Scope: scope}, Props: maps.Clone(props)})
+	if err != nil {
+		return nil, fmt.Errorf("cannot store the properties: %w", err)
 	}
-	if size := next.propsBytes(); size > maxPropsBytes {
-		return nil, fmt.Errorf("cannot store the settings: those of all buckets would take %d bytes, and the limit is %d; reset some, or share them through a bucket type", size, maxPropsBytes)
-	}
-	return next.seal(s)
-}
-
-func (s *State) propsBytes() int {
-	size := 0
-	for scope, props := range s.props {
-		size += propOverhead + len(scope.Type) + len(scope.Bucket)
-		for name, value := range props {
-			size += propOverhead + len(name) + len(value)
-		}
-	}
-	return size
+	return next, nil
 }

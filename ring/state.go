@@ -6,6 +6,8 @@
 // is nothing to do, so repeating one that was already chosen is harmless. The
 // package does no I/O and does not decide which state is chosen.
 //
+// Two epochs share all that they have in common, and a [Delta] holds the rest.
+//
 // There is one move at a time, for the whole ring. Every change of members,
 // zones, weights or replicas plans that move afresh from the current owners.
 package ring
@@ -25,8 +27,8 @@ const maxIDs = 1 << 16
 // Epoch numbers the states of a cluster, from 1.
 type Epoch uint64
 
-// State is the cluster state at one epoch. Get one from [Found], a transition or
-// [State.UnmarshalBinary].
+// State is the cluster state at one epoch. Get one from [Found], a transition,
+// [State.Apply] or [State.UnmarshalBinary].
 type State struct {
 	cluster        ClusterID
 	epoch, layout  Epoch
@@ -36,8 +38,10 @@ type State struct {
 	fates          map[NodeID]Fate
 	placements     []Placement
 	undo           undo
-	props          map[Scope]map[string]string
-	tokens         map[string]string
+	topology       topology
+	catalog        catalog
+	history        history
+	level          Level
 	swept, horizon int64
 }
 

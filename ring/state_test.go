@@ -3,6 +3,7 @@ package ring
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -83,6 +84,24 @@ func TestProps(t *testing.T) {
 	if _, exists := s.Props(scope); exists || ok(s.WithProps(scope, nil)) != s {
 		t.Fatal("the scope was not deleted exactly once")
 	}
-	half := map[string]string{"k": strings.Repeat("v", maxPropsBytes/2)}
-	refused(t, "the limit is 1048576")(ok(s.WithProps(scope, half)).WithProps(Scope{Type: "t"}, half))
+}
+
+func TestPropsAreBounded(t *testing.T) {
+	ok, s := must(t), settled(t, 1, 1, 4, 1)
+	refused(t, "the limit is 1048576")(s.WithProps(Scope{Type: "t"}, map[string]string{"k": strings.Repeat("v", maxEntryBytes)}))
+	large := map[string]string{"k": strings.Repeat("v", maxEntryBytes-2*overheadBytes-2)}
+	for i := range maxPropsBytes / maxEntryBytes {
+		s = ok(s.WithProps(Scope{Bucket: string(rune('0' + i))}, large))
+	}
+	refused(t, "the limit is 67108864")(s.WithProps(Scope{Type: "t"}, map[string]string{}))
+
+	s = settled(t, 1, 1, 4, 1)
+	entries := make([]Entry, MaxScopes)
+	for i := range entries {
+		entries[i] = Entry{Key: Key{Scope: Scope{Bucket: strconv.Itoa(i)}}, Props: map[string]string{}}
+	}
+	s.catalog = s.catalog.with(entries...)
+	refused(t, "the limit is 100000")(s.WithProps(Scope{Type: "t"}, map[string]string{}))
+	ok(s.WithProps(Scope{Bucket: "7"}, map[string]string{"k": "v"}))
+	ok(ok(s.WithProps(Scope{Bucket: "7"}, nil)).WithProps(Scope{Type: "t"}, map[string]string{}))
 }

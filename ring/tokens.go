@@ -1,33 +1,61 @@
 package ring
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
-	"maps"
 )
 
-// maxTokenBytes bounds all tokens together, because every epoch carries them whole.
-const maxTokenBytes = 256 << 10
+// A client's token is kept as a hash and a description. The description is a JSON
+// object, of which this package reads only the field "name".
 
-// Tokens yields the hash and the description of each client's token. Neither means
-// anything to this package.
-func (s *State) Tokens() iter.Seq2[string, string] { return maps.All(s.tokens) }
+type tokenName struct{ name, hash string }
+
+func nameOf(token Entry) tokenName {
+	var description struct {
+		Name string `json:"name"`
+	}
+	_ = json.Unmarshal([]byte(token.Description), &description) // one that cannot be read has no name
+	return tokenName{description.Name, token.Token}
+}
+
+// Token returns the description of the token that has a hash, or "" if there is none.
+func (s *State) Token(hash string) string { return s.catalog.get(Key{Token: hash}).Description }
+
+// TokenNamed returns the hash of the token that has a name, or "" if there is none.
+func (s *State) TokenNamed(name string) (hash string) {
+	s.catalog.names.AscendGreaterOrEqual(tokenName{name: name}, func(first tokenName) bool {
+		if first.name == name {
+			hash = first.hash
+		}
+		return false
+	})
+	return hash
+}
+
+// Tokens yields the hash and the description of each token, in the order of their names.
+func (s *State) Tokens() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		s.catalog.names.Ascend(func(t tokenName) bool { return yield(t.hash, s.Token(t.hash)) })
+	}
+}
+
+// SharesTokens reports whether two states are known to have the same tokens, without
+// comparing them. That is so if one came from the other by changes that touched none.
+func (s *State) SharesTokens(other *State) bool { return s.catalog.names == other.catalog.names }
 
 // WithToken stores a token, or deletes it if the description is empty.
 func (s *State) WithToken(hash, description string) (*State, error) {
-	if s.tokens[hash] == description {
+	if hash == "" {
+		return nil, errors.New("cannot store the token: it has no hash")
+	}
+	if s.Token(hash) == description {
 		return s, nil
 	}
-	next := s.draft()
-	if next.tokens = with(s.tokens, hash, description); description == "" {
-		delete(next.tokens, hash)
+	next, err := s.withEntry(Entry{Key: Key{Token: hash}, Description: description})
+	if err != nil {
+		return nil, fmt.Errorf("cannot store the token: %w", err)
 	}
-	size := 0
-	for hash, description := range next.tokens {
-		size += len(hash) + len(description)
-	}
-	if size > maxTokenBytes && description != "" {
-		return nil, fmt.Errorf("cannot store the token: all tokens would take %d bytes, and the limit is %d; revoke some", size, maxTokenBytes)
-	}
-	return next.seal(s)
+	return next, nil
 }

@@ -30,7 +30,28 @@ func TestTokensLastUntilDeleted(t *testing.T) {
 	}
 }
 
+func TestTokensAreFoundByHashAndByName(t *testing.T) {
+	ok := must(t)
+	const app, apple = `{"name":"app"}`, `{"name":"apple","grants":[]}`
+	s := ok(ok(settled(t, 1, 1, 8, 3).WithToken("z", app)).WithToken("a", apple))
+	if s.Token("a") != apple || s.Token("b") != "" || s.TokenNamed("app") != "z" || s.TokenNamed("ap") != "" {
+		t.Fatalf("the tokens are %v, and app is %q", maps.Collect(s.Tokens()), s.TokenNamed("app"))
+	}
+	revoked := ok(s.WithToken("z", ""))
+	if revoked.TokenNamed("app") != "" || revoked.SharesTokens(s) || ok(s.Apply(revoked.Since(s.Epoch()))).SharesTokens(s) {
+		t.Fatal("a revoked token lives on")
+	}
+	later := ok(ok(s.WithProps(Scope{Type: "t"}, map[string]string{})).Join(node(2)))
+	if !later.SharesTokens(s) || !ok(s.Apply(later.Since(s.Epoch()))).SharesTokens(s) {
+		t.Fatal("a change that touched no token has outdated them")
+	}
+}
+
 func TestTokensAreBounded(t *testing.T) {
-	full := must(t)(settled(t, 1, 1, 8, 3).WithToken("a", strings.Repeat("x", maxTokenBytes-1)))
-	refused(t, "revoke some")(full.WithToken("b", "x"))
+	s, large := settled(t, 1, 1, 8, 3), strings.Repeat("x", maxEntryBytes-1)
+	for i := range maxTokenBytes / maxEntryBytes {
+		s = must(t)(s.WithToken(string(rune('a'+i)), large))
+	}
+	refused(t, "revoke some")(s.WithToken("z", "x"))
+	must(t)(must(t)(s.WithToken("a", "")).WithToken("z", "x"))
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/base/tasks"
-	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage/meta"
 )
@@ -83,12 +82,12 @@ func (n *Node) mistaken(member, caller string) {
 
 // checkPlaceIsFree refuses a nameless joiner at a member's address. It is most
 // likely that member with a new disk, and the cluster would wait for the old one for ever.
-func (n *Node) checkPlaceIsFree(cluster *wire.State) error {
+func (n *Node) checkPlaceIsFree(cluster foundCluster) error {
 	if s := n.settings; s.Name != "" || s.Replace != "" || !s.hasFixedAddr() {
 		return nil
 	}
 	for _, m := range cluster.State.Members() {
-		if m.ID != n.identity.ID && cluster.Addrs[m.ID] == n.transport.Addr() {
+		if m.ID != n.identity.ID && cluster.reply.Addrs[m.ID] == n.transport.Addr() {
 			return admin.Refusal(fmt.Sprintf("cannot join: %s is the address of the member %s, whose data is not in %s; "+
 				"if that is lost, add --replace %s; to join as a further member, give this node a --name",
 				n.transport.Addr(), m.Name, n.settings.DataDir, m.Name))

@@ -56,7 +56,7 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.Advance:
 		return &wire.OK{}, n.witness.Advance(ctx)
 	case *wire.GetState:
-		return &wire.State{State: n.consensus.State(), Addrs: n.transport.Addrs()}, nil
+		return membership.Answer(n.consensus.State(), m, n.transport.Addrs())
 	case *wire.GetEpoch:
 		return &wire.Epoch{Epoch: n.epoch()}, nil
 	case *wire.GetTime:

@@ -43,7 +43,16 @@ func (n *Node) greet(ctx context.Context, frame []byte) []byte {
 	if _, ok := request.(*wire.GetSizes); ok {
 		return wire.Encode(header, &wire.Sizes{Bytes: n.partitionSizes(ctx, n.consensus.State())})
 	}
-	return wire.Encode(header, &wire.State{State: n.consensus.State(), Addrs: n.transport.Addrs(), Now: n.clock.Now(), Heartbeats: n.witness.All(n.identity.ID)})
+	wanted, ok := request.(*wire.GetState)
+	if !ok {
+		return wire.Encode(header, wire.Refuse(wire.Failed, "%T is not a request for a stranger to make", request))
+	}
+	reply, err := membership.Answer(n.consensus.State(), wanted, n.transport.Addrs())
+	if err != nil {
+		return wire.Encode(header, wire.AsRefusal(err))
+	}
+	reply.Now, reply.Heartbeats = n.clock.Now(), n.witness.All(n.identity.ID)
+	return wire.Encode(header, reply)
 }
 
 // askStranger has a node of another cluster greet this one.
@@ -71,9 +80,26 @@ func (e *waitingError) Error() string {
 	return "the node at " + e.addr + " is new too; to found a cluster, give every node the same --join list, with all of them in it"
 }
 
+// A foundCluster is the state of a cluster to join, and the last reply of the node that sent it.
+type foundCluster struct {
+	State *ring.State
+	reply *wire.State
+}
+
 // fetchCluster asks the node at addr for its cluster's state.
-func (n *Node) fetchCluster(ctx context.Context, addr string) (*wire.State, error) {
-	header, reply, err := n.askStranger(ctx, addr, &wire.GetState{})
+func (n *Node) fetchCluster(ctx context.Context, addr string) (cluster foundCluster, err error) {
+	cluster.State, err = membership.Download(func(request *wire.GetState) (_ *wire.State, err error) {
+		cluster.reply, err = n.askForState(ctx, addr, request)
+		return cluster.reply, err
+	})
+	if _, tooNew := errors.AsType[*ring.LevelError](err); tooNew {
+		err = admin.Refusal("cannot join: " + err.Error())
+	}
+	return cluster, err
+}
+
+func (n *Node) askForState(ctx context.Context, addr string, request *wire.GetState) (*wire.State, error) {
+	header, reply, err := n.askStranger(ctx, addr, request)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach a cluster at %s: %w", addr, err)
 	}
@@ -131,24 +157,24 @@ func (n *Node) awaitCluster(ctx context.Context) error {
 }
 
 // becomeGuest replaces the node's state, which must still be current, by the cluster's.
-func (n *Node) becomeGuest(ctx context.Context, current *ring.State, cluster *wire.State) error {
+func (n *Node) becomeGuest(ctx context.Context, current *ring.State, cluster foundCluster) error {
 	if _, err := n.joinChange(cluster.State); err != nil {
 		return admin.Refusal(err.Error())
 	}
 	if err := n.checkPlaceIsFree(cluster); err != nil {
 		return err
 	}
-	if ahead := time.Duration(n.clock.Now() - cluster.Now); ahead > clock.MaxSkew {
+	if ahead := time.Duration(n.clock.Now() - cluster.reply.Now); ahead > clock.MaxSkew {
 		return admin.Refusal(fmt.Sprintf("cannot join: this node has run with a clock that was %s ahead, and its time never goes back; "+
 			"start it again on an empty directory", ahead.Round(time.Second)))
 	}
-	if err := n.clock.Adopt(ctx, cluster.Now); err != nil {
+	if err := n.clock.Adopt(ctx, cluster.reply.Now); err != nil {
 		return err
 	}
-	for id, addr := range cluster.Addrs {
+	for id, addr := range cluster.reply.Addrs {
 		n.transport.Learn(id, addr)
 	}
-	for id, heartbeat := range cluster.Heartbeats {
+	for id, heartbeat := range cluster.reply.Heartbeats {
 		n.witness.Saw(id, heartbeat)
 	}
 	if err := cmp.Or(n.saveAddresses(ctx, cluster.State), n.witness.Advance(ctx)); err != nil {

@@ -193,7 +193,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err = n.loadIdentity(ctx); err != nil {
 		return err
 	}
-	stored, err := meta.Load[*ring.State](n.db, meta.State)
+	stored, err := membership.Load(n.db)
 	if err != nil {
 		return err
 	}
@@ -255,7 +255,7 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 		Down:   func(id ring.NodeID) bool { return n.gossip.Down(id) },
 	})
 	n.consensus, err = membership.Open(membership.Config{
-		DB: n.db, Hub: n.hub, Tasks: n.tasks, Random: n.random, Behind: n.witness.BehindAsVoter, Admit: n.admit, Learn: n.transport.Learn,
+		DB: n.db, Hub: n.hub, Tasks: n.tasks, Random: n.random, Behind: n.witness.BehindAsVoter, Admit: n.admit, Learn: n.transport.Learn, Stop: n.stop,
 	})
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
@@ -75,7 +76,7 @@ func Recover(ctx context.Context, cfg RecoverConfig) (_ Recovery, err error) {
 	if err := first.host.Fence(ctx, first.clock.Now()); err != nil {
 		return Recovery{}, err
 	}
-	return report(last, survivors), meta.Save(ctx, first.db, meta.State, first.state)
+	return report(last, survivors), membership.Save(ctx, first.db, first.state)
 }
 
 // A survivor is the data directory of a stopped node.
@@ -97,7 +98,7 @@ func openSurvivor(dir string, log *slog.Logger) (*survivor, error) {
 		return nil, err
 	}
 	self, err1 := meta.Load[identity](db, meta.Identity)
-	state, err2 := meta.Load[*ring.State](db, meta.State)
+	state, err2 := membership.Load(db)
 	if err := errors.Join(err1, err2); err != nil || state == nil {
 		return nil, errors.Join(fmt.Errorf("cannot recover from %s: %w", dir, cmp.Or(err, errors.New("it has never been in a cluster"))), db.Close())
 	}

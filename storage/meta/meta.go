@@ -17,6 +17,7 @@ type Name string
 const (
 	Identity  Name = "identity"
 	State     Name = "state"
+	StateLog  Name = "statelog"
 	Acceptor  Name = "acceptor"
 	Addresses Name = "addresses"
 	Clock     Name = "clock"
@@ -40,10 +41,17 @@ func Load[T any](db *storage.DB, name Name) (T, error) {
 	return v, nil
 }
 
+// Set adds the row to a batch, and returns its size.
+func Set[T any](b *storage.Batch, name Name, v T) int {
+	value := codec.Append(nil, v)
+	b.Set(name.key(), value)
+	return len(value)
+}
+
 // Save stores the row durably.
 func Save[T any](ctx context.Context, db *storage.DB, name Name, v T) error {
 	var b storage.Batch
-	b.Set(name.key(), codec.Append(nil, v))
+	Set(&b, name, v)
 	if err := db.Write(ctx, &b); err != nil {
 		return fmt.Errorf("cannot store the node's %s record: %w", name, err)
 	}

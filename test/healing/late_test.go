@@ -122,14 +122,14 @@ func TestOverlappingSweepsDoNotLetADelayedReadRepairResurrect(t *testing.T) {
 		ends := s.Hold(stage.Any[*wire.Accept]())
 		s.Hold(stage.Proposals().To(2)) // so that every majority includes the driver
 		resume()
-		first := s.Await("the first sweep tries to end", ends).Body.(*wire.Accept).State
+		first := s.Await("the first sweep tries to end", ends).Body.(*wire.Accept).Delta
 		s.Await("the second sweep begins", s.Watch(stage.SweepStep(wire.Collect)))
 		if s.State(0).Swept() != 0 {
 			t.Fatal("the sweeps do not overlap")
 		}
 		ends.Release()
-		s.Until("both have ended", func() bool { return s.State(0).Swept() > first.Swept() })
-		if s.State(0).Epoch() != first.Epoch()+1 {
+		s.Until("both have ended", func() bool { return s.State(0).Swept() > first.Swept })
+		if s.State(0).Epoch() != first.Epoch+1 {
 			t.Fatal("the first sweep never ended")
 		}
 		if s.Status(0).Tombstones != 1 {

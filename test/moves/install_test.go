@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 )
@@ -109,8 +110,8 @@ func TestAMoveSurvivesACrashOfAnyPartyAtAnyStep(t *testing.T) {
 	steps := map[string]stage.Match{
 		"while copying":   stage.Any[*wire.Rows](),
 		"while reporting": stage.Such(func(m *wire.Progress) bool { return m.Complete }),
-		"while finishing": stage.Such(func(m *wire.Accept) bool { return !m.State.Moving() }),
-		"while departing": stage.Such(func(m *wire.Accept) bool { return len(m.State.Members()) == 3 }),
+		"while finishing": stage.Accepts(func(next *ring.State) bool { return !next.Moving() }),
+		"while departing": stage.Accepts(func(next *ring.State) bool { return len(next.Members()) == 3 }),
 	}
 	for step, match := range steps {
 		for part, name := range []string{"the driver", "the leaver", "the receiver", "everyone"} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
@@ -36,7 +37,7 @@ func (s *script) succession() (heirs []int, bystander int) {
 // moveToHeirs has the first owners hand the key over and drop it. They stay up until the trap is lifted.
 func (s *script) moveToHeirs(heirs []int) (departures *rig.Trap) {
 	s.t.Helper()
-	departures = s.Hold(stage.Such(func(m *wire.Accept) bool { return len(m.State.Members()) < s.Size() }))
+	departures = s.Hold(stage.Accepts(func(next *ring.State) bool { return len(next.Members()) < s.Size() }))
 	for _, i := range firstOwners {
 		s.Change(ownerA, admin.Change{Action: admin.Leave, Name: stage.Name(i)})
 	}

@@ -52,21 +52,33 @@ func (c *Consensus) Accept(ctx context.Context, m *wire.Accept) (*wire.Vote, err
 	if err := c.cfg.Behind(); err != nil {
 		return nil, err
 	}
-	vote, err := c.vote(ctx, m.State.Epoch(), func(a acceptor) (acceptor, bool) {
+	// A delta that was chosen, but that members cannot apply, would end agreement for good.
+	state := c.State()
+	if state.Epoch()+1 != m.Delta.Epoch {
+		return nil, errStale(state)
+	}
+	if _, err := state.Apply(m.Delta); err != nil {
+		return nil, err
+	}
+	vote, err := c.vote(ctx, m.Delta.Epoch, func(a acceptor) (acceptor, bool) {
 		// The node may have joined another cluster while the message was waiting.
-		if a.Cluster != m.State.Cluster() {
+		if a.Cluster != m.Delta.Cluster {
 			return a, false
 		}
 		return a.accept(m)
 	})
 	if err == nil {
-		vote.Accepted = nil // the proposer knows
+		vote.Accepted = nil // The proposer knows what it has sent.
 		c.voted.Notify()
 	}
 	return vote, err
 }
 
-// vote answers only from durable state.
+func errStale(state *ring.State) error {
+	return wire.Refuse(wire.Stale, "the voter is at epoch %d", state.Epoch())
+}
+
+// vote lets decide change the acceptor of an epoch, and stores a granted change before it answers.
 func (c *Consensus) vote(ctx context.Context, epoch ring.Epoch, decide func(acceptor) (acceptor, bool)) (*wire.Vote, error) {
 	if err := c.storing.Lock(ctx); err != nil {
 		return nil, err
@@ -74,7 +86,7 @@ func (c *Consensus) vote(ctx context.Context, epoch ring.Epoch, decide func(acce
 	defer c.storing.Unlock()
 	state := c.State()
 	if epoch != state.Epoch()+1 {
-		return nil, wire.Refuse(wire.Stale, "the voter is at epoch %d", state.Epoch())
+		return nil, errStale(state)
 	}
 	a := c.acceptor
 	if a.Cluster != state.Cluster() || a.Epoch != epoch {

@@ -17,7 +17,6 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
-	"github.com/kvd/kvd/storage/meta"
 )
 
 // callTimeout is how long one message of this package waits for its reply.
@@ -36,6 +35,8 @@ type Config struct {
 	Admit func(ctx context.Context, prev, next *ring.State) error
 	// Learn takes an address that a peer has passed on.
 	Learn func(ring.NodeID, string)
+	// Stop stops the node, because its cluster has gone on to a feature level that it cannot honour.
+	Stop func(error)
 }
 
 // A Consensus holds the latest cluster state that its node has durably stored.
@@ -46,7 +47,9 @@ type Consensus struct {
 	storing   tasks.Mutex
 	acceptor  acceptor
 	proposing tasks.Mutex
-	voted     tasks.Signal
+	// paging is held while a state of several pages is downloaded.
+	paging tasks.Mutex
+	voted  tasks.Signal
 
 	mu       sync.Mutex
 	fetching map[ring.NodeID]chan struct{} // closed when that fetch has ended
@@ -59,14 +62,15 @@ type snapshot struct {
 
 // Open loads what the node has stored.
 func Open(cfg Config) (*Consensus, error) {
-	state, err1 := meta.Load[*ring.State](cfg.DB, meta.State)
-	acceptor, err2 := meta.Load[acceptor](cfg.DB, meta.Acceptor)
+	state, err1 := Load(cfg.DB)
+	acceptor, err2 := loadAcceptor(cfg.DB)
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
 	c := &Consensus{
 		cfg: cfg, acceptor: acceptor, voted: tasks.NewSignal(),
-		storing: tasks.NewMutex(), proposing: tasks.NewMutex(), fetching: map[ring.NodeID]chan struct{}{},
+		storing: tasks.NewMutex(), proposing: tasks.NewMutex(), paging: tasks.NewMutex(),
+		fetching: map[ring.NodeID]chan struct{}{},
 	}
 	c.current.Store(&snapshot{state, make(chan struct{})})
 	return c, nil
@@ -96,9 +100,9 @@ func (c *Consensus) Await(ctx context.Context, ok func(*ring.State) bool) (*ring
 	}
 }
 
-// Enter makes state the node's first in a cluster. It forsakes old, which is nil
-// or the state of another cluster, provided that no successor of that can have been chosen
-// with this node's vote: one might name a joiner, which would be left without a voter.
+// Enter makes state the node's first in a cluster. It replaces old, which is nil or
+// the state of another cluster. It fails if the node has accepted a successor of old:
+// that may have been chosen, and may name a joiner that would be left without a voter.
 func (c *Consensus) Enter(ctx context.Context, old, state *ring.State) error {
 	unchanged := false
 	err := c.store(ctx, state, func(prev *ring.State) bool {
@@ -111,7 +115,7 @@ func (c *Consensus) Enter(ctx context.Context, old, state *ring.State) error {
 	return err
 }
 
-// install takes a state that has been chosen, if it is news.
+// install stores a state that has been chosen, unless the node has that epoch or a later one.
 func (c *Consensus) install(ctx context.Context, state *ring.State) error {
 	return c.store(ctx, state, func(prev *ring.State) bool {
 		return prev != nil && prev.Cluster() == state.Cluster() && prev.Epoch() < state.Epoch()
@@ -130,8 +134,8 @@ func (c *Consensus) store(ctx context.Context, next *ring.State, replaces func(p
 	if err := c.cfg.Admit(ctx, prev.state, next); err != nil {
 		return err
 	}
-	// Once submitted, the write must be seen through, or memory would fall behind the disk.
-	if err := meta.Save(context.WithoutCancel(ctx), c.cfg.DB, meta.State, next); err != nil {
+	// Once submitted, the write must be waited for, or memory would fall behind the disk.
+	if err := saveAfter(context.WithoutCancel(ctx), c.cfg.DB, prev.state, next); err != nil {
 		return err
 	}
 	c.current.Store(&snapshot{next, make(chan struct{})})
@@ -168,25 +172,65 @@ func (c *Consensus) CatchUp(ctx context.Context, from ring.NodeID, epoch ring.Ep
 // That takes an old copy from a time when the cluster was so small that the copy alone was a majority.
 var ErrForked = errors.New("it has a cluster state from another history")
 
-// Fetch asks a peer for its state, and stores that if it is news.
+// Fetch asks a peer for its state, and stores that if it is newer.
 func (c *Consensus) Fetch(ctx context.Context, from ring.NodeID) error {
-	reply, err := peer.Call[*wire.State](ctx, c.cfg.Hub, from, &wire.GetState{}, callTimeout)
+	for {
+		err := c.fetchAfter(ctx, from, c.State())
+		if _, tooNew := errors.AsType[*ring.LevelError](err); tooNew {
+			c.cfg.Stop(err)
+		}
+		if !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
+}
+
+// fetchAfter is one try at Fetch. A node that is far behind hears so from all its peers
+// at once, so only one download at a time goes beyond its first page. The others
+// then find that base is no longer current, and return errOvertaken.
+func (c *Consensus) fetchAfter(ctx context.Context, from ring.NodeID, base *ring.State) error {
+	var addrs map[ring.NodeID]string
+	locked := false
+	defer func() {
+		if locked {
+			c.paging.Unlock()
+		}
+	}()
+	state, err := downloadSince(func(request *wire.GetState) (*wire.State, error) {
+		if request.Start != (ring.Key{}) && !locked {
+			if err := c.paging.Lock(ctx); err != nil {
+				return nil, err
+			}
+			locked = true
+			if c.State() != base {
+				return nil, errOvertaken
+			}
+		}
+		reply, err := peer.Call[*wire.State](ctx, c.cfg.Hub, from, request, callTimeout)
+		if err == nil {
+			addrs = reply.Addrs
+		}
+		return reply, err
+	}, base)
 	if err != nil {
 		return err
 	}
-	earlier, later := c.State(), reply.State
+	earlier, later := c.State(), state
 	if later.Epoch() < earlier.Epoch() {
 		earlier, later = later, earlier
 	}
 	if later.Cluster() == earlier.Cluster() && !later.MayFollow(earlier) {
 		return ErrForked
 	}
-	for id, addr := range reply.Addrs {
-		if _, member := reply.State.Member(id); member {
+	for id, addr := range addrs {
+		if _, member := state.Member(id); member {
 			c.cfg.Learn(id, addr)
 		}
 	}
-	return c.install(ctx, reply.State)
+	if state.Epoch() <= base.Epoch() {
+		return nil
+	}
+	return c.install(ctx, state)
 }
 
 // fetch asks a peer for its state, unless that is under way already.
@@ -199,7 +243,7 @@ func (c *Consensus) fetch(from ring.NodeID) <-chan struct{} {
 	done := make(chan struct{})
 	c.fetching[from] = done
 	c.cfg.Tasks.Go(func(ctx context.Context) {
-		_ = c.Fetch(ctx, from) // whoever needs the state asks again
+		_ = c.Fetch(ctx, from) // Whoever needs the state asks again.
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.fetching, from)

@@ -120,7 +120,7 @@ func (e *electorate) handle(ctx context.Context, c *Consensus, request wire.Mess
 	case *wire.Accept:
 		reply, err = c.Accept(ctx, m)
 	case *wire.GetState:
-		reply = &wire.State{State: c.State()}
+		reply, err = Answer(c.State(), m, nil)
 	default:
 		reply = &wire.OK{}
 	}
@@ -159,7 +159,7 @@ func TestAStateThatWasChosenUnbeknownToAllIsTheOneInstalled(t *testing.T) {
 	base := e.voters[0].State()
 	outvoted, chosen := must(addBucket("outvoted")(base)), must(addBucket("chosen")(base))
 	for i, state := range []*ring.State{outvoted, chosen, chosen} {
-		must(e.voters[i].Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: uint64(5 + min(i, 1))}, State: state}))
+		must(e.voters[i].Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: uint64(5 + min(i, 1))}, Delta: state.Since(base.Epoch())}))
 	}
 	got := must(e.voters[0].Propose(t.Context(), addBucket("later")))
 	if want := must(addBucket("later")(chosen)); got.Epoch() != want.Epoch() || fmt.Sprint(got.Scopes()) != fmt.Sprint(want.Scopes()) {
@@ -174,7 +174,7 @@ func TestAVoterKeepsItsWordAcrossRestarts(t *testing.T) {
 		return must(must(Open(c.cfg)).Prepare(t.Context(), &wire.Prepare{Epoch: next.Epoch(), Ballot: wire.Ballot{Round: round}}))
 	}
 	accept := func(round uint64) *wire.Vote {
-		return must(must(Open(c.cfg)).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, State: next}))
+		return must(must(Open(c.cfg)).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, Delta: next.Since(next.Epoch() - 1)}))
 	}
 	granted := [...]bool{prepare(2).Granted, prepare(2).Granted, accept(1).Granted, accept(2).Granted, accept(4).Granted, prepare(3).Granted}
 	if granted != [...]bool{true, false, false, true, true, false} {

@@ -13,14 +13,14 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// A Change makes the next state from the current one, or returns that very one
-// if there is nothing to do. It may be called again after it has taken effect.
+// A Change makes the next state from the current one by one transition, or returns
+// its argument if there is nothing to do. It may be called again after it has taken effect.
 type Change func(*ring.State) (*ring.State, error)
 
 // ErrNoAgreement wraps every failure of Propose that is not the change's own error.
 var ErrNoAgreement = errors.New("most voters did not answer, so the change may or may not take effect")
 
-// errOvertaken means that another proposer got in first.
+// errOvertaken means that another proposal, or another download, came first.
 var errOvertaken = errors.New("another change came first")
 
 // Propose has the cluster agree on a change, and returns a state that includes it.
@@ -34,20 +34,21 @@ func (c *Consensus) Propose(ctx context.Context, change Change) (*ring.State, er
 	for {
 		base, superseded := c.Watch()
 		p.ballot.Round++
-		var chosen *ring.State
-		next, err := p.prepare(ctx, base)
-		if err == nil && next == nil {
-			// Only now is base known to be the latest, and so fit to judge the change by.
-			if chosen, err = change(base); err != nil || chosen == base {
-				return chosen, err
+		var changed *ring.State
+		delta, err := p.prepare(ctx, base)
+		if err == nil && delta == nil {
+			// A majority has accepted no successor of base, so base is the latest state.
+			changed, err = change(base)
+			if err != nil || changed == base {
+				return changed, err
 			}
-			next = chosen
+			delta = changed.Since(base.Epoch())
 		}
 		if err == nil {
-			err = p.accept(ctx, base, next)
+			err = p.accept(ctx, base, delta)
 		}
-		if err == nil && chosen != nil {
-			return chosen, nil
+		if err == nil && changed != nil {
+			return changed, nil
 		}
 		if err != nil && !tasks.Sleep(ctx, c.upTo(backoff.Next()), superseded) {
 			return nil, fmt.Errorf("%w: %w", ErrNoAgreement, err)
@@ -66,8 +67,8 @@ type proposal struct {
 	ballot wire.Ballot
 }
 
-// prepare returns the state that an earlier proposer may have had chosen, if any.
-func (p *proposal) prepare(ctx context.Context, base *ring.State) (*ring.State, error) {
+// prepare returns the delta that an earlier proposer may have had chosen, if any.
+func (p *proposal) prepare(ctx context.Context, base *ring.State) (*ring.Delta, error) {
 	votes, err := p.poll(ctx, base, &wire.Prepare{Epoch: base.Epoch() + 1, Ballot: p.ballot})
 	var latest wire.Accept
 	for _, vote := range votes {
@@ -75,12 +76,16 @@ func (p *proposal) prepare(ctx context.Context, base *ring.State) (*ring.State, 
 			latest = *vote.Accepted
 		}
 	}
-	return latest.State, err
+	return latest.Delta, err
 }
 
-// accept has next chosen, stores it, and spreads the word.
-func (p *proposal) accept(ctx context.Context, base, next *ring.State) error {
-	if _, err := p.poll(ctx, base, &wire.Accept{Ballot: p.ballot, State: next}); err != nil {
+// accept has delta chosen, stores the state that it leads to, and announces that.
+func (p *proposal) accept(ctx context.Context, base *ring.State, delta *ring.Delta) error {
+	next, err := base.Apply(delta)
+	if err != nil {
+		return err
+	}
+	if _, err := p.poll(ctx, base, &wire.Accept{Ballot: p.ballot, Delta: delta}); err != nil {
 		return err
 	}
 	if err := p.install(ctx, next); err != nil {
@@ -98,6 +103,11 @@ func (p *proposal) poll(ctx context.Context, base *ring.State, request wire.Mess
 	var granted []*wire.Vote
 	var failure error
 	peer.Gather(ctx, p.cfg.Hub, voters, request, callTimeout, func(from ring.NodeID, vote *wire.Vote, err error) bool {
+		if err == nil && vote.Granted && vote.Accepted != nil {
+			// A voter whose acceptance does not fit base has another state under base's
+			// number. It counts as one that did not answer, and the others outvote it.
+			_, err = base.Apply(vote.Accepted.Delta)
+		}
 		switch {
 		case err != nil:
 			member, _ := base.Member(from)

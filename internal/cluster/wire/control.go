@@ -19,11 +19,20 @@ type Ping struct{}
 type Advance struct{}
 
 // GetState asks for the cluster state. State answers.
-type GetState struct{}
+type GetState struct {
+	// Cluster and Since name the state that the sender has, if it wants only what has changed.
+	Cluster ring.ClusterID
+	Since   ring.Epoch
+	// Start is where a page of the whole state begins.
+	Start ring.Key
+}
 
-// State is a node's cluster state and the addresses that it knows.
+// State is a part of a node's cluster state, and the addresses that it knows.
 type State struct {
-	State *ring.State
+	// Delta is what has changed or, if its From is zero, a page of the whole state.
+	Delta *ring.Delta
+	// Next is where the next page begins, if there is one.
+	Next  *ring.Key
 	Addrs map[ring.NodeID]string
 	// Now is the hybrid time, for a joiner. It may be far ahead of clocks that have been set back.
 	Now vclock.Time
@@ -58,10 +67,10 @@ type Prepare struct {
 	Ballot Ballot
 }
 
-// Accept is the second phase, for the epoch of State. Vote answers.
+// Accept is the second phase, for the epoch that Delta leads to. Vote answers.
 type Accept struct {
 	Ballot Ballot
-	State  *ring.State
+	Delta  *ring.Delta
 }
 
 // GetVote asks what a voter has promised and accepted for Epoch, and changes nothing. Vote answers.
@@ -159,14 +168,14 @@ func (*Sizes) class() Class       { return Control }
 var errNoState = errors.New("the cluster state is missing")
 
 func (m *State) validate() error {
-	if m.State == nil {
+	if m.Delta == nil {
 		return errNoState
 	}
 	return nil
 }
 
 func (m *Accept) validate() error {
-	if m.State == nil {
+	if m.Delta == nil {
 		return errNoState
 	}
 	return nil

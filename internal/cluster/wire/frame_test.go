@@ -31,14 +31,16 @@ func samples(tb testing.TB) []Message {
 	}}
 	o := object.Object{}.Write(empty, vclock.Clock{}).Write(full, vclock.Clock{})
 	held, chain := Copy{o, []Receipt{{id, empty.Dot}}}, []Hop{{1, "a"}}
-	span, accept := Range{7, 1, Receipts, []byte{1, 2}, []byte{1, 'k'}}, &Accept{Ballot{1, 2}, state}
+	whole, _ := state.Page(ring.Key{}, 1)
+	whole.Entries = []ring.Entry{{Props: map[string]string{}}, {Key: ring.Key{Scope: ring.Scope{Type: "t", Bucket: "deleted"}}}}
+	span, accept := Range{7, 1, Receipts, []byte{1, 2}, []byte{1, 'k'}}, &Accept{Ballot{1, 2}, whole}
 	given := []Message{
 		Refuse(Stale, "why"), &Read{Key: key, Request: id, Probe: true}, &Found{Copy: held}, &Inspect{Key: key},
 		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held}, &Stored{Twins: []vclock.Dot{full.Dot}},
 		&Forward{Write: Write{key, 1, full, o.Clock}, Nodes: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}},
 		&Pull{span, []uint64{1}}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
-		&State{state, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
+		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
 	}
 	all := make([]Message, len(kinds))

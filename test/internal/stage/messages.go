@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/rig"
 )
 
@@ -56,6 +57,14 @@ func Exchanges() Match { return Any[*wire.Compare]() }
 // Proposals matches the message that opens an agreement. Holding it keeps a
 // move whose copies are complete, or a sweep whose steps are, from finishing.
 func Proposals() Match { return Any[*wire.Prepare]() }
+
+// Accepts matches the second phase of an agreement on new members or placements that pass the check.
+func Accepts(check func(*ring.State) bool) Match {
+	return Such(func(m *wire.Accept) bool {
+		var proposed ring.State
+		return m.Delta.Topology != nil && proposed.UnmarshalBinary(m.Delta.Topology) == nil && check(&proposed)
+	})
+}
 
 // Await waits until a trap has caught something, and returns the first.
 func (s *Stage) Await(what string, trap *rig.Trap) rig.Message {
