@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -17,34 +16,39 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// A tokenTable spares each request the parsing of its token.
+// A tokenTable spares each request the parsing of its token. It holds the tokens of
+// a state that have been used, and is dropped whenever a token is created or revoked.
 type tokenTable struct {
 	state  *ring.State
-	tokens func() map[auth.Hash]auth.Token
+	parsed sync.Map // from auth.Hash to auth.Token
 }
 
-func (n *Node) currentTokens() map[auth.Hash]auth.Token {
+func (n *Node) lookUpToken(hash auth.Hash) (auth.Token, bool) {
 	state, table := n.consensus.State(), n.tokens.Load()
 	if state == nil {
-		return nil
+		return auth.Token{}, false
 	}
-	if table == nil || table.state != state {
-		table = &tokenTable{state, sync.OnceValue(func() map[auth.Hash]auth.Token { return tokensIn(state) })}
+	if table == nil || !table.state.SharesTokens(state) {
+		table = &tokenTable{state: state}
 		n.tokens.Store(table)
 	}
-	return table.tokens()
+	if token, ok := table.parsed.Load(hash); ok {
+		return token.(auth.Token), true
+	}
+	token, ok := parseToken(state.Token(hash.String()))
+	if ok {
+		table.parsed.Store(hash, token)
+	}
+	return token, ok
 }
 
-// tokensIn leaves out what it cannot read, which therefore allows nothing.
-func tokensIn(state *ring.State) map[auth.Hash]auth.Token {
-	tokens := map[auth.Hash]auth.Token{}
-	for text, description := range state.Tokens() {
-		var token auth.Token
-		if hash, err := auth.ParseHash(text); err == nil && json.Unmarshal([]byte(description), &token) == nil {
-			tokens[hash] = token
-		}
+// parseToken fails for a description that is empty or unreadable, which therefore allows nothing.
+func parseToken(description string) (auth.Token, bool) {
+	var token auth.Token
+	if json.Unmarshal([]byte(description), &token) != nil {
+		return auth.Token{}, false
 	}
-	return tokens
+	return token, true
 }
 
 // Authenticate returns the token that has a secret. A node without admin
@@ -65,7 +69,7 @@ func (n *Node) Authenticate(ctx context.Context, secret string) (token auth.Toke
 	if err := n.awaitCurrent(ctx); err != nil {
 		return token, false, err
 	}
-	token, known = n.currentTokens()[hash]
+	token, known = n.lookUpToken(hash)
 	return token, known, nil
 }
 
@@ -74,19 +78,13 @@ func (n *Node) Tokens() ([]auth.Token, error) {
 	if err := n.gate.err(); err != nil {
 		return nil, err
 	}
-	tokens := slices.AppendSeq([]auth.Token{}, maps.Values(n.currentTokens()))
-	slices.SortFunc(tokens, func(a, b auth.Token) int { return cmp.Compare(a.Name, b.Name) })
-	return tokens, nil
-}
-
-// hashOfToken returns "" if no token has the name.
-func hashOfToken(state *ring.State, name string) string {
-	for hash, token := range tokensIn(state) {
-		if token.Name == name {
-			return hash.String()
+	tokens := []auth.Token{}
+	for _, description := range n.consensus.State().Tokens() {
+		if token, ok := parseToken(description); ok {
+			tokens = append(tokens, token)
 		}
 	}
-	return ""
+	return tokens, nil
 }
 
 // CreateToken returns a valid token's new secret, once every reachable member accepts it.
@@ -98,7 +96,7 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
 	_, err = n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
-		if other := hashOfToken(state, token.Name); other != "" && other != hash {
+		if other := state.TokenNamed(token.Name); other != "" && other != hash {
 			return nil, admin.Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
 		}
 		return refusing(state.WithToken(hash, string(description)))
@@ -126,7 +124,8 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 	}
 	hash := "" // the change may run again after it has taken effect, and the name been reused
 	_, err := n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
-		if hash = cmp.Or(hash, hashOfToken(state, name)); hash == "" {
+		hash = cmp.Or(hash, state.TokenNamed(name))
+		if hash == "" {
 			// The name is not repeated, as it may be a secret given by mistake.
 			return nil, admin.Refusal("no token has that name")
 		}
