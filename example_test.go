@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/client"
 )
 
 // Two nodes form a cluster: what is written through one is read through the other.
@@ -39,6 +40,25 @@ func ExampleStart() {
 	check(err)
 	fmt.Println(stored.StatusCode, found.StatusCode, string(value))
 	// Output: 204 200 hello
+}
+
+// A program reads and writes through its own node, without HTTP.
+func ExampleNode_Client() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "kvd")
+	check(err)
+	defer func() { check(os.RemoveAll(dir)) }()
+
+	node, err := kvd.Start(ctx, kvd.Config{DataDir: dir})
+	check(err)
+	defer func() { check(node.Close()) }()
+
+	c, key := node.Client(), client.Bucket{Name: "greetings"}.Key("en")
+	check(c.Put(ctx, key, client.Value{Data: []byte("hello")}))
+	found, err := c.Get(ctx, key)
+	check(err)
+	fmt.Println(string(found.Values[0].Data))
+	// Output: hello
 }
 
 func check(err error) {

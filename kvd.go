@@ -1,14 +1,17 @@
 // Package kvd runs a node of the kvd key/value store inside a Go program.
 //
 // A node serves the same HTTP API as the kvd command, and forms a cluster with
-// any other node. For clusters in tests, see package test/kvdtest.
+// any other node. [Node.Client] reads and writes through it without HTTP.
+// For clusters in tests, see package test/kvdtest.
 package kvd
 
 import (
 	"context"
 	"net/http"
 
+	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/local"
 	"github.com/kvd/kvd/internal/node"
 )
 
@@ -40,6 +43,16 @@ func (n *Node) PeerAddr() string { return n.node.PeerAddr() }
 
 // Handler returns the HTTP API, for serving elsewhere than at URL.
 func (n *Node) Handler() http.Handler { return n.node.Handler() }
+
+// Client returns a client that calls this node inside the process, with no socket
+// and no JSON. It has every right, and needs no token and no Close. Values are
+// copied both ways, so callers may change what they have written or read.
+//
+// It retries as a client with the default Config does, but has no other node to turn
+// to: once this one has stopped, every call fails at once.
+func (n *Node) Client() *client.Client {
+	return client.Over(local.Backend(func(context.Context) (local.Node, error) { return n.node, nil }))
+}
 
 // Join moves the node, which must be alone and hold no keys, into the cluster of
 // the given peer address, and waits until the data has moved. If ctx ends after

@@ -39,7 +39,9 @@ func (c *call) answer(run search, s shape, f format) error {
 	case !f.started():
 		return err
 	default:
-		f.report(c.failure(err, c.caller.ID).cause)
+		failed := failureOf(err)
+		c.logFailure(c.caller.ID, failed.status, failed.cause)
+		f.report(failed.cause)
 		// A client that overlooks the report still cannot take the part for the
 		// whole: net/http now fails to write the last chunk, and hangs up.
 		_ = http.NewResponseController(c.w).SetWriteDeadline(time.Unix(1, 0))

@@ -32,8 +32,10 @@ func (c *call) batch() error {
 	}
 	results := make([][]byte, len(ops))
 	err = c.request.Batch(c.r.Context(), ops, options, func(i int, r service.Result) int64 {
+		result := ExportResult(ops[i].Verb, r)
+		c.logFailure(r.ID, result.Status, result.Error)
 		// Only a time outside the years 0 to 9999 could fail, and a vclock.Time is not.
-		results[i], _ = json.Marshal(c.exportResult(ops[i].Verb, r))
+		results[i], _ = json.Marshal(result)
 		return int64(len(results[i]))
 	})
 	if err != nil {
@@ -59,14 +61,15 @@ func joinResults(results [][]byte) [][]byte {
 	return pieces
 }
 
-func (c *call) exportResult(verb service.Verb, r service.Result) api.Result {
+// ExportResult returns what a client sees of an operation, with its own copy of the values.
+func ExportResult(verb service.Verb, r service.Result) api.Result {
 	out := api.Result{Status: http.StatusNoContent, Deferred: r.Deferred, Context: r.Found.Context, Chain: r.Chain, Sloppy: r.Sloppy}
 	if !r.Deferred {
 		out.Request = r.ID.String()
 	}
 	switch {
 	case r.Err != nil:
-		f := c.failure(r.Err, r.ID)
+		f := failureOf(r.Err)
 		out.Status, out.Error, out.Chain, out.Sloppy = f.status, f.cause, f.chain, f.sloppy
 		if verb != service.Get {
 			out.Outcome = f.outcome()

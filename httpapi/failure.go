@@ -57,21 +57,25 @@ var statusOfKind = [...]int{
 	service.TooManySiblings: http.StatusConflict,
 }
 
-// failure gives the error of a request its status, and logs it if the node is at fault.
-func (c *call) failure(err error, id object.RequestID) *failure {
-	f, ok := errors.AsType[*failure](err)
-	if !ok {
-		e := service.AsError(err)
-		f = &failure{
-			status: statusOfKind[e.Kind], cause: e.Cause, mayHaveApplied: e.MayHaveApplied,
-			retrySoon: e.Kind == service.Overloaded, sloppy: e.Sloppy, chain: e.Chain,
-		}
+// StatusOf returns the status that stands for a kind of error.
+func StatusOf(kind service.Kind) int { return statusOfKind[kind] }
+
+func failureOf(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
 	}
-	if f.status >= http.StatusInternalServerError {
-		c.Log.DebugContext(c.r.Context(), "request failed",
-			"request", id.String(), "method", c.r.Method, "status", f.status, "cause", f.cause)
+	e := service.AsError(err)
+	return &failure{
+		status: StatusOf(e.Kind), cause: e.Cause, mayHaveApplied: e.MayHaveApplied,
+		retrySoon: e.Kind == service.Overloaded, sloppy: e.Sloppy, chain: e.Chain,
 	}
-	return f
+}
+
+// logFailure logs a request's status only if the node is at fault.
+func (c *call) logFailure(id object.RequestID, status int, cause string) {
+	if status >= http.StatusInternalServerError {
+		c.Log.DebugContext(c.r.Context(), "request failed", "request", id.String(), "method", c.r.Method, "status", status, "cause", cause)
+	}
 }
 
 func (f *failure) outcome() api.Outcome {
@@ -82,7 +86,8 @@ func (f *failure) outcome() api.Outcome {
 }
 
 func (c *call) fail(err error) {
-	f := c.failure(err, c.caller.ID)
+	f := failureOf(err)
+	c.logFailure(c.caller.ID, f.status, f.cause)
 	c.setChain(f.chain)
 	c.setSloppy(f.sloppy)
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {

@@ -47,13 +47,14 @@ func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		if err := json.UnmarshalDecode(in, &op); err != nil {
 			return err
 		}
-		*l = append(*l, importOp(&op))
+		*l = append(*l, ImportOp(&op))
 	}
 	_, err := in.ReadToken()
 	return err
 }
 
-func importOp(in *api.Op) service.Op {
+// ImportOp returns the service's form of an operation, with its own copy of the value.
+func ImportOp(in *api.Op) service.Op {
 	op := service.Op{Verb: service.Verb(in.Verb), Write: service.Write{
 		Key: object.Key{Type: string(in.Type), Bucket: string(in.Bucket), Name: string(in.Key)},
 		Options: service.Options{

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/ring"
 )
 
 type propsDocument struct {
@@ -21,18 +22,33 @@ func (c *call) getProps() error {
 }
 
 func (c *call) propsDocument() (propsDocument, error) {
-	props, err := c.request.Props(c.scope())
-	if err != nil {
-		return propsDocument{}, err
-	}
-	all := exportProps(props)
-	if c.key.Bucket != "" {
-		all["name"] = appendName(nil, c.key.Bucket)
-	}
-	return propsDocument{all}, nil
+	props, err := ExportProps(c.request, c.scope())
+	return propsDocument{props}, err
 }
 
-func exportProps(props service.Props) map[string]json.RawMessage {
+// ExportProps returns the properties in force, and a bucket's name among them.
+func ExportProps(r *service.Request, scope ring.Scope) (map[string]json.RawMessage, error) {
+	props, err := r.Props(scope)
+	if err != nil {
+		return nil, err
+	}
+	all := rawProps(props)
+	if scope.Bucket != "" {
+		all["name"] = appendName(nil, scope.Bucket)
+	}
+	return all, nil
+}
+
+// ImportProps returns the service's form of properties, which must be valid JSON.
+func ImportProps(props map[string]json.RawMessage) service.Props {
+	literals := make(service.Props, len(props))
+	for name, value := range props {
+		literals[name] = literal(value)
+	}
+	return literals
+}
+
+func rawProps(props service.Props) map[string]json.RawMessage {
 	out := make(map[string]json.RawMessage, len(props))
 	for name, literal := range props {
 		out[name] = json.RawMessage(literal)
@@ -53,11 +69,16 @@ func literal(value json.RawMessage) string {
 }
 
 func (c *call) getStoredProps() error {
-	all := api.StoredProps{Scopes: []api.Scope{}}
-	for _, o := range c.request.Overrides() {
-		all.Scopes = append(all.Scopes, api.Scope{Type: api.Bytes(o.Scope.Type), Bucket: api.Bytes(o.Scope.Bucket), Props: exportProps(o.Props)})
+	return sendJSON(c, api.StoredProps{Scopes: ExportOverrides(c.request)})
+}
+
+// ExportOverrides returns the properties that were set on each type and bucket.
+func ExportOverrides(r *service.Request) []api.Scope {
+	scopes := []api.Scope{}
+	for _, o := range r.Overrides() {
+		scopes = append(scopes, api.Scope{Type: api.Bytes(o.Scope.Type), Bucket: api.Bytes(o.Scope.Bucket), Props: rawProps(o.Props)})
 	}
-	return sendJSON(c, all)
+	return scopes
 }
 
 func (c *call) putProps() error {
@@ -71,15 +92,11 @@ func (c *call) putProps() error {
 	if document.Props == nil {
 		return badRequest(`the body must look like {"props":{"allow_mult":true}}`)
 	}
-	changes := make(service.Props)
-	for name, value := range document.Props {
-		changes[name] = literal(value)
-	}
 	timeout, err := c.timeout(service.DefaultTimeout)
 	if err != nil {
 		return err
 	}
-	if err := c.request.SetProps(c.r.Context(), c.scope(), changes, timeout); err != nil {
+	if err := c.request.SetProps(c.r.Context(), c.scope(), ImportProps(document.Props), timeout); err != nil {
 		return err
 	}
 	c.send(http.StatusNoContent, plainText)

@@ -2,14 +2,18 @@
 // sockets and temporary directories, all cleaned up when the test ends.
 //
 //	cluster := kvdtest.New(t, 3)
-//	resp, err := http.Get(cluster.URL(0) + "/buckets/carts/keys/ada")
+//	found, err := cluster.Client(0).Get(ctx, client.Bucket{Name: "carts"}.Key("ada"))
+//	resp, err := http.Get(cluster.URL(1) + "/buckets/carts/keys/ada")
 package kvdtest
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/local"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/rig"
 )
@@ -18,8 +22,8 @@ import (
 const maxAdvance = 120 * 365 * 24 * time.Hour
 
 // A Cluster is a set of nodes, numbered from 0 and named "n0", "n1" and so on. A
-// method that fails ends the test, so only URL and URLs may be called from other
-// goroutines than the test's.
+// method that fails ends the test, so only URL, URLs, Client and Now may be called from
+// other goroutines than the test's.
 type Cluster struct {
 	t   testing.TB
 	rig *rig.Cluster
@@ -60,6 +64,16 @@ func (c *Cluster) URL(i int) string { return c.rig.URL(i) }
 
 // URLs returns the base URLs of the nodes that are running.
 func (c *Cluster) URLs() []string { return c.rig.URLs() }
+
+// Client returns a client of node i alone, like [kvd.Node.Client]. It stays good across
+// a Restart, and its calls wait while the node is frozen. To test failover, give URLs to client.New.
+func (c *Cluster) Client(i int) *client.Client {
+	m := c.rig.Machine(i)
+	return client.Over(local.Backend(func(ctx context.Context) (local.Node, error) {
+		err := c.rig.Net.AwaitThaw(ctx, m.Name)
+		return m.Node(), err
+	}))
+}
 
 // Add joins a new node, and returns its number once it has its share of the data.
 func (c *Cluster) Add() int {
