@@ -108,7 +108,7 @@ func TestAnOldCopyThatMeetsItsWitnessInMidRequestDoesNotCount(t *testing.T) {
 				s.Partition(c)
 				s.Start(b)
 				s.Start(c)
-				time.AfterFunc(time.Second, s.Net.Heal)
+				time.AfterFunc(20*time.Millisecond, s.Net.Heal)
 				if r := s.TryGet(via, "k"); r.Status != http.StatusServiceUnavailable {
 					t.Fatalf("the read got %v, want 503", r)
 				}
