@@ -74,7 +74,8 @@ type delivery struct {
 }
 
 func (d *delivery) run(ctx context.Context) (err error) {
-	if d.began, err = d.cfg.Clock.Begin(ctx); err != nil {
+	d.began, err = d.cfg.Clock.Begin(ctx)
+	if err != nil {
 		return err
 	}
 	defer d.cfg.Clock.End(d.began)

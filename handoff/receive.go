@@ -35,7 +35,8 @@ func (m *moves) update(f func()) {
 func (s *Service) receive(ctx context.Context, state *ring.State) {
 	m := &s.moves
 	m.update(func() {
-		if m.stall = nil; !state.Moving() || m.done == nil {
+		m.stall = nil
+		if !state.Moving() || m.done == nil {
 			m.done, m.started, m.bytes = map[ring.Partition]ring.Epoch{}, time.Time{}, 0
 		}
 		if state.Moving() && m.started.IsZero() {

@@ -84,7 +84,8 @@ func (s *Service) everyMember(ctx context.Context, state *ring.State, request *w
 		if failure == nil {
 			continue
 		}
-		if failures++; failures > maxStepFailures || !tasks.Sleep(ctx, backoff.Next(), nil) {
+		failures++
+		if failures > maxStepFailures || !tasks.Sleep(ctx, backoff.Next(), nil) {
 			return nil, fmt.Errorf("step %d failed: %w", request.Step+1, failure)
 		}
 	}

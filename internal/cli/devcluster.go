@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/node"
 )
 
@@ -32,7 +33,7 @@ type devCluster struct {
 func (c *devCluster) start(ctx context.Context, shared kvd.Config, count int) error {
 	for {
 		err := c.startAll(ctx, shared, count)
-		if !errors.Is(err, node.ErrGone) {
+		if !errors.Is(err, lifecycle.ErrGone) {
 			return err
 		}
 		// A node had left just before the last stop, and its directory has now been removed.
@@ -67,7 +68,7 @@ func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int)
 		cfg.Name, cfg.HTTPAddr, cfg.Join = devName(numbers[i]), addrs[i], join
 		cfg.DataDir = filepath.Join(c.dir, cfg.Name)
 		c.nodes[i], err = startNode(ctx, cfg)
-		if errors.Is(err, node.ErrGone) {
+		if errors.Is(err, lifecycle.ErrGone) {
 			err = cmp.Or(os.RemoveAll(cfg.DataDir), err)
 		}
 		if err != nil {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cli/screen"
 	"github.com/kvd/kvd/internal/cli/settings"
-	"github.com/kvd/kvd/internal/node"
 )
 
 func recoverCommand(p *process) *cobra.Command {
@@ -25,7 +25,7 @@ directory. No node of the old cluster can talk to it again, so this cannot be un
 		Args: argsAsInUse,
 	}
 	flags := cmd.Flags()
-	var cfg node.RecoverConfig
+	var cfg admin.RecoverConfig
 	flags.StringVar(&cfg.DataDir, "data", "", "the `DIR` of the survivor that carries on (required)")
 	logger := logFlags(p, flags, "warn")
 	settings.Declare(flags)
@@ -41,7 +41,7 @@ directory. No node of the old cluster can talk to it again, so this cannot be un
 			}
 		}
 		cfg.Log = logger()
-		recovery, err := node.Recover(cmd.Context(), cfg)
+		recovery, err := admin.Recover(cmd.Context(), cfg)
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ directory. No node of the old cluster can talk to it again, so this cannot be un
 	return cmd
 }
 
-func describeRecovery(r node.Recovery) string {
+func describeRecovery(r admin.Recovery) string {
 	lines := []string{fmt.Sprintf("%s is now the only member of a new cluster, with %s.", r.Name, screen.Count(r.Keys, "key"))}
 	addIf := func(holds bool, format string, args ...any) {
 		if holds {

@@ -1,16 +1,12 @@
 package node
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/internal/cluster/peer"
-	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node/metrics"
 	"github.com/kvd/kvd/internal/service"
-	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -56,40 +52,24 @@ func (n *Node) record(o service.Observation) {
 }
 
 func (n *Node) readMetrics() metrics.Reading {
-	asked, moved, usage := n.coordinator.Counts(), n.jobs.Counts(), n.host.Usage()
+	asked, moved, usage := n.coordinator.Counts(), n.Jobs.Counts(), n.Host.Usage()
 	r := metrics.Reading{
-		Ready: n.Serving(n.running) == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.host.Duplicates(),
+		Ready: n.Serving(n.Running) == nil, Hedges: asked.Hedges, WriteBacks: asked.WriteBacks, Duplicates: asked.Duplicates + n.Host.Duplicates(),
 		MovedBytes: moved.MovedBytes, RepairedBytes: moved.RepairedBytes, HintsDelivered: moved.HintsDelivered,
-		Damaged: usage.Damaged, DiskFree: n.db.Free(),
+		Damaged: usage.Damaged, DiskFree: n.DB.Free(),
 	}
 	if https := n.credentials.HTTPS(); https != nil {
 		if cert, err := https.GetCertificate(nil); err == nil && cert.Leaf != nil {
 			r.CertificateExpiry = cert.Leaf.NotAfter
 		}
 	}
-	if n.gate.err() != nil {
+	if n.Gate.Err() != nil {
 		return r
 	}
-	state := n.consensus.State()
-	// Scrapes are regular, so they take the failure detector's word, and wait for no silent member.
-	alive := map[ring.NodeID]bool{}
-	for _, id := range n.up(state) {
-		alive[id] = true
-	}
-	r.Status, r.ClockOffsets = n.describeCluster(n.running, state, alive), n.clockOffsets(n.running, state)
+	state := n.Consensus.State()
+	r.Status, r.ClockOffsets = n.Survey(n.Running)
 	if swept := vclock.Time(state.Swept()); swept != 0 {
-		r.SweepAge = time.Duration(n.clock.Now() - swept)
+		r.SweepAge = time.Duration(n.Clock.Now() - swept)
 	}
 	return r
-}
-
-func (n *Node) clockOffsets(ctx context.Context, state *ring.State) map[string]time.Duration {
-	offsets, asked := map[string]time.Duration{}, n.clock.Wall()
-	peer.Gather(ctx, n.hub, n.up(state), &wire.GetTime{}, progressTimeout, func(from ring.NodeID, t *wire.Time, err error) bool {
-		if err == nil && from != n.identity.ID {
-			offsets[nameIn(state, from)] = time.Duration(t.Wall - (asked + (n.clock.Wall()-asked)/2))
-		}
-		return true
-	})
-	return offsets
 }

@@ -3,19 +3,17 @@
 package node
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/handoff"
 	"github.com/kvd/kvd/httpapi"
+	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/admin/credentials"
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/gossip"
@@ -45,28 +43,10 @@ type Machine struct {
 
 // A Node is one running member of a cluster.
 type Node struct {
-	settings Settings
-	log      *slog.Logger
-	identity identity
-	name     string
-	random   *rand.Rand
-	// formerAddr is the peer address that the node had before, if that was another.
-	formerAddr string
-	// founder is set while the node is alone in a cluster that it founded at its present, fixed address.
-	founder atomic.Bool
-
+	*admin.Admin
+	settings    Settings
 	credentials *credentials.Dir
-	tasks       *tasks.Group
-	db          *storage.DB
-	clock       *clock.Clock
-	witness     *witness.Log
-	transport   *transport.Transport
-	gossip      *gossip.Gossip
-	hub         *peer.Hub
-	consensus   *membership.Consensus
-	host        *vnode.Host
 	coordinator *coordinator.Coordinator
-	jobs        *handoff.Service
 	service     *service.Service
 	handler     http.Handler
 	server      *server
@@ -74,28 +54,9 @@ type Node struct {
 	metrics  *metrics.Set
 	requests requestCounts
 
-	tokens  atomic.Pointer[tokenTable]
-	gate    gate
-	joining tasks.Mutex
-	// current is closed once the node has checked its stored state against its peers'.
-	current chan struct{}
-	// served is a partition for which the node last found a quorum.
-	served atomic.Uint32
-	// watched is when an operator last asked for the status or a change.
-	watched atomic.Pointer[time.Time]
-
-	// running ends, with the cause, when the node begins to stop; done when it has.
-	running context.Context
-	stop    context.CancelCauseFunc
-	done    chan struct{}
-	err     error
-}
-
-// identity is what makes a data directory a node.
-type identity struct {
-	ID ring.NodeID
-	// Gone says that the node has left its cluster, and the cluster knows.
-	Gone bool
+	// done is closed once the node has stopped, and err is then why.
+	done chan struct{}
+	err  error
 }
 
 // Start returns once the node is a member of a cluster and serves requests. The
@@ -110,29 +71,26 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 		return nil, err
 	}
 	m = m.withDefaults(settings)
-	n := &Node{
-		random: rand.New(m.Random), settings: settings, log: settings.Logger, credentials: creds,
-		tasks: tasks.NewGroup(), joining: tasks.NewMutex(), done: make(chan struct{}), current: make(chan struct{}),
-	}
-	n.running, n.stop = context.WithCancelCause(context.Background())
+	n := &Node{settings: settings, credentials: creds, done: make(chan struct{})}
+	n.Admin = admin.New(lifecycle.New(settings.membership()), creds, n.requests.totals)
+	n.Parts = lifecycle.Parts{Log: settings.Logger, Random: rand.New(m.Random), Tasks: tasks.NewGroup()}
 	n.metrics = metrics.New(n.readMetrics)
-	n.gate.close(errStarting)
-	ctx, cancel := n.whileRunning(ctx)
+	ctx, cancel := n.WhileRunning(ctx)
 	defer cancel()
 
 	err = n.assemble(ctx, m)
 	if err == nil {
-		err = n.takePlace(ctx)
+		err = n.TakePlace(ctx)
 	}
 	if err != nil {
-		n.stop(err)
+		n.Halt(err)
 		n.shutDown()
-		return nil, context.Cause(n.running)
+		return nil, context.Cause(n.Running)
 	}
-	n.catchUpAtStart(ctx)
-	n.gate.open()
+	n.CatchUpAtStart(ctx)
+	n.Gate.Open()
 	go func() {
-		<-n.running.Done()
+		<-n.Running.Done()
 		n.shutDown()
 	}()
 	return n, nil
@@ -143,7 +101,9 @@ func (m Machine) withDefaults(s Settings) Machine {
 		m.Network = transport.TCP{}
 	}
 	if m.Disk == nil {
-		m.Disk = badgerIn(s.DataDir, s.LowMemory, s.Logger)
+		m.Disk = func() (storage.Engine, error) {
+			return storage.OpenBadger(storage.BadgerConfig{Dir: s.DataDir, Log: s.Logger, Small: s.LowMemory})
+		}
 	}
 	if m.Wall == nil {
 		m.Wall = time.Now
@@ -161,80 +121,63 @@ type systemRandom struct{}
 
 func (systemRandom) Uint64() uint64 { return rand.Uint64() }
 
-func badgerIn(dir string, small bool, log *slog.Logger) func() (storage.Engine, error) {
-	return func() (storage.Engine, error) {
-		return storage.OpenBadger(storage.BadgerConfig{Dir: dir, Log: log, Small: small})
-	}
-}
-
-func openDB(disk func() (storage.Engine, error), log *slog.Logger, onSync func(time.Duration)) (*storage.DB, error) {
-	engine, err := disk()
-	if err != nil {
-		return nil, err
-	}
-	return storage.Open(storage.Config{Engine: engine, Log: log, OnSync: onSync})
-}
-
-// whileRunning returns a context that also ends when the node begins to stop.
-func (n *Node) whileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	release := context.AfterFunc(n.running, func() { cancel(context.Cause(n.running)) })
-	return ctx, func() {
-		release()
-		cancel(nil)
-	}
-}
-
 func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
-	if n.db, err = openDB(m.Disk, n.log, n.metrics.Synced); err != nil {
-		return err
-	}
-	n.tasks.Go(n.watchDisk)
-	if err = n.loadIdentity(ctx); err != nil {
-		return err
-	}
-	stored, err := membership.Load(n.db)
+	engine, err := m.Disk()
 	if err != nil {
 		return err
 	}
-	if err = n.openClock(ctx, m, stored); err != nil {
+	n.DB, err = storage.Open(storage.Config{Engine: engine, Log: n.Log, OnSync: n.metrics.Synced})
+	if err != nil {
 		return err
 	}
-	s, self, run := n.settings, n.identity.ID, n.randomID()
-	if n.witness, err = witness.Open(witness.Config{DB: n.db, Run: run, State: stored, OnLag: n.fellBehind}); err != nil {
+	n.Tasks.Go(n.watchDisk)
+	err = n.LoadIdentity(ctx)
+	if err != nil {
 		return err
 	}
-	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Run: run, Witness: n.witness, Log: n.log}
+	stored, err := membership.Load(n.DB)
+	if err != nil {
+		return err
+	}
+	err = n.openClock(ctx, m, stored)
+	if err != nil {
+		return err
+	}
+	s, self, run := n.settings, n.ID(), n.RandomID()
+	n.Witness, err = witness.Open(witness.Config{DB: n.DB, Run: run, State: stored, OnLag: n.FellBehind})
+	if err != nil {
+		return err
+	}
+	peers := transport.Config{Network: m.Network, Addr: s.PeerAddr, Advertise: s.Advertise, Self: self, Run: run, Witness: n.Witness, Log: n.Log}
 	if n.credentials.SecuresPeers() {
 		peers.Secure = n.credentials.SecurePeer
 	}
-	if n.transport, err = transport.Listen(peers); err != nil {
+	n.Transport, err = transport.Listen(peers)
+	if err != nil {
 		return err
 	}
-	if err = n.assembleCore(ctx); err != nil {
+	err = n.assembleCore(ctx)
+	if err != nil {
 		return err
 	}
-	if err = cmp.Or(n.loadAddresses(), n.loadFounding()); err != nil {
-		return err
-	}
-	n.gossip, err = gossip.Start(gossip.Config{
-		Transport: n.transport, Self: self, Boot: int64(n.clock.Now()), Seeds: s.Join, Former: n.formerAddr, Random: n.random, Log: n.log,
-		Epoch: n.epoch, Members: func() []ring.NodeID { return membership.IDs(n.consensus.State()) },
-		OnEpoch: n.consensus.Heard, OnAlive: func(ring.NodeID) { n.jobs.Returned() },
+	n.Gossip, err = gossip.Start(gossip.Config{
+		Transport: n.Transport, Self: self, Boot: int64(n.Clock.Now()), Seeds: s.Join, Former: n.FormerAddr(), Random: n.Random, Log: n.Log,
+		Epoch: n.Epoch, Members: func() []ring.NodeID { return membership.IDs(n.Consensus.State()) },
+		OnEpoch: n.Consensus.Heard, OnAlive: func(ring.NodeID) { n.Jobs.Returned() },
 	})
 	if err != nil {
 		return err
 	}
-	n.transport.Serve(transport.Handlers{
-		Cluster: n.cluster, Name: n.memberName, Cloned: n.cloned, Mistaken: n.mistaken, Receive: n.hub.Receive, Greet: n.greet,
+	n.Transport.Serve(transport.Handlers{
+		Cluster: n.Cluster, Name: n.MemberName, Cloned: n.Cloned, Mistaken: n.Mistaken, Receive: n.Hub.Receive, Greet: n.Greet,
 	})
-	n.tasks.Go(n.clock.Renew)
-	n.tasks.Go(func(ctx context.Context) { n.clock.Watch(ctx, n.surveyClocks, n.log) })
-	n.tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.log) })
+	n.Tasks.Go(n.Clock.Renew)
+	n.Tasks.Go(func(ctx context.Context) { n.Clock.Watch(ctx, n.SurveyClocks, n.Log) })
+	n.Tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.Log) })
 	n.service = service.New(service.Config{
-		Store: n.coordinator, Cluster: n, Gate: &n.gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.log,
+		Store: n.coordinator, Cluster: n, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
 	})
-	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n, Metrics: n.metrics, Log: n.log}))
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n, Metrics: n.metrics, Log: n.Log}))
 	n.server, err = n.serve(m.Network)
 	return err
 }
@@ -242,97 +185,59 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 // assembleCore builds the parts that speak the protocol. They refer to each
 // other, but none is used before all exist.
 func (n *Node) assembleCore(ctx context.Context) (err error) {
-	s, self := n.settings, n.identity.ID
-	state := func() *ring.State { return n.consensus.State() }
-	n.hub = peer.NewHub(peer.Config{
-		Self: self, Transport: n.transport, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
+	s, self := n.settings, n.ID()
+	state := func() *ring.State { return n.Consensus.State() }
+	n.Hub = peer.NewHub(peer.Config{
+		Self: self, Transport: n.Transport, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
 		State: state, Handle: n.handle,
 		CatchUp: func(ctx context.Context, from ring.NodeID, e ring.Epoch) error {
-			return n.consensus.CatchUp(ctx, from, e)
+			return n.Consensus.CatchUp(ctx, from, e)
 		},
-		Heard:  func(from ring.NodeID, e ring.Epoch) { n.consensus.Heard(from, e) },
-		Fenced: func() vclock.Time { return n.host.Fenced() },
-		Down:   func(id ring.NodeID) bool { return n.gossip.Down(id) },
+		Heard:  func(from ring.NodeID, e ring.Epoch) { n.Consensus.Heard(from, e) },
+		Fenced: func() vclock.Time { return n.Host.Fenced() },
+		Down:   func(id ring.NodeID) bool { return n.Gossip.Down(id) },
 	})
-	n.consensus, err = membership.Open(membership.Config{
-		DB: n.db, Hub: n.hub, Tasks: n.tasks, Random: n.random, Behind: n.witness.BehindAsVoter, Admit: n.admit, Learn: n.transport.Learn, Stop: n.stop,
+	n.Consensus, err = membership.Open(membership.Config{
+		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter, Admit: n.Admit, Learn: n.Transport.Learn, Stop: n.stop,
 	})
 	if err != nil {
 		return err
 	}
-	n.name = n.chooseName()
-	n.log = n.log.With("node", n.name)
-	n.host, err = vnode.Open(ctx, vnode.Config{
-		Self: self, DB: n.db, Clock: n.clock, State: state, Behind: n.witness.Behind, Random: n.random, Log: n.log,
+	if err := n.Load(); err != nil {
+		return err
+	}
+	n.Host, err = vnode.Open(ctx, vnode.Config{
+		Self: self, DB: n.DB, Clock: n.Clock, State: state, Behind: n.Witness.Behind, Random: n.Random, Log: n.Log,
 		MaxSiblings: s.MaxSiblings, MaxSiblingBytes: s.MaxSiblingBytes, MaxHintBytes: s.MaxHintBytes,
 	})
 	if err != nil {
 		return err
 	}
-	n.coordinator = coordinator.New(coordinator.Config{Name: n.name, Hub: n.hub, Clock: n.clock, Random: n.random, Mint: n.host.Mint})
-	n.jobs = handoff.New(handoff.Config{
-		Hub: n.hub, Consensus: n.consensus, Host: n.host, Clock: n.clock, Witness: n.witness, Random: n.random, Tasks: n.tasks, Log: n.log,
-		Forked: n.forked, RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
+	n.coordinator = coordinator.New(coordinator.Config{Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Mint: n.Host.Mint})
+	n.Jobs = handoff.New(handoff.Config{
+		Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
+		Forked: n.Forked, RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
 	})
 	return nil
-}
-
-func (n *Node) loadIdentity(ctx context.Context) (err error) {
-	if n.identity, err = meta.Load[identity](n.db, meta.Identity); err != nil || n.identity.ID != 0 {
-		return err
-	}
-	n.identity.ID = ring.NodeID(n.randomID())
-	return meta.Save(ctx, n.db, meta.Identity, n.identity)
 }
 
 // openClock drops the time of a node that has never been in a cluster. Nothing
 // depends on it, and it may come from the wrong clock for which a join was refused.
 func (n *Node) openClock(ctx context.Context, m Machine, state *ring.State) (err error) {
 	if state == nil {
-		err = meta.Save(ctx, n.db, meta.Clock, vclock.Time(0))
+		err = meta.Save(ctx, n.DB, meta.Clock, vclock.Time(0))
 	}
 	if err == nil {
-		n.clock, err = clock.Open(ctx, n.db, m.Wall, m.Monotonic)
+		n.Clock, err = clock.Open(ctx, n.DB, m.Wall, m.Monotonic)
 	}
 	return err
 }
-
-func (n *Node) randomID() uint64 { return max(1, n.random.Uint64()) }
-
-func (n *Node) chooseName() string {
-	return cmp.Or(n.settings.Name, n.memberName(n.identity.ID), n.settings.Replace, fmt.Sprintf("node-%.6s", n.identity.ID))
-}
-
-func (n *Node) epoch() ring.Epoch {
-	if state := n.consensus.State(); state != nil {
-		return state.Epoch()
-	}
-	return 0
-}
-
-func (n *Node) cluster() ring.ClusterID {
-	if state := n.consensus.State(); state != nil {
-		return state.Cluster()
-	}
-	return 0
-}
-
-func (n *Node) memberName(id ring.NodeID) string {
-	var member ring.Member
-	if state := n.consensus.State(); state != nil {
-		member, _ = state.Member(id)
-	}
-	return member.Name
-}
-
-// Name returns the node's name.
-func (n *Node) Name() string { return n.name }
 
 // URL returns where the node serves HTTP.
 func (n *Node) URL() string { return n.server.url }
 
 // PeerAddr returns where other nodes reach this one.
-func (n *Node) PeerAddr() string { return n.transport.Addr() }
+func (n *Node) PeerAddr() string { return n.Transport.Addr() }
 
 // Service returns the rules beneath every protocol, for callers in this process.
 func (n *Node) Service() *service.Service { return n.service }
@@ -341,4 +246,4 @@ func (n *Node) Service() *service.Service { return n.service }
 func (n *Node) Handler() http.Handler { return n.handler }
 
 // State returns the cluster state that the node has stored.
-func (n *Node) State() *ring.State { return n.consensus.State() }
+func (n *Node) State() *ring.State { return n.Consensus.State() }

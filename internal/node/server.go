@@ -57,13 +57,13 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 	s := &server{url: scheme + listener.Addr().String(), served: make(chan struct{}), conns: conns, unused: map[net.Conn]bool{}}
 	s.http = &http.Server{
 		Handler: handler, MaxHeaderBytes: httpapi.MaxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: log.New(serverLog{n.log}, "", 0), ConnState: s.track,
+		ErrorLog: log.New(serverLog{n.Log}, "", 0), ConnState: s.track,
 	}
 	s.http.RegisterOnShutdown(s.closeUnused)
 	go func() {
 		defer close(s.served)
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.stop(fmt.Errorf("cannot serve HTTP: %w", err))
+			n.Halt(fmt.Errorf("cannot serve HTTP: %w", err))
 		}
 	}()
 	return s, nil

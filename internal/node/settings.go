@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -83,7 +84,7 @@ func (s Settings) validate() error {
 		within("the limit on siblings' bytes", s.MaxSiblingBytes, largestValueLimit),
 	}
 	for _, addr := range append([]string{s.HTTPAddr, s.PeerAddr, cmp.Or(s.Advertise, s.PeerAddr)}, s.Join...) {
-		problems = append(problems, checkAddr(addr))
+		problems = append(problems, lifecycle.CheckAddr(addr))
 	}
 	if s.DataDir == "" {
 		problems = append(problems, errors.New("a data directory is required"))
@@ -107,9 +108,15 @@ func within[N int | int64](what string, n, most N) error {
 	return nil
 }
 
-func checkAddr(addr string) error {
-	if _, _, err := net.SplitHostPort(addr); err != nil {
-		return fmt.Errorf("%q is not an address of the form host:port", addr)
+// hasFixedAddr reports whether the peer address was chosen, and so may be one that a member has had before.
+func (s Settings) hasFixedAddr() bool {
+	_, port, _ := net.SplitHostPort(cmp.Or(s.Advertise, s.PeerAddr))
+	return port != "0"
+}
+
+func (s Settings) membership() lifecycle.Config {
+	return lifecycle.Config{
+		DataDir: s.DataDir, Name: s.Name, Zone: s.Zone, Replace: s.Replace, Advertise: s.Advertise, Join: s.Join,
+		Weight: s.Weight, Partitions: s.Partitions, Replicas: s.Replicas, FixedAddr: s.hasFixedAddr(),
 	}
-	return nil
 }

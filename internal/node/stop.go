@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/base/tasks"
 )
 
@@ -17,11 +17,7 @@ const (
 	abandonAfter = 3 * time.Second
 )
 
-// The causes of an orderly stop.
-var (
-	errClosed = errors.New("the node has been stopped")
-	errLeft   = errors.New("the node has left its cluster")
-)
+var errClosed = errors.New("the node has been stopped")
 
 // Close drains the requests in progress and stops the node, which stays a member.
 func (n *Node) Close() error {
@@ -31,7 +27,7 @@ func (n *Node) Close() error {
 
 // Stop ends the node as a failure would, without draining, unless it is stopping already.
 func (n *Node) Stop(cause error) {
-	n.stop(cause)
+	n.Halt(cause)
 	<-n.done
 }
 
@@ -50,8 +46,8 @@ func (n *Node) Err() error {
 
 func (n *Node) watchDisk(ctx context.Context) {
 	select {
-	case <-n.db.Done():
-		n.stop(fmt.Errorf("stopping, as writes can no longer be made durable: %w", n.db.Err()))
+	case <-n.DB.Done():
+		n.Halt(fmt.Errorf("stopping, as writes can no longer be made durable: %w", n.DB.Err()))
 	case <-ctx.Done():
 	}
 }
@@ -59,9 +55,9 @@ func (n *Node) watchDisk(ctx context.Context) {
 // shutDown releases whatever has been assembled.
 func (n *Node) shutDown() {
 	defer close(n.done)
-	cause := context.Cause(n.running)
-	n.gate.seal(cause)
-	if errors.Is(cause, errClosed) || errors.Is(cause, errLeft) {
+	cause := context.Cause(n.Running)
+	n.Gate.Seal(cause)
+	if errors.Is(cause, errClosed) || errors.Is(cause, lifecycle.ErrLeft) {
 		n.err = n.release(true)
 		return
 	}
@@ -80,25 +76,32 @@ func (n *Node) release(orderly bool) error {
 	if n.server != nil {
 		n.server.close(ctx, orderly)
 	}
-	_ = n.gate.drain(ctx) // a request that outlasts this fails when its parts go
-	if errors.Is(context.Cause(n.running), errClosed) {
-		goodbye, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
-		defer cancel()
-		n.exchangeHeartbeats(goodbye, slices.DeleteFunc(n.others(n.consensus.State()), n.hub.Down), goodbyeTimeout)
+	_ = n.Gate.Drain(ctx) // a request that outlasts this fails when its parts go
+	if errors.Is(context.Cause(n.Running), errClosed) {
+		n.SayGoodbye()
 	}
-	if n.gossip != nil {
-		n.gossip.Close(orderly)
+	if n.Gossip != nil {
+		n.Gossip.Close(orderly)
 	}
-	n.tasks.Stop()
+	n.Tasks.Stop()
 	var errs []error
-	if n.transport != nil {
-		errs = append(errs, n.transport.Close())
+	if n.Transport != nil {
+		errs = append(errs, n.Transport.Close())
 	}
 	if orderly {
-		errs = append(errs, n.clock.Close(context.WithoutCancel(ctx)))
+		errs = append(errs, n.Clock.Close(context.WithoutCancel(ctx)))
 	}
-	if n.db != nil {
-		errs = append(errs, n.db.Close())
+	if n.DB != nil {
+		errs = append(errs, n.DB.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// WaitLeft returns once the node, which is leaving, has left and stopped.
+func (n *Node) WaitLeft(ctx context.Context) error {
+	if err := n.AwaitDeparture(ctx); !errors.Is(err, lifecycle.ErrLeft) {
+		return err
+	}
+	<-n.done
+	return n.err
 }

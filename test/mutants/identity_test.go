@@ -55,6 +55,6 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyThatRanAsAClusterOfItsOwnStops", symptom: "the cluster was harmed",
 }, {
 	name:  "founder-does-not-listen",
-	edits: []edit{{"internal/node/found.go", "tasks.Sleep(ctx, listen, nil)", "tasks.Sleep(ctx, 0, nil)"}},
+	edits: []edit{{"internal/admin/lifecycle/found.go", "tasks.Sleep(ctx, listen, nil)", "tasks.Sleep(ctx, 0, nil)"}},
 	pkg:   identity, scenario: "TestAWipedFounderServesNothing", symptom: "was not refused",
 }}

@@ -75,7 +75,8 @@ func (f files) hasAny(names ...string) bool {
 func parseLines[T any](f files, name string, parse func(string) (T, error)) ([]T, error) {
 	var all []T
 	for i, line := range strings.Split(string(f[name]), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		parsed, err := parse(line)
@@ -150,7 +151,8 @@ func Open(path string) (*Dir, error) {
 	d, found := &Dir{path: path}, files{}
 	var err error
 	if path != "" {
-		if _, err = os.ReadDir(path); err == nil {
+		_, err = os.ReadDir(path)
+		if err == nil {
 			found, err = readFiles(path, fileNames)
 		}
 	}

@@ -85,7 +85,8 @@ func Start(cfg Config) (*Gossip, error) {
 	conf.Delegate, conf.Events, conf.Ping = d, d, d
 
 	var err error
-	if g.list, err = memberlist.Create(conf); err != nil {
+	g.list, err = memberlist.Create(conf)
+	if err != nil {
 		stop()
 		return nil, fmt.Errorf("cannot start gossip: %w", err)
 	}

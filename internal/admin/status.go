@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"cmp"
@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -20,55 +20,50 @@ import (
 // progressTimeout is how long the status waits for the disk, and for the members' reports on a move.
 const progressTimeout = 500 * time.Millisecond
 
-func (n *Node) markWatched() {
-	now := time.Now()
-	n.watched.Store(&now)
-}
-
 // Status describes the cluster as this node sees it.
-func (n *Node) Status(ctx context.Context) (admin.Status, error) {
-	if err := n.gate.err(); err != nil {
-		return admin.Status{}, err
+func (a *Admin) Status(ctx context.Context) (Status, error) {
+	if err := a.Gate.Err(); err != nil {
+		return Status{}, err
 	}
-	n.markWatched()
-	state := n.consensus.State()
-	return n.describeCluster(ctx, state, n.hub.Reach(ctx, n.up(state), askTimeout, nil)), nil
+	a.MarkWatched()
+	state := a.Consensus.State()
+	return a.describeCluster(ctx, state, a.Hub.Reach(ctx, a.Up(state), lifecycle.AskTimeout, nil)), nil
 }
 
-func (n *Node) describeCluster(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) admin.Status {
-	usage, addrs := n.host.Usage(), n.transport.Addrs()
-	n.awaitDisk(ctx)
-	status := admin.Status{
-		Service: n.describeService(state, alive),
-		Node:    n.name, Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
+func (a *Admin) describeCluster(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) Status {
+	usage, addrs := a.Host.Usage(), a.Transport.Addrs()
+	a.awaitDisk(ctx)
+	status := Status{
+		Service: a.describeService(state, alive),
+		Node:    a.Name(), Cluster: state.Cluster().String(), Epoch: uint64(state.Epoch()), Settled: state.Settled(),
 		Replicas: state.Replicas(), Partitions: state.Partitions(),
 		Keys: usage.Keys, Bytes: usage.Bytes, Hints: usage.Hints, Tombstones: usage.Tombstones, Receipts: usage.Receipts,
-		Requests: n.requests.totals(), Warnings: n.warnings(state, usage, alive),
+		Requests: a.requests(), Warnings: a.warnings(state, usage, alive),
 	}
 	for _, m := range state.Members() {
-		status.Members = append(status.Members, admin.Member{
+		status.Members = append(status.Members, Member{
 			Name: m.Name, State: m.Phase.String(), Alive: alive[m.ID], Partitions: len(state.Held(m.ID)),
 			ID: m.ID.String(), Peer: addrs[m.ID], Zone: m.Zone, Weight: m.Weight, Ring: ringOf(state, m.ID),
 		})
 	}
-	if _, wrong := n.clock.Doubt(); wrong != nil {
-		status.Service = admin.Service{State: admin.Unavailable, FailingShare: 1, Text: "Reads and writes fail for 100% of the keys: " + wrong.Error()}
+	if _, wrong := a.Clock.Doubt(); wrong != nil {
+		status.Service = Service{State: Unavailable, FailingShare: 1, Text: "Reads and writes fail for 100% of the keys: " + wrong.Error()}
 	}
 	if !state.Settled() {
-		status.Move = n.surveyMove(ctx, state, alive)
+		status.Move = a.surveyMove(ctx, state, alive)
 	}
 	return status
 }
 
 // awaitDisk lets what has been counted become durable, and so readable. A disk
 // that is slow must not keep the status from an operator.
-func (n *Node) awaitDisk(ctx context.Context) {
+func (a *Admin) awaitDisk(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
 	defer cancel()
-	_ = n.db.Write(ctx, &storage.Batch{})
+	_ = a.DB.Write(ctx, &storage.Batch{})
 }
 
-// ringOf returns an admin.Member's Ring.
+// ringOf returns an Member's Ring.
 func ringOf(state *ring.State, id ring.NodeID) string {
 	marks := make([]byte, state.Partitions())
 	for p := range marks {
@@ -87,9 +82,11 @@ func ringOf(state *ring.State, id ring.NodeID) string {
 	return string(marks)
 }
 
-func (n *Node) surveyMove(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) *admin.Move {
-	move := &admin.Move{WaitingFor: []string{}}
-	waitFor := func(id ring.NodeID, why string) { move.WaitingFor = append(move.WaitingFor, nameIn(state, id)+" "+why) }
+func (a *Admin) surveyMove(ctx context.Context, state *ring.State, alive map[ring.NodeID]bool) *Move {
+	move := &Move{WaitingFor: []string{}}
+	waitFor := func(id ring.NodeID, why string) {
+		move.WaitingFor = append(move.WaitingFor, lifecycle.NameIn(state, id)+" "+why)
+	}
 	for p := range ring.Partition(state.Partitions()) {
 		move.Copies += len(gainers(state.Placement(p)))
 	}
@@ -102,7 +99,7 @@ func (n *Node) surveyMove(ctx context.Context, state *ring.State, alive map[ring
 		}
 	}
 	var elapsed time.Duration
-	peer.Gather(ctx, n.hub, up, &wire.GetProgress{}, progressTimeout, func(from ring.NodeID, p *wire.Progress, err error) bool {
+	peer.Gather(ctx, a.Hub, up, &wire.GetProgress{}, progressTimeout, func(from ring.NodeID, p *wire.Progress, err error) bool {
 		if err != nil {
 			waitFor(from, "does not report its progress: "+err.Error())
 			return true
@@ -124,11 +121,11 @@ func (n *Node) surveyMove(ctx context.Context, state *ring.State, alive map[ring
 	return move
 }
 
-func (n *Node) warnings(state *ring.State, usage vnode.Usage, alive map[ring.NodeID]bool) []admin.Warning {
-	warnings := []admin.Warning{}
+func (a *Admin) warnings(state *ring.State, usage vnode.Usage, alive map[ring.NodeID]bool) []Warning {
+	warnings := []Warning{}
 	warnIf := func(holds bool, code, text string) {
 		if holds {
-			warnings = append(warnings, admin.Warning{Code: code, Text: text})
+			warnings = append(warnings, Warning{Code: code, Text: text})
 		}
 	}
 	down := func(id ring.NodeID) bool { return !alive[id] }
@@ -140,25 +137,46 @@ func (n *Node) warnings(state *ring.State, usage vnode.Usage, alive map[ring.Nod
 		"most voters are down, so members and bucket settings cannot change")
 	warnIf(len(members) < state.Replicas(), "few-members",
 		fmt.Sprintf("each key has %d of the %d copies wanted; add nodes", len(members), state.Replicas()))
-	warnIf(n.db.NearlyFull(), "disk-nearly-full", "this node's disk is nearly full, so it refuses new values")
+	warnIf(a.DB.NearlyFull(), "disk-nearly-full", "this node's disk is nearly full, so it refuses new values")
 	warnIf(usage.HintsFull, "hints-full", "this node has no room for more hints")
 	if usage.Damaged > 0 {
-		for key, err := range n.host.Damaged() {
+		for key, err := range a.Host.Damaged() {
 			warnIf(err != nil, "damaged-records", fmt.Sprintf("%d damaged records on this node cannot be listed: %v", usage.Damaged, err))
 			warnIf(err == nil, "damaged-records", fmt.Sprintf(
 				"%d damaged records on this node wait to be mended, such as %s; if no other owner has a key, write it again", usage.Damaged, key))
 			break
 		}
 	}
-	warnIf(n.witness.Lag() != nil, "old-copy", fmt.Sprint("this node was started from an old copy of its data, and does not count until it has caught up; ",
-		"it waits for ", cmp.Or(n.jobs.CatchUpStall(), errors.New("the other members"))))
-	doubted, wrong := n.clock.Doubt()
+	warnIf(a.Witness.Lag() != nil, "old-copy", fmt.Sprint("this node was started from an old copy of its data, and does not count until it has caught up; ",
+		"it waits for ", cmp.Or(a.Jobs.CatchUpStall(), errors.New("the other members"))))
+	doubted, wrong := a.Clock.Doubt()
 	warnIf(wrong != nil, "clock-wrong", fmt.Sprint(wrong))
 	warnIf(doubted && wrong == nil, "clock-unchecked", "no peer has confirmed this node's clock since it jumped or the node started")
-	ahead := time.Duration(n.clock.Now() - n.clock.Wall())
+	ahead := time.Duration(a.Clock.Now() - a.Clock.Wall())
 	warnIf(!doubted && ahead > clock.MaxSkew, "clock-set-back", fmt.Sprintf(
 		"the clock has been set back by %s; until it has caught up, expiry and forgetting stand still", ahead.Round(time.Second)))
-	failure := n.jobs.SweepFailure()
+	failure := a.Jobs.SweepFailure()
 	warnIf(failure != nil, "sweep-abandoned", fmt.Sprint("the last sweep was abandoned: ", failure))
 	return warnings
+}
+
+// Survey is Status for the metrics, with how far each member's clock is ahead. Scrapes are
+// regular, so it takes the failure detector's word, and waits for no member that seems down.
+func (a *Admin) Survey(ctx context.Context) (Status, map[string]time.Duration) {
+	state, alive := a.Consensus.State(), map[ring.NodeID]bool{}
+	for _, id := range a.Up(state) {
+		alive[id] = true
+	}
+	return a.describeCluster(ctx, state, alive), a.clockOffsets(ctx, state)
+}
+
+func (a *Admin) clockOffsets(ctx context.Context, state *ring.State) map[string]time.Duration {
+	offsets, asked := map[string]time.Duration{}, a.Clock.Wall()
+	peer.Gather(ctx, a.Hub, a.Up(state), &wire.GetTime{}, progressTimeout, func(from ring.NodeID, t *wire.Time, err error) bool {
+		if err == nil && from != a.ID() {
+			offsets[lifecycle.NameIn(state, from)] = time.Duration(t.Wall - (asked + (a.Clock.Wall()-asked)/2))
+		}
+		return true
+	})
+	return offsets
 }

@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"context"
@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/ring"
 )
@@ -20,34 +20,34 @@ var errNoQuorum = errors.New("reads and writes fail for all keys: for none is a 
 // A node that can serve some keys stays in service. It cannot tell the smaller side of
 // a split from all that is left of a cluster, and if it took itself out in the second
 // case, so would every other node, and the keys that still work would fail too.
-func (n *Node) Serving(ctx context.Context) error {
-	if err := n.Ready(); err != nil {
+func (a *Admin) Serving(ctx context.Context) error {
+	if err := a.Ready(); err != nil {
 		return err
 	}
-	state := n.consensus.State()
+	state := a.Consensus.State()
 	// One partition is proof enough, so a cluster of any size usually asks only the owners of one.
-	usual := state.Placement(ring.Partition(n.served.Load()))
-	servesUsual := func(reached map[ring.NodeID]bool) bool { return n.hasQuorum(state, usual, reached) }
-	if servesUsual(n.hub.Reach(ctx, usual.All(), progressTimeout, servesUsual)) {
+	usual := state.Placement(ring.Partition(a.served.Load()))
+	servesUsual := func(reached map[ring.NodeID]bool) bool { return a.hasQuorum(state, usual, reached) }
+	if servesUsual(a.Hub.Reach(ctx, usual.All(), progressTimeout, servesUsual)) {
 		return nil
 	}
-	servesAny := func(reached map[ring.NodeID]bool) bool { return len(n.servedPartitions(state, reached)) > 0 }
-	served := n.servedPartitions(state, n.hub.Reach(ctx, membership.IDs(state), askTimeout, servesAny))
+	servesAny := func(reached map[ring.NodeID]bool) bool { return len(a.servedPartitions(state, reached)) > 0 }
+	served := a.servedPartitions(state, a.Hub.Reach(ctx, membership.IDs(state), lifecycle.AskTimeout, servesAny))
 	if len(served) == 0 {
 		return errNoQuorum
 	}
-	n.served.Store(uint32(served[0]))
+	a.served.Store(uint32(served[0]))
 	return nil
 }
 
 // hasQuorum reports whether a majority of the owners is up: of both sets, during a move.
 // An old copy counts only where all the other owners are up, since it cannot catch up without them.
-func (n *Node) hasQuorum(state *ring.State, p ring.Placement, up map[ring.NodeID]bool) bool {
+func (a *Admin) hasQuorum(state *ring.State, p ring.Placement, up map[ring.NodeID]bool) bool {
 	allUp := !slices.ContainsFunc(p.All(), func(id ring.NodeID) bool { return !up[id] && state.Fate(id) != ring.Removed })
 	for _, owners := range [][]ring.NodeID{p.Owners, p.Next} {
 		answers := 0
 		for _, id := range owners {
-			if up[id] && (allUp || !n.hub.Lagging(id)) {
+			if up[id] && (allUp || !a.Hub.Lagging(id)) {
 				answers++
 			}
 		}
@@ -58,9 +58,9 @@ func (n *Node) hasQuorum(state *ring.State, p ring.Placement, up map[ring.NodeID
 	return true
 }
 
-func (n *Node) servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring.Partition) {
+func (a *Admin) servedPartitions(state *ring.State, up map[ring.NodeID]bool) (served []ring.Partition) {
 	for p := range ring.Partition(state.Partitions()) {
-		if n.hasQuorum(state, state.Placement(p), up) {
+		if a.hasQuorum(state, state.Placement(p), up) {
 			served = append(served, p)
 		}
 	}
@@ -68,27 +68,27 @@ func (n *Node) servedPartitions(state *ring.State, up map[ring.NodeID]bool) (ser
 }
 
 // describeService takes each partition for an equal share of the keys, as hashing makes them.
-func (n *Node) describeService(state *ring.State, alive map[ring.NodeID]bool) admin.Service {
+func (a *Admin) describeService(state *ring.State, alive map[ring.NodeID]bool) Service {
 	all := state.Partitions()
-	failing := all - len(n.servedPartitions(state, alive))
+	failing := all - len(a.servedPartitions(state, alive))
 	down := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return alive[id] }))
-	lagging := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return !alive[id] || !n.hub.Lagging(id) }))
+	lagging := len(slices.DeleteFunc(membership.IDs(state), func(id ring.NodeID) bool { return !alive[id] || !a.Hub.Lagging(id) }))
 	cause := fmt.Sprintf("%d of %d members cannot be reached", down, state.Size())
 	if lagging > 0 {
 		cause = fmt.Sprintf("%d of %d members cannot be reached or have yet to catch up from an old copy", down+lagging, state.Size())
 	}
-	service := admin.Service{FailingShare: float64(failing) / float64(all)}
+	service := Service{FailingShare: float64(failing) / float64(all)}
 	switch {
 	case failing == all:
-		service.State, service.Text = admin.Unavailable, "Reads and writes fail for 100% of the keys: "+cause
+		service.State, service.Text = Unavailable, "Reads and writes fail for 100% of the keys: "+cause
 	case failing > 0:
 		// Rounding must not make some keys into none, or all.
 		percent := min(max(math.Round(100*service.FailingShare), 1), 99)
-		service.State, service.Text = admin.Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent, cause)
+		service.State, service.Text = Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent, cause)
 	case down+lagging > 0:
-		service.State, service.Text = admin.Degraded, "Reads and writes are still served for all keys, though "+cause
+		service.State, service.Text = Degraded, "Reads and writes are still served for all keys, though "+cause
 	default:
-		service.State, service.Text = admin.Available, "Reads and writes are served for all keys"
+		service.State, service.Text = Available, "Reads and writes are served for all keys"
 	}
 	return service
 }

@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -93,11 +94,15 @@ func openSurvivor(dir string, log *slog.Logger) (*survivor, error) {
 	if files, err := os.ReadDir(dir); err != nil || len(files) == 0 {
 		return nil, fmt.Errorf("cannot recover from %s: %w", dir, cmp.Or(err, errors.New("the directory is empty")))
 	}
-	db, err := openDB(badgerIn(dir, false, log), log, nil)
+	engine, err := storage.OpenBadger(storage.BadgerConfig{Dir: dir, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	self, err1 := meta.Load[identity](db, meta.Identity)
+	db, err := storage.Open(storage.Config{Engine: engine, Log: log})
+	if err != nil {
+		return nil, err
+	}
+	self, err1 := meta.Load[lifecycle.Identity](db, meta.Identity)
 	state, err2 := membership.Load(db)
 	if err := errors.Join(err1, err2); err != nil || state == nil {
 		return nil, errors.Join(fmt.Errorf("cannot recover from %s: %w", dir, cmp.Or(err, errors.New("it has never been in a cluster"))), db.Close())
@@ -107,14 +112,16 @@ func openSurvivor(dir string, log *slog.Logger) (*survivor, error) {
 
 // ownEverything opens the survivor's vnodes as those of a cluster's only member.
 func (s *survivor) ownEverything(ctx context.Context, last *ring.State, cluster ring.ClusterID, log *slog.Logger) (err error) {
-	if s.state, err = last.Recover(cluster, s.id); err != nil {
+	s.state, err = last.Recover(cluster, s.id)
+	if err != nil {
 		return err
 	}
-	if s.clock, err = clock.Open(ctx, s.db, time.Now, time.Now); err != nil {
+	s.clock, err = clock.Open(ctx, s.db, time.Now, time.Now)
+	if err != nil {
 		return err
 	}
 	s.host, err = vnode.Open(ctx, vnode.Config{
-		Self: s.id, DB: s.db, Clock: s.clock, Random: rand.New(systemRandom{}), Log: log,
+		Self: s.id, DB: s.db, Clock: s.clock, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Log: log,
 		State: func() *ring.State { return s.state }, Behind: func(ring.Partition) error { return nil },
 	})
 	if err == nil && int64(s.host.Fenced()) < last.Swept() {
@@ -168,7 +175,7 @@ func report(last *ring.State, survivors []*survivor) Recovery {
 	lost := func(id ring.NodeID) bool {
 		return !slices.ContainsFunc(survivors, func(s *survivor) bool { return s.id == id })
 	}
-	r := Recovery{Name: nameIn(last, first.id), Keys: first.host.Usage().Keys, Partitions: last.Partitions()}
+	r := Recovery{Name: lifecycle.NameIn(last, first.id), Keys: first.host.Usage().Keys, Partitions: last.Partitions()}
 	for _, m := range last.Members() {
 		if lost(m.ID) {
 			r.Absent = append(r.Absent, m.Name)

@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/internal/service/auth"
@@ -23,14 +22,14 @@ type tokenTable struct {
 	parsed sync.Map // from auth.Hash to auth.Token
 }
 
-func (n *Node) lookUpToken(hash auth.Hash) (auth.Token, bool) {
-	state, table := n.consensus.State(), n.tokens.Load()
+func (a *Admin) lookUpToken(hash auth.Hash) (auth.Token, bool) {
+	state, table := a.Consensus.State(), a.tokens.Load()
 	if state == nil {
 		return auth.Token{}, false
 	}
 	if table == nil || !table.state.SharesTokens(state) {
 		table = &tokenTable{state: state}
-		n.tokens.Store(table)
+		a.tokens.Store(table)
 	}
 	if token, ok := table.parsed.Load(hash); ok {
 		return token.(auth.Token), true
@@ -53,8 +52,8 @@ func parseToken(description string) (auth.Token, bool) {
 
 // Authenticate returns the token that has a secret. A node without admin
 // credentials demands none, and takes anyone for an admin.
-func (n *Node) Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error) {
-	admins := n.credentials.Admins()
+func (a *Admin) Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error) {
+	admins := a.credentials.Admins()
 	if admins == nil {
 		return auth.Everything, true, nil
 	}
@@ -66,20 +65,20 @@ func (n *Node) Authenticate(ctx context.Context, secret string) (token auth.Toke
 	if secret == "" {
 		return token, false, nil
 	}
-	if err := n.awaitCurrent(ctx); err != nil {
+	if err := a.awaitCurrent(ctx); err != nil {
 		return token, false, err
 	}
-	token, known = n.lookUpToken(hash)
+	token, known = a.lookUpToken(hash)
 	return token, known, nil
 }
 
 // Tokens lists the cluster's tokens by name.
-func (n *Node) Tokens() ([]auth.Token, error) {
-	if err := n.gate.err(); err != nil {
+func (a *Admin) Tokens() ([]auth.Token, error) {
+	if err := a.Gate.Err(); err != nil {
 		return nil, err
 	}
 	tokens := []auth.Token{}
-	for _, description := range n.consensus.State().Tokens() {
+	for _, description := range a.Consensus.State().Tokens() {
 		if token, ok := parseToken(description); ok {
 			tokens = append(tokens, token)
 		}
@@ -88,26 +87,26 @@ func (n *Node) Tokens() ([]auth.Token, error) {
 }
 
 // CreateToken returns a valid token's new secret, once every reachable member accepts it.
-func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string, err error) {
+func (a *Admin) CreateToken(ctx context.Context, token auth.Token) (secret string, err error) {
 	description, err := json.Marshal(token)
-	if err := cmp.Or(n.gate.err(), err); err != nil {
+	if err := cmp.Or(a.Gate.Err(), err); err != nil {
 		return "", err
 	}
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
-	_, err = n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err = a.Consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		if other := state.TokenNamed(token.Name); other != "" && other != hash {
-			return nil, admin.Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
+			return nil, Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
 		}
 		return refusing(state.WithToken(hash, string(description)))
 	})
 	if err != nil {
 		return "", err
 	}
-	n.log.Info("created a token", "name", token.Name)
+	a.Log.Info("created a token", "name", token.Name)
 	// A member that is behind only refuses the token for now. Failing would lose the secret.
-	if err := n.announce(ctx, n.seemsStopped); err != nil {
-		n.log.Warn("a new token is not yet accepted everywhere", "name", token.Name, "err", err)
+	if err := a.announce(ctx, a.seemsStopped); err != nil {
+		a.Log.Warn("a new token is not yet accepted everywhere", "name", token.Name, "err", err)
 	}
 	return secret, nil
 }
@@ -115,19 +114,19 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (secret string
 // RevokeToken succeeds only once every member, up or down, has stored a state without
 // the named token. It says that there is no such token only on the same terms: a caller
 // that repeats a failed revocation would take that for its end.
-func (n *Node) RevokeToken(ctx context.Context, name string) error {
-	if err := n.gate.err(); err != nil {
+func (a *Admin) RevokeToken(ctx context.Context, name string) error {
+	if err := a.Gate.Err(); err != nil {
 		return err
 	}
 	if name == auth.Everything.Name {
-		return admin.Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
+		return Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
 	}
 	hash := "" // the change may run again after it has taken effect, and the name been reused
-	_, err := n.consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
+	_, err := a.Consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
 		hash = cmp.Or(hash, state.TokenNamed(name))
 		if hash == "" {
 			// The name is not repeated, as it may be a secret given by mistake.
-			return nil, admin.Refusal("no token has that name")
+			return nil, Refusal("no token has that name")
 		}
 		return refusing(state.WithToken(hash, ""))
 	})
@@ -135,9 +134,9 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 		return err
 	}
 	if err == nil {
-		n.log.Info("revoked a token", "name", name)
+		a.Log.Info("revoked a token", "name", name)
 	}
-	if behind := n.announce(ctx, nobody); behind != nil {
+	if behind := a.announce(ctx, nobody); behind != nil {
 		return fmt.Errorf("the cluster no longer has a token of that name, but %w, and may still accept one; "+
 			"bring back or remove each such member, and repeat this", behind)
 	}

@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
@@ -18,23 +18,23 @@ import (
 const inspectTimeout = 3 * time.Second
 
 // Inspect shows each owner's copy of a key as it is, repairing nothing.
-func (n *Node) Inspect(ctx context.Context, key object.Key) (admin.Inspection, error) {
-	if err := n.gate.err(); err != nil {
-		return admin.Inspection{}, err
+func (a *Admin) Inspect(ctx context.Context, key object.Key) (Inspection, error) {
+	if err := a.Gate.Err(); err != nil {
+		return Inspection{}, err
 	}
-	state := n.consensus.State()
+	state := a.Consensus.State()
 	p := state.Locate(key.Hash())
 	owners := slices.DeleteFunc(slices.Clone(state.Placement(p).All()), func(id ring.NodeID) bool { return state.Fate(id) == ring.Removed })
-	copies := make([]admin.Copy, len(owners))
-	peer.Gather(ctx, n.hub, owners, &wire.Inspect{Key: key, Receipts: true}, inspectTimeout, func(from ring.NodeID, found *wire.Found, _ error) bool {
-		copies[slices.Index(owners, from)] = describeCopy(nameIn(state, from), found)
+	copies := make([]Copy, len(owners))
+	peer.Gather(ctx, a.Hub, owners, &wire.Inspect{Key: key, Receipts: true}, inspectTimeout, func(from ring.NodeID, found *wire.Found, _ error) bool {
+		copies[slices.Index(owners, from)] = describeCopy(lifecycle.NameIn(state, from), found)
 		return true
 	})
-	return admin.Inspection{Partition: int(p), Copies: copies}, nil
+	return Inspection{Partition: int(p), Copies: copies}, nil
 }
 
-func describeCopy(node string, found *wire.Found) admin.Copy {
-	c := admin.Copy{Node: node, State: "no answer", Clock: []string{}, Siblings: []admin.Sibling{}, Receipts: []admin.Receipt{}}
+func describeCopy(node string, found *wire.Found) Copy {
+	c := Copy{Node: node, State: "no answer", Clock: []string{}, Siblings: []Sibling{}, Receipts: []Receipt{}}
 	if found == nil {
 		return c
 	}
@@ -57,14 +57,14 @@ func describeCopy(node string, found *wire.Found) admin.Copy {
 		c.Clock = append(c.Clock, formatDot(d))
 	}
 	for _, s := range o.Siblings {
-		sibling := admin.Sibling{Dot: formatDot(s.Dot), Request: s.Stamp.Request.String(), Timestamp: formatTime(s.Stamp.Time), Tombstone: s.Content == nil}
+		sibling := Sibling{Dot: formatDot(s.Dot), Request: s.Stamp.Request.String(), Timestamp: formatTime(s.Stamp.Time), Tombstone: s.Content == nil}
 		if s.Content != nil {
 			sibling.Bytes = len(s.Content.Value)
 		}
 		c.Siblings = append(c.Siblings, sibling)
 	}
 	for _, r := range found.Copy.Receipts {
-		c.Receipts = append(c.Receipts, admin.Receipt{Request: r.Request.String(), Dot: formatDot(r.Dot)})
+		c.Receipts = append(c.Receipts, Receipt{Request: r.Request.String(), Dot: formatDot(r.Dot)})
 	}
 	return c
 }

@@ -1,4 +1,4 @@
-package node
+package lifecycle
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 	"github.com/kvd/kvd/internal/base/tasks"
 )
 
-// drainPoll is how often a closed gate counts the requests that are still inside.
+// DrainPoll is how often a closed gate counts the requests that are still inside.
 const drainPoll = time.Millisecond
 
 var (
@@ -18,27 +18,30 @@ var (
 	errJoining  = errors.New("the node is joining another cluster")
 )
 
-// A gate admits clients' requests only while the node can serve its cluster's data.
-type gate struct {
+// A Gate admits clients' requests only while the node can serve its cluster's data.
+type Gate struct {
 	closed, sealed atomic.Pointer[error]
 	inside         atomic.Int64
 }
 
-func (g *gate) open()           { g.closed.Store(nil) }
-func (g *gate) close(why error) { g.closed.Store(&why) }
+// Open lets requests in.
+func (g *Gate) Open() { g.closed.Store(nil) }
 
-// seal closes the gate for good.
-func (g *gate) seal(why error) { g.sealed.Store(&why) }
+func (g *Gate) close(why error) { g.closed.Store(&why) }
 
-func (g *gate) err() error {
+// Seal closes the gate for good.
+func (g *Gate) Seal(why error) { g.sealed.Store(&why) }
+
+// Err says why the gate is closed, if it is.
+func (g *Gate) Err() error {
 	if why := cmp.Or(g.sealed.Load(), g.closed.Load()); why != nil {
 		return *why
 	}
 	return nil
 }
 
-// drain waits for the requests that entered before the gate closed.
-func (g *gate) drain(ctx context.Context) error {
+// Drain waits for the requests that entered before the gate closed.
+func (g *Gate) Drain(ctx context.Context) error {
 	for g.inside.Load() > 0 {
 		if !tasks.Sleep(ctx, drainPoll, nil) {
 			return ctx.Err()
@@ -48,10 +51,10 @@ func (g *gate) drain(ctx context.Context) error {
 }
 
 // Enter counts a request in, unless the gate is closed. It counts before it looks,
-// so that drain cannot miss a request that saw the gate open.
-func (g *gate) Enter() error {
+// so that Drain cannot miss a request that saw the gate open.
+func (g *Gate) Enter() error {
 	g.inside.Add(1)
-	err := g.err()
+	err := g.Err()
 	if err != nil {
 		g.Leave()
 	}
@@ -59,13 +62,13 @@ func (g *gate) Enter() error {
 }
 
 // Leave counts a request out.
-func (g *gate) Leave() { g.inside.Add(-1) }
+func (g *Gate) Leave() { g.inside.Add(-1) }
 
 // Ready says why the node itself cannot take requests, if so. It does not depend on other members.
-func (n *Node) Ready() error {
-	if err := n.gate.err(); err != nil {
+func (m *Member) Ready() error {
+	if err := m.Gate.Err(); err != nil {
 		return err
 	}
-	_, wrong := n.clock.Doubt()
+	_, wrong := m.Clock.Doubt()
 	return wrong
 }
