@@ -198,7 +198,7 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 		Down:   func(id ring.NodeID) bool { return n.Gossip.Down(id) },
 	})
 	n.Consensus, err = membership.Open(membership.Config{
-		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter, Admit: n.Admit, Learn: n.Transport.Learn, Stop: n.stop,
+		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter, Admit: n.Admit, Learn: n.Transport.Learn, Stop: n.Halt,
 	})
 	if err != nil {
 		return err
