@@ -80,8 +80,8 @@ func (b *balancer) listHeld() {
 	}
 }
 
-// swapToll returns what a swap adds to the total, prices included. It is never negative.
-func (b *balancer) swapToll(p, from, to int) int64 {
+// swapCost returns the reduced cost of a swap: what it adds to the total, prices included. It is never negative.
+func (b *balancer) swapCost(p, from, to int) int64 {
 	return cost(b.marks[p][to]) + b.price[to] - cost(b.marks[p][from]) - b.price[from]
 }
 
@@ -93,8 +93,8 @@ func (b *balancer) canRound(from, to int) bool {
 	return b.quota[from] < b.shares[from].hi
 }
 
-// toll returns the least toll of the edges between two vertices, or math.MaxInt64.
-func (b *balancer) toll(from, to int) int64 {
+// edgeCost returns the least reduced cost of the edges between two vertices, or math.MaxInt64.
+func (b *balancer) edgeCost(from, to int) int64 {
 	least := int64(math.MaxInt64)
 	if from == b.pool || to == b.pool {
 		if b.canRound(from, to) {
@@ -103,8 +103,9 @@ func (b *balancer) toll(from, to int) int64 {
 		return least
 	}
 	for _, p := range b.held[from] {
-		if toll := b.swapToll(p, from, to); toll < least && b.canSwap(p, from, to) {
-			if least = toll; least == 0 {
+		if c := b.swapCost(p, from, to); c < least && b.canSwap(p, from, to) {
+			least = c
+			if least == 0 {
 				break
 			}
 		}
@@ -128,7 +129,7 @@ func (b *balancer) search() (found bool) {
 		var next []int
 		for _, from := range front {
 			for to, level := range b.level {
-				if level == unreached && b.toll(from, to) == 0 {
+				if level == unreached && b.edgeCost(from, to) == 0 {
 					b.level[to] = len(b.levels)
 					next = append(next, to)
 					found = found || b.surplus[to] < 0
@@ -142,14 +143,14 @@ func (b *balancer) search() (found bool) {
 	return found
 }
 
-// raisePrices makes the vertices within reach dearer, until an edge out of them is free.
+// raisePrices makes the vertices within reach more expensive, until an edge out of them is free.
 func (b *balancer) raisePrices() {
 	reached := slices.Concat(b.levels...)
 	least := int64(math.MaxInt64)
 	for _, from := range reached {
 		for to, level := range b.level {
 			if level == unreached {
-				least = min(least, b.toll(from, to))
+				least = min(least, b.edgeCost(from, to))
 			}
 		}
 	}
@@ -177,14 +178,14 @@ func (b *balancer) pass(from int) bool {
 		start := b.rng.IntN(len(next))
 		for k := range next {
 			to := next[(start+k)%len(next)]
-			if to != b.pool && b.level[to] != unreached && b.swapToll(p, from, to) == 0 && b.canSwap(p, from, to) && b.take(to) {
+			if to != b.pool && b.level[to] != unreached && b.swapCost(p, from, to) == 0 && b.canSwap(p, from, to) && b.take(to) {
 				b.swap(p, from, to)
 				return true
 			}
 		}
 	}
 	for _, to := range next {
-		if (from == b.pool || to == b.pool) && b.level[to] != unreached && b.toll(from, to) == 0 && b.take(to) {
+		if (from == b.pool || to == b.pool) && b.level[to] != unreached && b.edgeCost(from, to) == 0 && b.take(to) {
 			if to == b.pool {
 				b.quota[from]++
 			} else {

@@ -25,7 +25,8 @@ func (s *State) Update(m Member) (*State, error) {
 	if !ok {
 		return nil, fmt.Errorf("cannot update: %w", s.notMember(m.ID))
 	}
-	if m.Phase = old.Phase; m == old {
+	m.Phase = old.Phase
+	if m == old {
 		return s, nil
 	}
 	if err := m.Validate(); err != nil {
@@ -104,7 +105,7 @@ func (s *State) Remove(id NodeID, force bool) (*State, error) {
 	if err := next.checkRemainder(force || m.Phase != Active); err != nil {
 		return nil, fmt.Errorf("cannot remove %s: %w", m.Name, err)
 	}
-	if err := next.strike(force); err != nil {
+	if err := next.pruneOwners(force); err != nil {
 		return nil, fmt.Errorf("cannot remove %s: %w", m.Name, err)
 	}
 	next.plan()
@@ -140,7 +141,7 @@ func (s *State) Replace(old NodeID, m Member, force bool) (*State, error) {
 			next.placements[p].Next[i] = m.ID
 		}
 	}
-	if err := next.strike(force); err != nil {
+	if err := next.pruneOwners(force); err != nil {
 		return nil, fmt.Errorf("cannot replace %s: %w", dead.Name, err)
 	}
 	next.plan()
@@ -176,7 +177,7 @@ func (s *State) drop(id NodeID, fate Fate) {
 	s.undo.lost = s.undo.lost || s.owns(id)
 }
 
-// checkRemainder says whether a draft can go on with the members that it has.
+// checkRemainder fails if a draft has too few members left.
 func (s *State) checkRemainder(allowFewer bool) error {
 	staying := s.staying()
 	switch {
@@ -192,17 +193,18 @@ func (s *State) checkRemainder(allowFewer bool) error {
 	return nil
 }
 
-// strike takes removed nodes out of those Owners where no majority could answer.
-func (s *State) strike(force bool) error {
-	struck := 0
+// pruneOwners takes the removed nodes out of each set of Owners that has lost its majority.
+// For example, the owners a, b and c become just c once a and b are both removed.
+func (s *State) pruneOwners(force bool) error {
+	pruned := 0
 	for p, pl := range s.placements {
 		if alive := s.survivors(pl.Owners); len(alive) < majority(pl.Owners) {
 			s.placements[p].Owners = alive
-			struck++
+			pruned++
 		}
 	}
-	if struck > 0 && !force {
-		return fmt.Errorf("%s would be left without a majority of owners, so acknowledged writes may be lost; bring the node back or pass --force", counted(struck, "partition"))
+	if pruned > 0 && !force {
+		return fmt.Errorf("%s would be left without a majority of owners, so acknowledged writes may be lost; bring the node back or pass --force", counted(pruned, "partition"))
 	}
 	return nil
 }

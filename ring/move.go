@@ -20,7 +20,7 @@ func (s *State) SetReplicas(n int) (*State, error) {
 	return next.seal(s)
 }
 
-// Finish makes every Next the Owners, and every joiner active. The caller vouches
+// Finish makes every Next the Owners, and every joiner active. The caller must know
 // that the next owners of this very layout have their data.
 func (s *State) Finish() (*State, error) {
 	if !s.Moving() && s.count(Joining) == 0 {

@@ -29,11 +29,11 @@ type table struct {
 }
 
 // place returns each partition's next owners. They are on different nodes and
-// shareAmongZones over the zones, and every member has its share. Of all such plans this one
+// spread over the zones, and every member has its share. Of all such plans this one
 // creates the fewest copies, and of those it is closest to the previous plan.
 //
 // Remaining ties are broken pseudo-randomly, which gives a node many different
-// fellow owners, and so a rebuild many sources.
+// fellow owners. A lost node can then be rebuilt from many sources at once.
 func place(members []Member, copies int, current []Placement) [][]NodeID {
 	t := newTable(members, copies, current)
 	for p := range current {
@@ -91,14 +91,15 @@ func (t *table) chooseCheapest(p, copies int) {
 	}
 	owed := func(i int) bool { return int(t.inZone[p][t.zoneOf[i]]) < t.zones[t.zoneOf[i]].copies.lo }
 	for range copies {
-		best, bestCost, bestLot := -1, int64(0), uint64(0)
+		best, bestCost, bestTieBreak := -1, int64(0), uint64(0)
 		for i, mark := range t.marks[p] {
 			c := cost(mark)
 			if mark&chosen != 0 || best >= 0 && c > bestCost || !t.hasRoom(p, i) || spare == 0 && !owed(i) {
 				continue
 			}
-			if lot := scramble(t.members[i].ID, p); best < 0 || c < bestCost || lot < bestLot {
-				best, bestCost, bestLot = i, c, lot
+			tieBreak := scramble(t.members[i].ID, p)
+			if best < 0 || c < bestCost || tieBreak < bestTieBreak {
+				best, bestCost, bestTieBreak = i, c, tieBreak
 			}
 		}
 		if !owed(best) {

@@ -39,7 +39,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, identityMutants, storageMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, identityMutants, stateMutants, storageMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {

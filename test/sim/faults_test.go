@@ -25,7 +25,7 @@ var injectors = map[fault]func(*world, *machine){
 	partitions: (*world).partition, slowDisks: (*world).stallDisk, crashes: (*world).crash,
 	wipes: (*world).wipe, corruption: (*world).corrupt, removals: (*world).remove, jumps: (*world).jump,
 	joins: (*world).join, leaves: (*world).leave, cancels: (*world).cancel, modeChanges: (*world).changeMode,
-	oldCopies: (*world).putBack, clones: (*world).clone,
+	oldCopies: (*world).putBack, clones: (*world).clone, newBuckets: (*world).storeProps,
 }
 
 // injectFaults returns when the scenario's time is up.

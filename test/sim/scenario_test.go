@@ -35,6 +35,7 @@ const (
 	cancels     fault = "cancels"
 	sweeps      fault = "sweeps"
 	modeChanges fault = "mode-changes"
+	newBuckets  fault = "new-buckets"
 	retries     fault = "retries"
 	lowQuorums  fault = "low-quorums"
 )
@@ -48,7 +49,7 @@ var odds = []struct {
 	{crashes, 0.5}, {wipes, 0.2}, {corruption, 0.15}, {skew, 0.2}, {jumps, 0.15},
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
-	{oldCopies, 0.25}, {clones, 0.2},
+	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3},
 }
 
 const (

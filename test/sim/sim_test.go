@@ -120,7 +120,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	tombstones := w.none("tombstones", func(s admin.Status) int64 { return s.Tombstones })
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
 	for _, checks := range [][]func() error{
-		{w.settled, hints, w.agreeOn(targets)},
+		{w.settled, hints, w.agreeOn(targets), w.agreeOnState},
 		{w.hurryClocks, w.settled, hints, tombstones, receipts, w.agreeOn(targets)},
 	} {
 		if err := await(checks...); err != nil {

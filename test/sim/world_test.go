@@ -32,6 +32,8 @@ type world struct {
 
 	mu       sync.Mutex
 	machines []*machine
+	// configured lists the buckets whose properties were acknowledged.
+	configured []ring.Scope
 
 	// Only the goroutine that injects faults uses these.
 	harm       *harm

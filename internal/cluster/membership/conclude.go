@@ -8,7 +8,7 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// concludeAfter is how long a voter waits, at least, to hear what came of a state that it accepted.
+// concludeAfter is how long a voter waits, at least, to hear whether a change that it accepted was chosen.
 const concludeAfter = 3 * time.Second
 
 // Conclude finishes the rounds that their proposers have left open, until ctx ends. A

@@ -28,7 +28,7 @@ type Config struct {
 	Hub    *peer.Hub
 	Tasks  *tasks.Group
 	Random *rand.Rand
-	// Behind says why the node must not vote, if so.
+	// Behind returns an error while the node must not vote, because it may have lost votes.
 	Behind func() error
 	// Admit prepares the node for next, before that is stored or seen. Prev may be
 	// nil. An error keeps next from being installed.
@@ -233,7 +233,7 @@ func (c *Consensus) fetchAfter(ctx context.Context, from ring.NodeID, base *ring
 	return c.install(ctx, state)
 }
 
-// fetch asks a peer for its state, unless that is under way already.
+// fetch asks a peer for its state, unless that is already under way.
 func (c *Consensus) fetch(from ring.NodeID) <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()

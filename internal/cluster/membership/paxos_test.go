@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,22 +32,34 @@ func must[T any](v T, err error) T {
 // An electorate is three voters on loopback. It fails the test if two of them
 // install different states for one epoch.
 type electorate struct {
-	t      *testing.T
+	t      testing.TB
 	voters []*Consensus
+	// received counts the bytes of all frames.
+	received atomic.Int64
 
 	mu        sync.Mutex
-	installed map[ring.Epoch]string
+	installed map[ring.Epoch]string // nil if they are not compared
 	// loss is the chance that a request, and again that its answer, fails.
 	loss   float64
 	chance *rand.Rand
 }
 
 func newElectorate(t *testing.T, loss float64) *electorate {
-	e := &electorate{t: t, installed: map[ring.Epoch]string{}, loss: loss, chance: rand.New(rand.NewPCG(1, 2))}
+	e := startElectorate(t, threeVoters())
+	e.installed, e.loss = map[ring.Epoch]string{}, loss
+	return e
+}
+
+func threeVoters() *ring.State {
 	state := must(ring.Found(1, ring.Member{ID: 1, Name: "1", Weight: 1}, 1, 3))
 	for id := ring.NodeID(2); id <= 3; id++ {
 		state = must(must(state.Join(ring.Member{ID: id, Name: id.String(), Weight: 1})).Finish())
 	}
+	return state
+}
+
+func startElectorate(t testing.TB, state *ring.State) *electorate {
+	e := &electorate{t: t, chance: rand.New(rand.NewPCG(1, 2))}
 	var ports []*transport.Transport
 	for _, id := range IDs(state) {
 		ports = append(ports, must(transport.Listen(transport.Config{Addr: "127.0.0.1:0", Self: id, Witness: new(witness.Log)})))
@@ -85,13 +98,20 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 	if err := c.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}
-	port.Serve(transport.Handlers{Cluster: state.Cluster, Name: func(ring.NodeID) string { return "" }, Receive: hub.Receive})
+	receive := func(from ring.NodeID, lane transport.Lane, frame []byte) {
+		e.received.Add(int64(len(frame)))
+		hub.Receive(from, lane, frame)
+	}
+	port.Serve(transport.Handlers{Cluster: state.Cluster, Name: func(ring.NodeID) string { return "" }, Receive: receive})
 	e.voters = append(e.voters, c)
 }
 
 func (e *electorate) admit(_ context.Context, _, next *ring.State) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.installed == nil {
+		return nil
+	}
 	got := fmt.Sprint(next.Scopes())
 	if other, ok := e.installed[next.Epoch()]; ok && other != got {
 		e.t.Errorf("epoch %d is both %s and %s", next.Epoch(), other, got)

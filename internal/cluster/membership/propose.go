@@ -56,7 +56,7 @@ func (c *Consensus) Propose(ctx context.Context, change Change) (*ring.State, er
 	}
 }
 
-// upTo returns a random wait, which keeps proposers from duelling in step.
+// upTo returns a random wait, so that rival proposers do not retry at the same moment for ever.
 func (c *Consensus) upTo(most time.Duration) time.Duration {
 	return time.Duration(c.cfg.Random.Int64N(int64(most)))
 }

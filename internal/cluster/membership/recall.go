@@ -15,7 +15,7 @@ func (c *Consensus) GetVote(ctx context.Context, m *wire.GetVote) (*wire.Vote, e
 	return c.vote(ctx, m.Epoch, func(a acceptor) (acceptor, bool) { return a, false })
 }
 
-// RecallVotes makes a node whose disk has gone back fit to vote again.
+// RecallVotes lets a node that was started from an old copy of its disk vote again.
 //
 // A state that was chosen with a vote which this node has forgotten was also
 // accepted by another voter. So the node asks all the others, and takes the highest
