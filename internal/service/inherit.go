@@ -107,14 +107,27 @@ func (p props) resolve() settings {
 	return s
 }
 
-// report returns every property that has a value.
-func (p props) report(replicas int) Props {
-	all := make(Props)
+// InForce returns the properties that result from a type's overrides and a bucket's own, for a
+// tool that works on saved settings. It lacks the default of n_val, which depends on the cluster.
+func InForce(namedType bool, ofType, own Props) Props {
+	p, all := props{named: namedType, own: own, inherited: ofType}, make(Props)
 	for name := range schema {
 		if value := p.value(name); value != "" {
 			all[name] = value
 		}
 	}
+	return all
+}
+
+// KeepsSiblings reports whether a bucket with these properties in force keeps concurrent writes.
+func (p Props) KeepsSiblings() bool { return !props{own: p}.resolve().lastWriteWins }
+
+// Contradictory reports whether SetProps would refuse to put these properties in force together.
+func (p Props) Contradictory() bool { return props{own: p}.contradictory() }
+
+// report returns every property that has a value.
+func (p props) report(replicas int) Props {
+	all := InForce(p.named, p.inherited, p.own)
 	if n, err := strconv.Atoi(p.value("n_val")); err != nil || n > replicas {
 		all["n_val"] = strconv.Itoa(replicas)
 	}

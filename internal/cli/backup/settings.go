@@ -2,19 +2,18 @@ package backup
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // copyCounts are the properties that may not exceed the cluster's replicas.
 var copyCounts = []string{"n_val", "r", "w", "rw", "dw", "pr", "pw", "node_confirms"}
-
-// namedDefaults is where the defaults of a named type differ from the default type's.
-func namedDefaults() client.Props { return client.Props{"allow_mult": true, "dvv_enabled": true} }
 
 func overlay(layers ...client.Props) client.Props {
 	all := client.Props{}
@@ -24,24 +23,35 @@ func overlay(layers ...client.Props) client.Props {
 	return all
 }
 
-// inherited returns what b has unless it says otherwise, less the defaults that all types share.
+// inherited returns what would be in force for b if nothing were set on b itself.
 func inherited(stored map[client.Bucket]client.Props, b client.Bucket) client.Props {
-	switch {
-	case b.Type == "":
-		return nil
-	case b.Name == "":
-		return namedDefaults()
+	var ofType client.Props
+	if b.Name != "" {
+		ofType = stored[client.Bucket{Type: b.Type}]
 	}
-	return overlay(namedDefaults(), stored[client.Bucket{Type: b.Type}])
+	props := client.Props{}
+	for name, literal := range service.InForce(b.Type != "", literals(ofType), nil) {
+		var value any
+		_ = json.Unmarshal([]byte(literal), &value) // every literal is JSON
+		props[name] = value
+	}
+	return props
 }
 
 func inForce(stored map[client.Bucket]client.Props, b client.Bucket) client.Props {
 	return overlay(inherited(stored, b), stored[b])
 }
 
-func keepsSiblings(p client.Props) bool {
-	return p["allow_mult"] == true && p["last_write_wins"] != true
+func literals(props client.Props) service.Props {
+	all := service.Props{}
+	for name, value := range props {
+		text, _ := json.Marshal(value) // it came from JSON
+		all[name] = string(text)
+	}
+	return all
 }
+
+func keepsSiblings(p client.Props) bool { return literals(p).KeepsSiblings() }
 
 // settings changes the properties of the cluster that is being loaded.
 type settings struct {
@@ -105,7 +115,7 @@ func (s *settings) fit(b client.Bucket, wanted client.Props) client.Props {
 	}
 	// The cluster refuses to set both of these, but a bucket can end up with both when its type
 	// changes. Only last_write_wins has any effect then, so the other is turned off.
-	if after := overlay(inForce(s.stored, b), props); after["last_write_wins"] == true && after["dvv_enabled"] == true {
+	if literals(overlay(inForce(s.stored, b), props)).Contradictory() {
 		props["dvv_enabled"] = false
 	}
 	return props
