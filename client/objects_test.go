@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 func TestImportingTheClientPullsInOnlyTheStandardLibrary(t *testing.T) {
@@ -176,4 +178,16 @@ func TestKeys(t *testing.T) {
 		}
 		wantOutcome(t, last, nil)
 	})
+}
+
+func TestABatchIsSplitAtANodesLimitOfItems(t *testing.T) {
+	_, c := newCluster(t, 1)
+	value := client.Value{Indexes: map[string][]string{"a_bin": slices.Repeat([]string{"t"}, api.MaxBatchItems/4)}}
+	var ops []client.Op
+	for _, name := range []string{"a", "b", "c", "d"} {
+		ops = append(ops, client.Op{Verb: client.OpPut, Key: client.Bucket{Name: "b"}.Key(name), Value: value})
+	}
+	for _, result := range c.Batch(t.Context(), ops) {
+		must(t, result.Err)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -175,5 +176,52 @@ func TestGetsThatDoNotFitAreDeferredWithWhatFollowsThem(t *testing.T) {
 	}
 	if other.Hold(testValueBytes*3/2) != nil {
 		t.Error("a finished batch still holds room")
+	}
+}
+
+// items returns a put whose content has one field with n items, of which item returns the i-th.
+func items(open, end string, n int, item func(i int) string) string {
+	var b strings.Builder
+	for i := range n {
+		if i > 0 {
+			b.WriteByte(',')
+		}
+		b.WriteString(item(i))
+	}
+	return op("put", "k", `"content":{`+open+b.String()+end+`}`)
+}
+
+func TestDecodingStopsAtTheLimitOfItems(t *testing.T) {
+	const n = api.MaxBatchItems
+	// The last item is not JSON, so a decoder that read on would answer 400.
+	thenGarbage := func(format string) func(int) string {
+		return func(i int) string {
+			if i > n {
+				return "garbage"
+			}
+			return strings.ReplaceAll(format, "N", strconv.Itoa(i))
+		}
+	}
+	terms := func(n int) string { return items(`"indexes":{"a_bin":[`, `]}`, n, thenGarbage(`"t"`)) }
+	s := newSite(t)
+	for kind, ops := range map[string][]string{
+		"terms":      {terms(n + 2)},
+		"indexes":    {items(`"indexes":{`, `}`, n+2, thenGarbage(`"N_bin":[]`))},
+		"metadata":   {items(`"meta":{`, `}`, n+2, thenGarbage(`"N":""`))},
+		"links":      {items(`"links":[`, `]`, n+2, thenGarbage(`{"bucket":"b","key":"k","tag":"t"}`))},
+		"operations": append(slices.Repeat([]string{terms(n / 500)}, 500), "garbage"),
+	} {
+		if r := s.do("POST /batch", batchOf(ops...), asJSON); r.status != 413 || !strings.Contains(r.body, "250000") {
+			t.Errorf("too many %s gave %d, %.200q", kind, r.status, r.body)
+		}
+	}
+	if len(s.writes) > 0 {
+		t.Fatal("a refused batch reached the store")
+	}
+
+	// Exactly at the limit each operation is judged alone, and a repeated term counts each time.
+	const fitting = 80_000 // of 6 bytes each, within object.MaxMetadataBytes
+	if r := s.batch("", terms(fitting), terms(n-fitting-2)); fates(r) != "204 413" || len(s.lastWrite().Content.Indexes) != 1 {
+		t.Errorf("got %+v", r)
 	}
 }

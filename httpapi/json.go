@@ -46,6 +46,9 @@ func decodeJSON[T any](body []byte, document *T) error {
 	if refusal, ok := errors.AsType[*failure](err); ok {
 		return refusal
 	}
+	if errors.Is(err, strict.ErrTooManyItems) {
+		return refuse(http.StatusRequestEntityTooLarge, "%v", strict.ErrTooManyItems)
+	}
 	if err != nil && !errors.Is(err, strict.ErrEmpty) {
 		return badRequest("the body is not the JSON that this route takes: %v", err)
 	}

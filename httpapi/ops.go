@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/httpapi/strict"
 	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/object"
 )
@@ -30,7 +31,7 @@ func (c *call) readOps() ([]service.Op, error) {
 	return batch.Ops, nil
 }
 
-// opList stops decoding at the limit: a few bytes of JSON make a much larger Op.
+// opList stops decoding at the limits: a few bytes of JSON make a much larger Op.
 type opList []service.Op
 
 func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
@@ -39,13 +40,18 @@ func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	} else if token.Kind() != '[' {
 		return badRequest(`the field "ops" must be a list`)
 	}
-	for *l = (opList{}); in.PeekKind() != ']'; {
+	*l = opList{}
+	for items := 0; in.PeekKind() != ']'; {
 		if len(*l) == service.MaxBatchOps {
 			return refuse(http.StatusRequestEntityTooLarge, "the batch has more than the limit of %d operations", service.MaxBatchOps)
 		}
 		var op api.Op
 		if err := json.UnmarshalDecode(in, &op); err != nil {
 			return err
+		}
+		items += op.Content.Items()
+		if items > api.MaxBatchItems {
+			return strict.ErrTooManyItems
 		}
 		*l = append(*l, ImportOp(&op))
 	}

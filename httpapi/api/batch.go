@@ -11,6 +11,8 @@ import (
 // Limits on one batch.
 const (
 	MaxBatchOps = 1000
+	// MaxBatchItems bounds the Items of all its contents together. It is more than any stored value has.
+	MaxBatchItems = 250_000
 	// MaxBatchBytes bounds a request's JSON, and the values in a response.
 	MaxBatchBytes = 32 << 20
 )

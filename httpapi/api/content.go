@@ -23,6 +23,18 @@ type Content struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
+// Items counts the metadata, indexes, terms and links. It is 0 for a nil Content.
+func (c *Content) Items() int {
+	if c == nil {
+		return 0
+	}
+	n := len(c.Meta) + len(c.Indexes) + len(c.Links)
+	for _, terms := range c.Indexes {
+		n += len(terms)
+	}
+	return n
+}
+
 // CheckNames refuses names of metadata or of indexes that differ only in case, since they are one name.
 func CheckNames[V any](named map[string]V) error {
 	if len(named) < 2 {

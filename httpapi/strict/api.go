@@ -14,7 +14,7 @@ import (
 // apiReaders decode the types of package api. They are not methods of those
 // types, because the Go client, which shares them, needs only the standard library.
 var apiReaders = json.JoinUnmarshalers(
-	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readMeta), json.UnmarshalFromFunc(readLink),
+	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readLink),
 )
 
 // readBytes takes null for no bytes. Where that would be a misreading, decode into a pointer.
@@ -47,36 +47,6 @@ func readBytes(in *jsontext.Decoder, b *api.Bytes) error {
 		return api.ErrNotBytes
 	}
 	return nil
-}
-
-func readContent(in *jsontext.Decoder, c *api.Content) error {
-	type plain api.Content
-	given := struct {
-		*plain
-		Value *api.Bytes `json:"value"` // only a null makes it nil
-	}{(*plain)(c), &c.Value}
-	if err := json.UnmarshalDecode(in, &given); err != nil {
-		return err
-	}
-	if given.Value == nil {
-		return errors.New(`the "value" is null; write an empty one as ""`)
-	}
-	return api.CheckNames(c.Indexes)
-}
-
-func readMeta(in *jsontext.Decoder, m *map[string]api.Bytes) error {
-	var given map[string]*api.Bytes
-	if err := json.UnmarshalDecode(in, &given); err != nil || given == nil {
-		return err
-	}
-	*m = make(map[string]api.Bytes, len(given))
-	for name, value := range given {
-		if value == nil {
-			return fmt.Errorf(`the metadata %.100q is null; leave it out, or write an empty one as ""`, name)
-		}
-		(*m)[name] = *value
-	}
-	return api.CheckNames(*m)
 }
 
 func readLink(in *jsontext.Decoder, l *api.Link) error {
