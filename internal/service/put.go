@@ -86,7 +86,8 @@ func (p *Pending) commit(ctx context.Context) (Written, error) {
 	if w.Keyed {
 		canonical := p.condition.canonical()
 		w.ID = p.keyedID(canonical)
-		if spelling := p.condition.Spelling; spelling != (Spelling{}) && spelling != canonical.Spelling {
+		spelling := p.condition.Spelling
+		if spelling != (Spelling{}) && spelling != canonical.Spelling {
 			written, done, err = p.finishVersion1(ctx, conditionText{spelling, canonical.version})
 			w.Timeout = timeLeft(start, w.Timeout)
 		}

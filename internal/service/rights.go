@@ -28,15 +28,22 @@ const (
 // A node that is not ready may lack the cluster's tokens. So it does not call a secret
 // that it does not know wrong, but sends the client elsewhere.
 func (s *Service) Authenticate(ctx context.Context, secret string) (auth.Token, error) {
-	unready := s.cfg.Cluster.Ready()
-	token, known, err := s.cfg.Cluster.Authenticate(ctx, secret)
+	cluster := s.cfg.Cluster
+	token, known, err := cluster.Authenticate(ctx, secret)
+	if !known && err == nil {
+		err = cluster.Ready()
+	}
+	if !known && err == nil {
+		// The node may have become ready only after the first look.
+		token, known, err = cluster.Authenticate(ctx, secret)
+	}
 	switch {
 	case known:
 		return token, nil
 	case secret == "":
 		return auth.Token{}, refuse(Unauthenticated, "this node needs a token")
-	case unready != nil || err != nil:
-		return auth.Token{}, NotReady(cmp.Or(unready, err))
+	case err != nil:
+		return auth.Token{}, NotReady(err)
 	default:
 		return auth.Token{}, refuse(Unauthenticated, "the token is wrong, or has been revoked")
 	}

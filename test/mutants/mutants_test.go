@@ -23,6 +23,7 @@ const (
 	healing    = "test/healing"
 	queries    = "test/queries"
 	identity   = "test/identity"
+	edges      = "test/edges"
 	simulation = "test/sim"
 )
 
@@ -66,7 +67,7 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
 	intact := map[string]binary{}
-	for _, pkg := range []string{requests, moves, healing, queries, identity, store, journal, badgerdb, replica} {
+	for _, pkg := range []string{requests, moves, healing, queries, identity, edges, store, journal, badgerdb, replica} {
 		intact[pkg] = build(t, pkg, nil)
 	}
 	for _, m := range mutants {

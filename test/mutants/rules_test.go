@@ -39,6 +39,10 @@ var noRestartOnGaining = edit{"vnode/host.go", "h.vnode(p).restart()", ""}
 const wrongRead = `a read through \w+ got (200|300|404)`
 
 var writeMutants = []mutant{{
+	name:  "version-1-receipt-ignored",
+	edits: []edit{{"internal/service/put.go", "p.keyedID(spelled), func", "NewID(), func"}},
+	pkg:   edges, scenario: "TestAReceiptFromAConditionsOwnSpellingIsHonoured", symptom: "was not recognised",
+}, {
 	name: "new-id-for-each-attempt",
 	edits: []edit{{"coordinator/put.go", "p.write.Sibling.Repeatable = true",
 		"p.write.Sibling.Repeatable = true; p.write.Sibling.Stamp.Request[15]++"}},

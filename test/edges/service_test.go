@@ -1,0 +1,90 @@
+package edges
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/internal/service/auth"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/stage"
+)
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func ignoreEntries([]service.Entry) error { return nil }
+
+func wantKind(t *testing.T, what string, err error, kind service.Kind) {
+	t.Helper()
+	if e, ok := errors.AsType[*service.Error](err); !ok || e.Kind != kind || e.MayHaveApplied {
+		t.Errorf("%s: got %#v, want an error of kind %d that applied nothing", what, err, kind)
+	}
+}
+
+// The HTTP API checks rights before it calls the service, so only this shows that no protocol has to.
+func TestTheServiceItselfDemandsRights(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
+		ctx, bucket := t.Context(), ring.Scope{Bucket: "b"}
+		with := func(right auth.Right, bucket string) *service.Request {
+			return admit(t, s, service.Caller{Token: auth.Token{Grants: []auth.Grant{{Right: right, Type: auth.DefaultType, Bucket: bucket}}}})
+		}
+		outsider, reader, writer := with(auth.Admin, "other"), with(auth.Read, "b"), with(auth.Write, "b")
+		for what, err := range map[string]error{
+			"get":         errorOf(outsider.Get(ctx, service.Read{Key: goldenKey})),
+			"query":       errorOf(outsider.Query(ctx, service.Query{Bucket: "b"}, ignoreEntries)),
+			"buckets":     errorOf(outsider.Buckets(ctx, "t", service.Paging{}, ignoreEntries)),
+			"props":       errorOf(outsider.Props(bucket)),
+			"put":         errorOf(reader.Put(ctx, service.Write{Key: goldenKey, Content: plain("v")})),
+			"delete":      errorOf(reader.Delete(ctx, service.Write{Key: goldenKey})),
+			"set props":   writer.SetProps(ctx, bucket, service.Props{"r": "1"}, 0),
+			"reset props": writer.ResetProps(ctx, bucket, 0),
+		} {
+			wantKind(t, what, err, service.Denied)
+		}
+	})
+}
+
+func TestTheServiceRefusesWhatHTTPCannotSay(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
+		ctx, r := t.Context(), admit(t, s, service.Trusted)
+		put := func(w service.Write) error {
+			w.Key, w.Content = goldenKey, plain("v")
+			return errorOf(r.Put(ctx, w))
+		}
+		for what, err := range map[string]error{
+			"a put without a name":       errorOf(r.Put(ctx, service.Write{Key: object.Key{Bucket: "b"}, Content: plain("v")})),
+			"a put without content":      errorOf(r.Put(ctx, service.Write{Key: goldenKey})),
+			"a delete with content":      errorOf(r.Delete(ctx, service.Write{Key: goldenKey, Content: plain("v")})),
+			"a name both given and made": put(service.Write{GenerateKey: true}),
+			"a negative ttl":             put(service.Write{TTL: -2}),
+			"a ttl that is too long":     put(service.Write{TTL: service.MaxTTL + 1}),
+			"a negative timeout":         put(service.Write{Options: service.Options{Timeout: -time.Second}}),
+			"a timeout that is too long": put(service.Write{Options: service.Options{Timeout: time.Hour}}),
+			"a query without a bucket":   errorOf(r.Query(ctx, service.Query{}, ignoreEntries)),
+			"a negative page":            errorOf(r.Query(ctx, service.Query{Bucket: "b", Paging: service.Paging{MaxResults: -1}}, ignoreEntries)),
+			"an empty property":          r.SetProps(ctx, ring.Scope{Bucket: "b"}, service.Props{"ttl": ""}, 0),
+			"resetting a type":           r.ResetProps(ctx, ring.Scope{Type: "t"}, 0),
+		} {
+			wantKind(t, what, err, service.BadInput)
+		}
+		wantKind(t, "too many operations", r.Batch(ctx, make([]service.Op, service.MaxBatchOps+1), service.Options{}, nil), service.TooLarge)
+		wantKind(t, "a get after all that", errorOf(r.Get(ctx, service.Read{Key: goldenKey})), service.NotFound)
+	})
+}
+
+func TestTwoWritesOfOneRequestAreNotTwins(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
+		caller := service.Trusted
+		caller.ID = service.NewID()
+		r, w := admit(t, s, caller), service.Write{Key: object.Key{Bucket: "stage", Name: key}}
+		for _, value := range []string{"a", "b"} {
+			w.Content = plain(value)
+			if _, err := r.Put(t.Context(), w); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s.Expect(s.Get(0, key), "a", "b")
+	})
+}
