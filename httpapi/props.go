@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 
@@ -59,13 +60,12 @@ func rawProps(props service.Props) map[string]json.RawMessage {
 // literal returns a JSON value without spaces, and with its fields sorted if it is an object of strings.
 func literal(value json.RawMessage) string {
 	var fields map[string]string
-	var out []byte
 	if json.Unmarshal(value, &fields) == nil {
-		out, _ = json.Marshal(fields) // strings always marshal
-	} else {
-		out, _ = json.Marshal(value) // it was decoded, so it is valid
+		value, _ = json.Marshal(fields) // strings always marshal
 	}
-	return string(out)
+	var out bytes.Buffer
+	_ = json.Compact(&out, value) // it was decoded, so it is valid
+	return out.String()
 }
 
 func (c *call) getStoredProps() error {
@@ -82,6 +82,11 @@ func ExportOverrides(r *service.Request) []api.Scope {
 }
 
 func (c *call) putProps() error {
+	if c.key.Bucket != "" { // a missing type is reported before the body is read
+		if err := c.Service.CheckType(c.key.Type); err != nil {
+			return err
+		}
+	}
 	if err := c.requireJSON("properties"); err != nil {
 		return err
 	}

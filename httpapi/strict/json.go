@@ -24,10 +24,11 @@ var options = json.JoinOptions(
 func Document[T any](data []byte, into *T) error {
 	// Only a byte order mark starts outside ASCII, so a large batch is seldom copied.
 	if len(data) > 0 && data[0] > '~' {
-		var err error
-		if data, _, err = transform.Bytes(Text(), data); err != nil {
+		converted, _, err := transform.Bytes(Text(), data)
+		if err != nil {
 			return err
 		}
+		data = converted
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return ErrEmpty
