@@ -67,11 +67,12 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 		t.Skip("each mutant costs a compile; pass -mutants")
 	}
 	intact := map[string]binary{}
-	for _, pkg := range []string{requests, moves, healing, queries, identity, edges, store, journal, badgerdb, replica} {
-		intact[pkg] = build(t, pkg, nil)
-	}
+	parent := t
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
+			if _, built := intact[m.pkg]; !built {
+				intact[m.pkg] = build(parent, m.pkg, nil) // it must outlast this subtest
+			}
 			args := []string{"-test.run=^" + m.scenario + "$", "-test.v", "-test.timeout=2m"}
 			mutated, symptom := build(t, m.pkg, m.edits), regexp.MustCompile(`(?m)^.*\.go:\d+: .*(`+m.symptom+`).*$`)
 			for try := range max(1, *tries) {
