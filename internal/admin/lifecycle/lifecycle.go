@@ -31,7 +31,7 @@ var ErrLeft = errors.New("the node has left its cluster")
 
 var errRemoved = errors.New("this node has been removed from its cluster, or its join was cancelled, and it cannot return")
 
-// takePlace founds, joins or resumes, and starts the background jobs.
+// TakePlace founds, joins or resumes, and starts the background jobs.
 func (m *Member) TakePlace(ctx context.Context) error {
 	var err error
 	switch {

@@ -92,7 +92,7 @@ func Open(cfg Config) (*Log, error) {
 	if len(r.Runs) > 0 {
 		first.Count = r.Runs[len(r.Runs)-1].Count
 	}
-	l.runs = append(r.Runs, first)
+	l.runs = slices.Concat(r.Runs, []Heartbeat{first})
 	if r.Behind {
 		l.lag.Store(&Lag{Witness: r.Witness})
 	} else if cfg.State != nil {
