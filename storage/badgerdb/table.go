@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"sort"
 
 	"github.com/dgraph-io/badger/v4/fb"
@@ -107,9 +108,9 @@ func (t *tableCheck) lacks(hash uint32) bool {
 	return false
 }
 
-// block checks the block that the index lists at i. It returns the block's first key
-// as the block itself has it, and where the block starts and ends.
-func (t *tableCheck) block(i int) (first []byte, start, end int, err error) {
+// block checks the block that the index lists at i. It returns the block's entries,
+// and where the block starts and ends.
+func (t *tableCheck) block(i int) (entries []byte, start, end int, err error) {
 	var place fb.BlockOffset
 	if !t.index.Offsets(&place, i) {
 		return nil, 0, 0, errIndex
@@ -123,8 +124,21 @@ func (t *tableCheck) block(i int) (first []byte, start, end int, err error) {
 	if !ok || sumOf(entries) != sum && (t.mend == nil || !t.mend(entries, start, sum)) {
 		return nil, 0, 0, fmt.Errorf("the block at byte %d is corrupt", start)
 	}
-	keyBytes := int(binary.NativeEndian.Uint16(entries[entryHeaderBytes/2:]))
-	return entries[entryHeaderBytes : entryHeaderBytes+keyBytes], start, end, nil
+	return entries, start, end, nil
+}
+
+// keyParts returns how much of the block's first key an entry's key starts with, and the rest.
+func keyParts(entry []byte) (shared int, own []byte) {
+	ownBytes := int(binary.NativeEndian.Uint16(entry[entryHeaderBytes/2:]))
+	return int(binary.NativeEndian.Uint16(entry)), entry[entryHeaderBytes : entryHeaderBytes+ownBytes]
+}
+
+// outerKeys returns a block's first and last keys. Its entries end in a list of their
+// offsets, in the machine's order, and their number.
+func outerKeys(entries []byte) (first, last []byte) {
+	_, first = keyParts(entries)
+	shared, own := keyParts(entries[binary.NativeEndian.Uint32(entries[len(entries)-2*lengthBytes:]):])
+	return first, slices.Concat(first[:shared], own)
 }
 
 // checkAll checks every block.
@@ -138,7 +152,7 @@ func (t *tableCheck) checkAll() error {
 }
 
 // checkRange checks what Badger reads when it seeks from and goes on to through, both
-// keys with versions. It returns the first key of the last block that it checked, which is
+// keys with versions. It returns the last key of the last block that it checked, which is
 // after through, or nil if it reached the table's end.
 //
 // It searches the index just as Badger does, and so comes to the same block. That block
@@ -149,15 +163,16 @@ func (t *tableCheck) checkRange(from, through []byte) (next []byte, err error) {
 		return !t.index.Offsets(&place, i) || y.CompareKeys(place.KeyBytes(), from) > 0
 	})-1)
 	for i, previousEnd := found, 0; i < t.blocks; i++ {
-		first, start, end, err := t.block(i)
+		entries, start, end, err := t.block(i)
 		if err != nil {
 			return nil, err
 		}
+		first, last := outerKeys(entries)
 		if after := y.CompareKeys(first, from) > 0; i == found && i > 0 && after || i > found && (!after || start != previousEnd) {
 			return nil, errIndex
 		}
-		if y.CompareKeys(first, through) > 0 {
-			return first, nil
+		if y.CompareKeys(last, through) > 0 {
+			return last, nil
 		}
 		previousEnd = end
 	}

@@ -29,8 +29,10 @@ type fakeDir struct {
 }
 
 type fakeFile struct {
-	dir          *fakeDir
-	data, synced []byte
+	dir  *fakeDir
+	data []byte
+	// past is the content at the last sync, and before each write since. Any may be on the disk.
+	past [][]byte
 }
 
 func newFakeDir() *fakeDir {
@@ -61,13 +63,14 @@ func (d *fakeDir) cutPower(random *rand.Rand) {
 			delete(d.names, name)
 			continue
 		}
-		left := make([]byte, []int{len(f.data), len(f.synced)}[random.IntN(2)])
+		versions := slices.Concat(f.past, [][]byte{f.data})
+		left := make([]byte, len(versions[random.IntN(len(versions))]))
 		for at := 0; at < len(left); at += sectorBytes {
-			if from := [][]byte{f.data, f.synced}[random.IntN(2)]; at < len(from) {
+			if from := versions[random.IntN(len(versions))]; at < len(from) {
 				copy(left[at:], from[at:min(at+sectorBytes, len(from))])
 			}
 		}
-		d.names[name] = &fakeFile{d, left, bytes.Clone(left)}
+		d.names[name] = &fakeFile{dir: d, data: left}
 	}
 	d.synced = maps.Clone(d.names)
 }
@@ -94,7 +97,7 @@ func (d *fakeDir) OpenFile(name string, flags int) (disk.File, error) {
 		case flags&os.O_EXCL != 0:
 			refusal = fs.ErrExist
 		case flags&os.O_TRUNC != 0:
-			f.data = nil
+			f.past, f.data = append(f.past, f.data), nil
 		}
 	})
 	return f, cmp.Or(err, refusal)
@@ -113,12 +116,13 @@ func (d *fakeDir) Sync() error { return d.step(func() { d.synced = maps.Clone(d.
 
 func (f *fakeFile) WriteAt(b []byte, at int64) (int, error) {
 	return len(b), f.dir.step(func() {
+		f.past = append(f.past, bytes.Clone(f.data))
 		f.data = append(f.data, make([]byte, max(0, int(at)+len(b)-len(f.data)))...)
 		copy(f.data[at:], b)
 	})
 }
 
-func (f *fakeFile) Sync() error { return f.dir.step(func() { f.synced = bytes.Clone(f.data) }) }
+func (f *fakeFile) Sync() error { return f.dir.step(func() { f.past = nil }) }
 
 func (f *fakeFile) Close() error { return nil }
 
@@ -170,7 +174,7 @@ func (b *fakeBase) Write(ops []kv.Op) error {
 	return cmp.Or(b.failure, b.dir.step(func() {
 		if b.failure == nil {
 			b.version++
-			b.dir.names[baseFile(b.version)] = &fakeFile{b.dir, data, data}
+			b.dir.names[baseFile(b.version)] = &fakeFile{dir: b.dir, data: data}
 			applyTo(b.rows, ops)
 		}
 	}))
