@@ -2,8 +2,10 @@ package badgerdb
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,6 +132,24 @@ func (f files) withoutStrays(call func() error) (err error) {
 	return kv.Recovering(call)
 }
 
+// plausibleDiscards reports whether Badger can use the content of discardFile, which is
+// slots of a value log's ID and its count, up to an ID of 0. Badger looks for ever for a
+// slot whose ID is repeated, or has more than 32 bits.
+func plausibleDiscards(counts []byte) bool {
+	if len(counts) < minDiscardBytes || len(counts)%discardSlotBytes != 0 {
+		return false
+	}
+	var previous uint64
+	for slot := range slices.Chunk(counts, discardSlotBytes) {
+		id := binary.BigEndian.Uint64(slot)
+		if id <= previous || id > math.MaxUint32 {
+			return id == 0
+		}
+		previous = id
+	}
+	return false
+}
+
 // prepare sets right what would trip Badger up, and loses no row by it. It comes only
 // after the files have passed inspection.
 func (f files) prepare() error {
@@ -139,7 +159,7 @@ func (f files) prepare() error {
 	if len(registry) != registryBytes || !bytes.HasSuffix(registry, []byte(registryText)) {
 		useless = append(useless, badger.KeyRegistryFileName)
 	}
-	if size := f.size(discardFile); size < minDiscardBytes || size%discardSlotBytes != 0 {
+	if counts, _ := os.ReadFile(f.path(discardFile)); !plausibleDiscards(counts) {
 		useless = append(useless, discardFile)
 	}
 	// A crash can leave a log that was half created or half deleted, on which Badger fails.

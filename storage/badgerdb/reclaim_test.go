@@ -116,6 +116,13 @@ func TestValuesDeletedBeforeARestartGiveTheirSpaceBackAfterIt(t *testing.T) {
 	}
 }
 
+func TestGarbledCountsOfGarbageDoNotHangCollection(t *testing.T) {
+	dir := t.TempDir()
+	must(t, stillBadger(t, dir).Close())
+	edit(t, filepath.Join(dir, discardFile), func(data []byte) { copy(data, "a few stray bytes") })
+	must(t, stillBadger(t, dir).collect())
+}
+
 func TestCollectingADamagedLogKeepsItsIntactValues(t *testing.T) {
 	t.Parallel()
 	e, value := stillBadger(t, t.TempDir()), noise(64<<10)
