@@ -7,11 +7,13 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -34,14 +36,15 @@ type Config struct {
 	Clock *clock.Clock
 	// Random draws the actors with which the node mints as a fallback.
 	Random *rand.Rand
-	// Mint gives a write its dot at the local replica.
-	Mint func(context.Context, *wire.Write) (wire.Copy, error)
+	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
+	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (wire.Copy, error)
 }
 
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
 type Coordinator struct {
 	cfg                            Config
 	baseEnv                        env
+	memory                         *budget.Budget
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
 }
@@ -62,18 +65,26 @@ func (c *Coordinator) Counts() Counts {
 
 // New returns a coordinator. It has no goroutines: each request runs on its caller's.
 func New(cfg Config) *Coordinator {
-	return &Coordinator{cfg: cfg, baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now}}
+	return &Coordinator{
+		cfg: cfg, memory: budget.New(mediumMemory, largeMemory),
+		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
+	}
 }
 
 // Get reads a key.
 func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
+	if r.Memory != nil {
+		r.Memory.Release()
+	}
 	began, err := c.begin(ctx, r.Timeout)
 	if err != nil {
 		return Result{}, err
 	}
 	defer c.cfg.Clock.End(began)
-	g := newGet(wire.Read{Key: r.Key, Request: r.ID}, began, r.Quorums)
-	c.drive(ctx, c.newEnv(r.Timeout), g)
+	s := c.newEnv(r.Timeout)
+	defer s.memory.Release()
+	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&s.memory), Bulk: r.Bulk}, began, r.Quorums)
+	c.drive(ctx, s, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
 		failure.Sloppy = g.onlyFallbacks
@@ -83,6 +94,9 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	result := g.result(r.Newest, now)
 	if g.mayBeRestamped() {
 		result.Context.Timestamp = max(result.Context.Timestamp, now)
+	}
+	if r.Memory != nil && len(result.Values) > 0 {
+		g.keep(s, r.Memory)
 	}
 	return result, nil
 }
@@ -109,7 +123,12 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		}
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	c.drive(ctx, c.newEnv(w.Timeout), p)
+	s := c.newEnv(w.Timeout)
+	defer s.memory.Release()
+	if p.lookup != nil {
+		p.lookup.ask.MaxBytes = c.memory.Allow(&s.memory)
+	}
+	c.drive(ctx, s, p)
 	if p.err != nil {
 		return Ack{}, p.err
 	}
@@ -123,6 +142,9 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began, err := c.cfg.Clock.Begin(ctx)
+	if doubted, _ := c.cfg.Clock.Doubt(); !doubted && errors.Is(err, context.DeadlineExceeded) {
+		return 0, &Error{Reason: Overloaded, Cause: "cannot begin the request: the disk is too busy to record the time"}
+	}
 	if err != nil {
 		return 0, &Error{Reason: Unavailable, Cause: "cannot begin the request: " + err.Error()}
 	}
@@ -193,25 +215,25 @@ func refused(m wire.Message) bool {
 	return false
 }
 
-// perform carries out a step's effects, and returns the reply to its mint, if it had one.
+// perform carries out a step's effects, and returns the reply to its mint or reservation, if it had one.
 func (c *Coordinator) perform(ctx context.Context, s *env, box *peer.Mailbox) (reply peer.Reply) {
 	for _, e := range s.effects {
-		if e.mint == nil {
+		switch {
+		case e.mint != nil:
+			reply = peer.Reply{Tag: e.tag, Body: c.mint(ctx, s, e.mint)}
+		case e.reserve > 0:
+			reply = peer.Reply{Tag: e.tag, Body: c.reserve(ctx, s, e.reserve)}
+		default:
+			if _, forward := e.send.(*wire.Forward); forward {
+				// The owner may wait for its own coordinator's memory. Two nodes that held
+				// theirs while they forwarded to each other would wait for one another.
+				s.memory.Release()
+			}
 			box.Send(e.to, e.tag, e.send)
-		} else if minted, err := c.mint(ctx, s, e.mint); err != nil {
-			reply = peer.Reply{Tag: e.tag, Body: wire.AsRefusal(err)}
-		} else {
-			reply = peer.Reply{Tag: e.tag, Body: &wire.Found{Copy: minted}}
 		}
 	}
 	s.effects = s.effects[:0]
 	return reply
-}
-
-func (c *Coordinator) mint(ctx context.Context, s *env, w *wire.Write) (wire.Copy, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.limit-s.now)
-	defer cancel()
-	return c.cfg.Mint(ctx, w)
 }
 
 func errorOf(r *wire.Refusal) *Error {

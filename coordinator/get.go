@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
@@ -24,6 +25,8 @@ type get struct {
 	want  Quorums
 
 	read, writeBack *round
+	// reserveTag is set while the get waits for memory.
+	reserveTag uint32
 
 	// found is the merge of the answers. It includes the receipts of the request, if ask wants them.
 	found   wire.Copy
@@ -35,19 +38,51 @@ type get struct {
 }
 
 func newGet(ask wire.Read, began vclock.Time, want Quorums) *get {
-	return &get{ask: ask, began: began, want: want, read: &round{
-		key: ask.Key, id: ask.Request, want: want, fanout: askEnough,
+	g := &get{ask: ask, began: began, want: want}
+	g.startRead()
+	return g
+}
+
+func (g *get) startRead() {
+	g.read = &round{
+		key: g.ask.Key, id: g.ask.Request, want: g.want, fanout: askEnough,
 		request: func(epoch ring.Epoch) wire.Message {
-			read := ask
+			read := g.ask
 			read.Epoch = epoch
 			return &read
 		},
-	}}
+	}
+	if g.ask.MaxBytes > budget.Small {
+		g.read.allowance, g.read.largeReplies = transferTime(g.ask.MaxBytes), true
+	}
+}
+
+// stepRead advances the read, and reports whether it has ended.
+//
+// A read says how large a record it has memory for. If a replica holds a larger one, the
+// get reserves memory for a quorum of answers of that size, and then starts the read again.
+func (g *get) stepRead(s *env, reply peer.Reply) bool {
+	refusal, refused := reply.Body.(*wire.Refusal)
+	switch {
+	case g.reserveTag != 0 && reply.Tag != g.reserveTag:
+		return false // a reservation is always answered, even after the time is up
+	case g.reserveTag != 0 && refused:
+		g.read.failure = refusal
+		return true
+	case g.reserveTag != 0:
+		g.reserveTag = 0
+	case refused && refusal.Code == wire.TooLarge && reply.Tag == g.read.tag:
+		g.ask.MaxBytes, g.reserveTag = budget.WithSlack(refusal.Size), s.newTag()
+		s.effects = append(s.effects, effect{tag: g.reserveTag, reserve: g.read.needed() * g.ask.MaxBytes})
+		g.startRead()
+		return false
+	}
+	return g.read.step(s, reply)
 }
 
 func (g *get) step(s *env, reply peer.Reply) bool {
 	if g.writeBack == nil {
-		if !g.read.step(s, reply) {
+		if !g.stepRead(s, reply) {
 			return false
 		}
 		// If only fallbacks answered, nothing is written back. Hints that were copied from
@@ -59,7 +94,7 @@ func (g *get) step(s *env, reply peer.Reply) bool {
 		s.counts.WriteBacks++
 		g.writeBack = storeRound(wire.Store{
 			Key: g.ask.Key, Request: g.ask.Request, Began: g.began, Purpose: wire.WriteBack,
-			Copy: wire.Copy{Object: g.found.Object},
+			Copy: wire.Copy{Object: g.found.Object}, Bulk: g.ask.Bulk,
 		}, g.want)
 	}
 	if !g.writeBack.step(s, reply) {
@@ -130,8 +165,10 @@ func (g *get) mayBeRestamped() bool {
 
 // storeRound sends a copy to all of a key's owners.
 func storeRound(m wire.Store, want Quorums) *round {
+	size := m.Copy.Object.Size()
 	r := &round{
-		key: m.Key, id: m.Request, want: want, fanout: askAllAndHint, allowance: transferTime(m.Copy.Object.Size()),
+		key: m.Key, id: m.Request, want: want, fanout: askAllAndHint,
+		allowance: transferTime(size), waitsIfBusy: m.Bulk || size > budget.Small,
 		request: func(epoch ring.Epoch) wire.Message {
 			store := m
 			store.Epoch = epoch

@@ -28,6 +28,7 @@ func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forwa
 	}
 	if s.state.Placement(s.state.Locate(m.Write.Key.Hash())).Has(s.self.ID) {
 		o := &ownerPut{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners), m.Sloppy}, chain: chain}
+		defer s.memory.Release()
 		c.drive(ctx, s, o)
 		return o.answer
 	}

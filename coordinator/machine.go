@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
@@ -31,15 +32,19 @@ type env struct {
 	lastTag uint32
 	effects []effect
 	counts  Counts
+	// memory is what the request has reserved. Only the loop that drives the machine uses it.
+	memory budget.Reservation
 }
 
-// An effect is a message to send, or a write to mint on this node. Either is
-// answered by a reply with its tag; a mint by Found or a Refusal.
+// An effect is a message to send, a write to mint on this node, or bytes of memory to
+// reserve. Each is answered by a reply with its tag: a mint by Found, a reservation by
+// OK, and any of them by a Refusal.
 type effect struct {
-	to   ring.NodeID
-	tag  uint32
-	send wire.Message
-	mint *wire.Write
+	to      ring.NodeID
+	tag     uint32
+	send    wire.Message
+	mint    *wire.Write
+	reserve int
 }
 
 func (s *env) newTag() uint32 {

@@ -45,7 +45,7 @@ func (o *ownerPut) step(s *env, reply peer.Reply) bool {
 
 // replicateCopy replicates a copy in which the write has its dot.
 func (o *ownerPut) replicateCopy(minted wire.Copy) {
-	store := wire.Store{Key: o.write.Key, Request: o.write.Sibling.Stamp.Request, Began: o.write.Began, Copy: minted}
+	store := wire.Store{Key: o.write.Key, Request: o.write.Sibling.Stamp.Request, Began: o.write.Began, Copy: minted, Bulk: o.write.Bulk}
 	if o.write.Sibling.Content == nil {
 		store.Purpose = wire.Delete
 	}

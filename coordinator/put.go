@@ -56,12 +56,12 @@ type put struct {
 // older than that of any write made after the first try was acknowledged, so the
 // retry cannot overwrite such a write, however late it arrives.
 func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
-	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Sibling: object.Sibling{
+	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Bulk: w.Bulk, Sibling: object.Sibling{
 		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
 	}}}
 	// A keyed write asks a majority of the owners, because only a majority is sure to
 	// include one that has the receipt of an earlier try.
-	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed}
+	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed, Bulk: w.Bulk}
 	p.condition, p.needsContext = w.Condition, w.Content == nil && w.Context == nil
 	switch reads := p.needsContext || p.condition != nil; {
 	case reads && w.Keyed:

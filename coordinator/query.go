@@ -180,7 +180,7 @@ func bucketSubjects(rows []candidate) []subject {
 }
 
 func (c *Coordinator) hasRow(ctx context.Context, q Query, row index.Row) (bool, error) {
-	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Newest: q.newest(row.Key.Bucket), Quorums: ownersMajority, Timeout: q.Timeout})
+	result, err := c.Get(ctx, Read{Key: row.Key, ID: q.ID, Newest: q.newest(row.Key.Bucket), Quorums: ownersMajority, Timeout: q.Timeout, Bulk: true})
 	return slices.ContainsFunc(result.Values, func(s object.Sibling) bool {
 		return row.Term == object.Pair{} || slices.Contains(s.Content.Indexes, row.Term)
 	}), err

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"time"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
@@ -36,6 +37,11 @@ type Read struct {
 	// Newest hides all values but the latest.
 	Newest  bool
 	Timeout time.Duration
+	// Bulk marks a part of a batch or a query, which gives way to single requests.
+	Bulk bool
+	// Memory, unless it is nil, is released, and then made to hold the memory that the
+	// result takes. The caller must release it when it has done with the values.
+	Memory *budget.Reservation
 }
 
 // A Result is what a Read found.
@@ -70,6 +76,8 @@ type Write struct {
 	Quorums       Quorums
 	ReadQuorums   Quorums
 	Timeout       time.Duration
+	// Bulk marks a part of a batch, which gives way to single requests.
+	Bulk bool
 }
 
 // An Ack says that a Write is durable at its quorum.

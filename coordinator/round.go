@@ -35,6 +35,12 @@ type round struct {
 	request func(ring.Epoch) wire.Message
 	// allowance is the extra time that the request's size calls for.
 	allowance time.Duration
+	// largeReplies keeps the round from multiplying its work. It gives an owner the allowance
+	// before it asks another, and never repeats a request that may still be answered.
+	largeReplies bool
+	// waitsIfBusy makes the round ask a busy node again. Replicas turn bulk writes away
+	// first, and one that has been minted should wait for its turn rather than fail.
+	waitsIfBusy bool
 
 	tag       uint32
 	partition ring.Partition
@@ -136,7 +142,7 @@ func (r *round) step(s *env, reply peer.Reply) bool {
 		r.askOwners(s)
 		r.askFallbacks(s)
 		r.resend(s)
-		if slices.ContainsFunc(r.contacts(), (*contact).waiting) {
+		if slices.ContainsFunc(r.contacts(), func(c *contact) bool { return c.waiting() || r.willRetry(c) }) {
 			return false
 		}
 	}
@@ -181,7 +187,11 @@ func (r *round) ask(s *env, c *contact) {
 
 func (r *round) askOwners(s *env) {
 	expected := func(c *contact) bool {
-		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < hedgeAfter
+		patience := hedgeAfter
+		if r.largeReplies && !s.down(c.id) {
+			patience += min(r.allowance, s.limit/3)
+		}
+		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < patience
 	}
 	for _, set := range r.sets {
 		for _, c := range set.contacts {
@@ -218,16 +228,42 @@ func (r *round) askFallbacks(s *env) {
 
 func (r *round) resend(s *env) {
 	for _, c := range r.contacts() {
-		if c.overdue(s, r.allowance) {
+		switch {
+		case r.willRetry(c) && s.now-c.last >= hedgeAfter+r.allowance/2:
+			c.refusal = nil
+			r.ask(s, c)
+		case r.largeReplies:
+			// An owner that called the request stale is not working on it.
+			if c.refusal != nil && c.overdue(s, 0) {
+				c.refusal = nil
+				r.ask(s, c)
+			}
+		case c.overdue(s, r.allowance):
 			r.ask(s, c)
 		}
 	}
+}
+
+func (r *round) willRetry(c *contact) bool {
+	return r.waitsIfBusy && c.refusal != nil && c.refusal.Code == wire.Busy
+}
+
+// needed returns how many answers a round that has started may have to hold at once.
+func (r *round) needed() int {
+	n := 0
+	for _, set := range r.sets {
+		n += set.nodes
+	}
+	return min(n, len(r.owners))
 }
 
 // explain says which owners did not answer, and why.
 func (r *round) explain(s *env) *wire.Refusal {
 	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.nodes }))]
 	failure := summarizeFailures(s, short.contacts)
+	if r.largeReplies && s.expired() && failure.Code == wire.Failed {
+		failure.Code = wire.Busy // large replies wait their turn at the replicas
+	}
 	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.nodes, failure.Cause)
 	return failure
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
@@ -21,6 +22,9 @@ const (
 	// so it is asked again with longer ones, up to lastTimeout.
 	firstTimeout = time.Second
 	lastTimeout  = 64 * time.Second
+	// The memory for the batches of all exchanges that may hold a large object.
+	mediumPullMemory = 32 << 20
+	largePullMemory  = 48 << 20
 )
 
 var (
@@ -105,7 +109,7 @@ func (p *pass) run(ctx context.Context) error {
 		c := cursor{wire.Range{Exchange: p.cfg.Random.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
 		for !c.done() {
 			start, served := time.Now(), p.cfg.Host.Served()
-			size, err := p.pull(ctx, &c)
+			size, err := p.pull(ctx, &c, theirs.MaxBytes, ours.MaxBytes)
 			if err == nil && size > 0 && p.cfg.Host.Served() > served {
 				err = p.pacer.rest(ctx, size, time.Since(start))
 			}
@@ -123,8 +127,16 @@ func (p *pass) run(ctx context.Context) error {
 	return nil
 }
 
-// pull fetches and merges one batch, and returns its size.
-func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
+// pull fetches and merges one batch, and returns its size. No row of the
+// source's has more than theirMax bytes, and none of this node's more than ourMax.
+func (p *pass) pull(ctx context.Context, c *cursor, theirMax, ourMax int) (int, error) {
+	var memory budget.Reservation
+	defer memory.Release()
+	if largest := max(theirMax, ourMax); largest > budget.Small {
+		if err := p.memory.Reserve(ctx, &memory, largest); err != nil {
+			return 0, err
+		}
+	}
 	began, err := p.cfg.Clock.Begin(ctx)
 	if err != nil {
 		return 0, err
@@ -134,6 +146,7 @@ func (p *pass) pull(ctx context.Context, c *cursor) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	request.MaxBytes = theirMax
 	batch, err := ask[*wire.Rows](ctx, p.cfg.Hub, p.source, request, 2*firstTimeout)
 	if errors.Is(err, peer.ErrSilent) {
 		p.observe(0, p.about(p.source, err))

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/membership"
@@ -50,6 +51,7 @@ type Service struct {
 	self    ring.NodeID
 	pacer   pacer
 	limiter *rate.Limiter
+	memory  *budget.Budget
 
 	repairDue, hintsDue, catchUpDue tasks.Signal
 	ownersChanged                   atomic.Bool
@@ -73,7 +75,7 @@ func (s *Service) Counts() Counts {
 // New returns a service whose jobs have not started.
 func New(cfg Config) *Service {
 	s := &Service{
-		cfg: cfg, self: cfg.Hub.Self(), limiter: rate.NewLimiter(rate.Inf, 0),
+		cfg: cfg, self: cfg.Hub.Self(), limiter: rate.NewLimiter(rate.Inf, 0), memory: budget.New(mediumPullMemory, largePullMemory),
 		repairDue: tasks.NewSignal(), hintsDue: tasks.NewSignal(), catchUpDue: tasks.NewSignal(),
 	}
 	if cfg.TransferRate > 0 {

@@ -65,8 +65,11 @@ func (c *call) serve() error {
 		return endpoint.handle(c)
 	}
 	class := service.Data
-	if route.class == adminRoute {
+	switch route.class {
+	case adminRoute:
 		class = service.Admin
+	case batchRoute:
+		class = service.Batch
 	}
 	c.request, err = c.Service.Admit(c.r.Context(), c.caller, class)
 	if err != nil {

@@ -35,6 +35,7 @@ type class uint8
 
 const (
 	dataRoute  class = iota // needs a node that is ready
+	batchRoute              // the same, but gives way to single requests
 	adminRoute              // has its own lane, so that an overloaded node can be managed
 	openRoute               // costs nothing, and is never turned away
 )
@@ -56,7 +57,7 @@ func routes() []route {
 	return []route{
 		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
-		{"/batch", dataRoute, methods{post: {service.AnyToken, (*call).batch}}},
+		{"/batch", batchRoute, methods{post: {service.AnyToken, (*call).batch}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
 		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
 		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {service.ReadHere, (*call).listKeys}}},

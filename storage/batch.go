@@ -21,6 +21,9 @@ var errBadKey = errors.New("storage: a key must not be empty or start with byte 
 // together fit in 2,400 KiB. A delete, or a value of 2 KiB or more, counts as
 // two changes, the second with a key of 17 bytes.
 type Batch struct {
+	// Bulk makes the batch give way to others: see [DB.Submit].
+	Bulk bool
+
 	ops    []Op
 	weight kv.Weight
 	err    error // about the first key that callers may not use

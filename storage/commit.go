@@ -14,6 +14,8 @@ const (
 	// maxQueueBytes is how much may wait behind the group that is syncing. The
 	// batch that crosses it is still taken, so a large one cannot starve.
 	maxQueueBytes = 32 << 20
+	// maxBulkQueueBytes is the same for bulk batches. It is lower, because the others wait behind them.
+	maxBulkQueueBytes = 8 << 20
 	// maxGroupBytes keeps a small batch from waiting on many large later ones.
 	maxGroupBytes = 8 << 20
 )
@@ -42,6 +44,7 @@ func (c *Commit) Wait(ctx context.Context) error {
 type group struct {
 	ops    []Op
 	weight kv.Weight
+	bulk   int64 // bytes of bulk batches
 	commit *Commit
 }
 
@@ -53,6 +56,9 @@ type pendingOp struct {
 // Submit queues the batch and never blocks. Batches are atomic, and become
 // durable in the order of submission. After an error, such as [ErrBusy],
 // [ErrTooLarge] or [ErrNoSpace], nothing was queued.
+//
+// A bulk batch finds the queue full sooner than others do, and takes none of their
+// room. Bulk work therefore never causes another batch to be refused.
 //
 // An empty batch is a barrier: it is never busy, costs no sync, and is done
 // when everything submitted before it is.
@@ -98,7 +104,7 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	if b.Len() == 0 {
 		return db.last, nil, nil
 	}
-	if db.waiting >= maxQueueBytes {
+	if db.waiting-db.bulk >= maxQueueBytes || b.Bulk && db.waiting >= maxBulkQueueBytes {
 		if db.room == nil {
 			db.room = make(chan struct{})
 		}
@@ -111,6 +117,10 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	g.ops, g.weight = append(g.ops, b.ops...), g.weight.Plus(b.weight)
 	commit := g.commit
 	db.waiting += b.weight.Bytes
+	if b.Bulk {
+		g.bulk += b.weight.Bytes
+		db.bulk += b.weight.Bytes
+	}
 	db.unwritten.Add(b.weight.Bytes)
 	db.last = commit
 	for _, op := range b.ops {
@@ -181,7 +191,8 @@ func (db *DB) takeGroup() *group {
 	db.syncing = db.queue[0]
 	db.queue = slices.Delete(db.queue, 0, 1)
 	db.waiting -= db.syncing.weight.Bytes
-	if db.room != nil && db.waiting < maxQueueBytes {
+	db.bulk -= db.syncing.bulk
+	if db.room != nil {
 		close(db.room)
 		db.room = nil
 	}

@@ -37,6 +37,7 @@ type DB struct {
 	mu       sync.Mutex
 	queue    []*group
 	waiting  int64                // bytes in the queue
+	bulk     int64                // those of them in bulk batches
 	syncing  *group               // the group that the engine is writing
 	unsynced map[string]pendingOp // the last op on each key, in either of those
 	last     *Commit

@@ -33,6 +33,9 @@ var (
 type Engine interface {
 	// Get returns the durable value of key, or ErrNotFound.
 	Get(key []byte) ([]byte, error)
+	// GetUpTo is Get, but fails with a SizeError rather than allocate more than maxBytes,
+	// unless that is 0. It may return a larger value that is in memory anyway.
+	GetUpTo(key []byte, maxBytes int) ([]byte, error)
 	// Scan visits, in key order, a snapshot of the durable rows that have the
 	// prefix and are not before from, until visit returns false. Visit may
 	// call the engine.
@@ -48,6 +51,9 @@ type Engine interface {
 	// Close releases the engine. Later calls, and racing ones, fail.
 	Close() error
 }
+
+// A SizeError says that a row was not read, because it is larger than the caller allowed.
+type SizeError = kv.SizeError
 
 // Op sets or deletes one row of an [Engine].
 type Op = kv.Op

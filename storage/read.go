@@ -16,16 +16,22 @@ type Row struct {
 
 // Get returns the durable value of key, or [ErrNotFound] or [ErrCorrupt]. It
 // neither sees nor waits for a batch that is still syncing.
-func (db *DB) Get(key []byte) ([]byte, error) {
+func (db *DB) Get(key []byte) ([]byte, error) { return db.GetUpTo(key, 0) }
+
+// GetUpTo is Get, but fails with a [SizeError] if the row has more than maxBytes, unless that is 0.
+func (db *DB) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	if err := cmp.Or(db.usable(), checkKey(key)); err != nil {
 		return nil, err
 	}
-	return db.read(key)
+	return db.read(key, maxBytes)
 }
 
 // Latest is like Get, but also sees the batches that are submitted and not yet
 // durable.
-func (db *DB) Latest(key []byte) ([]byte, error) {
+func (db *DB) Latest(key []byte) ([]byte, error) { return db.LatestUpTo(key, 0) }
+
+// LatestUpTo is Latest with the limit of GetUpTo.
+func (db *DB) LatestUpTo(key []byte, maxBytes int) ([]byte, error) {
 	db.mu.Lock()
 	op, pending := db.unsynced[string(key)]
 	err := db.usable()
@@ -34,16 +40,22 @@ func (db *DB) Latest(key []byte) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case !pending:
-		return db.Get(key)
+		return db.GetUpTo(key, maxBytes)
 	case op.record == nil:
 		return nil, ErrNotFound
+	}
+	if err := kv.CheckSize(len(op.record), maxBytes); err != nil {
+		return nil, err
 	}
 	n := len(op.record) - kv.ChecksumBytes
 	return op.record[:n:n], nil
 }
 
-func (db *DB) read(key []byte) ([]byte, error) {
-	record, err := db.engine.Get(key)
+func (db *DB) read(key []byte, maxBytes int) ([]byte, error) {
+	record, err := db.engine.GetUpTo(key, maxBytes)
+	if err == nil {
+		err = kv.CheckSize(len(record), maxBytes)
+	}
 	if err != nil {
 		return nil, cmp.Or(db.usable(), err)
 	}

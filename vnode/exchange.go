@@ -54,7 +54,8 @@ func (h *Host) Leaves(ctx context.Context, m *wire.GetLeaves) (*wire.Leaves, err
 		}
 		leaves.Damaged = v.tree.totals()[wire.Objects].Damaged > 0
 		for i := range leaves.Digests {
-			leaves.Digests[i] = v.tree.leaf(leafID{m.Section, byte(i)}).Digest
+			leaf := v.tree.leaf(leafID{m.Section, byte(i)})
+			leaves.Digests[i], leaves.MaxBytes = leaf.Digest, max(leaves.MaxBytes, int(leaf.Bytes))
 		}
 		return nil
 	})
@@ -165,8 +166,14 @@ func (h *Host) Merge(ctx context.Context, p ring.Partition, rows []wire.Row, beg
 		if h.vnodeOf(r.Key) != v {
 			return fmt.Errorf("key %s does not belong to partition %d", r.Key, p)
 		}
-		err := v.retryWhileBusy(ctx, func() error {
-			_, err := v.admit(ctx, r.Key, r.Copy, began)
+		err := h.withMemory(ctx, r.Size(), true, func(limits writeLimits) error {
+			err := v.retryWhileBusy(ctx, func() error {
+				_, err := v.admit(ctx, r.Key, r.Copy, began, limits)
+				return err
+			})
+			if err == nil && limits.large() {
+				return h.sync(ctx) // the row takes its memory until it is on the disk
+			}
 			return err
 		})
 		if err != nil {

@@ -14,7 +14,7 @@ func TestAFenceRefusesWhatBeganBeforeItAlsoAfterARestart(t *testing.T) {
 	write, store := r.write("a", vclock.Clock{}), r.storing(r.elsewhere("b"))
 	r.ok(r.Fence(t.Context(), store.Began))
 	for range 2 {
-		_, err := r.Mint(t.Context(), write)
+		_, err := r.Mint(t.Context(), write, 0)
 		r.refused(wire.Fenced, err)
 		_, err = r.Store(t.Context(), store)
 		r.refused(wire.Fenced, err)
@@ -60,7 +60,7 @@ func TestAFormerOwnerRefusesOldEpochsAndIsANewActorWhenItReturns(t *testing.T) {
 	r.refused(wire.Stale, err)
 	_, err = r.Read(t.Context(), &wire.Read{Key: testKey, Epoch: old.Epoch})
 	r.refused(wire.Stale, err)
-	_, err = r.Mint(t.Context(), r.write("b", vclock.Clock{}))
+	_, err = r.Mint(t.Context(), r.write("b", vclock.Clock{}), 0)
 	r.refused(wire.Stale, err)
 
 	r.ok(r.Drop(t.Context()))

@@ -86,28 +86,28 @@ func parseHint(stored storage.Row) (wire.Row, error) {
 }
 
 // fetchHint returns the hint for a key, and the bytes that it takes; 0 if there is none.
-func fetchHint(key object.Key, get func([]byte) ([]byte, error)) (object.Object, int64, error) {
+func fetchHint(key object.Key, maxBytes int, get func(key []byte, maxBytes int) ([]byte, error)) (object.Object, int64, error) {
 	stored := storage.Row{Key: hintKey(key)}
 	var err error
-	stored.Value, err = get(stored.Key)
+	stored.Value, err = get(stored.Key, maxBytes)
 	if errors.Is(err, storage.ErrNotFound) {
 		return object.Object{}, 0, nil
 	} else if err != nil {
-		return object.Object{}, 0, err
+		return object.Object{}, 0, refuseIfTooLarge(err)
 	}
 	hint, err := parseHint(stored)
 	return hint.Copy.Object, int64(len(stored.Key) + len(stored.Value)), err
 }
 
-func (h *Host) readHint(key object.Key) (*wire.Found, error) {
-	hint, _, err := fetchHint(key, h.cfg.DB.Get)
+func (h *Host) readHint(key object.Key, maxBytes int) (*wire.Found, error) {
+	hint, _, err := fetchHint(key, maxBytes, h.cfg.DB.GetUpTo)
 	return &wire.Found{Copy: wire.Copy{Object: hint}}, err
 }
 
 // changeHint submits what edit makes of a key's hint; the absent object deletes it.
-func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.Object) (object.Object, error)) (commit *storage.Commit, err error) {
+func (h *Host) changeHint(ctx context.Context, key object.Key, limits writeLimits, edit func(object.Object) (object.Object, error)) (commit *storage.Commit, err error) {
 	err = h.hints.lock.Do(ctx, func() error {
-		old, oldSize, err := fetchHint(key, h.cfg.DB.Latest)
+		old, oldSize, err := fetchHint(key, limits.maxBytes, h.cfg.DB.LatestUpTo)
 		if errors.Is(err, storage.ErrCorrupt) {
 			oldSize, err = 0, h.recountHints(ctx)
 		}
@@ -118,7 +118,7 @@ func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.
 		if err != nil {
 			return err
 		}
-		var b storage.Batch
+		b := storage.Batch{Bulk: limits.bulk}
 		total := hintTotal{h.hints.count.Load() - min(oldSize, 1), h.hints.bytes.Load() - oldSize}
 		if name := hintKey(key); next.Absent() {
 			b.Delete(name)
@@ -138,8 +138,8 @@ func (h *Host) changeHint(ctx context.Context, key object.Key, edit func(object.
 	return commit, err
 }
 
-func (v *vnode) storeHint(ctx context.Context, m *wire.Store) error {
-	commit, err := v.changeHint(ctx, m.Key, func(old object.Object) (object.Object, error) {
+func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits) error {
+	commit, err := v.changeHint(ctx, m.Key, limits, func(old object.Object) (object.Object, error) {
 		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkBegan(m.Began)); err != nil {
 			return old, err
 		}
@@ -187,7 +187,7 @@ func (h *Host) Hints(ctx context.Context) iter.Seq2[wire.Row, error] {
 
 // DropHint deletes a hint that has been delivered, unless it has changed since.
 func (h *Host) DropHint(ctx context.Context, delivered wire.Row) error {
-	_, err := h.changeHint(ctx, delivered.Key, func(held object.Object) (object.Object, error) {
+	_, err := h.changeHint(ctx, delivered.Key, writeLimits{}, func(held object.Object) (object.Object, error) {
 		if held.Equal(delivered.Copy.Object) {
 			return object.Object{}, nil
 		}

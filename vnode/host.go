@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -51,6 +52,7 @@ type Host struct {
 	cfg        Config
 	started    vclock.Time
 	hints      hints
+	memory     *budget.Budget
 	duplicates atomic.Int64
 	served     atomic.Int64
 
@@ -93,6 +95,7 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	}
 	cfg.Clock.Raise(fenced)
 	h := &Host{cfg: cfg, started: cfg.Clock.Now(), fencing: tasks.NewMutex(), vnodes: map[ring.Partition]*vnode{}}
+	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
 	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx)); err != nil {
@@ -192,7 +195,7 @@ func (h *Host) submit(b *storage.Batch) (*storage.Commit, error) {
 // sync waits until all that has been submitted is durable.
 func (h *Host) sync(ctx context.Context) error { return h.cfg.DB.Write(ctx, &storage.Batch{}) }
 
-// retryWhileBusy runs f in the vnode's lock, for background work, which waits out a busy disk.
+// retryWhileBusy runs f in the vnode's lock, for bulk work, which waits out a busy disk.
 func (v *vnode) retryWhileBusy(ctx context.Context, f func() error) error {
 	for {
 		err := v.lock.Do(ctx, f)

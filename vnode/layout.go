@@ -69,6 +69,8 @@ type row struct {
 	request object.RequestID
 	// name is the key and, in a receipt's row, the request.
 	name []byte
+	// maxBytes, unless it is 0, is the largest record that may be read into the row.
+	maxBytes int
 	record
 }
 
@@ -76,6 +78,11 @@ func objectRow(key object.Key) row { return row{section: wire.Objects, key: key,
 
 func receiptRow(key object.Key, request object.RequestID) row {
 	return row{section: wire.Receipts, key: key, request: request, name: append(key.Bytes(), request[:]...)}
+}
+
+func (r row) upTo(maxBytes int) row {
+	r.maxBytes = maxBytes
+	return r
 }
 
 func (r row) exists() bool { return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 }

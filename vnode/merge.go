@@ -93,7 +93,7 @@ type mergeResult struct {
 }
 
 // merge submits the merge of in with old, the key's latest row. It needs the lock.
-func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (mergeResult, error) {
+func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (mergeResult, error) {
 	stored, err := v.receiptRows(ctx, old, in)
 	if err != nil {
 		return mergeResult{}, err
@@ -127,6 +127,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy) (mergeResult, 
 	if !next.Object.Equal(old.Object) {
 		put(old, next)
 	}
+	c.batch.Bulk = bulk
 	commit, err := c.submit()
 	return mergeResult{next, l, commit}, err
 }
@@ -171,16 +172,16 @@ func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []
 }
 
 // admit merges a copy from another node, if the vnode may take it. It needs the lock.
-func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time) (mergeResult, error) {
+func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time, limits writeLimits) (mergeResult, error) {
 	if !v.held() {
 		return mergeResult{}, v.notHeld()
 	}
 	if err := v.checkBegan(began); err != nil {
 		return mergeResult{}, err
 	}
-	old, err := v.latest(ctx, objectRow(key))
+	old, err := v.latest(ctx, objectRow(key).upTo(limits.maxBytes))
 	if err != nil {
 		return mergeResult{}, err
 	}
-	return v.merge(ctx, old, in)
+	return v.merge(ctx, old, in, limits.bulk)
 }

@@ -3,6 +3,7 @@ package vnode
 import (
 	"context"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
@@ -11,10 +12,12 @@ import (
 // Mint gives a write its dot, unless a receipt shows that it has one, and returns
 // the copy to replicate. It does not wait for its own commit: a Store of that
 // copy does. After an error nothing has been minted.
-func (h *Host) Mint(ctx context.Context, w *wire.Write) (minted wire.Copy, err error) {
-	v := h.vnodeOf(w.Key)
-	err = v.lock.Do(ctx, func() error {
-		minted, err = v.mint(ctx, w)
+//
+// The caller has memory for a record of maxBytes, or of any size if that is 0.
+func (h *Host) Mint(ctx context.Context, w *wire.Write, maxBytes int) (minted wire.Copy, err error) {
+	v, limits := h.vnodeOf(w.Key), writeLimits{maxBytes: maxBytes, bulk: w.Bulk || maxBytes > budget.Small}
+	err = v.locked(ctx, limits, func() error {
+		minted, err = v.mint(ctx, w, limits)
 		return err
 	})
 	return minted, err
@@ -23,7 +26,7 @@ func (h *Host) Mint(ctx context.Context, w *wire.Write) (minted wire.Copy, err e
 // Duplicates returns how many writes a receipt has kept from being minted again.
 func (h *Host) Duplicates() int64 { return h.duplicates.Load() }
 
-func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
+func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wire.Copy, error) {
 	if !v.held() {
 		return wire.Copy{}, v.notHeld()
 	}
@@ -33,7 +36,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 	if err := v.checkBegan(w.Began); err != nil {
 		return wire.Copy{}, err
 	}
-	old, err := v.latest(ctx, objectRow(w.Key))
+	old, err := v.latest(ctx, objectRow(w.Key).upTo(limits.maxBytes))
 	if err != nil {
 		return wire.Copy{}, err
 	}
@@ -63,7 +66,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write) (wire.Copy, error) {
 	if s.Repeatable {
 		in.Receipts = []wire.Receipt{{Request: request, Dot: s.Dot}}
 	}
-	m, err := v.merge(ctx, old, in)
+	m, err := v.merge(ctx, old, in, limits.bulk)
 	return wire.Copy{Object: m.row.Object, Receipts: in.Receipts}, err
 }
 

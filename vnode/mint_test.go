@@ -82,10 +82,10 @@ func TestSiblingLimitsRefuseOnlyWritesThatAdd(t *testing.T) {
 	r := newReplica(t)
 	r.cfg.MaxSiblings, r.cfg.MaxSiblingBytes = 2, 10
 	first := r.add("a").Object.Clock
-	_, err := r.Mint(t.Context(), r.write("too many bytes", vclock.Clock{}))
+	_, err := r.Mint(t.Context(), r.write("too many bytes", vclock.Clock{}), 0)
 	r.refused(wire.TooManySiblings, err)
 	r.add("b")
-	_, err = r.Mint(t.Context(), r.write("c", vclock.Clock{}))
+	_, err = r.Mint(t.Context(), r.write("c", vclock.Clock{}), 0)
 	r.refused(wire.TooManySiblings, err)
 	r.store(r.elsewhere("d"))
 	r.mint(r.write("e", first))

@@ -100,7 +100,7 @@ func (r *replica) write(value string, seen vclock.Clock) *wire.Write {
 
 func (r *replica) mint(w *wire.Write) wire.Copy {
 	r.t.Helper()
-	minted, err := r.Mint(r.t.Context(), w)
+	minted, err := r.Mint(r.t.Context(), w, 0)
 	r.ok(err)
 	return minted
 }

@@ -10,39 +10,39 @@ import (
 )
 
 // fetch fills in r's record through get. It fails with storage.ErrCorrupt.
-func (v *vnode) fetch(r row, get func([]byte) ([]byte, error)) (row, error) {
-	value, err := get(r.storageKey(v.partition))
+func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error)) (row, error) {
+	value, err := get(r.storageKey(v.partition), r.maxBytes)
 	switch {
 	case errors.Is(err, storage.ErrNotFound):
 		return r, nil
 	case err == nil && r.decode(value) != nil:
 		return r.with(record{}), storage.ErrCorrupt
 	}
-	return r, err
+	return r, refuseIfTooLarge(err)
 }
 
 // latest returns r as the batches submitted so far leave it. It needs the lock.
 func (v *vnode) latest(ctx context.Context, r row) (row, error) {
-	found, err := v.fetch(r, v.cfg.DB.Latest)
+	found, err := v.fetch(r, v.cfg.DB.LatestUpTo)
 	if !errors.Is(err, storage.ErrCorrupt) {
 		return found, err
 	}
 	if err := v.rebuild(ctx, r.leaf()); err != nil {
 		return r, err
 	}
-	return v.fetch(r, v.cfg.DB.Latest)
+	return v.fetch(r, v.cfg.DB.LatestUpTo)
 }
 
 // durable returns r as it is on disk. It must not have the lock.
 func (v *vnode) durable(ctx context.Context, r row) (row, error) {
-	found, err := v.fetch(r, v.cfg.DB.Get)
+	found, err := v.fetch(r, v.cfg.DB.GetUpTo)
 	if !errors.Is(err, storage.ErrCorrupt) {
 		return found, err
 	}
 	if err := v.verify(ctx, r.leaf()); err != nil {
 		return r, err
 	}
-	return v.fetch(r, v.cfg.DB.Get)
+	return v.fetch(r, v.cfg.DB.GetUpTo)
 }
 
 func parseStored(stored storage.Row) (r row, ok bool) {

@@ -26,7 +26,7 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if v.held() {
 		found, err = v.read(ctx, m)
 	} else {
-		found, err = h.readHint(m.Key)
+		found, err = h.readHint(m.Key, m.MaxBytes)
 	}
 	// The epoch is checked after the read. If the partition has moved away and been
 	// dropped meanwhile, the key must not be reported as absent.
@@ -40,7 +40,7 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if err := v.checkCounts(); err != nil {
 		return nil, err
 	}
-	r, err := v.durable(ctx, objectRow(m.Key))
+	r, err := v.durable(ctx, objectRow(m.Key).upTo(m.MaxBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -64,27 +64,34 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 }
 
 // Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
-func (h *Host) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
+func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, err error) {
 	h.served.Add(1)
-	v := h.vnodeOf(m.Key)
+	err = h.withMemory(ctx, m.Copy.Object.Size(), m.Bulk || m.Purpose == wire.Hint, func(limits writeLimits) error {
+		stored, err = h.vnodeOf(m.Key).store(ctx, m, limits)
+		return err
+	})
+	return stored, err
+}
+
+func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*wire.Stored, error) {
 	if !v.held() {
-		return &wire.Stored{}, v.storeHint(ctx, m)
+		return &wire.Stored{}, v.storeHint(ctx, m, limits)
 	}
 	var result mergeResult
-	err := v.lock.Do(ctx, func() (err error) {
+	err := v.locked(ctx, limits, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
 		}
 		if err := v.checkCounts(); err != nil {
 			return err
 		}
-		if m.Purpose == wire.NewValue && h.cfg.DB.NearlyFull() {
+		if m.Purpose == wire.NewValue && v.cfg.DB.NearlyFull() {
 			// The value that has just filled the disk, or one that is being retried, needs no more room.
-			if old, err := v.latest(ctx, objectRow(m.Key)); err != nil || !old.Object.Merge(m.Copy.Object).Equal(old.Object) {
+			if old, err := v.latest(ctx, objectRow(m.Key).upTo(limits.maxBytes)); err != nil || !old.Object.Merge(m.Copy.Object).Equal(old.Object) {
 				return cmp.Or(err, errDiskFull())
 			}
 		}
-		result, err = v.admit(ctx, m.Key, m.Copy, m.Began)
+		result, err = v.admit(ctx, m.Key, m.Copy, m.Began, limits)
 		return err
 	})
 	if err == nil {

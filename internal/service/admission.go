@@ -2,15 +2,29 @@ package service
 
 import (
 	"context"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/kvd/kvd/internal/base/budget"
 )
 
-// Limits on all the requests in flight.
+// Limits on all the requests in flight. Bulk work (batches, queries and large values) has
+// limits of its own, far below the node's, so that it cannot crowd out single gets and puts.
 const (
-	MaxDataRequests  = 4096
-	MaxQueries       = 256 // of those; each holds a page from every member
-	MaxBytesInFlight = 256 << 20
+	MaxDataRequests = 4096
+	MaxQueries      = 256 // of those; each holds one step's entries
+	MaxBatches      = 256 // besides those
+	// MaxBytesInFlight bounds the bodies of requests and the results of batches.
+	// Single small requests may take smallRequestBytes more.
+	MaxBytesInFlight  = 128 << 20
+	smallRequestBytes = 64 << 20
+
+	// So many of all batches' keys and of all queries' steps run at once; the rest wait their
+	// turn. This bounds what bulk work puts ahead of a single request, on the replicas too.
+	maxRunningBatchKeys = 384
+	maxRunningSteps     = 8
 
 	maxAdminRequests = 64
 	maxAdminBytes    = maxAdminRequests * 64 << 10
@@ -20,33 +34,47 @@ const (
 type Class uint8
 
 const (
-	// Data is a request for objects, queries or properties. It needs a node that is ready.
+	// Data is a request for an object, a query or properties. It needs a node that is ready.
 	Data Class = iota
 	// Admin has a lane of its own, so that an overloaded node can still be managed.
 	Admin
+	// Batch is Data for a call to Request.Batch.
+	Batch
 )
 
 type admission struct {
-	data, admin lane
-	queries     *semaphore.Weighted
+	lanes                     [Batch + 1]lane
+	queries, steps, batchKeys *semaphore.Weighted
 }
 
 // A lane bounds one class of requests. It refuses the excess and queues nothing.
 type lane struct {
-	requests, bytes *semaphore.Weighted
+	name     string
+	requests *semaphore.Weighted
+	// bytes counts what the requests hold. A small one may raise it to maxSmall, and any other to maxLarge.
+	bytes              *atomic.Int64
+	maxSmall, maxLarge int64
 }
 
-// A ticket is what one request has taken from its lane.
+// A ticket is what one request holds.
 type ticket struct {
-	lane  lane
+	lane  *lane
 	bytes int64
+	// memory is what the result of its read takes.
+	memory budget.Reservation
 }
 
 func newAdmission(maxValueBytes int64) admission {
+	dataBytes, limit := new(atomic.Int64), max(MaxBytesInFlight, 2*maxValueBytes)
 	return admission{
-		data:    lane{semaphore.NewWeighted(MaxDataRequests), semaphore.NewWeighted(max(MaxBytesInFlight, 2*maxValueBytes))},
-		admin:   lane{semaphore.NewWeighted(maxAdminRequests), semaphore.NewWeighted(maxAdminBytes)},
-		queries: semaphore.NewWeighted(MaxQueries),
+		lanes: [...]lane{
+			Data:  {"requests", semaphore.NewWeighted(MaxDataRequests), dataBytes, limit + smallRequestBytes, limit},
+			Batch: {"batches", semaphore.NewWeighted(MaxBatches), dataBytes, limit, limit},
+			Admin: {"requests", semaphore.NewWeighted(maxAdminRequests), new(atomic.Int64), maxAdminBytes, maxAdminBytes},
+		},
+		queries:   semaphore.NewWeighted(MaxQueries),
+		steps:     semaphore.NewWeighted(maxRunningSteps),
+		batchKeys: semaphore.NewWeighted(maxRunningBatchKeys),
 	}
 }
 
@@ -56,40 +84,42 @@ func overloaded(what string) error {
 
 // Admit gives a request its place. The caller must Release it once it has sent its answer.
 func (s *Service) Admit(_ context.Context, caller Caller, class Class) (*Request, error) {
-	l := s.admission.admin
-	if class == Data {
+	if class != Admin {
 		// Without the cluster's state the node would take a known type for a
 		// missing one, and a sibling bucket for last-write-wins.
 		if err := s.cfg.Cluster.Ready(); err != nil {
 			return nil, NotReady(err)
 		}
-		l = s.admission.data
 	}
+	l := &s.admission.lanes[class]
 	if !l.requests.TryAcquire(1) {
-		return nil, overloaded("requests")
+		return nil, overloaded(l.name)
 	}
 	return &Request{service: s, caller: caller, ticket: ticket{lane: l}}, nil
 }
 
-// Release gives back all that the request holds.
+// Release gives back all that the request holds, including the memory of the values that it read.
 func (r *Request) Release() {
-	r.ticket.lane.bytes.Release(r.ticket.bytes)
+	r.ticket.memory.Release()
+	r.ticket.lane.bytes.Add(-r.ticket.bytes)
 	r.ticket.lane.requests.Release(1)
 }
 
 // Hold counts bytes against the node's memory until the request is released.
 // A protocol calls it before it makes room for what the client is sending.
 func (r *Request) Hold(bytes int64) error {
-	if !r.ticket.lane.bytes.TryAcquire(bytes) {
-		return overloaded("bytes of request bodies")
+	l := r.ticket.lane
+	limit := l.maxSmall
+	if r.ticket.bytes+bytes > budget.Small {
+		limit = l.maxLarge
+	}
+	if l.bytes.Add(bytes) > limit {
+		l.bytes.Add(-bytes)
+		return overloaded("bytes of request bodies and batch results")
 	}
 	r.ticket.bytes += bytes
 	return nil
 }
-
-// admitWorker reports whether a batch may start one more worker, which counts as a request.
-func (r *Request) admitWorker() bool { return r.ticket.lane.requests.TryAcquire(1) }
-func (r *Request) releaseWorker()    { r.ticket.lane.requests.Release(1) }
 
 func (r *Request) admitQuery() error {
 	if !r.service.admission.queries.TryAcquire(1) {
@@ -99,3 +129,19 @@ func (r *Request) admitQuery() error {
 }
 
 func (r *Request) releaseQuery() { r.service.admission.queries.Release(1) }
+
+// admitStep waits for a query's turn to take a step, and returns how much of its timeout is left.
+func (s *Service) admitStep(ctx context.Context, timeout time.Duration) (left time.Duration, err error) {
+	if s.admission.steps.TryAcquire(1) {
+		return timeout, nil
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, timeout*3/4) // the step itself needs the rest
+	defer cancel()
+	if s.admission.steps.Acquire(ctx, 1) != nil {
+		return 0, overloaded("queries")
+	}
+	return timeLeft(began, timeout), nil
+}
+
+func (s *Service) releaseStep() { s.admission.steps.Release(1) }

@@ -3,11 +3,12 @@ package service
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/object"
 )
 
@@ -60,7 +61,7 @@ type batch struct {
 //
 // The result of ops[i] goes to deliver, from any goroutine, which returns the bytes that it
 // now holds for that result. If a get's result proves not to fit, deliver is called for the
-// same i again, with a deferred result that replaces it.
+// same i again, with a deferred or failed result that replaces it.
 func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver func(i int, result Result) (size int64)) error {
 	if len(ops) > MaxBatchOps {
 		return refuse(TooLarge, "the batch has more than the limit of %d operations", MaxBatchOps)
@@ -77,25 +78,29 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	return nil
 }
 
-// run gives each key's operations to one worker. Each worker but the first
-// counts as a request, so on a busy node a batch gets slower instead of failing.
+// run gives each key's operations to a goroutine, once the node has room to run it. A batch
+// waits for one key at a time, so the batches on a busy node take turns, and all get slower.
+// The first key does not wait, so that every batch gets somewhere.
 func (b *batch) run(ctx context.Context) {
-	groups := b.byKey()
-	var taken atomic.Int64
-	work := func() {
-		for n := taken.Add(1); n <= int64(len(groups)); n = taken.Add(1) {
-			b.runInOrder(ctx, groups[n-1])
+	waiting, cancel := context.WithDeadline(ctx, b.lastStart)
+	defer cancel()
+	running := b.request.service.admission.batchKeys
+	var workers errgroup.Group
+	workers.SetLimit(maxBatchWorkers)
+	for n, indexes := range b.byKey() {
+		if n > 0 && running.Acquire(waiting, 1) != nil {
+			b.deferAll(indexes)
+			continue
 		}
-	}
-	var workers sync.WaitGroup
-	for n := 1; n < min(len(groups), maxBatchWorkers) && b.request.admitWorker(); n++ {
-		workers.Go(func() {
-			defer b.request.releaseWorker()
-			work()
+		workers.Go(func() error {
+			if n > 0 {
+				defer running.Release(1)
+			}
+			b.runInOrder(ctx, indexes)
+			return nil
 		})
 	}
-	work()
-	workers.Wait()
+	_ = workers.Wait() // no worker fails
 }
 
 // byKey returns the indexes of each key's operations, with the keys in the order in which they first appear.
@@ -114,21 +119,28 @@ func (b *batch) byKey() [][]int {
 }
 
 func (b *batch) runInOrder(ctx context.Context, indexes []int) {
-	for len(indexes) > 0 && b.attempt(ctx, indexes[0]) {
+	var memory budget.Reservation
+	for len(indexes) > 0 && b.attempt(ctx, indexes[0], usage{bulk: true, memory: &memory}) {
+		memory.Release()
 		indexes = indexes[1:]
 	}
+	memory.Release()
+	b.deferAll(indexes)
+}
+
+func (b *batch) deferAll(indexes []int) {
 	for _, i := range indexes {
 		b.deliver(i, Result{Deferred: true, Err: &Error{Kind: Unavailable, Cause: "the batch ran out of room or time before this operation; send it again"}})
 	}
 }
 
 // attempt runs an operation and delivers its result. It returns false if the operation must be deferred.
-func (b *batch) attempt(ctx context.Context, i int) bool {
+func (b *batch) attempt(ctx context.Context, i int, u usage) bool {
 	if b.ops[i].Verb != Get {
 		if b.late(ctx, i) {
 			return false
 		}
-		b.deliver(i, b.perform(ctx, &b.ops[i]))
+		b.deliver(i, b.perform(ctx, &b.ops[i], u))
 		return true
 	}
 	share, _ := b.expect()
@@ -137,21 +149,36 @@ func (b *batch) attempt(ctx context.Context, i int) bool {
 	if _, full := b.expect(); full || b.late(ctx, i) {
 		return false
 	}
-	return b.reserve(b.deliver(i, b.perform(ctx, &b.ops[i])))
+	result := b.perform(ctx, &b.ops[i], u)
+	if b.reserve(b.deliver(i, result)) {
+		return true
+	}
+	if !b.empty() {
+		return false
+	}
+	// Not even one result fits. To defer it would invite the client to send it again at once.
+	b.deliver(i, Result{Written: Written{ID: result.ID}, Err: AsError(overloaded("bytes of batch results"))})
+	return true
 }
 
-func (b *batch) perform(ctx context.Context, op *Op) (result Result) {
+func (b *batch) empty() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used == 0
+}
+
+func (b *batch) perform(ctx context.Context, op *Op, u usage) (result Result) {
 	id, w := NewID(), op.Write
 	w.Options = w.Options.over(b.options)
 	var err error
 	if op.Verb == Get {
 		result.ID, err = id, w.checkShape(Get)
 		if err == nil {
-			result.Found, err = b.request.get(ctx, id, Read{Key: w.Key, Options: w.Options})
+			result.Found, err = b.request.get(ctx, id, Read{Key: w.Key, Options: w.Options}, u)
 			result.Sloppy = result.Found.Sloppy
 		}
 	} else {
-		result.Written, err = b.request.write(ctx, id, op.Verb, w)
+		result.Written, err = b.request.write(ctx, id, op.Verb, w, u)
 	}
 	if err != nil {
 		result.Err = AsError(err)
@@ -169,17 +196,18 @@ func (b *batch) expect() (size int64, full bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.used == 0 {
-		return firstGuessBytes, false
+		return firstGuessBytes, b.full
 	}
 	return min(b.largest, MaxBatchBytes), b.full
 }
 
 // reserve makes room for a get's result in the response and in the node's
-// memory. The first needs neither, like a read on its own.
+// memory. The first always fits the response, and if it is small the node too.
 func (b *batch) reserve(size int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used > 0 && (b.used+size > MaxBatchBytes || b.request.Hold(size) != nil) {
+	first := b.used == 0
+	if !first && b.used+size > MaxBatchBytes || (!first || size > budget.Small) && b.request.Hold(size) != nil {
 		b.full = true
 		return false
 	}

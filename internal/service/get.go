@@ -33,10 +33,10 @@ type Found struct {
 // Get reads a key. If it has no value the error is NotFound, and comes with
 // the Context of a key that was deleted or has expired.
 func (r *Request) Get(ctx context.Context, read Read) (Found, error) {
-	return r.get(ctx, r.takeID(), read)
+	return r.get(ctx, r.takeID(), read, r.single())
 }
 
-func (r *Request) get(ctx context.Context, id object.RequestID, read Read) (Found, error) {
+func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usage) (Found, error) {
 	s, key := r.service, read.Key
 	key.Type = storedType(key.Type)
 	if err := key.Validate(); err != nil {
@@ -50,11 +50,11 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read) (Foun
 		return Found{}, err
 	}
 	began := time.Now()
-	result, err := s.storeGet(ctx, key, id, p)
+	result, err := s.storeGet(ctx, key, id, p, u)
 	if err == nil && result.Context.Clock.IsZero() && p.absentNodes != p.read.Nodes {
 		// The key seems absent, and the options ask that more nodes agree on that.
 		p.read.Nodes, p.timeout = p.absentNodes, timeLeft(began, p.timeout)
-		result, err = s.storeGet(ctx, key, id, p)
+		result, err = s.storeGet(ctx, key, id, p, u)
 	}
 	if err != nil {
 		return Found{}, err

@@ -26,17 +26,17 @@ type Written struct {
 
 // Put stores a value.
 func (r *Request) Put(ctx context.Context, w Write) (Written, error) {
-	return r.write(ctx, r.takeID(), Put, w)
+	return r.write(ctx, r.takeID(), Put, w, r.single())
 }
 
 // Delete removes what the write's context covers. Without a context it removes
 // what a read finds, and fails with NotFound if that is no value.
 func (r *Request) Delete(ctx context.Context, w Write) (Written, error) {
-	return r.write(ctx, r.takeID(), Delete, w)
+	return r.write(ctx, r.takeID(), Delete, w, r.single())
 }
 
-func (r *Request) write(ctx context.Context, id object.RequestID, verb Verb, w Write) (Written, error) {
-	p, err := r.prepare(id, verb, w)
+func (r *Request) write(ctx context.Context, id object.RequestID, verb Verb, w Write, u usage) (Written, error) {
+	p, err := r.prepare(id, verb, w, u)
 	switch {
 	case err != nil:
 		return Written{ID: id}, err
@@ -61,7 +61,7 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 		return written, err
 	}
 	p.policy.timeout = timeLeft(began, p.policy.timeout)
-	result, err := s.storeGet(ctx, written.Key, written.ID, p.policy)
+	result, err := s.storeGet(ctx, written.Key, written.ID, p.policy, p.usage)
 	if err != nil {
 		cause := "the value was stored, but could not be read back: " + err.Error()
 		return written, &Error{Kind: Unavailable, Cause: cause, MayHaveApplied: true, Chain: written.Chain, Sloppy: written.Sloppy}

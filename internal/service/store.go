@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/object"
 )
 
@@ -54,14 +55,30 @@ func (s *Service) observe(o Observation, start time.Time, err error) error {
 	return err
 }
 
-func (s *Service) storeGet(ctx context.Context, key object.Key, id object.RequestID, p policy) (coordinator.Result, error) {
-	start, read := time.Now(), coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout}
+// A usage says how one operation shares the node with the others.
+type usage struct {
+	// bulk marks a part of a batch.
+	bulk bool
+	// memory is made to hold what the values that the operation reads take.
+	memory *budget.Reservation
+}
+
+func (r *Request) single() usage { return usage{memory: &r.ticket.memory} }
+
+func (s *Service) storeGet(ctx context.Context, key object.Key, id object.RequestID, p policy, u usage) (coordinator.Result, error) {
+	start, read := time.Now(), coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout, Bulk: u.bulk, Memory: u.memory}
 	result, err := callStore(ctx, s, Get, id, s.cfg.Store.Get, read)
 	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
 }
 
 func (s *Service) storeQuery(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
 	start := time.Now()
+	left, err := s.admitStep(ctx, q.Timeout)
+	if err != nil {
+		return coordinator.Page{}, s.observe(Observation{Verb: Scan}, start, err)
+	}
+	defer s.releaseStep()
+	q.Timeout = left
 	page, err := callStore(ctx, s, Scan, q.ID, s.cfg.Store.Query, q)
 	return page, s.observe(Observation{Verb: Scan}, start, err)
 }

@@ -60,13 +60,16 @@ type Pending struct {
 	// ttl is the request's own, and 0 if it leaves expiry to the bucket.
 	ttl      TTL
 	readBack bool
+	usage    usage
 }
 
 // PreparePut is the first half of Put, for a protocol that receives the value last
 // and should not read it in vain. Commit is the second half.
-func (r *Request) PreparePut(w Write) (*Pending, error) { return r.prepare(r.takeID(), Put, w) }
+func (r *Request) PreparePut(w Write) (*Pending, error) {
+	return r.prepare(r.takeID(), Put, w, r.single())
+}
 
-func (r *Request) prepare(id object.RequestID, verb Verb, w Write) (*Pending, error) {
+func (r *Request) prepare(id object.RequestID, verb Verb, w Write, u usage) (*Pending, error) {
 	key := w.Key
 	key.Type = storedType(key.Type)
 	if err := w.checkShape(verb); err != nil {
@@ -80,10 +83,10 @@ func (r *Request) prepare(id object.RequestID, verb Verb, w Write) (*Pending, er
 		return nil, err
 	}
 	p := &Pending{
-		service: r.service, verb: verb, policy: policy, idempotencyKey: w.IdempotencyKey, ttl: w.TTL, readBack: w.ReadBack,
+		service: r.service, verb: verb, policy: policy, idempotencyKey: w.IdempotencyKey, ttl: w.TTL, readBack: w.ReadBack, usage: u,
 		write: coordinator.Write{
 			Key: key, ID: id, Keyed: w.IdempotencyKey != "", LastWriteWins: policy.lastWriteWins,
-			Quorums: policy.write, ReadQuorums: policy.read, Timeout: policy.timeout,
+			Quorums: policy.write, ReadQuorums: policy.read, Timeout: policy.timeout, Bulk: u.bulk,
 		},
 	}
 	var contextErr, conditionErr, contentErr error

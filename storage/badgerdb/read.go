@@ -16,7 +16,10 @@ import (
 const maxRereads = 2
 
 // Get returns the durable value of a key.
-func (s *Store) Get(key []byte) ([]byte, error) {
+func (s *Store) Get(key []byte) ([]byte, error) { return s.GetUpTo(key, 0) }
+
+// GetUpTo is Get, but does not copy a value of more than maxBytes from the disk, unless that is 0.
+func (s *Store) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	s.mu.Lock()
 	op, cached := s.cache.get(key)
 	s.mu.Unlock()
@@ -28,7 +31,7 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer s.leave(version)
-	if op, err = s.getAt(version, key); err != nil {
+	if op, err = s.getAt(version, key, maxBytes); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -39,15 +42,21 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	return op.Row()
 }
 
-func (s *Store) getAt(version uint64, key []byte) (kv.Op, error) {
+func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	op := kv.Op{Key: key}
+	var tooLarge error
 	txn := s.db.NewTransactionAt(version, false)
 	defer txn.Discard()
 	err := shielded(func() error {
 		item, err := s.getRow(txn, rowKey(key))
-		if err == nil {
-			op.Value, err = s.readValue(txn, item)
+		if err != nil {
+			return err
 		}
+		tooLarge = kv.CheckSize(int(item.ValueSize()), maxBytes)
+		if tooLarge != nil {
+			return nil
+		}
+		op.Value, err = s.readValue(txn, item)
 		if err == nil && len(op.Value) == 0 && item.UserMeta() == needsWitness {
 			err = s.heard.unreadLog()
 		}
@@ -56,7 +65,7 @@ func (s *Store) getAt(version uint64, key []byte) (kv.Op, error) {
 	if op.Delete = errors.Is(err, badger.ErrKeyNotFound); op.Delete {
 		return op, nil
 	}
-	return op, s.unreadable(err)
+	return op, cmp.Or(tooLarge, s.unreadable(err))
 }
 
 // Snapshot returns the durable rows as they are now.

@@ -137,7 +137,7 @@ func TestCollectingADamagedLogKeepsItsIntactValues(t *testing.T) {
 		t.Fatalf("the log was not collected: %v", err)
 	}
 	for _, op := range rows("kept", 3, value) {
-		if got, err := e.getAt(e.Version(), op.Key); !bytes.Equal(got.Value, value) {
+		if got, err := e.getAt(e.Version(), op.Key, 0); !bytes.Equal(got.Value, value) {
 			t.Errorf("%s came through collection as %d bytes, %v", op.Key, len(got.Value), err)
 		}
 	}

@@ -57,7 +57,7 @@ type Dir interface {
 
 // A Base is the store behind a journal. Its health stands for that of both.
 type Base interface {
-	Get(key []byte) ([]byte, error)
+	GetUpTo(key []byte, maxBytes int) ([]byte, error)
 	Snapshot() (kv.Snapshot, error)
 	// Write applies the ops, all or none, and syncs them. It may leave the names of
 	// the files that it creates unsynced.
@@ -275,12 +275,15 @@ func (j *Journal) checkpointLoop() {
 }
 
 // Get returns the durable value of a key.
-func (j *Journal) Get(key []byte) ([]byte, error) {
+func (j *Journal) Get(key []byte) ([]byte, error) { return j.GetUpTo(key, 0) }
+
+// GetUpTo is Get, but does not read a value of more than maxBytes from the base, unless that is 0.
+func (j *Journal) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	j.view.Lock()
 	op, found := j.overlays.get(key)
 	j.view.Unlock()
 	if !found {
-		return j.base.Get(key)
+		return j.base.GetUpTo(key, maxBytes)
 	}
 	if err := j.base.Err(); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ var actorMutants = []mutant{{
 	pkg:   requests, scenario: "TestAWriteWhoseBatchWasRefusedSurvivesTheOwnersNext", symptom: wrongRead,
 }, {
 	name:  "mint-ignores-syncing-batch",
-	edits: []edit{{"vnode/rows.go", "found, err := v.fetch(r, v.cfg.DB.Latest)", "found, err := v.fetch(r, v.cfg.DB.Get)"}},
+	edits: []edit{{"vnode/rows.go", "found, err := v.fetch(r, v.cfg.DB.LatestUpTo)", "found, err := v.fetch(r, v.cfg.DB.GetUpTo)"}},
 	pkg:   requests, scenario: "TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept", symptom: wrongRead,
 }, {
 	name:  "fallback-keeps-its-actor",

@@ -24,9 +24,9 @@ type countingEngine struct {
 	work *atomic.Int64
 }
 
-func (e countingEngine) Get(key []byte) ([]byte, error) {
+func (e countingEngine) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	e.work.Add(1)
-	return e.Engine.Get(key)
+	return e.Engine.GetUpTo(key, maxBytes)
 }
 
 func (e countingEngine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {

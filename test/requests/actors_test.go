@@ -42,7 +42,7 @@ func (s *script) clogDisk() (release func()) {
 	s.t.Helper()
 	filler := *s
 	filler.key.Name = "large"
-	filler.putUnseen(ownerA, strings.Repeat("v", 1<<20), options{})
+	filler.putUnseen(ownerA, strings.Repeat("v", 200<<10), options{})
 	release = s.holdDisk(ownerA)
 	for busy := s.Watch(stage.Refusals(wire.Busy).From(ownerA)); len(busy.Caught()) == 0; {
 		filler.put(ownerB, "v", options{})

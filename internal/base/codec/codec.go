@@ -48,6 +48,21 @@ func Append[T any](dst []byte, v T) []byte {
 	return dst
 }
 
+// minPart is the size from which AppendParts does not copy a slice of bytes.
+const minPart = 16 << 10
+
+// AppendParts is Append for an encoding that is sent in parts: first, then all of rest.
+// The large slices of bytes in v become parts themselves, so they must not change afterwards.
+func AppendParts(dst []byte, v Coded) (first []byte, rest [][]byte) {
+	c := Coder{splitting: true}
+	last, err := c.run(v, dst, false)
+	if err != nil {
+		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
+	}
+	parts := append(c.parts, last)
+	return parts[0], parts[1:]
+}
+
 // WithEncoding shows use the encoding of v, of about so many bytes, which it must not keep.
 func WithEncoding(v Coded, size int, use func([]byte)) {
 	c := coders.Get().(*Coder)

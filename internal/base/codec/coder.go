@@ -21,6 +21,10 @@ type Coder struct {
 	left int
 	err  error
 
+	// If splitting, parts holds what has been encoded before b: see AppendParts.
+	splitting bool
+	parts     [][]byte
+
 	spare []byte   // for WithEncoding
 	small [72]byte // room for most values of Binary
 }
@@ -151,6 +155,9 @@ func (c *Coder) Bytes(p *[]byte) {
 	case !c.next():
 	case c.decoding:
 		*p = c.readBytes()
+	case c.splitting && len(*p) >= minPart:
+		c.b = appendSized(c.b, msgpcode.Bin16, len(*p))
+		c.parts, c.b = append(c.parts, c.b, *p), c.b[len(c.b):]
 	default:
 		c.b = appendBytes(c.b, *p)
 	}

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/transport"
@@ -44,9 +45,10 @@ type Config struct {
 
 // A Hub is one node's end of all its conversations.
 type Hub struct {
-	cfg     Config
-	budgets [wire.Basic + 1]budget
-	idle    sync.Pool // of *Mailbox
+	cfg         Config
+	quotas      quotas
+	replyMemory *budget.Budget
+	idle        sync.Pool // of *Mailbox
 
 	mu          sync.Mutex
 	mailboxes   map[uint64]*Mailbox
@@ -59,7 +61,7 @@ func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
 		cfg: cfg, mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
-		lastReply: map[ring.NodeID]sign{},
+		lastReply: map[ring.NodeID]sign{}, replyMemory: budget.New(mediumReplyMemory, largeReplyMemory),
 	}
 }
 
@@ -72,32 +74,47 @@ func (h *Hub) State() *ring.State { return h.cfg.State() }
 // Down reports whether the failure detector takes a node for dead.
 func (h *Hub) Down(id ring.NodeID) bool { return id != h.cfg.Self && h.cfg.Down(id) }
 
-// send calls undelivered, if it is not nil, when m certainly never left.
-func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(*wire.Refusal)) {
+// stamp completes a header with what every message says about its sender.
+func (h *Hub) stamp(header wire.Header) wire.Header {
 	if state := h.State(); state != nil {
 		header.Epoch = state.Epoch()
 	}
 	header.Time, header.Fenced, header.Heartbeat = h.cfg.Clock.Now(), h.cfg.Fenced(), h.cfg.Witness.Heartbeat()
-	header.Lagging = h.cfg.Witness.Lag() != nil
+	return header
+}
+
+// send sends a request, and calls undelivered if it certainly never left.
+func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(*wire.Refusal)) {
+	header = h.stamp(header)
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return
 	}
-	lane := transport.Requests
-	if wire.ClassOf(m) == wire.Bulk {
-		lane = transport.Bulk
+	lane, out := frame(header, m)
+	out.Undelivered = func(err error) { undelivered(undeliveredRefusal(err)) }
+	if err := h.cfg.Transport.Enqueue(to, lane, out); err != nil {
+		out.Undelivered(err)
 	}
-	var report func(error)
-	if undelivered != nil {
-		report = func(err error) {
-			if errors.Is(err, transport.ErrQueueFull) {
-				undelivered(wire.Refuse(wire.Busy, "%v", err))
-			} else {
-				undelivered(wire.Refuse(wire.Unreachable, "%v", err))
-			}
-		}
+}
+
+// frame encodes a message, and chooses its lane.
+func frame(header wire.Header, m wire.Message) (transport.Lane, transport.Outgoing) {
+	var out transport.Outgoing
+	out.Frame, out.Rest = wire.EncodeParts(header, m)
+	switch class := wire.ClassOf(m); {
+	case class == wire.Bulk:
+		return transport.Bulk, out
+	case class == wire.Data && out.Size() > budget.Small:
+		return transport.Large, out
 	}
-	h.cfg.Transport.Send(to, lane, wire.Encode(header, m), report)
+	return transport.Requests, out
+}
+
+func undeliveredRefusal(err error) *wire.Refusal {
+	if errors.Is(err, transport.ErrQueueFull) {
+		return wire.Refuse(wire.Busy, "%v", err)
+	}
+	return wire.Refuse(wire.Unreachable, "%v", err)
 }
 
 // Receive takes a frame from the transport. It never blocks.

@@ -120,8 +120,8 @@ func TestACallFailsOnSilenceAndOnTheWrongReply(t *testing.T) {
 	}
 }
 
-func TestABudgetBoundsRequestsButAdmitsALargeOneAlone(t *testing.T) {
-	var b budget
+func TestAQuotaBoundsRequestsButAdmitsALargeOneAlone(t *testing.T) {
+	var b quota
 	if !b.take(maxHandlerBytes+1) || b.take(1) {
 		t.Fatal("a large request must pass, and only alone")
 	}

@@ -2,37 +2,15 @@ package peer
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 
-const (
-	// maxHandlers and maxHandlerBytes bound the requests of one class that are
-	// being handled. One request may pass the byte bound when it is alone.
-	maxHandlers     = 8192
-	maxHandlerBytes = 256 << 20
-	// catchUpTimeout bounds how long a message waits for the epoch that it names.
-	catchUpTimeout = 3 * time.Second
-)
-
-type budget struct{ count, bytes atomic.Int64 }
-
-func (b *budget) take(size int) bool {
-	count, bytes := b.count.Add(1), b.bytes.Add(int64(size))
-	if count > maxHandlers || bytes > maxHandlerBytes && bytes > int64(size) {
-		b.give(size)
-		return false
-	}
-	return true
-}
-
-func (b *budget) give(size int) {
-	b.count.Add(-1)
-	b.bytes.Add(-int64(size))
-}
+// catchUpTimeout bounds how long a message waits for the epoch that it names.
+const catchUpTimeout = 3 * time.Second
 
 // A Request is a message that awaits an answer.
 type Request struct {
@@ -48,27 +26,65 @@ func (r Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Re
 	r.hub.send(to, wire.Header{ReplyTo: r.header.ReplyTo}, m, func(cause *wire.Refusal) { r.reply(undelivered(cause)) })
 }
 
-func (r Request) reply(m wire.Message) {
-	r.hub.send(r.header.ReplyTo.Node, wire.Header{Reply: true, ReplyTo: r.header.ReplyTo}, m, nil)
+func (r Request) reply(m wire.Message) { r.replyHolding(m, nil) }
+
+// replyHolding sends a reply, and releases memory, unless that is nil, once the reply has left.
+//
+// A full queue does not make a reply vanish. Most are tiny or have their memory reserved,
+// and are let in regardless. The rest answer reads, so a refusal can safely take their place.
+func (r Request) replyHolding(m wire.Message, memory *budget.Reservation) {
+	h, to := r.hub, r.header.ReplyTo.Node
+	header := h.stamp(wire.Header{Reply: true, ReplyTo: r.header.ReplyTo})
+	if to == h.cfg.Self {
+		release(memory)
+		h.accept(to, header, m, 0)
+		return
+	}
+	lane, out := frame(header, m)
+	if memory != nil {
+		if out.Size() <= budget.Small {
+			memory.Release()
+		} else {
+			out.Done = memory.Release
+		}
+	}
+	out.Urgent = out.Done != nil || !wire.ReadOnly(m)
+	if err := h.cfg.Transport.Enqueue(to, lane, out); err != nil {
+		release(memory)
+		if wire.ReadOnly(m) {
+			r.reply(undeliveredRefusal(err))
+		}
+	}
+}
+
+func release(memory *budget.Reservation) {
+	if memory != nil {
+		memory.Release()
+	}
 }
 
 func (h *Hub) acceptRequest(r Request, size int) {
-	budget := &h.budgets[wire.ClassOf(r.Body)]
-	if !budget.take(size) {
+	quota := h.quotas.of(r.Body, size)
+	if !quota.take(size) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
 	h.cfg.Tasks.Go(func(ctx context.Context) {
-		defer budget.give(size)
-		reply, err := h.serve(ctx, r)
-		switch {
-		case ctx.Err() != nil:
-			// A node that is stopping says nothing, so that the sender turns elsewhere.
-		case err != nil:
-			r.reply(wire.AsRefusal(err))
-		case reply != nil:
-			r.reply(reply)
+		defer quota.give(size)
+		var reply wire.Message
+		memory, err := h.reserveReply(ctx, r)
+		if err == nil {
+			reply, err = h.serve(ctx, r)
 		}
+		if err != nil {
+			reply = wire.AsRefusal(err)
+		}
+		// A node that is stopping says nothing, so that the sender turns elsewhere.
+		if reply == nil || ctx.Err() != nil {
+			release(memory)
+			return
+		}
+		r.replyHolding(reply, memory)
 	})
 }
 

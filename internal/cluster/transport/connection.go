@@ -53,18 +53,18 @@ func (l *link) endIfIdle(conn *connection) bool {
 // one large frame that is not worth copying.
 type batch struct {
 	buf   []byte
-	large []byte
+	large Outgoing
 }
 
-// add reports whether frame fitted. An empty batch takes any frame.
-func (b *batch) add(frame []byte) bool {
+// add reports whether the frame fitted. An empty batch takes any frame.
+func (b *batch) add(out Outgoing) bool {
 	switch {
-	case b.large != nil:
+	case b.large.Frame != nil:
 		return false
-	case len(b.buf)+headerSize+len(frame) <= batchSize:
-		b.buf = AppendFrame(b.buf, frame)
+	case out.Rest == nil && out.Done == nil && len(b.buf)+headerSize+len(out.Frame) <= batchSize:
+		b.buf = AppendFrame(b.buf, out.Frame)
 	case len(b.buf) == 0:
-		b.buf, b.large = appendHeader(b.buf, frame), frame
+		b.buf, b.large = appendHeader(b.buf, out.Size()), out
 	default:
 		return false
 	}
@@ -75,8 +75,16 @@ func (b *batch) add(frame []byte) bool {
 func (b *batch) writeTo(conn net.Conn) error {
 	err := writeAll(conn, b.buf)
 	if err == nil {
-		err = writeAll(conn, b.large)
+		err = writeAll(conn, b.large.Frame)
 	}
-	b.buf, b.large = b.buf[:0], nil
+	for _, part := range b.large.Rest {
+		if err == nil {
+			err = writeAll(conn, part)
+		}
+	}
+	if b.large.Done != nil {
+		b.large.Done()
+	}
+	b.buf, b.large = b.buf[:0], Outgoing{}
 	return err
 }

@@ -17,6 +17,8 @@ const (
 	headerSize = 4
 	// readAhead is how much memory a length may claim before its bytes arrive.
 	readAhead = 64 << 10
+	// readGrowth is how many times the bytes that have arrived it may claim after that.
+	readGrowth = 16
 	// batchSize is the most that one write carries.
 	batchSize = 64 << 10
 	// stallTimeout is how long a peer may accept no byte at all.
@@ -34,6 +36,8 @@ const (
 	Bulk
 	// Gossip carries the failure detector's packets, to GossipHandlers.
 	Gossip
+	// Large carries the large frames that clients wait for, so that small ones need not wait behind them.
+	Large
 
 	laneCount
 )
@@ -50,20 +54,20 @@ func (l Lane) limits() laneLimits {
 	switch l {
 	case Requests:
 		return laneLimits{frame: MaxFrame, queuedFrames: 16384, queuedBytes: 64 << 20, readBuffer: 32 << 10}
-	case Bulk:
+	case Bulk, Large:
 		return laneLimits{frame: MaxFrame, queuedFrames: 4096, queuedBytes: 64 << 20, readBuffer: 1 << 10}
 	default:
 		return laneLimits{frame: 64 << 10, queuedFrames: 128, queuedBytes: 256 << 10, readBuffer: 256}
 	}
 }
 
-func appendHeader(dst, frame []byte) []byte {
-	return binary.BigEndian.AppendUint32(dst, uint32(len(frame)))
+func appendHeader(dst []byte, size int) []byte {
+	return binary.BigEndian.AppendUint32(dst, uint32(size))
 }
 
 // AppendFrame appends frame to dst as it travels: its length, then its bytes.
 func AppendFrame(dst, frame []byte) []byte {
-	return append(appendHeader(dst, frame), frame...)
+	return append(appendHeader(dst, len(frame)), frame...)
 }
 
 // CutFrame splits the first frame off a stream, if all of it is there.
@@ -91,7 +95,12 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 	size := int(claimed)
 	frame := []byte{}
 	for len(frame) < size {
-		grown := make([]byte, min(size, max(readAhead, 4*len(frame))))
+		// The steps are counted back from the full size, so that the last copies little.
+		next := size
+		for next > max(readAhead, readGrowth*len(frame)) {
+			next = (next + readGrowth - 1) / readGrowth
+		}
+		grown := make([]byte, next)
 		if _, err := io.ReadFull(r, grown[copy(grown, frame):]); err != nil {
 			return nil, err
 		}

@@ -15,11 +15,40 @@ const (
 	backoff = 250 * time.Millisecond
 	// maxIdleQueue is the room for frames that an idle link keeps.
 	maxIdleQueue = 64
+	// urgentRoom is how many times a queue's limits apply to urgent frames. Only a peer
+	// that goes on sending requests, and has long stopped reading, can reach that.
+	urgentRoom = 4
 )
 
-type outgoing struct {
-	frame       []byte
-	undelivered func(error)
+// An Outgoing is a frame to send. Its bytes must not change once it is queued.
+type Outgoing struct {
+	// Frame, followed by all of Rest, is the frame.
+	Frame []byte
+	Rest  [][]byte
+	// Urgent lets the frame into a queue that is full for others. It suits replies,
+	// which are either tiny or have had their memory reserved.
+	Urgent bool
+	// Undelivered, unless nil, is told why a queued frame certainly never left.
+	Undelivered func(error)
+	// Done, unless nil, is called when a queued frame has been written or given up.
+	// Until then the sender accounts for its memory, so the queue does not.
+	Done func()
+}
+
+// Size returns the bytes of the frame.
+func (o Outgoing) Size() int {
+	size := len(o.Frame)
+	for _, part := range o.Rest {
+		size += len(part)
+	}
+	return size
+}
+
+func (o Outgoing) queuedBytes() int {
+	if o.Done != nil {
+		return 0
+	}
+	return o.Size()
 }
 
 // link is the queue of one lane to one peer. It has a writer only while frames
@@ -31,7 +60,7 @@ type link struct {
 
 	mu         sync.Mutex
 	addr       string // empty once the peer is forgotten
-	queue      []outgoing
+	queue      []Outgoing
 	bytes      int
 	writing    bool
 	conn       *connection
@@ -41,19 +70,22 @@ type link struct {
 	retryAt    time.Time
 }
 
-func (l *link) enqueue(out outgoing) error {
+func (l *link) enqueue(out Outgoing) error {
 	limits := l.lane.limits()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil && time.Now().Before(l.retryAt) {
 		return l.failure
 	}
+	if out.Urgent {
+		limits.queuedFrames, limits.queuedBytes = urgentRoom*limits.queuedFrames, urgentRoom*limits.queuedBytes
+	}
 	if len(l.queue) >= limits.queuedFrames || l.bytes >= limits.queuedBytes {
 		return ErrQueueFull
 	}
 	l.failure = nil
 	l.queue = append(l.queue, out)
-	l.bytes += len(out.frame)
+	l.bytes += out.queuedBytes()
 	if !l.writing {
 		l.writing = true
 		l.t.writers.Go(l.write)
@@ -104,8 +136,8 @@ func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bo
 		return nil, true
 	}
 	n := 0
-	for ; n < len(l.queue) && b.add(l.queue[n].frame); n++ {
-		l.bytes -= len(l.queue[n].frame)
+	for ; n < len(l.queue) && b.add(l.queue[n]); n++ {
+		l.bytes -= l.queue[n].queuedBytes()
 	}
 	clear(l.queue[:n])
 	if n == len(l.queue) {
@@ -140,8 +172,11 @@ func (l *link) reconnect() {
 	}
 	l.mu.Unlock()
 	for _, out := range stranded {
-		if out.undelivered != nil {
-			out.undelivered(failure)
+		if out.Undelivered != nil {
+			out.Undelivered(failure)
+		}
+		if out.Done != nil {
+			out.Done()
 		}
 	}
 }

@@ -149,14 +149,15 @@ func (t *Transport) Addr() string { return t.addr }
 // ErrQueueFull, ErrUnreachable or ErrTooLarge; perhaps before Send returns, and
 // never under a lock. Silence does not mean that the frame arrived.
 func (t *Transport) Send(to ring.NodeID, lane Lane, frame []byte, undelivered func(error)) {
-	if err := t.enqueue(to, lane, outgoing{frame, undelivered}); err != nil && undelivered != nil {
+	if err := t.Enqueue(to, lane, Outgoing{Frame: frame, Undelivered: undelivered}); err != nil && undelivered != nil {
 		undelivered(err)
 	}
 }
 
-func (t *Transport) enqueue(to ring.NodeID, lane Lane, out outgoing) error {
-	if limit := lane.limits().frame; len(out.frame) > limit {
-		return tooLarge(int64(len(out.frame)), limit)
+// Enqueue is Send with more options. If it returns an error, it calls none of out's functions.
+func (t *Transport) Enqueue(to ring.NodeID, lane Lane, out Outgoing) error {
+	if limit := lane.limits().frame; out.Size() > limit {
+		return tooLarge(int64(out.Size()), limit)
 	}
 	t.mu.RLock()
 	defer t.mu.RUnlock()

@@ -31,6 +31,11 @@ type Read struct {
 	WantReceipts bool
 	// Probe asks for the object only if there is such a receipt.
 	Probe bool
+	// MaxBytes is the largest record that the sender has memory for; 0 means any.
+	// A replica refuses a larger one as TooLarge, without reading it.
+	MaxBytes int
+	// Bulk marks a part of a batch or a query.
+	Bulk bool
 }
 
 // Found is what a replica durably holds.
@@ -67,6 +72,8 @@ type Store struct {
 	Began   vclock.Time
 	Purpose Purpose
 	Copy    Copy
+	// Bulk marks a part of a batch or a query.
+	Bulk bool
 }
 
 // Stored acknowledges a Store. Only a WriteBack's has content.
@@ -85,6 +92,8 @@ type Write struct {
 	Sibling object.Sibling
 	// Seen is the clock of the client's context.
 	Seen vclock.Clock
+	// Bulk marks a part of a batch.
+	Bulk bool
 }
 
 // A Hop is a node that a write has passed.

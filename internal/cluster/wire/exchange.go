@@ -46,6 +46,8 @@ type GetLeaves struct {
 type Leaves struct {
 	Digests [LeafCount]uint64
 	Damaged bool
+	// MaxBytes is the size of the largest leaf, which no row exceeds.
+	MaxBytes int
 }
 
 // A Range is the part of an exchange that one Pull covers.
@@ -64,6 +66,8 @@ type Pull struct {
 	Range Range
 	// Have holds digests of rows that the receiver has.
 	Have []uint64
+	// MaxBytes is what the source has given as its Leaves.MaxBytes.
+	MaxBytes int
 }
 
 // Rows is one batch of an exchange.

@@ -7,12 +7,14 @@ import "github.com/kvd/kvd/internal/base/codec"
 
 // Code implements codec.Coded.
 func (m *Read) Code(c *codec.Coder) {
-	c.Struct(5, func() {
+	c.Struct(7, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
 		c.Bool(&m.WantReceipts)
 		c.Bool(&m.Probe)
+		codec.Int(c, &m.MaxBytes)
+		c.Bool(&m.Bulk)
 	})
 }
 
@@ -26,13 +28,14 @@ func (m *Found) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Store) Code(c *codec.Coder) {
-	c.Struct(6, func() {
+	c.Struct(7, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
 		codec.Int(c, &m.Began)
 		codec.Int(c, &m.Purpose)
 		codeCopy(c, &m.Copy)
+		c.Bool(&m.Bulk)
 	})
 }
 
@@ -46,7 +49,7 @@ func (m *Stored) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Forward) Code(c *codec.Coder) {
-	c.Struct(9, func() {
+	c.Struct(10, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -56,6 +59,7 @@ func (m *Forward) Code(c *codec.Coder) {
 		codec.List(c, &m.Chain, codeHop)
 		codec.Int(c, &m.Left)
 		c.Bool(&m.Sloppy)
+		c.Bool(&m.Write.Bulk)
 	})
 }
 
@@ -76,9 +80,10 @@ func (m *Answer) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Pull) Code(c *codec.Coder) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		codeRange(c, &m.Range)
 		codec.List(c, &m.Have, codec.Int)
+		codec.Int(c, &m.MaxBytes)
 	})
 }
 
@@ -99,11 +104,12 @@ func (m *Rows) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Leaves) Code(c *codec.Coder) {
-	c.Struct(LeafCount+1, func() {
+	c.Struct(LeafCount+2, func() {
 		for i := range m.Digests {
 			codec.Int(c, &m.Digests[i])
 		}
 		c.Bool(&m.Damaged)
+		codec.Int(c, &m.MaxBytes)
 	})
 }
 

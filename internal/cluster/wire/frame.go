@@ -78,9 +78,26 @@ const (
 	laggingFlag
 )
 
+// maxCopied is the size up to which a frame is cheaper in one piece.
+const maxCopied = 64 << 10
+
 // Encode returns the frame for m.
 func Encode(h Header, m Message) []byte {
-	b := make([]byte, 2, sizeHint(m))
+	return codec.Append(encodeHeader(h, m, sizeHint(m)), m)
+}
+
+// EncodeParts returns the frame for m as first and then all of rest. A large message's values
+// are not copied into it, so sending one record to several nodes takes no more memory.
+func EncodeParts(h Header, m Message) (first []byte, rest [][]byte) {
+	size := sizeHint(m)
+	if coded, ok := m.(codec.Coded); ok && size > maxCopied {
+		return codec.AppendParts(encodeHeader(h, m, 1<<10), coded)
+	}
+	return codec.Append(encodeHeader(h, m, size), m), nil
+}
+
+func encodeHeader(h Header, m Message, capacity int) []byte {
+	b := make([]byte, 2, capacity)
 	for reflect.TypeOf(kinds[b[0]]) != reflect.TypeOf(m) {
 		b[0]++
 	}
@@ -97,8 +114,7 @@ func Encode(h Header, m Message) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Time))
 	b = binary.BigEndian.AppendUint64(b, uint64(h.Fenced))
 	b = binary.BigEndian.AppendUint64(b, h.Heartbeat.Count)
-	b = binary.BigEndian.AppendUint64(b, h.Heartbeat.Run)
-	return codec.Append(b, m)
+	return binary.BigEndian.AppendUint64(b, h.Heartbeat.Run)
 }
 
 // sizeHint is seldom less than m's frame, so that values are copied only once.

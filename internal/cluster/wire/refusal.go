@@ -26,12 +26,16 @@ const (
 	DiskFull
 	// TooManySiblings says that a write would pass the sibling limits.
 	TooManySiblings
+	// TooLarge says that a record is larger than the request has reserved memory for.
+	TooLarge
 )
 
 // A Refusal may answer any request. It is also the error of a failed call.
 type Refusal struct {
 	Code  Code
 	Cause string
+	// Size is the record's, if the code is TooLarge.
+	Size int `msgpack:",omitempty"`
 }
 
 // Refuse returns a refusal with a formatted cause.

@@ -85,3 +85,18 @@ func Recovering(call func() error) (err error) {
 	}()
 	return call()
 }
+
+// A SizeError says that a row was not read, because it is larger than the caller allowed.
+type SizeError struct{ Size int }
+
+func (e *SizeError) Error() string {
+	return fmt.Sprintf("the record has %d bytes, which is more than was expected", e.Size)
+}
+
+// CheckSize returns a SizeError if size is over maxBytes, unless that is 0.
+func CheckSize(size, maxBytes int) error {
+	if maxBytes > 0 && size > maxBytes {
+		return &SizeError{size}
+	}
+	return nil
+}

@@ -44,6 +44,9 @@ func (e *engine) Get(key []byte) ([]byte, error) {
 	return r.value, nil
 }
 
+// GetUpTo has every value in memory anyway.
+func (e *engine) GetUpTo(key []byte, _ int) ([]byte, error) { return e.Get(key) }
+
 func (e *engine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
 	scan(e.disk.snapshot(), prefix, from, func(key, value []byte) bool {
 		return e.err() == nil && visit(key, value)
