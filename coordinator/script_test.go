@@ -58,7 +58,7 @@ type script struct {
 	t *testing.T
 	*env
 	machine machine
-	last    map[ring.NodeID]effect // a mint is under 0
+	last    map[ring.NodeID]effect // a mint or a reservation is under 0
 	dead    []ring.NodeID
 	got     []string
 }
@@ -82,7 +82,9 @@ func (s *script) event(reply peer.Reply) *script {
 	s.got = nil
 	for _, effect := range s.effects {
 		line := "mint"
-		if effect.mint == nil {
+		if effect.reserve > 0 {
+			line = "reserve"
+		} else if effect.mint == nil {
 			line = fmt.Sprintf("%s %s", strings.TrimPrefix(fmt.Sprintf("%T", effect.send), "*wire."), hopAt(effect.to).Name)
 		}
 		s.last[effect.to], s.got = effect, append(s.got, line)

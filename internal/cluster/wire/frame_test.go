@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"strings"
@@ -116,4 +117,22 @@ func FuzzDecode(f *testing.F) {
 			t.Fatalf("%T cannot be passed on: %v", m, err)
 		}
 	})
+}
+
+func TestAFrameInPartsHasTheSameBytesAndSharesItsValues(t *testing.T) {
+	for _, sizes := range [][]int{{1}, {1 << 16}, {1 << 20, 3, 20 << 10}, {0, 1<<16 - 1, 1 << 17}} {
+		var o object.Object
+		for i, size := range sizes {
+			content := &object.Content{Value: bytes.Repeat([]byte{byte(i + 1)}, size), MediaType: "m"}
+			o = o.Write(object.Sibling{Dot: vclock.Dot{Actor: 1, Time: vclock.Time(i + 1)}, Content: content}, vclock.Clock{})
+		}
+		m := &Found{Copy: Copy{Object: o}}
+		first, rest := EncodeParts(header, m)
+		if !bytes.Equal(bytes.Join(append([][]byte{first}, rest...), nil), Encode(header, m)) {
+			t.Errorf("with values of %v bytes, the parts differ from the whole", sizes)
+		}
+		if sizes[0] > maxCopied && &rest[0][0] != &o.Siblings[0].Content.Value[0] {
+			t.Errorf("a value of %d bytes was copied", sizes[0])
+		}
+	}
 }

@@ -113,3 +113,17 @@ func TestACorruptRowIsReportedAndItsNeighboursAreNot(t *testing.T) {
 		}
 	})
 }
+
+func TestBulkBatchesAreRefusedFirstAndLeaveRoomForOthers(t *testing.T) {
+	simulated(t, func(t *testing.T, disk *fakedisk.Disk, db *storage.DB) {
+		defer disk.Hold()()
+		submit(t, db, setting("syncing", "v"))
+		synctest.Wait()
+		large, small := setting("large", strings.Repeat("v", 40<<20)), setting("small", "v")
+		large.Bulk, small.Bulk = true, true
+		submit(t, db, large)
+		_, err := db.Submit(small)
+		wantIs(t, err, storage.ErrBusy)
+		submit(t, db, setting("single", "v"))
+	})
+}

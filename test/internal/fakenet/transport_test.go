@@ -141,10 +141,18 @@ func TestAStuckLaneIsBoundedAndDelaysNoOther(t *testing.T) {
 		a.failed(t, 100-2-64, transport.ErrQueueFull)
 		a.send(3, "request")
 		c.got(t, "request")
+		var released atomic.Bool
+		reply := transport.Outgoing{Frame: frame, Urgent: true, Done: func() { released.Store(true) }}
+		if err := a.Enqueue(3, transport.Bulk, reply); err != nil || released.Load() {
+			t.Errorf("a reply to the full queue got %v; released early: %t", err, released.Load())
+		}
 
 		f.Cut("a", "c")
 		time.Sleep(time.Minute)
 		a.failed(t, 64, transport.ErrUnreachable)
+		if !released.Load() {
+			t.Error("a reply that was given up still holds its memory")
+		}
 	})
 }
 
