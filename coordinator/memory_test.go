@@ -12,7 +12,7 @@ const largeRecord = 16 << 20
 var tooLarge = &wire.Refusal{Code: wire.TooLarge, Size: largeRecord}
 
 func TestALargeReadReservesMemoryFirstAndIsNotMultiplied(t *testing.T) {
-	s, g := reading(t, a, defaults)
+	s, g := reading(t, a, ownersMajority)
 	s.at(0).want("Read a", "Read b")
 	s.from(a, tooLarge).want("reserve")
 	reserved := s.last[0].reserve

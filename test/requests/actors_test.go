@@ -37,15 +37,18 @@ func TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept(t *testing.T) {
 	})
 }
 
-// clogDisk holds ownerA's syncs and fills its queue: each small write elsewhere makes it rewrite a large record.
+// clogDisk holds ownerA's syncs and fills its queue: each small write elsewhere makes it
+// rewrite a record that is just too small to count as bulk work.
 func (s *script) clogDisk() (release func()) {
 	s.t.Helper()
-	filler := *s
-	filler.key.Name = "large"
-	filler.putUnseen(ownerA, strings.Repeat("v", 200<<10), options{})
+	fillers := [...]script{*s, *s}
+	for i, name := range []string{"large", "larger"} {
+		fillers[i].key.Name = name
+		fillers[i].putUnseen(ownerA, strings.Repeat("v", 230<<10), options{})
+	}
 	release = s.holdDisk(ownerA)
-	for busy := s.Watch(stage.Refusals(wire.Busy).From(ownerA)); len(busy.Caught()) == 0; {
-		filler.put(ownerB, "v", options{})
+	for i, busy := 0, s.Watch(stage.Refusals(wire.Busy).From(ownerA)); len(busy.Caught()) == 0; i++ {
+		fillers[i%len(fillers)].put(ownerB, "v", options{})
 	}
 	return release
 }
