@@ -80,6 +80,7 @@ func (h *Hub) stamp(header wire.Header) wire.Header {
 		header.Epoch = state.Epoch()
 	}
 	header.Time, header.Fenced, header.Heartbeat = h.cfg.Clock.Now(), h.cfg.Fenced(), h.cfg.Witness.Heartbeat()
+	header.Lagging = h.cfg.Witness.Lag() != nil
 	return header
 }
 
