@@ -65,6 +65,11 @@ linters:
           files: ["${config-path}/httpapi/**", "!$test"]
           allow: [*base, *ring, *object, *vclock, *storage, *cluster, *vnode, *coordinator, *handoff, *service, *admin, &httpapi github.com/kvd/kvd/httpapi]
           deny: [*up]
+        local:
+          list-mode: lax
+          files: ["${config-path}/internal/local/**", "!$test"]
+          allow: [*ring, *service, *httpapi, github.com/kvd/kvd/internal/backend, github.com/kvd/kvd/client/failover]
+          deny: [*up]
         wiring:
           list-mode: lax
           files: ["${config-path}/internal/node/**", "!$test"]

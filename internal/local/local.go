@@ -113,7 +113,7 @@ func (c *call) List(ctx context.Context, q backend.Query) (page api.Listing, fai
 		Type: q.Type, Bucket: q.Bucket, Prefix: q.Prefix, Index: q.Index, Low: q.Low, High: q.High, TermRegex: q.Regexp,
 		Paging: service.Paging{MaxResults: q.PageSize, Continuation: q.Continuation},
 	}
-	collect := func(entries []service.Entry) error {
+	collect := func(entries []service.Entry) error { //nolint:unparam // the service fixes the signature
 		for _, e := range entries {
 			switch {
 			case q.Bucket == "":

@@ -78,7 +78,7 @@ func TestAFrozenNodeAnswersNothingAndLosesNothing(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	ping, err := http.NewRequestWithContext(ctx, "GET", c.URL(2)+"/ping", nil)
+	ping, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL(2)+"/ping", nil)
 	if err != nil {
 		t.Fatal(err)
 	}

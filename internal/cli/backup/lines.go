@@ -39,11 +39,12 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 	expired := map[client.Key]bool{}
 	if err := readLines(file, bucket, rules, func(o client.Object, invalid error) error {
 		total++
-		if invalid != nil {
+		switch {
+		case invalid != nil:
 			j.skip(invalid)
-		} else if len(unexpired(o.Values, time.Now())) == 0 {
+		case len(unexpired(o.Values, time.Now())) == 0:
 			expired[o.Key] = true
-		} else {
+		default:
 			delete(expired, o.Key)
 		}
 		j.report.Advance(1)
