@@ -1,6 +1,7 @@
 package strict
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 // apiReaders decode the types of package api. They are not methods of those
 // types, because the Go client, which shares them, needs only the standard library.
 var apiReaders = json.JoinUnmarshalers(
-	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readLink),
+	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readMeta), json.UnmarshalFromFunc(readLink),
 )
 
 // readBytes takes null for no bytes. Where that would be a misreading, decode into a pointer.
@@ -47,6 +48,17 @@ func readBytes(in *jsontext.Decoder, b *api.Bytes) error {
 		return api.ErrNotBytes
 	}
 	return nil
+}
+
+// readMeta reads metadata outside an api.Content, as in a line to import.
+func readMeta(in *jsontext.Decoder, m *map[string]api.Bytes) error {
+	if in.PeekKind() != '{' {
+		return errors.ErrUnsupported // leaves a null, or the error for anything else, to the library
+	}
+	r := contentReader{content: &api.Content{}}
+	err := r.readMeta(in)
+	*m = r.content.Meta
+	return cmp.Or(err, api.CheckNames(*m))
 }
 
 func readLink(in *jsontext.Decoder, l *api.Link) error {

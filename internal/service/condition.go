@@ -11,7 +11,7 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// AnyTag, in a list of tags, matches whatever value a key has.
+// AnyTag is the tag that matches whatever value a key has.
 const AnyTag = "*"
 
 // A Condition says what must hold of a key for a write to go ahead. Every part that
