@@ -53,6 +53,7 @@ func (s *Service) catchUp(ctx context.Context, state *ring.State) {
 
 // consultWitness fetches the state of a witness that this node has never heard of. The
 // copy is then from before that one joined, and the members that it knows may be too few to ask.
+// Once is enough, and it must be: the witness may be a guest that gives up joining, and never returns.
 func (s *Service) consultWitness(ctx context.Context, state *ring.State, lag *witness.Lag) error {
 	if _, member := state.Member(lag.Witness); member || lag.Witness == 0 || state.Fate(lag.Witness) != 0 {
 		return nil
@@ -61,7 +62,10 @@ func (s *Service) consultWitness(ctx context.Context, state *ring.State, lag *wi
 	if errors.Is(err, membership.ErrForked) {
 		s.cfg.Forked()
 	}
-	return s.about(lag.Witness, err)
+	if err != nil {
+		return s.about(lag.Witness, err)
+	}
+	return s.cfg.Witness.Consulted(ctx, lag)
 }
 
 func (s *Service) recallVotes(ctx context.Context, lag *witness.Lag) error {

@@ -16,7 +16,7 @@ var (
 // A Lag is how far a node is with making up for what its disk has lost. It is
 // not stored: after a restart the work is done again, and finds little to do.
 type Lag struct {
-	// Witness is the peer that showed the loss, if one did.
+	// Witness is the peer that showed the loss, if one did and it may still have to be consulted.
 	Witness ring.NodeID
 
 	partitions [ring.MaxPartitions]atomic.Bool
@@ -37,6 +37,15 @@ func (lag *Lag) GotVotes() { lag.votes.Store(true) }
 
 // Lag returns nil unless the node has something to make up for.
 func (l *Log) Lag() *Lag { return l.lag.Load() }
+
+// Consulted says that the node has the state of a lag's witness, and needs that peer no more.
+// Unless the lag has been replaced, one without a witness takes its place.
+func (l *Log) Consulted(ctx context.Context, lag *Lag) error {
+	return l.storing.Do(ctx, func() error {
+		l.lag.CompareAndSwap(lag, new(Lag))
+		return l.store(ctx)
+	})
+}
 
 // CaughtUp ends a lag, unless it has been replaced.
 func (l *Log) CaughtUp(ctx context.Context, lag *Lag) error {

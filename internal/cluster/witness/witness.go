@@ -45,8 +45,9 @@ type record struct {
 	Runs []Heartbeat
 	// Behind says that some of them are known only from a peer, and have yet to be made up for.
 	Behind bool
-	// Witness is the peer that showed the latest of those.
+	// Witness is the peer that showed the latest of those, and Cluster is the one that this node had started in.
 	Witness ring.NodeID
+	Cluster ring.ClusterID
 	// Swept is the mark of the last sweep that this disk knew of before it was found to be behind.
 	Swept int64
 	Seen  map[ring.NodeID]Heartbeat
@@ -74,6 +75,7 @@ type Log struct {
 	storing tasks.Mutex
 	runs    []Heartbeat
 	swept   int64
+	cluster ring.ClusterID
 
 	mu   sync.Mutex
 	seen map[ring.NodeID]Heartbeat
@@ -93,6 +95,13 @@ func Open(cfg Config) (*Log, error) {
 		first.Count = r.Runs[len(r.Runs)-1].Count
 	}
 	l.runs = slices.Concat(r.Runs, []Heartbeat{first})
+	if cfg.State != nil {
+		l.cluster = cfg.State.Cluster()
+	}
+	if r.Cluster != l.cluster {
+		// The directory has been recovered into a new cluster, where the witness can never answer.
+		r.Witness = 0
+	}
 	if r.Behind {
 		l.lag.Store(&Lag{Witness: r.Witness})
 	} else if cfg.State != nil {
@@ -183,7 +192,7 @@ func (l *Log) store(ctx context.Context) error {
 	l.runs = l.runs[max(0, len(l.runs)-maxRuns):]
 	l.runs[len(l.runs)-1].Count++
 	l.mu.Lock()
-	r := record{Runs: l.runs, Swept: l.swept, Seen: maps.Clone(l.seen)}
+	r := record{Runs: l.runs, Cluster: l.cluster, Swept: l.swept, Seen: maps.Clone(l.seen)}
 	l.mu.Unlock()
 	if lag := l.lag.Load(); lag != nil {
 		r.Behind, r.Witness = true, lag.Witness
