@@ -62,13 +62,8 @@ func change(action admin.Action) handler {
 		if err := c.readChange(&asked); err != nil {
 			return err
 		}
-		switch {
-		case asked.Peer != "" && action != admin.Join:
-			return badRequest(`%s takes no field "peer"`, action)
-		case asked.Name != "" && action != admin.Leave && action != admin.Remove:
-			return badRequest(`%s takes no field "name"`, action)
-		case asked.Replicas != 0 && action != admin.SetReplicas:
-			return badRequest(`%s takes no field "replicas"`, action)
+		if err := asked.Validate(); err != nil {
+			return badRequest("%v", err)
 		}
 		return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.Plan, error) {
 			return c.Admin.Change(ctx, asked)

@@ -14,7 +14,20 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// Change has the cluster agree on an operator's change. It does not wait for data to move.
+// Validate refuses a field that the action does not take. Ignoring a misplaced name could take the wrong node out of the cluster.
+func (c Change) Validate() error {
+	switch {
+	case c.Peer != "" && c.Action != Join:
+		return fmt.Errorf(`%s takes no field "peer"`, c.Action)
+	case c.Name != "" && c.Action != Leave && c.Action != Remove:
+		return fmt.Errorf(`%s takes no field "name"`, c.Action)
+	case c.Replicas != 0 && c.Action != SetReplicas:
+		return fmt.Errorf(`%s takes no field "replicas"`, c.Action)
+	}
+	return nil
+}
+
+// Change takes a valid change, and has the cluster agree on it. It does not wait for data to move.
 func (a *Admin) Change(ctx context.Context, c Change) (Plan, error) {
 	if err := a.Gate.Err(); err != nil {
 		return Plan{}, err
