@@ -75,7 +75,8 @@ func recoverDir(dir *dataDir, cfg badgerdb.Config) (*journal.Journal, error) {
 		if err := store.Close(); err != nil {
 			return nil, err
 		}
-		if store, err = badgerdb.Open(cfg, badgerdb.Expected{Version: version}); err != nil {
+		store, err = badgerdb.Open(cfg, badgerdb.Expected{Version: version})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -62,7 +62,10 @@ func (a *Admin) Change(ctx context.Context, c Change) (Plan, error) {
 func (a *Admin) apply(ctx context.Context, dryRun bool, change membership.Change) (next *ring.State, err error) {
 	if dryRun {
 		next, err = change(a.Consensus.State())
-	} else if next, err = a.Consensus.Propose(ctx, change); err == nil {
+	} else {
+		next, err = a.Consensus.Propose(ctx, change)
+	}
+	if err == nil && !dryRun {
 		a.Consensus.Announce(ctx, membership.IDs(next))
 	}
 	if err != nil && !errors.Is(err, membership.ErrNoAgreement) {

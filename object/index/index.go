@@ -61,12 +61,15 @@ var errMalformed = errors.New("malformed index row")
 func Parse(position []byte) (r Row, err error) {
 	var rest string
 	var ok bool
-	if r.Key, err = object.SplitKey(position); err != nil {
+	r.Key, err = object.SplitKey(position)
+	if err != nil {
 		return Row{}, err
 	}
-	if r.Term.Name, rest, _ = cutOrdered(r.Key.Name); !numeric(r.Term.Name) {
+	r.Term.Name, rest, _ = cutOrdered(r.Key.Name)
+	if !numeric(r.Term.Name) {
 		r.Term.Value, r.Key.Name, ok = cutOrdered(rest)
-	} else if ok = len(rest) >= 8; ok {
+	} else if len(rest) >= 8 {
+		ok = true
 		r.Term.Value, r.Key.Name = strconv.FormatInt(int64(binary.BigEndian.Uint64([]byte(rest[:8]))^signBit), 10), rest[8:]
 	}
 	if !ok {

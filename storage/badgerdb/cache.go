@@ -24,7 +24,8 @@ type cache struct {
 func (c *cache) get(key []byte) (kv.Op, bool) {
 	op, found := c.young[string(key)]
 	if !found {
-		if op, found = c.old[string(key)]; found {
+		op, found = c.old[string(key)]
+		if found {
 			c.set(kv.Op{Key: key, Value: op.Value, Delete: op.Delete})
 		}
 	}

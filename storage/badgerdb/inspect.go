@@ -190,7 +190,8 @@ func (f files) followLogs(inTables uint64, unrecorded bool) (logSequence, error)
 		err := f.read(memtableLogs.name(id), func(data []byte) error {
 			end := walkLog(data, func(e logEntry) {
 				if e.flags&endsTransaction != 0 {
-					if s.gap = s.gap || e.version > s.reached+1 && !anyStart; !s.gap {
+					s.gap = s.gap || e.version > s.reached+1 && !anyStart
+					if !s.gap {
 						s.reached, anyStart = max(s.reached, e.version), false
 					}
 				}

@@ -31,7 +31,8 @@ func (s *Store) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 		return nil, err
 	}
 	defer s.leave(version)
-	if op, err = s.getAt(version, key, maxBytes); err != nil {
+	op, err = s.getAt(version, key, maxBytes)
+	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -62,7 +63,8 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 		}
 		return err
 	})
-	if op.Delete = errors.Is(err, badger.ErrKeyNotFound); op.Delete {
+	op.Delete = errors.Is(err, badger.ErrKeyNotFound)
+	if op.Delete {
 		return op, nil
 	}
 	return op, cmp.Or(tooLarge, s.unreadable(err))
@@ -207,7 +209,8 @@ func (s *Store) nextRow(txn *badger.Txn, it *badger.Iterator) (key, value []byte
 func (s *Store) readValue(txn *badger.Txn, item *badger.Item) ([]byte, error) {
 	value, err := item.ValueCopy(nil)
 	for n := 0; err == nil && len(value) == 0 && n < maxRereads; n++ {
-		if item, err = s.lookUp(txn, item.Key()); err == nil {
+		item, err = s.lookUp(txn, item.Key())
+		if err == nil {
 			value, err = item.ValueCopy(nil)
 		}
 	}

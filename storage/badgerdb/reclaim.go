@@ -60,7 +60,8 @@ func (s *Store) reclaimLoop() {
 		if n%patrolTicks == 0 {
 			s.guard.patrol()
 		}
-		if quiet++; s.garbage.written.Swap(0) >= quietBytes {
+		quiet++
+		if s.garbage.written.Swap(0) >= quietBytes {
 			quiet = 0
 		}
 		idle := quiet >= quietTicks

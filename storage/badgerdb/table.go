@@ -186,7 +186,8 @@ func flippedBit(data []byte, sum uint32) (at int, mask byte, found bool) {
 	// A CRC is linear: a flip changes it by an amount that depends only on how many bits follow.
 	difference, change := sumOf(data)^sum, uint32(1)
 	for bit := 8*len(data) - 1; bit >= 0; bit-- {
-		if change = change>>1 ^ crc32.Castagnoli*(change&1); change == difference {
+		change = change>>1 ^ crc32.Castagnoli*(change&1)
+		if change == difference {
 			return bit / 8, 1 << (bit % 8), true
 		}
 	}

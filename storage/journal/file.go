@@ -78,7 +78,8 @@ func createFile(dir Dir, number uint64) (*appendFile, error) {
 		return nil, err
 	}
 	f := &appendFile{file: file, salt: rand.Uint64(), end: int64(headerBytes)}
-	if _, err = file.WriteAt(fileHeader(f.salt), 0); err == nil {
+	_, err = file.WriteAt(fileHeader(f.salt), 0)
+	if err == nil {
 		err = file.Sync()
 	}
 	if err == nil {
@@ -94,7 +95,8 @@ func createFile(dir Dir, number uint64) (*appendFile, error) {
 func (f *appendFile) append(ops []kv.Op) error {
 	b := appendEntry(f.entry[:0], f.salt+uint64(f.end), ops)
 	at := f.end
-	if f.end += int64(len(b)); f.end > f.size && len(b) < maxPadBytes/4 {
+	f.end += int64(len(b))
+	if f.end > f.size && len(b) < maxPadBytes/4 {
 		pad := min(max(f.end, minPadBytes), maxPadBytes)
 		b, f.size = append(b, make([]byte, pad)...), f.end+pad
 	}
@@ -151,7 +153,8 @@ func parseFile(data []byte, end int64, last bool) (ops []kv.Op, err error) {
 		return nil, errors.New("its header is corrupt")
 	}
 	for value, intact := entryAt(data, salt, at); intact; value, intact = entryAt(data, salt, at) {
-		if ops, err = parseOps(ops, value); err != nil {
+		ops, err = parseOps(ops, value)
+		if err != nil {
 			return nil, err
 		}
 		at += leadBytes + len(value) + kv.ChecksumBytes
@@ -171,12 +174,17 @@ func parseOps(ops []kv.Op, b []byte) ([]kv.Op, error) {
 	for len(b) > 0 {
 		var op kv.Op
 		var ok bool
-		if op.Key, b, ok = cutCounted(b, 0); !ok || len(b) == 0 {
+		op.Key, b, ok = cutCounted(b, 0)
+		if !ok || len(b) == 0 {
 			return nil, kv.ErrCorrupt
 		}
-		if op.Delete = b[0] == 0; op.Delete {
+		op.Delete = b[0] == 0
+		if op.Delete {
 			b = b[1:]
-		} else if op.Value, b, ok = cutCounted(b, 1); !ok {
+		} else {
+			op.Value, b, ok = cutCounted(b, 1)
+		}
+		if !ok {
 			return nil, kv.ErrCorrupt
 		}
 		ops = append(ops, op)
@@ -187,7 +195,8 @@ func parseOps(ops []kv.Op, b []byte) ([]kv.Op, error) {
 // cutCounted splits off the bytes that follow a uvarint of their number plus bias.
 func cutCounted(b []byte, bias uint64) (counted, rest []byte, ok bool) {
 	n, width := binary.Uvarint(b)
-	if n -= bias; width <= 0 || n > uint64(len(b)-width) {
+	n -= bias
+	if width <= 0 || n > uint64(len(b)-width) {
 		return nil, nil, false
 	}
 	b = b[width:]

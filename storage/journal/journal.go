@@ -173,7 +173,8 @@ func (j *Journal) overlayBytes() (total int64) {
 
 func (j *Journal) append(ops []kv.Op) (err error) {
 	if j.file == nil {
-		if j.file, err = createFile(j.dir, j.number+1); err != nil {
+		j.file, err = createFile(j.dir, j.number+1)
+		if err != nil {
 			return err
 		}
 		j.number++

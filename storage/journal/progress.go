@@ -79,7 +79,8 @@ func replaceProgress(dir Dir, p progress) error {
 	if err != nil {
 		return err
 	}
-	if _, err = draft.WriteAt(p.encode(), 0); err == nil {
+	_, err = draft.WriteAt(p.encode(), 0)
+	if err == nil {
 		err = draft.Sync()
 	}
 	if err := errors.Join(err, draft.Close()); err != nil {

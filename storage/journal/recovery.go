@@ -36,8 +36,10 @@ func Inspect(dir Dir) (*Recovery, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if r.recorded = len(data) > 0; r.recorded {
-		if r.progress, err = parseProgress(data); err != nil {
+	r.recorded = len(data) > 0
+	if r.recorded {
+		r.progress, err = parseProgress(data)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -86,7 +86,8 @@ func (p *Pool) tryAdmit(conn net.Conn, capacity int) (admitted bool, shed net.Co
 		return false, nil, grace
 	}
 	oldest := p.idle.Front().Value.(idleConn)
-	if wait = grace - time.Since(oldest.since); wait > 0 {
+	wait = grace - time.Since(oldest.since)
+	if wait > 0 {
 		return false, nil, wait
 	}
 	p.idle.Remove(p.idle.Front())
@@ -120,7 +121,8 @@ func (p *Pool) SetIdle(conn net.Conn, idle bool) {
 	if place != nil {
 		p.idle.Remove(place)
 	}
-	if p.conns[conn] = nil; idle {
+	p.conns[conn] = nil
+	if idle {
 		p.conns[conn] = p.idle.PushBack(idleConn{conn, time.Now()})
 	}
 }

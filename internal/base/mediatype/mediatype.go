@@ -45,7 +45,8 @@ func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
 
 // Join reverses Split.
 func Join(mediaType, charset string) string {
-	if mediaType = cmp.Or(mediaType, Default); charset == "" {
+	mediaType = cmp.Or(mediaType, Default)
+	if charset == "" {
 		return mediaType
 	}
 	if strings.Contains(mediaType, ";") {

@@ -97,10 +97,12 @@ func replace(path string, old fs.FileInfo, write func(io.Writer) error) error {
 	if err != nil {
 		return cannotCreate(path, err)
 	}
-	if err = write(file); err == nil && old != nil {
+	err = write(file)
+	if err == nil && old != nil {
 		err = inheritAccess(file, old)
 	}
-	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
+	err = cmp.Or(err, file.Sync(), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

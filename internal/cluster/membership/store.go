@@ -74,6 +74,10 @@ func saveAfter(ctx context.Context, db *storage.DB, prev, next *ring.State) erro
 	if delta == nil {
 		return Save(ctx, db, next)
 	}
+	// The next start must be able to replay the delta, even if prev came from another history than next.
+	if _, err := prev.Apply(delta); err != nil {
+		return Save(ctx, db, next)
+	}
 	var b storage.Batch
 	size := meta.Set(&b, logRow(head.Rows), delta)
 	return writeWithHead(ctx, db, &b, logHead{Rows: head.Rows + 1, Room: head.Room - size - logRowBytes})

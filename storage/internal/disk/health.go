@@ -43,7 +43,8 @@ func CheckFree(dir string, bytes int64) error {
 func Probe(dir string, sync bool) error {
 	f, err := os.CreateTemp(dir, ProbePattern)
 	if err == nil {
-		if _, err = f.WriteString("kvd"); err == nil && sync {
+		_, err = f.WriteString("kvd")
+		if err == nil && sync {
 			err = f.Sync()
 		}
 		err = errors.Join(err, f.Close(), os.Remove(f.Name()))
