@@ -15,12 +15,12 @@ const (
 	largeMemory  = 144 << 20
 )
 
-// reserve waits for the memory for a read's answers. It gives up somewhat before the
-// request's time does. Otherwise, under overload, each read would get its turn just too
-// late to finish, and the replicas would do all their work for nothing.
+// reserve waits for so many bytes of memory. It gives up somewhat before the request's time
+// is up. Otherwise, under overload, each request would get its turn just too late to
+// finish, and the replicas would do all their work for nothing.
 func (c *Coordinator) reserve(ctx context.Context, s *env, bytes int) wire.Message {
 	left := s.limit - s.now
-	ctx, cancel := context.WithTimeout(ctx, left-min(left/2, transferTime(bytes)/4))
+	ctx, cancel := context.WithTimeout(ctx, left-min(left/2, transferTime(bytes)/2))
 	defer cancel()
 	if err := c.memory.Reserve(ctx, &s.memory, bytes); err != nil {
 		return wire.Refuse(wire.Busy, "%v", err)
@@ -35,9 +35,12 @@ func (c *Coordinator) mint(ctx context.Context, s *env, w *wire.Write) wire.Mess
 	defer cancel()
 	s.memory.Release()
 	for size := w.Sibling.Content.Size(); ; {
-		maxBytes, err := c.memory.ReserveWrite(ctx, &s.memory, size)
-		if err != nil {
-			return wire.Refuse(wire.Busy, "%v", err)
+		maxBytes := budget.Small
+		if size > budget.Small {
+			maxBytes = budget.WithSlack(size)
+			if reply := c.reserve(ctx, s, budget.WriteCopies*maxBytes); refused(reply) {
+				return reply
+			}
 		}
 		minted, err := c.cfg.Mint(ctx, w, maxBytes)
 		if err == nil {

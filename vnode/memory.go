@@ -37,13 +37,13 @@ func (h *Host) withMemory(ctx context.Context, size int, bulk bool, write func(w
 	for {
 		limits := writeLimits{maxBytes: budget.Small, bulk: bulk || size > budget.Small}
 		if size > budget.Small {
+			limits.maxBytes = budget.WithSlack(size)
 			waiting, cancel := context.WithTimeout(ctx, maxMergeWait)
-			maxBytes, err := h.memory.ReserveWrite(waiting, &memory, size)
+			err := h.memory.Reserve(waiting, &memory, budget.WriteCopies*limits.maxBytes)
 			cancel()
 			if err != nil {
 				return wire.Refuse(wire.Busy, "%v", err)
 			}
-			limits.maxBytes = maxBytes
 		}
 		err := write(limits)
 		if err == nil || wire.AsRefusal(err).Code != wire.TooLarge {

@@ -130,18 +130,18 @@ func (r *Request) admitQuery() error {
 
 func (r *Request) releaseQuery() { r.service.admission.queries.Release(1) }
 
-// admitStep waits for a query's turn to take a step, and returns how much of its timeout is left.
-func (s *Service) admitStep(ctx context.Context, timeout time.Duration) (left time.Duration, err error) {
-	if s.admission.steps.TryAcquire(1) {
-		return timeout, nil
+// admitStep waits for a query's turn to take a step. Only a query that has not started is
+// turned away, since one that fails in mid-stream wastes all that it has done.
+func (s *Service) admitStep(ctx context.Context, timeout time.Duration, started bool) error {
+	if !started {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
 	}
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, timeout*3/4) // the step itself needs the rest
-	defer cancel()
 	if s.admission.steps.Acquire(ctx, 1) != nil {
-		return 0, overloaded("queries")
+		return overloaded("queries")
 	}
-	return timeLeft(began, timeout), nil
+	return nil
 }
 
 func (s *Service) releaseStep() { s.admission.steps.Release(1) }

@@ -139,11 +139,11 @@ func (r *Request) page(ctx context.Context, q coordinator.Query, paging Paging, 
 		return "", err
 	}
 	defer r.releaseQuery()
-	for left := paging.MaxResults; ; {
+	for left, started := paging.MaxResults, false; ; started = true {
 		if keep == nil {
 			q.Limit = left // with a filter, nobody knows how many entries it takes to fill the page
 		}
-		step, err := r.service.storeQuery(ctx, q)
+		step, err := r.service.storeQuery(ctx, q, started)
 		if err != nil {
 			return "", err
 		}

@@ -71,14 +71,12 @@ func (s *Service) storeGet(ctx context.Context, key object.Key, id object.Reques
 	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
 }
 
-func (s *Service) storeQuery(ctx context.Context, q coordinator.Query) (coordinator.Page, error) {
+func (s *Service) storeQuery(ctx context.Context, q coordinator.Query, started bool) (coordinator.Page, error) {
 	start := time.Now()
-	left, err := s.admitStep(ctx, q.Timeout)
-	if err != nil {
+	if err := s.admitStep(ctx, q.Timeout, started); err != nil {
 		return coordinator.Page{}, s.observe(Observation{Verb: Scan}, start, err)
 	}
 	defer s.releaseStep()
-	q.Timeout = left
 	page, err := callStore(ctx, s, Scan, q.ID, s.cfg.Store.Query, q)
 	return page, s.observe(Observation{Verb: Scan}, start, err)
 }

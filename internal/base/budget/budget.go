@@ -33,9 +33,9 @@ const (
 	allowanceBytes = 8 << 20
 	minAllowance   = 8 << 10
 
-	// writeCopies is how often a record is in memory while it is written: as it
+	// WriteCopies is how often a record is in memory while it is written: as it
 	// was read, as it is queued for the disk, and in the storage engine's buffer.
-	writeCopies = 3
+	WriteCopies = 3
 )
 
 // ErrFull says that the bytes did not come free in time, or that too many are waiting for them.
@@ -93,16 +93,6 @@ func (b *Budget) Reserve(ctx context.Context, r *Reservation, bytes int) error {
 	}
 	r.queue, r.bytes = q, n
 	return nil
-}
-
-// ReserveWrite makes r hold what it takes to rewrite a record of about the given size,
-// and returns how large the stored record may be. A small one needs no reservation.
-func (b *Budget) ReserveWrite(ctx context.Context, r *Reservation, size int) (maxBytes int, err error) {
-	if size <= Small {
-		return Small, nil
-	}
-	maxBytes = WithSlack(size)
-	return maxBytes, b.Reserve(ctx, r, writeCopies*maxBytes)
 }
 
 // WithSlack returns a little more than a record's size, so that a limit still holds
