@@ -45,44 +45,52 @@ func newOverload(t *testing.T) *overload {
 	return o
 }
 
-// send returns a response, with the cause of a failure in its Status, and the size of its body.
-func (o *overload) send(ctx context.Context, n *node, method, path, body string) (r *http.Response, size int64, err error) {
+// An outcome is what a response said. Its cause is the body of a failure.
+type outcome struct {
+	status            int
+	retryAfter, cause string
+	bytes             int64
+}
+
+func (o *overload) send(ctx context.Context, n *node, method, path, body string) (outcome, error) {
 	request, err := http.NewRequestWithContext(ctx, method, n.URL+path, strings.NewReader(body))
 	if err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "multipart/mixed, */*")
 	if len(body) > 1<<20 {
 		request.Header.Set("Expect", "100-continue")
 	}
-	r, err = o.http.Do(request)
+	r, err := o.http.Do(request)
 	if err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	defer func() { _ = r.Body.Close() }()
+	got := outcome{status: r.StatusCode, retryAfter: r.Header.Get("Retry-After")}
 	if r.StatusCode >= http.StatusBadRequest {
-		cause, _ := io.ReadAll(r.Body)
-		r.Status += ": " + string(cause)
+		cause, err := io.ReadAll(r.Body)
+		got.cause = string(cause)
+		return got, err
 	}
-	size, err = io.Copy(io.Discard, r.Body)
-	return r, size, err
+	got.bytes, err = io.Copy(io.Discard, r.Body)
+	return got, err
 }
 
-// store gives a key so many siblings, on all its owners, and returns its path.
-func (o *overload) store(name string, siblings, bytesEach int) string {
-	path := "/buckets/siblings/keys/" + name
+// store gives the key "large" so many siblings, on all its owners, and returns its path.
+func (o *overload) store(siblings, bytesEach int) string {
+	path := "/buckets/siblings/keys/large"
 	for range siblings {
-		r, _, err := o.send(o.t.Context(), o.nodes[0], http.MethodPut, path+"?w=all&timeout=60000", strings.Repeat("v", bytesEach))
+		r, err := o.send(o.t.Context(), o.nodes[0], http.MethodPut, path+"?w=all&timeout=60000", strings.Repeat("v", bytesEach))
 		must(o.t, err)
-		must(o.t, unless(r.StatusCode == http.StatusNoContent, "storing %s got %d", name, r.StatusCode))
+		must(o.t, unless(r.status == http.StatusNoContent, "storing a sibling got %+v", r))
 	}
 	return path
 }
 
 // bulk makes one bulk request. It must succeed with at least minBytes, or be told to retry.
 func (o *overload) bulk(ctx context.Context, n *node, method, path, body string, minBytes int) {
-	r, size, err := o.send(ctx, n, method, path, body)
+	r, err := o.send(ctx, n, method, path, body)
 	switch {
 	case ctx.Err() != nil:
 		return
@@ -91,14 +99,14 @@ func (o *overload) bulk(ctx context.Context, n *node, method, path, body string,
 	case err != nil:
 		o.t.Errorf("%s %s: %v", method, path, err)
 		return
-	case r.StatusCode == http.StatusServiceUnavailable && (r.Header.Get("Retry-After") != "" || method == http.MethodPut):
-	case r.StatusCode > http.StatusMultipleChoices || size < int64(minBytes):
-		o.t.Errorf("%s %s got %s with %d bytes, and Retry-After %q", method, path, r.Status, size, r.Header.Get("Retry-After"))
+	case r.status == http.StatusServiceUnavailable && (r.retryAfter != "" || method == http.MethodPut):
+	case r.status > http.StatusMultipleChoices || r.bytes < int64(minBytes):
+		o.t.Errorf("%s %s got %+v", method, path, r)
 	}
 	o.mu.Lock()
-	o.statuses[r.StatusCode]++
+	o.statuses[r.status]++
 	o.mu.Unlock()
-	if r.StatusCode == http.StatusServiceUnavailable {
+	if r.status == http.StatusServiceUnavailable {
 		time.Sleep(100 * time.Millisecond)
 	}
 }
@@ -124,9 +132,9 @@ func (o *overload) run(clients int, work func(ctx context.Context, client int)) 
 		for i := 0; ctx.Err() == nil; i++ {
 			for _, method := range []string{http.MethodPut, http.MethodGet} {
 				began, path := time.Now(), fmt.Sprintf("/buckets/small/keys/%d?timeout=%d", i, requestTimeout().Milliseconds())
-				r, _, err := o.send(ctx, o.nodes[i%len(o.nodes)], method, path, map[string]string{http.MethodPut: "1"}[method])
+				r, err := o.send(ctx, o.nodes[i%len(o.nodes)], method, path, map[string]string{http.MethodPut: "1"}[method])
 				if err == nil {
-					err = unless(r.StatusCode <= http.StatusNoContent, "%s", r.Status)
+					err = unless(r.status <= http.StatusNoContent, "%+v", r)
 				}
 				if err != nil && ctx.Err() == nil {
 					t.Errorf("a single %s failed: %v", method, err)
@@ -174,7 +182,7 @@ func (o *overload) via(client int) *node { return o.nodes[client%len(o.nodes)] }
 func TestReadersOfOneLargeValueAllGetIt(t *testing.T) {
 	shareMachine(t)
 	o := newOverload(t)
-	path := o.store("large", 1, valueMiB<<20) + "?timeout=60000"
+	path := o.store(1, valueMiB<<20) + "?timeout=60000"
 	statuses := o.run(32, func(ctx context.Context, _ int) { o.bulk(ctx, o.nodes[0], http.MethodGet, path, "", valueMiB<<20) })
 	if statuses[http.StatusOK] != 32 {
 		t.Errorf("the 32 readers got %v", statuses)
@@ -186,7 +194,7 @@ func TestAnyNumberOfReadersCostBoundedMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			o, each := newOverload(t), valueMiB<<20-1024
-			path := o.store("large", siblings, each) + sized("?timeout=3000", "")
+			path := o.store(siblings, each) + sized("?timeout=3000", "")
 			o.sustain(sized(96, 2000), func(ctx context.Context, client int) {
 				o.bulk(ctx, o.via(client), http.MethodGet, path, "", siblings*each)
 			})
@@ -197,7 +205,7 @@ func TestAnyNumberOfReadersCostBoundedMemory(t *testing.T) {
 func TestReadersThatStallCostBoundedMemoryAndGiveItBack(t *testing.T) {
 	shareMachine(t)
 	o := newOverload(t)
-	path := o.store("large", 1, valueMiB<<20)
+	path := o.store(1, valueMiB<<20)
 	stalled := make([]net.Conn, sized(80, 600))
 	o.run(len(stalled), func(_ context.Context, client int) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(o.nodes[0].URL, "http://"))
@@ -216,9 +224,9 @@ func TestReadersThatStallCostBoundedMemoryAndGiveItBack(t *testing.T) {
 			must(t, conn.Close())
 		}
 	}
-	r, size, err := o.send(t.Context(), o.nodes[0], http.MethodGet, path+"?timeout=60000", "")
-	if err != nil || r.StatusCode != http.StatusOK || size != valueMiB<<20 {
-		t.Errorf("after the stalled readers had gone, another got %v with %d bytes: %v", r, size, err)
+	r, err := o.send(t.Context(), o.nodes[0], http.MethodGet, path+"?timeout=60000", "")
+	if err != nil || r.status != http.StatusOK || r.bytes != valueMiB<<20 {
+		t.Errorf("after the stalled readers had gone, another got %+v, %v", r, err)
 	}
 }
 
@@ -250,7 +258,7 @@ func TestSingleRequestsGoOnUnderBulkWork(t *testing.T) {
 	}
 	getBatches := func(siblings int) func(*overload) {
 		return func(o *overload) {
-			o.store("large", siblings, valueMiB<<20-1024)
+			o.store(siblings, valueMiB<<20-1024)
 			body := batchOf(10, func(int) string { return `{"op":"get","bucket":"siblings","key":"large"}` })
 			o.sustain(96, func(ctx context.Context, client int) { o.bulk(ctx, o.via(client), http.MethodPost, "/batch", body, 0) })
 		}
@@ -277,7 +285,7 @@ func TestSingleRequestsGoOnUnderBulkWork(t *testing.T) {
 				})
 			},
 			"puts and gets at the sibling limit": func(o *overload) {
-				path := o.store("large", 4, valueMiB<<20-8192)
+				path := o.store(4, valueMiB<<20-8192)
 				o.sustain(48, func(ctx context.Context, client int) {
 					if client%2 == 0 {
 						o.bulk(ctx, o.via(client), http.MethodPut, path, "1", 0)

@@ -59,8 +59,8 @@ func AppendParts(dst []byte, v Coded) (first []byte, rest [][]byte) {
 	if err != nil {
 		panic(fmt.Sprintf("cannot encode %T: %v", v, err))
 	}
-	parts := append(c.parts, last)
-	return parts[0], parts[1:]
+	c.parts = append(c.parts, last)
+	return c.parts[0], c.parts[1:]
 }
 
 // WithEncoding shows use the encoding of v, of about so many bytes, which it must not keep.

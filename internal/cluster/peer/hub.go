@@ -91,21 +91,22 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 		h.accept(to, header, m, 0)
 		return
 	}
-	lane, out := frame(header, m)
+	lane, out := frame(header, m, wire.IsBulk(m))
 	out.Undelivered = func(err error) { undelivered(undeliveredRefusal(err)) }
 	if err := h.cfg.Transport.Enqueue(to, lane, out); err != nil {
 		out.Undelivered(err)
 	}
 }
 
-// frame encodes a message, and chooses its lane.
-func frame(header wire.Header, m wire.Message) (transport.Lane, transport.Outgoing) {
+// frame encodes a message, and chooses its lane. Bulk requests and their replies go with
+// the large frames, so that they cannot fill the queue of single small requests.
+func frame(header wire.Header, m wire.Message, bulk bool) (transport.Lane, transport.Outgoing) {
 	var out transport.Outgoing
 	out.Frame, out.Rest = wire.EncodeParts(header, m)
 	switch class := wire.ClassOf(m); {
 	case class == wire.Bulk:
 		return transport.Bulk, out
-	case class == wire.Data && out.Size() > budget.Small:
+	case class == wire.Data && (bulk || out.Size() > budget.Small):
 		return transport.Large, out
 	}
 	return transport.Requests, out

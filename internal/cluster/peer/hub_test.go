@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/transport"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
@@ -134,5 +135,21 @@ func TestAQuotaBoundsRequestsButAdmitsALargeOneAlone(t *testing.T) {
 	}
 	if b.give(1); taken != maxHandlers || !b.take(1) {
 		t.Fatalf("took %d, or none after one had ended", taken)
+	}
+}
+
+func TestBulkWorkSharesNoQueueOrQuotaWithSingleRequests(t *testing.T) {
+	var q quotas
+	single := &wire.Store{}
+	if lane, _ := frame(wire.Header{}, single, wire.IsBulk(single)); lane != transport.Requests {
+		t.Errorf("a single request takes lane %d", lane)
+	}
+	for _, m := range []wire.Message{
+		&wire.Store{Bulk: true}, &wire.Read{Bulk: true}, &wire.Read{MaxBytes: 1 << 20}, &wire.Forward{Write: wire.Write{Bulk: true}},
+		&wire.Scan{}, &wire.Pull{},
+	} {
+		if lane, out := frame(wire.Header{}, m, wire.IsBulk(m)); lane == transport.Requests || q.of(m, out.Size()) == q.of(single, 1) {
+			t.Errorf("%+v competes with single requests", m)
+		}
 	}
 }

@@ -40,7 +40,7 @@ func (r Request) replyHolding(m wire.Message, memory *budget.Reservation) {
 		h.accept(to, header, m, 0)
 		return
 	}
-	lane, out := frame(header, m)
+	lane, out := frame(header, m, wire.IsBulk(r.Body))
 	if memory != nil {
 		if out.Size() <= budget.Small {
 			memory.Release()

@@ -36,7 +36,7 @@ const (
 	Bulk
 	// Gossip carries the failure detector's packets, to GossipHandlers.
 	Gossip
-	// Large carries the large frames that clients wait for, so that small ones need not wait behind them.
+	// Large carries clients' large values, batches and queries, so that single small requests need not wait behind them.
 	Large
 
 	laneCount
