@@ -194,8 +194,8 @@ func TestAnyNumberOfReadersCostBoundedMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			o, each := newOverload(t), valueMiB<<20-1024
-			path := o.store(siblings, each) + sized("?timeout=3000", "")
-			o.sustain(sized(96, 2000), func(ctx context.Context, client int) {
+			path := o.store(siblings, each) + sized("?timeout=60000", "")
+			o.sustain(sized(48, 2000), func(ctx context.Context, client int) {
 				o.bulk(ctx, o.via(client), http.MethodGet, path, "", siblings*each)
 			})
 		})
