@@ -35,6 +35,15 @@ func (b *Batch) Set(key, value []byte) {
 	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
+// SetParts is Set for a value that is given in parts.
+func (b *Batch) SetParts(key []byte, parts [][]byte) {
+	var checksum [kv.ChecksumBytes]byte
+	both := bytes.Join(append(append([][]byte{key}, parts...), checksum[:]), nil)
+	// The value is sealed where it lies, which fills in the checksum.
+	both = kv.Seal(both[:len(key)], key, both[len(key):len(both)-len(checksum)])
+	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
+}
+
 // Delete removes the row of key, if there is one.
 func (b *Batch) Delete(key []byte) {
 	b.add(Op{Key: bytes.Clone(key), Delete: true})

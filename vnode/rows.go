@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/codec"
 	"github.com/kvd/kvd/storage"
 )
@@ -90,9 +91,14 @@ func (c *change) add(id leafID, delta summary) {
 // put replaces old, which must be the latest version of its row.
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
-	if key := next.storageKey(c.v.partition); next.exists() {
+	switch key := next.storageKey(c.v.partition); {
+	case rec.Object.Size() > budget.Small:
+		// A large record is copied only once, straight into the batch.
+		first, rest := codec.AppendParts(nil, &rec)
+		c.batch.SetParts(key, append([][]byte{first}, rest...))
+	case next.exists():
 		codec.WithEncoding(&rec, 256+rec.Object.Size(), func(value []byte) { c.batch.Set(key, value) })
-	} else {
+	default:
 		c.batch.Delete(key)
 	}
 	c.add(old.leaf(), next.summary().minus(old.summary()))
