@@ -24,7 +24,8 @@ const (
 	// tickEvery is how often a machine is shown the time and the cluster state, once
 	// it has met a refusal or waited for long enough to hedge.
 	tickEvery = 10 * time.Millisecond
-	// mailboxRoom, and one for each member, is more than the replies that one request can have unread.
+	// A request's mailbox holds mailboxRoom replies, plus one for each member of the cluster,
+	// since a scan asks them all. That is more than a request can have unread at once.
 	mailboxRoom = 32
 )
 
@@ -81,10 +82,10 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 		return Result{}, err
 	}
 	defer c.cfg.Clock.End(began)
-	s := c.newEnv(r.Timeout)
-	defer s.memory.Release()
-	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&s.memory), Bulk: r.Bulk}, began, r.Quorums)
-	c.drive(ctx, s, g)
+	e := c.newEnv(r.Timeout)
+	defer e.memory.Release()
+	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
+	c.drive(ctx, e, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
 		failure.Sloppy = g.onlyFallbacks
@@ -96,7 +97,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 		result.Context.Timestamp = max(result.Context.Timestamp, now)
 	}
 	if r.Memory != nil && len(result.Values) > 0 {
-		g.keep(s, r.Memory)
+		g.keep(e, r.Memory)
 	}
 	return result, nil
 }
@@ -123,12 +124,12 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		}
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	s := c.newEnv(w.Timeout)
-	defer s.memory.Release()
+	e := c.newEnv(w.Timeout)
+	defer e.memory.Release()
 	if p.lookup != nil {
-		p.lookup.ask.MaxBytes = c.memory.Allow(&s.memory)
+		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
 	}
-	c.drive(ctx, s, p)
+	c.drive(ctx, e, p)
 	if p.err != nil {
 		return Ack{}, p.err
 	}
@@ -152,29 +153,29 @@ func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.
 }
 
 func (c *Coordinator) newEnv(limit time.Duration) *env {
-	s := c.baseEnv
-	s.state, s.limit, s.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
-	return &s
+	e := c.baseEnv
+	e.state, e.limit, e.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
+	return &e
 }
 
 // drive runs m to its end. When ctx ends, the request's time is up.
-func (c *Coordinator) drive(ctx context.Context, s *env, m machine) {
+func (c *Coordinator) drive(ctx context.Context, e *env, m machine) {
 	start := time.Now()
-	box := c.cfg.Hub.Open(mailboxRoom + s.state.Size())
+	box := c.cfg.Hub.Open(mailboxRoom + e.state.Size())
 	defer box.Close()
-	tick := c.timer(min(hedgeAfter, s.limit))
+	tick := c.timer(min(hedgeAfter, e.limit))
 	defer c.timers.Put(tick)
 	defer tick.Stop()
 
 	var reply peer.Reply
 	for {
-		done := m.step(s, reply)
-		reply = c.perform(ctx, s, box)
+		done := m.step(e, reply)
+		reply = c.perform(ctx, e, box)
 		if done {
-			if s.counts != (Counts{}) {
-				c.hedges.Add(s.counts.Hedges)
-				c.writeBacks.Add(s.counts.WriteBacks)
-				c.duplicates.Add(s.counts.Duplicates)
+			if e.counts != (Counts{}) {
+				c.hedges.Add(e.counts.Hedges)
+				c.writeBacks.Add(e.counts.WriteBacks)
+				c.duplicates.Add(e.counts.Duplicates)
 			}
 			return
 		}
@@ -182,16 +183,16 @@ func (c *Coordinator) drive(ctx context.Context, s *env, m machine) {
 			select {
 			case reply = <-box.Replies():
 			case <-tick.C:
-				tick.Reset(min(tickEvery, s.limit-time.Since(start)))
+				tick.Reset(min(tickEvery, e.limit-time.Since(start)))
 			case <-ctx.Done():
 			}
 		}
-		s.state, s.now = c.cfg.Hub.State(), time.Since(start)
-		if refused(reply.Body) && s.now+tickEvery < min(hedgeAfter, s.limit) {
+		e.state, e.elapsed = c.cfg.Hub.State(), time.Since(start)
+		if refused(reply.Body) && e.elapsed+tickEvery < min(hedgeAfter, e.limit) {
 			tick.Reset(tickEvery)
 		}
 		if ctx.Err() != nil {
-			s.now = max(s.now, s.limit)
+			e.elapsed = max(e.elapsed, e.limit)
 		}
 	}
 }
@@ -216,24 +217,52 @@ func refused(m wire.Message) bool {
 }
 
 // perform carries out a step's effects, and returns the reply to its mint or reservation, if it had one.
-func (c *Coordinator) perform(ctx context.Context, s *env, box *peer.Mailbox) (reply peer.Reply) {
-	for _, e := range s.effects {
+// The mailbox hands a message for another node to the transport, and one for this node straight to its hub.
+func (c *Coordinator) perform(ctx context.Context, e *env, box *peer.Mailbox) (reply peer.Reply) {
+	for _, todo := range e.effects {
 		switch {
-		case e.mint != nil:
-			reply = peer.Reply{Tag: e.tag, Body: c.mint(ctx, s, e.mint)}
-		case e.reserve > 0:
-			reply = peer.Reply{Tag: e.tag, Body: c.reserve(ctx, s, e.reserve)}
+		case todo.mint != nil:
+			reply = peer.Reply{Tag: todo.tag, Body: c.mint(ctx, e, todo.mint)}
+		case todo.reserve > 0:
+			reply = peer.Reply{Tag: todo.tag, Body: c.reserve(ctx, e, todo.reserve)}
 		default:
-			if _, forward := e.send.(*wire.Forward); forward {
+			if _, forward := todo.send.(*wire.Forward); forward {
 				// The owner may wait for its own coordinator's memory. Two nodes that held
 				// theirs while they forwarded to each other would wait for one another.
-				s.memory.Release()
+				e.memory.Release()
 			}
-			box.Send(e.to, e.tag, e.send)
+			box.Send(todo.to, todo.tag, todo.send)
 		}
 	}
-	s.effects = s.effects[:0]
+	e.effects = e.effects[:0]
 	return reply
+}
+
+// mint gives a write its dot at the local replica. If the value or the key's record is
+// large, it first reserves memory, which the request holds until it has replicated the copy.
+func (c *Coordinator) mint(ctx context.Context, e *env, w *wire.Write) wire.Message {
+	ctx, cancel := context.WithTimeout(ctx, e.limit-e.elapsed)
+	defer cancel()
+	e.memory.Release()
+	for size := w.Sibling.Content.Size(); ; {
+		maxBytes := budget.Small
+		if size > budget.Small {
+			maxBytes = budget.WithSlack(size)
+			reply := c.reserve(ctx, e, budget.WriteCopies*maxBytes)
+			if refused(reply) {
+				return reply
+			}
+		}
+		minted, err := c.cfg.Mint(ctx, w, maxBytes)
+		if err == nil {
+			return &wire.Found{Copy: minted}
+		}
+		refusal := wire.AsRefusal(err)
+		if refusal.Code != wire.TooLarge {
+			return refusal
+		}
+		size = refusal.Size
+	}
 }
 
 func errorOf(r *wire.Refusal) *Error {

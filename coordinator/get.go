@@ -61,7 +61,7 @@ func (g *get) startRead() {
 //
 // A read says how large a record it has memory for. If a replica holds a larger one, the
 // get reserves memory for a quorum of answers of that size, and then starts the read again.
-func (g *get) stepRead(s *env, reply peer.Reply) bool {
+func (g *get) stepRead(e *env, reply peer.Reply) bool {
 	refusal, refused := reply.Body.(*wire.Refusal)
 	switch {
 	case g.reserveTag != 0 && reply.Tag != g.reserveTag:
@@ -72,17 +72,18 @@ func (g *get) stepRead(s *env, reply peer.Reply) bool {
 	case g.reserveTag != 0:
 		g.reserveTag = 0
 	case refused && refusal.Code == wire.TooLarge && reply.Tag == g.read.tag:
-		g.ask.MaxBytes, g.reserveTag = budget.WithSlack(refusal.Size), s.newTag()
-		s.effects = append(s.effects, effect{tag: g.reserveTag, reserve: g.read.needed() * g.ask.MaxBytes})
+		g.ask.MaxBytes, g.reserveTag = budget.WithSlack(refusal.Size), e.newTag()
+		e.effects = append(e.effects, effect{tag: g.reserveTag, reserve: g.read.needed() * g.ask.MaxBytes})
 		g.startRead()
 		return false
 	}
-	return g.read.step(s, reply)
+	return g.read.step(e, reply)
 }
 
-func (g *get) step(s *env, reply peer.Reply) bool {
+func (g *get) step(e *env, reply peer.Reply) bool {
 	if g.writeBack == nil {
-		if !g.stepRead(s, reply) {
+		ended := g.stepRead(e, reply)
+		if !ended {
 			return false
 		}
 		// If only fallbacks answered, nothing is written back. Hints that were copied from
@@ -91,13 +92,14 @@ func (g *get) step(s *env, reply peer.Reply) bool {
 		if agreed || g.failure != nil || g.ask.Probe || count(g.read.owners, answered) == 0 {
 			return true
 		}
-		s.counts.WriteBacks++
+		e.counts.WriteBacks++
 		g.writeBack = storeRound(wire.Store{
 			Key: g.ask.Key, Request: g.ask.Request, Began: g.began, Purpose: wire.WriteBack,
 			Copy: wire.Copy{Object: g.found.Object}, Bulk: g.ask.Bulk,
 		}, g.want)
 	}
-	if !g.writeBack.step(s, reply) {
+	ended := g.writeBack.step(e, reply)
+	if !ended {
 		return false
 	}
 	g.failure, g.sloppy = g.writeBack.failure, g.sloppy || g.writeBack.sloppy
@@ -115,11 +117,11 @@ func (g *get) step(s *env, reply peer.Reply) bool {
 }
 
 // lacksOwners reports whether the get has failed, or is waiting for owners that are lost.
-func (g *get) lacksOwners(s *env, done bool) bool {
+func (g *get) lacksOwners(e *env, done bool) bool {
 	if done {
 		return g.failure != nil
 	}
-	return cmp.Or(g.writeBack, g.read).outOfReach(s)
+	return cmp.Or(g.writeBack, g.read).outOfReach(e)
 }
 
 // merge combines the read's answers into found, and reports whether they were all the same.

@@ -21,22 +21,23 @@ const (
 // it. Any other node relays it by its newer ring, keeps nothing, and returns
 // nil: whatever comes of it, the last hop answers the origin.
 func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forward) wire.Message {
-	s := c.newEnv(min(m.Left, maxLeft))
+	e := c.newEnv(min(m.Left, maxLeft))
 	chain := m.Chain
-	if len(chain) == 0 || chain[len(chain)-1].ID != s.self.ID {
-		chain = append(slices.Clip(chain), s.self)
+	if len(chain) == 0 || chain[len(chain)-1].ID != e.self.ID {
+		chain = append(slices.Clip(chain), e.self)
 	}
-	if s.state.Placement(s.state.Locate(m.Write.Key.Hash())).Has(s.self.ID) {
-		o := &ownerPut{write: &m.Write, want: Quorums{Quorum(m.Nodes), Quorum(m.Owners), m.Sloppy}, chain: chain}
-		defer s.memory.Release()
-		c.drive(ctx, s, o)
+	if e.state.Placement(e.state.Locate(m.Write.Key.Hash())).Has(e.self.ID) {
+		o := &ownerPut{write: &m.Write, want: Quorums{Quorum(m.Answers), Quorum(m.FromOwners), m.Sloppy}, chain: chain}
+		defer e.memory.Release()
+		c.drive(ctx, e, o)
 		return o.answer
 	}
 	refuse := func(cause *wire.Refusal) wire.Message {
-		// The origin has old owners in mind, whatever else went wrong.
+		// The origin chose this node by an older ring. The code is therefore Stale, whatever kept
+		// the relay from an owner, so that the origin waits for the newer ring and tries again.
 		return &wire.Answer{Chain: chain, Refusal: wire.Refuse(wire.Stale, "%s", cause.Cause)}
 	}
-	next, refusal := nextHop(s, m, chain)
+	next, refusal := nextHop(e, m, chain)
 	if refusal != nil {
 		return refuse(refusal)
 	}
@@ -46,11 +47,11 @@ func (c *Coordinator) Forward(ctx context.Context, r peer.Request, m *wire.Forwa
 	return nil
 }
 
-func nextHop(s *env, m *wire.Forward, chain []wire.Hop) (ring.NodeID, *wire.Refusal) {
+func nextHop(e *env, m *wire.Forward, chain []wire.Hop) (ring.NodeID, *wire.Refusal) {
 	if len(chain) > maxHops {
 		return 0, wire.Refuse(wire.Stale, "the write has been forwarded %d times without reaching an owner", maxHops)
 	}
-	for _, id := range coordinators(s, m.Write.Key, int(m.Write.Sibling.Stamp.Request[0])) {
+	for _, id := range coordinators(e, m.Write.Key, int(m.Write.Sibling.Stamp.Request[0])) {
 		if !slices.ContainsFunc(chain, func(hop wire.Hop) bool { return hop.ID == id }) {
 			return id, nil
 		}

@@ -26,8 +26,8 @@ type env struct {
 	state *ring.State
 	down  func(ring.NodeID) bool
 	clock func() vclock.Time
-	// now is the time since the request began, and limit the time that it may take.
-	now, limit time.Duration
+	// elapsed is the time since the request began, and limit the time that it may take.
+	elapsed, limit time.Duration
 
 	lastTag uint32
 	effects []effect
@@ -47,19 +47,19 @@ type effect struct {
 	reserve int
 }
 
-func (s *env) newTag() uint32 {
-	s.lastTag++
-	return s.lastTag
+func (e *env) newTag() uint32 {
+	e.lastTag++
+	return e.lastTag
 }
 
-func (s *env) send(to ring.NodeID, tag uint32, m wire.Message) {
-	s.effects = append(s.effects, effect{to: to, tag: tag, send: m})
+func (e *env) send(to ring.NodeID, tag uint32, m wire.Message) {
+	e.effects = append(e.effects, effect{to: to, tag: tag, send: m})
 }
 
-func (s *env) expired() bool { return s.now >= s.limit }
+func (e *env) expired() bool { return e.elapsed >= e.limit }
 
-func (s *env) name(id ring.NodeID) string {
-	if m, ok := s.state.Member(id); ok {
+func (e *env) name(id ring.NodeID) string {
+	if m, ok := e.state.Member(id); ok {
 		return m.Name
 	}
 	return id.String()
@@ -88,12 +88,12 @@ type contact struct {
 	refusal     *wire.Refusal
 }
 
-func (c *contact) ask(s *env) {
+func (c *contact) ask(e *env) {
 	if c.asks == 0 {
-		c.first = s.now
+		c.first = e.elapsed
 	}
 	c.asks++
-	c.last = s.now
+	c.last = e.elapsed
 }
 
 // take records a reply. The contact is nil if that node was never asked.
@@ -115,41 +115,40 @@ func (c *contact) waiting() bool {
 }
 
 // overdue reports whether it is time to ask the node again.
-func (c *contact) overdue(s *env, allowance time.Duration) bool {
-	return c.waiting() && s.now-c.last >= resendAfter+4*allowance
+func (c *contact) overdue(e *env, allowance time.Duration) bool {
+	return c.waiting() && e.elapsed-c.last >= resendAfter+4*allowance
 }
 
 // lost reports whether the node counts as unreachable, so that a fallback may take its place.
-// The failure
-// detector's opinion only shortens the wait: the node is always asked first.
-func (c *contact) lost(s *env) bool {
+// The failure detector's opinion only shortens the wait: the node is always asked first.
+func (c *contact) lost(e *env) bool {
 	switch {
 	case c.asks == 0 || c.answer != nil:
 		return false
 	case c.refusal != nil && c.refusal.Code == wire.Unreachable:
 		return true
-	case s.down(c.id):
-		return s.now-c.first >= hedgeAfter || c.refusal != nil
+	case e.down(c.id):
+		return e.elapsed-c.first >= hedgeAfter || c.refusal != nil
 	}
 	// Half of the request's time, and not of the round's, so that a later round can still finish.
-	return c.refusal == nil && s.now >= s.limit/2 && s.now-c.first >= s.limit/8
+	return c.refusal == nil && e.elapsed >= e.limit/2 && e.elapsed-c.first >= e.limit/8
 }
 
 // byPreference orders nodes for asking: this one, then those that seem up, from
 // a starting point that spreads the load.
-func byPreference(s *env, ids []ring.NodeID, start int) []ring.NodeID {
+func byPreference(e *env, ids []ring.NodeID, start int) []ring.NodeID {
 	rank := func(id ring.NodeID) int {
 		switch {
-		case id == s.self.ID:
+		case id == e.self.ID:
 			return 0
-		case s.down(id):
+		case e.down(id):
 			return 2
 		}
 		return 1
 	}
 	ordered := make([]ring.NodeID, 0, len(ids))
 	for i := range ids {
-		if id := ids[(start+i)%len(ids)]; s.state.Fate(id) != ring.Removed {
+		if id := ids[(start+i)%len(ids)]; e.state.Fate(id) != ring.Removed {
 			ordered = append(ordered, id)
 		}
 	}

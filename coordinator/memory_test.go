@@ -36,7 +36,7 @@ func TestAReadThatGetsNoMemoryFailsAsBusy(t *testing.T) {
 }
 
 func TestABulkWriteAsksABusyOwnerAgain(t *testing.T) {
-	r := storeRound(wire.Store{Key: testKey, Bulk: true}, Quorums{Nodes: Majority})
+	r := storeRound(wire.Store{Key: testKey, Bulk: true}, Quorums{Answers: Majority})
 	s, busy := play(t, a, r), wire.Refuse(wire.Busy, "no room")
 	s.at(0).want("Store a", "Store b", "Store c")
 	s.from(a, stored).from(b, busy).from(c, busy).want()

@@ -19,11 +19,11 @@ type ownerPut struct {
 	answer *wire.Answer
 }
 
-func (o *ownerPut) step(s *env, reply peer.Reply) bool {
+func (o *ownerPut) step(e *env, reply peer.Reply) bool {
 	if o.replicate == nil {
 		if o.mintTag == 0 {
-			o.mintTag = s.newTag()
-			s.effects = append(s.effects, effect{tag: o.mintTag, mint: o.write})
+			o.mintTag = e.newTag()
+			e.effects = append(e.effects, effect{tag: o.mintTag, mint: o.write})
 		}
 		if reply.Tag != o.mintTag {
 			return false // a mint is always answered, even after the time is up
@@ -36,7 +36,8 @@ func (o *ownerPut) step(s *env, reply peer.Reply) bool {
 			o.replicateCopy(body.Copy)
 		}
 	}
-	if !o.replicate.step(s, reply) {
+	ended := o.replicate.step(e, reply)
+	if !ended {
 		return false
 	}
 	o.answer = &wire.Answer{Chain: o.chain, Minted: true, Sloppy: o.replicate.sloppy, Refusal: o.replicate.failure}

@@ -44,9 +44,10 @@ type put struct {
 	minted bool
 	chain  []wire.Hop
 
-	// The outcome is ack if err is nil.
-	ack Ack
-	err *Error
+	// Once done is set, the outcome is err, or ack if that is nil.
+	done bool
+	ack  Ack
+	err  *Error
 }
 
 // newPut stamps the write with the time at which it began, before any lookup.
@@ -65,7 +66,7 @@ func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 	p.condition, p.needsContext = w.Condition, w.Content == nil && w.Context == nil
 	switch reads := p.needsContext || p.condition != nil; {
 	case reads && w.Keyed:
-		p.lookup = newGet(ask, began, Quorums{Nodes: w.ReadQuorums.Nodes, Owners: Majority})
+		p.lookup = newGet(ask, began, Quorums{Answers: w.ReadQuorums.Answers, FromOwners: Majority})
 	case reads:
 		p.lookup = newGet(ask, began, w.ReadQuorums)
 	case w.Keyed && w.LastWriteWins:
@@ -75,7 +76,7 @@ func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 	// A conditional write is never provisional: without receipts, a retry would test its
 	// condition against its own first try. Nor is one whose pw asks for a majority or all
 	// of the owners, since it could not succeed where the lookup has failed.
-	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Condition == nil && w.Quorums.Sloppy && w.Quorums.Owners >= 0
+	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Condition == nil && w.Quorums.Sloppy && w.Quorums.FromOwners >= 0
 	if w.Context != nil {
 		p.replace(*w.Context)
 	}
@@ -93,41 +94,60 @@ func (p *put) replace(seen vclock.Context) {
 	p.write.Sibling.Stamp.Time = max(p.write.Sibling.Stamp.Time, seen.Timestamp+1)
 }
 
-func (p *put) step(s *env, reply peer.Reply) bool {
+func (p *put) step(e *env, reply peer.Reply) bool {
 	if p.chain == nil {
-		p.chain = []wire.Hop{s.self}
+		p.chain = []wire.Hop{e.self}
 	}
 	if p.lookup != nil {
-		done := p.lookup.step(s, reply)
-		if p.mayBeProvisional && !s.expired() && p.lookup.lacksOwners(s, done) {
-			p.becomeProvisional()
-			return p.step(s, peer.Reply{})
-		}
-		if !done {
-			return false
-		}
-		if p.finishLookup(s) {
-			return true
-		}
+		p.stepLookup(e, reply)
+	}
+	if p.lookup != nil || p.done {
+		return p.done
 	}
 	if owner := p.attempts[reply.Tag]; owner != nil {
 		delete(p.attempts, reply.Tag)
-		if p.takeAnswer(s, owner, asAnswer(reply.Body)) {
-			return true
+		p.takeAnswer(e, owner, asAnswer(reply.Body))
+	}
+	if !p.done && p.local == nil {
+		p.startNextAttempt(e)
+	}
+	if !p.done && p.local != nil {
+		p.stepLocal(e, reply)
+	}
+	return p.done
+}
+
+// stepLookup advances the first read. Once that has ended, lookup is nil.
+func (p *put) stepLookup(e *env, reply peer.Reply) {
+	ended := p.lookup.step(e, reply)
+	switch {
+	case p.mayBeProvisional && !e.expired() && p.lookup.lacksOwners(e, ended):
+		p.becomeProvisional()
+		if p.lookup != nil {
+			p.stepLookup(e, peer.Reply{})
 		}
+	case ended:
+		p.finishLookup(e)
 	}
-	if p.local == nil && p.route(s) {
-		return true
-	}
-	if p.local == nil || !p.local.step(s, reply) {
-		return false
+}
+
+// stepLocal advances the attempt that this node coordinates. If this node's
+// replica refuses to mint, the put turns to the next owner at once.
+func (p *put) stepLocal(e *env, reply peer.Reply) {
+	ended := p.local.step(e, reply)
+	if !ended {
+		return
 	}
 	answer := p.local.answer
 	p.local = nil
 	if answer.Minted {
-		return p.finish(answer)
+		p.finish(answer)
+		return
 	}
-	return p.takeAnswer(s, p.owner(s.self.ID), answer) || p.step(s, peer.Reply{})
+	p.takeAnswer(e, p.owner(e.self.ID), answer)
+	if !p.done {
+		p.step(e, peer.Reply{})
+	}
 }
 
 // becomeProvisional lets a sloppy write go on without knowing whether it is a retry.
@@ -143,17 +163,17 @@ func (p *put) becomeProvisional() {
 	}
 }
 
-// finishLookup acts on the first read, and reports whether that ends the put.
-func (p *put) finishLookup(s *env) bool {
+// finishLookup acts on the first read, which may end the put.
+func (p *put) finishLookup(e *env) {
 	g := p.lookup
 	p.lookup, p.ack.Sloppy = nil, p.ack.Sloppy || g.sloppy
 	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
 	case g.failure != nil:
-		return p.finish(&wire.Answer{Refusal: g.failure})
+		p.finish(&wire.Answer{Refusal: g.failure})
 	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
 		// An earlier try has been applied, but perhaps not by a quorum. Replicate it, and mint nothing.
-		s.counts.Duplicates++
-		p.coordinate(s).replicateCopy(g.found)
+		e.counts.Duplicates++
+		p.coordinate(e).replicateCopy(g.found)
 	case p.condition != nil && !p.condition(found):
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
 	case p.needsContext && len(found.Values) == 0:
@@ -166,15 +186,15 @@ func (p *put) finishLookup(s *env) bool {
 		// The tombstone must beat a late retry of the value: see mayBeRestamped. A keyed delete
 		// may be a retry itself, so it keeps the stamp from before its lookup: see newPut.
 		if g.mayBeRestamped() && !p.write.Sibling.Keyed {
-			found.Context.Timestamp = max(found.Context.Timestamp, s.clock())
+			found.Context.Timestamp = max(found.Context.Timestamp, e.clock())
 		}
 		p.replace(found.Context)
 	}
-	return p.err != nil
+	p.done = p.err != nil
 }
 
-func (p *put) coordinate(s *env) *ownerPut {
-	p.local = &ownerPut{write: &p.write, want: p.want, chain: []wire.Hop{s.self}}
+func (p *put) coordinate(e *env) *ownerPut {
+	p.local = &ownerPut{write: &p.write, want: p.want, chain: []wire.Hop{e.self}}
 	return p.local
 }
 
@@ -188,16 +208,16 @@ func asAnswer(m wire.Message) *wire.Answer {
 	return &wire.Answer{Refusal: wire.Refuse(wire.Failed, "unexpected reply %T", m), Minted: true}
 }
 
-// takeAnswer records the answer to one attempt, and reports whether that ends the put.
-func (p *put) takeAnswer(s *env, owner *contact, a *wire.Answer) bool {
+// takeAnswer records the answer to one attempt, which may end the put.
+func (p *put) takeAnswer(e *env, owner *contact, a *wire.Answer) {
 	if a.Refusal == nil || a.Refusal.Code == wire.TooManySiblings {
-		return p.finish(a)
+		p.finish(a)
+		return
 	}
 	if a.Chain != nil {
 		p.chain = a.Chain
 	}
-	owner.refusal, p.minted, p.hedgeAt = a.Refusal, p.minted || a.Minted, s.now
-	return false
+	owner.refusal, p.minted, p.hedgeAt = a.Refusal, p.minted || a.Minted, e.elapsed
 }
 
 func (p *put) owner(id ring.NodeID) *contact {
@@ -209,105 +229,109 @@ func (p *put) owner(id ring.NodeID) *contact {
 	return c
 }
 
-// route makes another attempt if one is due, and reports whether it has given up.
-func (p *put) route(s *env) bool {
-	if s.expired() {
-		return p.giveUp(s)
+// startNextAttempt asks another owner to coordinate, if that is due. It gives up
+// when the time is up, or when every owner has refused.
+func (p *put) startNextAttempt(e *env) {
+	if e.expired() {
+		p.giveUp(e)
+		return
 	}
-	if s.now < p.hedgeAt {
-		return false
+	if e.elapsed < p.hedgeAt {
+		return
 	}
 	owners := make([]*contact, 0, usualOwners)
-	for _, id := range coordinators(s, p.write.Key, int(p.write.Sibling.Stamp.Request[0])) {
+	for _, id := range coordinators(e, p.write.Key, int(p.write.Sibling.Stamp.Request[0])) {
 		owners = append(owners, p.owner(id))
 	}
 	allowance := transferTime(p.write.Sibling.Content.Size())
 	next := slices.IndexFunc(owners, func(c *contact) bool { return c.asks == 0 })
-	if next < 0 && p.want.Sloppy && p.want.Owners == 0 && count(owners, func(c *contact) bool { return c.lost(s) }) == len(owners) && p.mintAsFallback(s) {
-		return false
+	if next < 0 && p.mayMintAsFallback(e, owners) {
+		p.mintAsFallback(e)
+		return
 	}
 	if next < 0 {
-		next = slices.IndexFunc(owners, func(c *contact) bool { return c.overdue(s, allowance) })
+		next = slices.IndexFunc(owners, func(c *contact) bool { return c.overdue(e, allowance) })
 	}
 	switch {
 	case next >= 0:
-		p.attempt(s, owners[next], allowance)
+		p.attempt(e, owners[next], allowance)
 	case len(p.attempts) == 0 && !slices.ContainsFunc(owners, (*contact).waiting):
-		return p.giveUp(s)
+		p.giveUp(e)
 	}
-	return false
 }
 
 // attempt asks one owner to coordinate the write.
-func (p *put) attempt(s *env, owner *contact, allowance time.Duration) {
-	owner.ask(s)
+func (p *put) attempt(e *env, owner *contact, allowance time.Duration) {
+	owner.ask(e)
 	if len(p.attempts) > 0 {
-		s.counts.Hedges++
+		e.counts.Hedges++
 	}
-	if owner.id == s.self.ID && p.forwards == 0 {
-		p.coordinate(s)
+	if owner.id == e.self.ID && p.forwards == 0 {
+		p.coordinate(e)
 		return
 	}
 	// Once it is forwarded, the request may reach more than one owner, so replicas must keep its receipts.
 	p.write.Sibling.Repeatable = true
-	tag := s.newTag()
+	tag := e.newTag()
 	if p.attempts == nil {
 		p.attempts = map[uint32]*contact{}
 	}
 	p.attempts[tag] = owner
 	p.forwards++
-	p.hedgeAt = s.now + (hedgeAfter+allowance)*time.Duration(p.forwards)
-	s.send(owner.id, tag, &wire.Forward{
-		Write: p.write, Nodes: int(p.want.Nodes), Owners: int(p.want.Owners), Sloppy: p.want.Sloppy, Chain: []wire.Hop{s.self},
-		Left: (s.limit - s.now) * 9 / 10, // so that the cause of a failure gets back in time
+	p.hedgeAt = e.elapsed + (hedgeAfter+allowance)*time.Duration(p.forwards)
+	e.send(owner.id, tag, &wire.Forward{
+		Write: p.write, Answers: int(p.want.Answers), FromOwners: int(p.want.FromOwners), Sloppy: p.want.Sloppy, Chain: []wire.Hop{e.self},
+		Left: (e.limit - e.elapsed) * 9 / 10, // so that the cause of a failure gets back in time
 	})
 }
 
+// mayMintAsFallback reports whether every owner is lost, the write can do without
+// them, and there is a fallback to keep it.
+func (p *put) mayMintAsFallback(e *env, owners []*contact) bool {
+	allLost := count(owners, func(c *contact) bool { return c.lost(e) }) == len(owners)
+	return allLost && p.want.Sloppy && p.want.FromOwners == 0 && len(e.state.Fallbacks(e.state.Locate(p.write.Key.Hash()))) > 0
+}
+
 // mintAsFallback gives the write its dot on this node, because no owner can be reached.
-// It reports false if there is no fallback to keep the write.
 //
 // A dot covers all earlier dots of its actor, and this node has no copy of the key. If it
 // used one actor twice, the second write would cover the first without having seen it,
 // and destroy it. The actor is therefore new, and is never used again.
-func (p *put) mintAsFallback(s *env) bool {
-	if len(s.state.Fallbacks(s.state.Locate(p.write.Key.Hash()))) == 0 {
-		return false
-	}
+func (p *put) mintAsFallback(e *env) {
 	sibling := p.write.Sibling
 	p.minted = true
 	sibling.Dot = vclock.Dot{Actor: p.fallbackActor, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
-	p.coordinate(s).replicateCopy(wire.Copy{
+	p.coordinate(e).replicateCopy(wire.Copy{
 		Object:   object.Object{}.Write(sibling, p.write.Seen),
 		Receipts: []wire.Receipt{{Request: sibling.Stamp.Request, Dot: sibling.Dot}},
 	})
-	return true
 }
 
-func (p *put) giveUp(s *env) bool {
-	failure := summarizeFailures(s, p.owners)
+func (p *put) giveUp(e *env) {
+	failure := summarizeFailures(e, p.owners)
 	failure.Cause = "no owner could complete the write (" + failure.Cause + ")"
-	return p.finish(&wire.Answer{Refusal: failure})
+	p.finish(&wire.Answer{Refusal: failure})
 }
 
-func (p *put) finish(a *wire.Answer) bool {
+func (p *put) finish(a *wire.Answer) {
+	p.done = true
 	if a.Chain != nil {
 		p.chain = a.Chain
 	}
 	if a.Refusal == nil {
 		p.ack = Ack{Chain: names(p.chain), Sloppy: p.ack.Sloppy || a.Sloppy}
-		return true
+		return
 	}
 	p.err = errorOf(a.Refusal)
 	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.minted || a.Minted || len(p.attempts) > 0
-	return true
 }
 
 // coordinators lists the owners that may coordinate a write, best first. During a
 // move the old ones come before the new, which may lack the key's receipts.
-func coordinators(s *env, key object.Key, start int) []ring.NodeID {
-	placement := s.state.Placement(s.state.Locate(key.Hash()))
-	ids := byPreference(s, placement.Owners, start)
-	for _, id := range byPreference(s, placement.Next, start) {
+func coordinators(e *env, key object.Key, start int) []ring.NodeID {
+	placement := e.state.Placement(e.state.Locate(key.Hash()))
+	ids := byPreference(e, placement.Owners, start)
+	for _, id := range byPreference(e, placement.Next, start) {
 		if !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}

@@ -21,13 +21,13 @@ const (
 // Quorums says how many nodes must answer (R or W), and how many of those must
 // be owners rather than fallbacks (PR or PW). At least one node always must.
 type Quorums struct {
-	Nodes, Owners Quorum
-	// Sloppy lets fallbacks count toward Nodes. Without it they only keep hints.
+	Answers, FromOwners Quorum
+	// Sloppy lets fallbacks count toward Answers. Without it they only keep hints.
 	Sloppy bool
 }
 
 // ownersMajority is the least that is sure to include an owner with any acknowledged majority write.
-var ownersMajority = Quorums{Nodes: Majority, Owners: Majority}
+var ownersMajority = Quorums{Answers: Majority, FromOwners: Majority}
 
 // A Read asks for one key.
 type Read struct {
@@ -60,7 +60,8 @@ type Result struct {
 type Write struct {
 	Key object.Key
 	ID  object.RequestID
-	// Keyed says that the client may repeat this ID through any node.
+	// Keyed says that the client sent an idempotency key, from which ID is derived. The
+	// client may therefore repeat the write under the same ID, through any node.
 	Keyed bool
 	// Content is nil for a delete.
 	Content *object.Content

@@ -57,8 +57,8 @@ type round struct {
 
 // An ownerSet is one set of owners and what the round needs from it.
 type ownerSet struct {
-	contacts      []*contact
-	nodes, owners int
+	contacts            []*contact
+	answers, fromOwners int
 }
 
 // of resolves a quorum for a set with so many places, of which some may belong to removed nodes.
@@ -72,16 +72,16 @@ func (q Quorum) of(places, present int) int {
 	return min(int(q), present)
 }
 
-func (r *round) start(s *env) {
-	r.tag, r.epoch, r.partition = s.newTag(), s.state.Epoch(), s.state.Locate(r.key.Hash())
+func (r *round) start(e *env) {
+	r.tag, r.epoch, r.partition = e.newTag(), e.state.Epoch(), e.state.Locate(r.key.Hash())
 	r.message, r.sets, r.owners, r.fallbacks = r.request(r.epoch), nil, make([]*contact, 0, usualOwners), nil
-	placement := s.state.Placement(r.partition)
+	placement := e.state.Placement(r.partition)
 	for _, ids := range [][]ring.NodeID{placement.Owners, placement.Next} {
 		if len(ids) == 0 {
 			continue
 		}
 		set, fresh := ownerSet{contacts: make([]*contact, 0, len(ids))}, make([]contact, len(ids))
-		for i, id := range byPreference(s, ids, int(r.id[0])) {
+		for i, id := range byPreference(e, ids, int(r.id[0])) {
 			c := find(r.owners, id)
 			if c == nil {
 				c = &fresh[i]
@@ -89,10 +89,10 @@ func (r *round) start(s *env) {
 			}
 			set.contacts = append(set.contacts, c)
 		}
-		set.owners = r.want.Owners.of(len(ids), len(set.contacts))
-		set.nodes = max(1, set.owners, r.want.Nodes.of(len(ids), len(set.contacts)))
+		set.fromOwners = r.want.FromOwners.of(len(ids), len(set.contacts))
+		set.answers = max(1, set.fromOwners, r.want.Answers.of(len(ids), len(set.contacts)))
 		if !r.want.Sloppy {
-			set.owners = set.nodes
+			set.fromOwners = set.answers
 		}
 		r.sets = append(r.sets, set)
 	}
@@ -124,122 +124,122 @@ func (r *round) contacts() []*contact {
 	return slices.Concat(r.owners, r.fallbacks)
 }
 
-func (r *round) step(s *env, reply peer.Reply) bool {
+func (r *round) step(e *env, reply peer.Reply) bool {
 	if r.tag == 0 {
-		r.start(s)
+		r.start(e)
 	}
 	if reply.Tag == r.tag {
 		find(r.contacts(), reply.From).take(reply.Body)
 	}
-	if r.met(s) {
-		r.askFallbacks(s)
+	if met, sloppy := r.met(e); met {
+		r.sloppy = sloppy
+		r.askFallbacks(e)
 		return true
 	}
-	if !s.expired() {
-		if s.state.Placement(r.partition).Since > r.epoch {
-			r.start(s)
+	if !e.expired() {
+		if e.state.Placement(r.partition).Since > r.epoch {
+			r.start(e)
 		}
-		r.askOwners(s)
-		r.askFallbacks(s)
-		r.resend(s)
+		r.askOwners(e)
+		r.askFallbacks(e)
+		r.resend(e)
 		if slices.ContainsFunc(r.contacts(), func(c *contact) bool { return c.waiting() || r.willRetry(c) }) {
 			return false
 		}
 	}
-	r.failure = r.explain(s)
+	r.failure = r.explain(e)
 	return true
 }
 
 // shortfall is how many answers fallbacks may give for a set: only what the
 // owners that are not lost cannot.
-func (set ownerSet) shortfall(s *env) int {
-	reachable := count(set.contacts, func(c *contact) bool { return !c.lost(s) })
-	if reachable < set.owners {
+func (set ownerSet) shortfall(e *env) int {
+	reachable := count(set.contacts, func(c *contact) bool { return !c.lost(e) })
+	if reachable < set.fromOwners {
 		return 0
 	}
-	return max(0, set.nodes-reachable)
+	return max(0, set.answers-reachable)
 }
 
 // outOfReach reports whether the owners that are not lost are too few for the round.
-func (r *round) outOfReach(s *env) bool {
+func (r *round) outOfReach(e *env) bool {
 	return slices.ContainsFunc(r.sets, func(set ownerSet) bool {
-		return count(set.contacts, func(c *contact) bool { return !c.lost(s) }) < set.owners
+		return count(set.contacts, func(c *contact) bool { return !c.lost(e) }) < set.fromOwners
 	})
 }
 
-func (r *round) met(s *env) bool {
-	sloppy := false
+// met reports whether every set has its quorum, and whether a fallback counts toward one.
+func (r *round) met(e *env) (met, sloppy bool) {
 	for _, set := range r.sets {
 		owners := count(set.contacts, answered)
-		if owners < set.owners || owners+min(count(r.fallbacks, answered), set.shortfall(s)) < set.nodes {
-			return false
+		if owners < set.fromOwners || owners+min(count(r.fallbacks, answered), set.shortfall(e)) < set.answers {
+			return false, false
 		}
-		sloppy = sloppy || owners < set.nodes
+		sloppy = sloppy || owners < set.answers
 	}
-	r.sloppy = sloppy
-	return true
+	return true, sloppy
 }
 
-func (r *round) ask(s *env, c *contact) {
-	c.ask(s)
-	s.send(c.id, r.tag, r.message)
+func (r *round) ask(e *env, c *contact) {
+	c.ask(e)
+	e.send(c.id, r.tag, r.message)
 }
 
-func (r *round) askOwners(s *env) {
+func (r *round) askOwners(e *env) {
 	expected := func(c *contact) bool {
 		patience := hedgeAfter
-		if r.largeReplies && !s.down(c.id) {
-			patience += min(r.allowance, s.limit/3)
+		if r.largeReplies && !e.down(c.id) {
+			patience += min(r.allowance, e.limit/3)
 		}
-		return answered(c) || c.asks > 0 && c.refusal == nil && s.now-c.first < patience
+		return answered(c) || c.asks > 0 && c.refusal == nil && e.elapsed-c.first < patience
 	}
 	for _, set := range r.sets {
 		for _, c := range set.contacts {
-			if c.asks == 0 && (r.fanout != askEnough || count(set.contacts, expected) < set.nodes) {
+			if c.asks == 0 && (r.fanout != askEnough || count(set.contacts, expected) < set.answers) {
 				if slices.ContainsFunc(set.contacts, func(c *contact) bool { return c.waiting() && !expected(c) }) {
-					s.counts.Hedges++
+					e.counts.Hedges++
 				}
-				r.ask(s, c)
+				r.ask(e, c)
 			}
 		}
 	}
 }
 
-func (r *round) askFallbacks(s *env) {
+func (r *round) askFallbacks(e *env) {
 	wanted := 0
 	for _, set := range r.sets {
-		wanted = max(wanted, set.shortfall(s))
+		wanted = max(wanted, set.shortfall(e))
 	}
 	if r.fanout == askAllAndHint {
-		wanted = max(wanted, count(r.owners, func(c *contact) bool { return c.lost(s) || !answered(c) && s.down(c.id) }))
+		wanted = max(wanted, count(r.owners, func(c *contact) bool { return c.lost(e) || !answered(c) && e.down(c.id) }))
 	}
-	wanted -= count(r.fallbacks, func(c *contact) bool { return answered(c) || c.waiting() && !c.lost(s) })
+	wanted -= count(r.fallbacks, func(c *contact) bool { return answered(c) || c.waiting() && !c.lost(e) })
 	if wanted <= 0 {
 		return
 	}
-	for _, id := range s.state.Fallbacks(r.partition) {
-		if wanted > 0 && !s.down(id) && find(r.contacts(), id) == nil {
+	for _, id := range e.state.Fallbacks(r.partition) {
+		if wanted > 0 && !e.down(id) && find(r.contacts(), id) == nil {
 			r.fallbacks = append(r.fallbacks, &contact{id: id})
-			r.ask(s, r.fallbacks[len(r.fallbacks)-1])
+			r.ask(e, r.fallbacks[len(r.fallbacks)-1])
 			wanted--
 		}
 	}
 }
 
-func (r *round) resend(s *env) {
+func (r *round) resend(e *env) {
 	for _, c := range r.contacts() {
 		switch {
-		case r.willRetry(c) && s.now-c.last >= hedgeAfter+r.allowance/2:
+		case r.willRetry(c) && e.elapsed-c.last >= hedgeAfter+r.allowance/2:
 			c.refusal = nil
-			r.ask(s, c)
+			r.ask(e, c)
 		case r.largeReplies:
 			// An owner that called the request stale is not working on it.
-			if c.refusal != nil && c.overdue(s, 0) {
+			if c.refusal != nil && c.overdue(e, 0) {
 				c.refusal = nil
-				r.ask(s, c)
+				r.ask(e, c)
 			}
-		case c.overdue(s, r.allowance):
-			r.ask(s, c)
+		case c.overdue(e, r.allowance):
+			r.ask(e, c)
 		}
 	}
 }
@@ -252,34 +252,34 @@ func (r *round) willRetry(c *contact) bool {
 func (r *round) needed() int {
 	n := 0
 	for _, set := range r.sets {
-		n += set.nodes
+		n += set.answers
 	}
 	return min(n, len(r.owners))
 }
 
 // explain says which owners did not answer, and why.
-func (r *round) explain(s *env) *wire.Refusal {
-	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.nodes }))]
-	failure := summarizeFailures(s, short.contacts)
-	if r.largeReplies && s.expired() && failure.Code == wire.Failed {
+func (r *round) explain(e *env) *wire.Refusal {
+	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.answers }))]
+	failure := summarizeFailures(e, short.contacts)
+	if r.largeReplies && e.expired() && failure.Code == wire.Failed {
 		failure.Code = wire.Busy // large replies wait their turn at the replicas
 	}
-	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.nodes, failure.Cause)
+	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.answers, failure.Cause)
 	return failure
 }
 
 // summarizeFailures lists what went wrong with each node that was asked in vain. Its code is
 // one that tells the client what to do, if any node gave one.
-func summarizeFailures(s *env, contacts []*contact) *wire.Refusal {
+func summarizeFailures(e *env, contacts []*contact) *wire.Refusal {
 	failure := &wire.Refusal{}
 	var causes []string
 	for _, c := range contacts {
 		switch {
 		case c.asks == 0 || answered(c):
 		case c.refusal == nil:
-			causes = append(causes, s.name(c.id)+": no answer in time")
+			causes = append(causes, e.name(c.id)+": no answer in time")
 		default:
-			causes = append(causes, s.name(c.id)+": "+c.refusal.Cause)
+			causes = append(causes, e.name(c.id)+": "+c.refusal.Cause)
 			if code := c.refusal.Code; code == wire.Busy || code == wire.DiskFull {
 				failure.Code = max(failure.Code, code)
 			}

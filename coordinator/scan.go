@@ -41,21 +41,21 @@ type candidate struct {
 	sole bool
 }
 
-func (q *scan) start(s *env) {
-	q.tag, q.state, q.members = s.newTag(), s.state, map[ring.NodeID]*contact{}
-	members, message := s.state.Members(), q.ask
+func (q *scan) start(e *env) {
+	q.tag, q.state, q.members = e.newTag(), e.state, map[ring.NodeID]*contact{}
+	members, message := e.state.Members(), q.ask
 	// Each node has only its share of the rows. The eighth makes up for an uneven spread.
-	message.Limit = 1 + q.ask.Limit*min(s.state.Replicas(), len(members))/len(members)*9/8
-	message.Epoch = s.state.Epoch()
+	message.Limit = 1 + q.ask.Limit*min(e.state.Replicas(), len(members))/len(members)*9/8
+	message.Epoch = e.state.Epoch()
 	q.message = &message
 	for _, m := range members {
 		q.members[m.ID] = &contact{id: m.ID}
 	}
 }
 
-func (q *scan) step(s *env, reply peer.Reply) bool {
-	if q.tag == 0 || !s.expired() && s.state.Layout() != q.state.Layout() {
-		q.start(s)
+func (q *scan) step(e *env, reply peer.Reply) bool {
+	if q.tag == 0 || !e.expired() && e.state.Layout() != q.state.Layout() {
+		q.start(e)
 	}
 	if reply.Tag == q.tag {
 		q.members[reply.From].take(reply.Body)
@@ -69,8 +69,8 @@ func (q *scan) step(s *env, reply peer.Reply) bool {
 				continue
 			}
 			covered = false
-			if s.expired() || answers+awaited <= len(set)/2 {
-				q.failure = q.explain(s, p, set)
+			if e.expired() || answers+awaited <= len(set)/2 {
+				q.failure = q.explain(e, p, set)
 				return true
 			}
 		}
@@ -80,9 +80,9 @@ func (q *scan) step(s *env, reply peer.Reply) bool {
 		return true
 	}
 	for _, m := range q.state.Members() {
-		if c := q.members[m.ID]; c.asks == 0 || c.overdue(s, scanAllowance) {
-			c.ask(s)
-			s.send(c.id, q.tag, q.message)
+		if c := q.members[m.ID]; c.asks == 0 || c.overdue(e, scanAllowance) {
+			c.ask(e)
+			e.send(c.id, q.tag, q.message)
 		}
 	}
 	return false
@@ -109,7 +109,7 @@ func (q *scan) coverage(p ring.Partition, set []ring.NodeID) (answers, awaited i
 	return answers, awaited
 }
 
-func (q *scan) explain(s *env, p ring.Partition, set []ring.NodeID) *wire.Refusal {
+func (q *scan) explain(e *env, p ring.Partition, set []ring.NodeID) *wire.Refusal {
 	var missing []*contact
 	for _, id := range set {
 		switch c := q.members[id]; {
@@ -120,7 +120,7 @@ func (q *scan) explain(s *env, p ring.Partition, set []ring.NodeID) *wire.Refusa
 			missing = append(missing, c)
 		}
 	}
-	failure := summarizeFailures(s, missing)
+	failure := summarizeFailures(e, missing)
 	failure.Cause = fmt.Sprintf("too few owners of partition %d answered, so the result would be incomplete (%s)", p, failure.Cause)
 	return failure
 }

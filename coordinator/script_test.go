@@ -47,7 +47,7 @@ func hopAt(id ring.NodeID) wire.Hop {
 
 var (
 	testKey     = object.Key{Bucket: "b", Name: "k"}
-	defaults    = Quorums{Nodes: Majority, Sloppy: true}
+	defaults    = Quorums{Answers: Majority, Sloppy: true}
 	stored      = &wire.Stored{}
 	unreachable = wire.Refuse(wire.Unreachable, "no route")
 	stale       = wire.Refuse(wire.Stale, "old epoch")
@@ -96,7 +96,7 @@ func (s *script) event(reply peer.Reply) *script {
 }
 
 func (s *script) at(now time.Duration) *script {
-	s.now = now
+	s.elapsed = now
 	return s.event(peer.Reply{})
 }
 
@@ -110,7 +110,7 @@ func (s *script) minted(m wire.Message) *script { return s.from(0, m) }
 func (s *script) want(effects ...string) {
 	s.t.Helper()
 	if !slices.Equal(s.got, effects) {
-		s.t.Fatalf("at %s: got %q; want %q", s.now, s.got, effects)
+		s.t.Fatalf("at %s: got %q; want %q", s.elapsed, s.got, effects)
 	}
 }
 

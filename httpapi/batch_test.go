@@ -113,7 +113,7 @@ func TestABadOperationFailsAlone(t *testing.T) {
 func TestEachOperationHasItsOwnQuorumsAndOutcome(t *testing.T) {
 	s := newSite(t)
 	s.batch("w=1&pw=1", op("put", "k", someContent, `"w":"all"`), op("put", "k", someContent))
-	if a, b := s.writes[0].Quorums, s.writes[1].Quorums; a.Nodes != coordinator.All || a.Owners != 1 || b.Nodes != 1 {
+	if a, b := s.writes[0].Quorums, s.writes[1].Quorums; a.Answers != coordinator.All || a.FromOwners != 1 || b.Answers != 1 {
 		t.Errorf("the quorums were %v and %v", a, b)
 	}
 	s.putErr = &coordinator.Error{Reason: coordinator.Unavailable, Cause: "why", MayHaveApplied: true, Chain: []string{"a"}}

@@ -20,7 +20,7 @@ import (
 
 // A freeStore answers at no cost, so that a benchmark sees only the handler.
 type freeStore struct {
-	service.Store
+	service.Coordinator
 	found coordinator.Result
 	ack   coordinator.Ack
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// node is a Store, a Cluster and an Admin with one copy of everything, in memory.
+// node is a Coordinator, a Cluster and an Admin with one copy of everything, in memory.
 type node struct {
 	mu      sync.Mutex
 	clock   vclock.Hybrid
@@ -52,8 +52,8 @@ func newNode() *node {
 }
 
 // handler returns the API over a real service, which has n for its cluster.
-func (n *node) handler(store service.Store, maxValueBytes int64) *server {
-	s := service.New(service.Config{Store: store, Cluster: n, Gate: n, Observe: func(service.Observation) {}, MaxValueBytes: maxValueBytes})
+func (n *node) handler(store service.Coordinator, maxValueBytes int64) *server {
+	s := service.New(service.Config{Coordinator: store, Cluster: n, Gate: n, Observe: func(service.Observation) {}, MaxValueBytes: maxValueBytes})
 	return New(Config{Service: s, Admin: n, Metrics: n}).(*server)
 }
 

@@ -54,7 +54,7 @@ func TestAbsenceIsCheckedWithoutNotFoundOK(t *testing.T) {
 		s.get("/riak/b/" + request)
 		var asked []coordinator.Quorum
 		for _, r := range s.reads {
-			asked = append(asked, r.Quorums.Nodes)
+			asked = append(asked, r.Quorums.Answers)
 		}
 		if got := fmt.Sprint(asked); got != want {
 			t.Errorf("%s read at %s, want %s", request, got, want)

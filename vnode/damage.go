@@ -168,7 +168,7 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 		return err
 	}
 	err = v.retryWhileBusy(ctx, func() error {
-		m, err := v.admit(ctx, key, wire.Copy{Object: theirs}, began, writeLimits{bulk: true})
+		m, err := v.mergeCopy(ctx, key, wire.Copy{Object: theirs}, began, writeLimits{bulk: true})
 		// After a new run the record may have been lost again, with writes newer than theirs.
 		if err != nil || !m.row.Damaged || v.run.Load() != run || !whole && m.row.Object.Absent() {
 			return err

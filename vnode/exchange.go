@@ -33,7 +33,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
 					Damaged: totals[wire.Objects].Damaged > 0,
-					Behind:  v.checkCounts() != nil,
+					Behind:  v.checkCaughtUp() != nil,
 				}
 			}
 			return nil
@@ -168,7 +168,7 @@ func (h *Host) Merge(ctx context.Context, p ring.Partition, rows []wire.Row, beg
 		}
 		err := h.withMemory(ctx, r.Size(), true, func(limits writeLimits) error {
 			err := v.retryWhileBusy(ctx, func() error {
-				_, err := v.admit(ctx, r.Key, r.Copy, began, limits)
+				_, err := v.mergeCopy(ctx, r.Key, r.Copy, began, limits)
 				return err
 			})
 			if err == nil && limits.large() {

@@ -140,7 +140,7 @@ func (h *Host) changeHint(ctx context.Context, key object.Key, limits writeLimit
 
 func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits) error {
 	commit, err := v.changeHint(ctx, m.Key, limits, func(old object.Object) (object.Object, error) {
-		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkBegan(m.Began)); err != nil {
+		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkFence(m.Began)); err != nil {
 			return old, err
 		}
 		// A leaver must be able to run out of hints.
@@ -150,7 +150,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		next := old.Merge(m.Copy.Object)
 		if m.Purpose == wire.NewValue {
 			// With no owner in reach, nobody else has checked the limits.
-			return next, v.checkRoom(old, next)
+			return next, v.checkSiblingLimits(old, next)
 		}
 		return next, nil
 	})

@@ -144,9 +144,9 @@ func (v *vnode) notHeld() error {
 	return wire.Refuse(wire.Stale, "the node does not own partition %d", v.partition)
 }
 
-// checkCounts refuses a request while the vnode may lack what it has acknowledged. The
+// checkCaughtUp refuses a request while the vnode may lack what it has acknowledged. The
 // code makes the sender turn to other owners at once, and ask this one again later.
-func (v *vnode) checkCounts() error {
+func (v *vnode) checkCaughtUp() error {
 	if err := v.cfg.Behind(v.partition); err != nil {
 		return wire.Refuse(wire.Stale, "%v", err)
 	}
@@ -161,8 +161,8 @@ func (v *vnode) checkEpoch(epoch ring.Epoch) error {
 	return nil
 }
 
-// checkBegan refuses state that may have been read before something was forgotten.
-func (h *Host) checkBegan(began vclock.Time) error {
+// checkFence refuses state that may have been read before something was forgotten.
+func (h *Host) checkFence(began vclock.Time) error {
 	if int64(began) <= h.fence.Load() {
 		return wire.Refuse(wire.Fenced, "the operation was held up for so long that a sweep has overtaken it")
 	}

@@ -171,12 +171,12 @@ func receiptsIn(o object.Object, request object.RequestID, dots []vclock.Dot) []
 	return receipts
 }
 
-// admit merges a copy from another node, if the vnode may take it. It needs the lock.
-func (v *vnode) admit(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time, limits writeLimits) (mergeResult, error) {
+// mergeCopy merges a copy from another node, if the vnode may take it. It needs the lock.
+func (v *vnode) mergeCopy(ctx context.Context, key object.Key, in wire.Copy, began vclock.Time, limits writeLimits) (mergeResult, error) {
 	if !v.held() {
 		return mergeResult{}, v.notHeld()
 	}
-	if err := v.checkBegan(began); err != nil {
+	if err := v.checkFence(began); err != nil {
 		return mergeResult{}, err
 	}
 	old, err := v.latest(ctx, objectRow(key).upTo(limits.maxBytes))

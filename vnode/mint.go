@@ -30,10 +30,10 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 	if !v.held() {
 		return wire.Copy{}, v.notHeld()
 	}
-	if err := v.checkCounts(); err != nil {
+	if err := v.checkCaughtUp(); err != nil {
 		return wire.Copy{}, err
 	}
-	if err := v.checkBegan(w.Began); err != nil {
+	if err := v.checkFence(w.Began); err != nil {
 		return wire.Copy{}, err
 	}
 	old, err := v.latest(ctx, objectRow(w.Key).upTo(limits.maxBytes))
@@ -59,7 +59,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}
 	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
 	if s.Content != nil {
-		if err := v.checkRoom(old.Object, in.Object); err != nil {
+		if err := v.checkSiblingLimits(old.Object, in.Object); err != nil {
 			return wire.Copy{}, err
 		}
 	}
@@ -79,8 +79,8 @@ func (v *vnode) floor(run *run, old row) vclock.Time {
 	return 0
 }
 
-// checkRoom refuses a write that takes the key past a limit, but never one that resolves siblings.
-func (v *vnode) checkRoom(old, next object.Object) error {
+// checkSiblingLimits refuses a write that takes the key past a limit, but never one that resolves siblings.
+func (v *vnode) checkSiblingLimits(old, next object.Object) error {
 	before, after := len(old.Values())+old.Hidden(), len(next.Values())+next.Hidden()
 	switch {
 	case after > before && after > v.cfg.MaxSiblings:

@@ -13,13 +13,17 @@ import (
 // fetch fills in r's record through get. It fails with storage.ErrCorrupt.
 func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error)) (row, error) {
 	value, err := get(r.storageKey(v.partition), r.maxBytes)
-	switch {
-	case errors.Is(err, storage.ErrNotFound):
+	if errors.Is(err, storage.ErrNotFound) {
 		return r, nil
-	case err == nil && r.decode(value) != nil:
+	}
+	if err != nil {
+		return r, refuseIfTooLarge(err)
+	}
+	err = r.decode(value)
+	if err != nil {
 		return r.with(record{}), storage.ErrCorrupt
 	}
-	return r, refuseIfTooLarge(err)
+	return r, nil
 }
 
 // latest returns r as the batches submitted so far leave it. It needs the lock.
@@ -51,8 +55,10 @@ func parseStored(stored storage.Row) (r row, ok bool) {
 		return r, false
 	}
 	r, err := parseRow(stored.Key)
-	ok = err == nil && r.decode(stored.Value) == nil
-	return r, ok
+	if err == nil {
+		err = r.decode(stored.Value)
+	}
+	return r, err == nil
 }
 
 // scan visits a leaf's durable rows, until visit returns false. It passes over

@@ -21,7 +21,7 @@ func (h *Host) Scan(ctx context.Context, m *wire.Scan) (*wire.Scanned, error) {
 		v := h.vnode(p)
 		// Keys spread evenly, so with twice its share a partition seldom needs a second seek.
 		readers[i] = &reader{vnode: v, ask: m, left: m.Range, chunk: 2 + 2*limit/len(held), since: v.run.Load()}
-		readers[i].damaged = v.tree.totals()[wire.Objects].Damaged > 0 || v.checkCounts() != nil
+		readers[i].damaged = v.tree.totals()[wire.Objects].Damaged > 0 || v.checkCaughtUp() != nil
 	}
 	// The trees may speak of a record that has been mended, but not durably yet.
 	if err := h.sync(ctx); err != nil {

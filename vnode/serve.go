@@ -37,7 +37,7 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 }
 
 func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
-	if err := v.checkCounts(); err != nil {
+	if err := v.checkCaughtUp(); err != nil {
 		return nil, err
 	}
 	r, err := v.durable(ctx, objectRow(m.Key).upTo(m.MaxBytes))
@@ -82,7 +82,7 @@ func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*
 		if err := v.checkEpoch(m.Epoch); err != nil {
 			return err
 		}
-		if err := v.checkCounts(); err != nil {
+		if err := v.checkCaughtUp(); err != nil {
 			return err
 		}
 		if m.Purpose == wire.NewValue && v.cfg.DB.NearlyFull() {
@@ -91,7 +91,7 @@ func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*
 				return cmp.Or(err, errDiskFull())
 			}
 		}
-		result, err = v.admit(ctx, m.Key, m.Copy, m.Began, limits)
+		result, err = v.mergeCopy(ctx, m.Key, m.Copy, m.Began, limits)
 		return err
 	})
 	if err == nil {
@@ -130,7 +130,7 @@ const maxInspectedReceipts = 1000
 // Inspect answers with the key's copy as it is, damaged or not.
 func (h *Host) Inspect(ctx context.Context, m *wire.Inspect) (*wire.Found, error) {
 	v := h.vnodeOf(m.Key)
-	behind := v.checkCounts() != nil
+	behind := v.checkCaughtUp() != nil
 	r, err := v.durable(ctx, objectRow(m.Key))
 	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged || behind}
 	if m.Receipts && err == nil {

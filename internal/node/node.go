@@ -175,7 +175,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.Tasks.Go(func(ctx context.Context) { n.Clock.Watch(ctx, n.SurveyClocks, n.Log) })
 	n.Tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.Log) })
 	n.service = service.New(service.Config{
-		Store: n.coordinator, Cluster: n, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
+		Coordinator: n.coordinator, Cluster: n, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
 	})
 	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n, Metrics: n.metrics, Log: n.Log}))
 	n.server, err = n.serve(m.Network)

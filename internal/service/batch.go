@@ -29,7 +29,7 @@ type Op struct {
 	Write
 }
 
-// A Result says what became of an Op: what Get, Put or Delete would have returned.
+// A Result says what became of an Op: what it would have returned as a request of its own.
 type Result struct {
 	// Written has the ID of any operation that was begun, and the Found of a get.
 	Written
@@ -88,9 +88,12 @@ func (b *batch) run(ctx context.Context) {
 	var workers errgroup.Group
 	workers.SetLimit(maxBatchWorkers)
 	for n, indexes := range b.byKey() {
-		if n > 0 && running.Acquire(waiting, 1) != nil {
-			b.deferAll(indexes)
-			continue
+		if n > 0 {
+			err := running.Acquire(waiting, 1)
+			if err != nil {
+				b.deferAll(indexes)
+				continue
+			}
 		}
 		workers.Go(func() error {
 			if n > 0 {
@@ -120,12 +123,14 @@ func (b *batch) byKey() [][]int {
 
 func (b *batch) runInOrder(ctx context.Context, indexes []int) {
 	var memory budget.Reservation
-	for len(indexes) > 0 && b.attempt(ctx, indexes[0], usage{bulk: true, memory: &memory}) {
+	for n, i := range indexes {
+		delivered := b.attempt(ctx, i, usage{bulk: true, memory: &memory})
 		memory.Release()
-		indexes = indexes[1:]
+		if !delivered {
+			b.deferAll(indexes[n:])
+			return
+		}
 	}
-	memory.Release()
-	b.deferAll(indexes)
 }
 
 func (b *batch) deferAll(indexes []int) {
@@ -150,7 +155,9 @@ func (b *batch) attempt(ctx context.Context, i int, u usage) bool {
 		return false
 	}
 	result := b.perform(ctx, &b.ops[i], u)
-	if b.reserve(b.deliver(i, result)) {
+	size := b.deliver(i, result)
+	fits := b.reserve(size)
+	if fits {
 		return true
 	}
 	if !b.empty() {
@@ -207,7 +214,12 @@ func (b *batch) reserve(size int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	first := b.used == 0
-	if !first && b.used+size > MaxBatchBytes || (!first || size > budget.Small) && b.request.Hold(size) != nil {
+	fits := first || b.used+size <= MaxBatchBytes
+	if fits && (!first || size > budget.Small) {
+		err := b.request.Hold(size)
+		fits = err == nil
+	}
+	if !fits {
 		b.full = true
 		return false
 	}

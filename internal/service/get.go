@@ -33,7 +33,7 @@ type Found struct {
 // Get reads a key. If it has no value the error is NotFound, and comes with
 // the Context of a key that was deleted or has expired.
 func (r *Request) Get(ctx context.Context, read Read) (Found, error) {
-	return r.get(ctx, r.takeID(), read, r.single())
+	return r.get(ctx, r.takeID(), read, r.ownUsage())
 }
 
 func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usage) (Found, error) {
@@ -50,11 +50,11 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usa
 		return Found{}, err
 	}
 	began := time.Now()
-	result, err := s.storeGet(ctx, key, id, p, u)
-	if err == nil && result.Context.Clock.IsZero() && p.absentNodes != p.read.Nodes {
+	result, err := s.coordinateGet(ctx, key, id, p, u)
+	if err == nil && result.Context.Clock.IsZero() && p.absentAnswers != p.read.Answers {
 		// The key seems absent, and the options ask that more nodes agree on that.
-		p.read.Nodes, p.timeout = p.absentNodes, timeLeft(began, p.timeout)
-		result, err = s.storeGet(ctx, key, id, p, u)
+		p.read.Answers, p.timeout = p.absentAnswers, timeLeft(began, p.timeout)
+		result, err = s.coordinateGet(ctx, key, id, p, u)
 	}
 	if err != nil {
 		return Found{}, err

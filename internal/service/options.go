@@ -42,9 +42,9 @@ func (o Options) over(base Options) Options {
 type policy struct {
 	read, write   coordinator.Quorums
 	lastWriteWins bool
-	// absentNodes is how many nodes must agree that a key is absent.
-	absentNodes coordinator.Quorum
-	timeout     time.Duration
+	// absentAnswers is how many nodes must agree that a key is absent.
+	absentAnswers coordinator.Quorum
+	timeout       time.Duration
 	// ttl is the bucket's; 0 if it has none.
 	ttl TTL
 }
@@ -96,7 +96,7 @@ func checkTimeout(given time.Duration) (time.Duration, error) {
 	return cmp.Or(given, DefaultTimeout), nil
 }
 
-// timeLeft is never zero, which a Store might take for no limit.
+// timeLeft is never zero, which a coordinator might take for no limit.
 func timeLeft(began time.Time, timeout time.Duration) time.Duration {
 	return max(timeout-time.Since(began), time.Millisecond)
 }
@@ -105,18 +105,18 @@ func (s settings) policy(replicas int, timeout time.Duration) policy {
 	// Every answer is durable and from a different node, so these all count the same thing.
 	w := stricter(stricter(s.w, s.dw, replicas), s.nodeConfirms, replicas)
 	o := policy{
-		read:          coordinator.Quorums{Nodes: s.r, Owners: s.pr, Sloppy: s.sloppy},
-		write:         coordinator.Quorums{Nodes: w, Owners: s.pw, Sloppy: s.sloppy},
+		read:          coordinator.Quorums{Answers: s.r, FromOwners: s.pr, Sloppy: s.sloppy},
+		write:         coordinator.Quorums{Answers: w, FromOwners: s.pw, Sloppy: s.sloppy},
 		lastWriteWins: s.lastWriteWins,
-		absentNodes:   s.r,
+		absentAnswers: s.r,
 		timeout:       timeout,
 		ttl:           s.ttl,
 	}
 	// Without notfound_ok, Riak gives up only when r values can no longer be found.
 	if rest := replicas - int(s.r) + 1; !s.notFoundOK && s.r > 0 && rest > int(s.r) {
-		o.absentNodes = coordinator.Quorum(rest)
+		o.absentAnswers = coordinator.Quorum(rest)
 		if s.basicQuorum {
-			o.absentNodes = coordinator.Majority
+			o.absentAnswers = coordinator.Majority
 		}
 	}
 	return o

@@ -143,7 +143,7 @@ func (r *Request) page(ctx context.Context, q coordinator.Query, paging Paging, 
 		if keep == nil {
 			q.Limit = left // with a filter, nobody knows how many entries it takes to fill the page
 		}
-		step, err := r.service.storeQuery(ctx, q, started)
+		step, err := r.service.coordinateQuery(ctx, q, started)
 		if err != nil {
 			return "", err
 		}

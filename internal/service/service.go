@@ -12,8 +12,9 @@
 // Code in the node's own process skips the first step, and is admitted as Trusted.
 // Every error is an *Error, except those that a caller's own callback returned.
 //
-// Values are never copied. A caller must not modify the bytes that it gave to a
-// write, nor those that a read returned: storage's cache may hold both.
+// The service does not copy values. A caller must not modify the bytes that it gave to a
+// write, which a slow replica may still be sent after the call has returned, nor those
+// that a read returned, which storage's cache may share.
 package service
 
 import (
@@ -31,10 +32,10 @@ const defaultMaxValueBytes = 16 << 20
 
 // Config is what a Service runs on. Only MaxValueBytes and Log may be left out.
 type Config struct {
-	Store   Store
-	Cluster Cluster
-	Gate    Gate
-	// Observe is told of each call to the Store, once it has ended.
+	Coordinator Coordinator
+	Cluster     Cluster
+	Gate        Gate
+	// Observe is told of each call to the coordinator, once it has ended.
 	Observe func(Observation)
 	// MaxValueBytes is the largest value that a write may carry; 0 means 16 MiB.
 	// Each copy of a value is held in memory whole on its way through a node.
@@ -42,8 +43,9 @@ type Config struct {
 	Log           *slog.Logger
 }
 
-// A Store is the coordinator. Its errors are of type *coordinator.Error.
-type Store interface {
+// A Coordinator runs requests against the replicas. In a node it is a
+// *coordinator.Coordinator. Its errors are of type *coordinator.Error.
+type Coordinator interface {
 	Get(ctx context.Context, read coordinator.Read) (coordinator.Result, error)
 	Put(ctx context.Context, write coordinator.Write) (coordinator.Ack, error)
 	Query(ctx context.Context, query coordinator.Query) (coordinator.Page, error)
@@ -70,7 +72,7 @@ type Cluster interface {
 	Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error)
 }
 
-// A Gate lets the node turn away calls to the Store, and wait for those in progress,
+// A Gate lets the node turn away calls to the coordinator, and wait for those in progress,
 // when it stops or joins another cluster. Each Enter that succeeds is followed by a Leave.
 type Gate interface {
 	Enter() error

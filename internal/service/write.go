@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -63,12 +64,32 @@ type Pending struct {
 	usage    usage
 }
 
-// PreparePut is the first half of Put, for a protocol that receives the value last
-// and should not read it in vain. Commit is the second half.
-func (r *Request) PreparePut(w Write) (*Pending, error) {
-	return r.prepare(r.takeID(), Put, w, r.single())
+// Delete removes what the write's context covers. Without a context it removes
+// what a read finds, and fails with NotFound if that is no value.
+func (r *Request) Delete(ctx context.Context, w Write) (Written, error) {
+	return r.write(ctx, r.takeID(), Delete, w, r.ownUsage())
 }
 
+// write prepares and runs a put whose value is at hand, or a delete.
+func (r *Request) write(ctx context.Context, id object.RequestID, verb Verb, w Write, u usage) (Written, error) {
+	p, err := r.prepare(id, verb, w, u)
+	switch {
+	case err != nil:
+		return Written{ID: id}, err
+	case verb == Put:
+		return p.Commit(ctx, w.Content.Value)
+	default:
+		return p.run(ctx)
+	}
+}
+
+// PreparePut is the first half of a put, and Commit the second. Between them a protocol
+// receives the value, which it thus never reads in vain.
+func (r *Request) PreparePut(w Write) (*Pending, error) {
+	return r.prepare(r.takeID(), Put, w, r.ownUsage())
+}
+
+// prepare makes every check that does not need the value. All puts and deletes pass it, in a batch or not.
 func (r *Request) prepare(id object.RequestID, verb Verb, w Write, u usage) (*Pending, error) {
 	key := w.Key
 	key.Type = storedType(key.Type)

@@ -1,6 +1,7 @@
 package edges
 
 import (
+	"context"
 	"encoding/hex"
 	"io"
 	"net/http"
@@ -109,7 +110,7 @@ func TestAKeyedWriteHasTheSameIDInEveryReleaseAndProtocol(t *testing.T) {
 			if _, answer := keyed(t, s, c.line, c.headers); answer.Get("X-Request-Id") != c.id {
 				t.Errorf("%s with %q has the ID %s, want %s", c.line, c.headers, answer.Get("X-Request-Id"), c.id)
 			}
-			w, call := c.typed, r.Put
+			w, call := c.typed, func(ctx context.Context, w write) (service.Written, error) { return putThrough(ctx, r, w) }
 			w.Key, w.IdempotencyKey = object.Key{Type: "default", Bucket: "b", Name: "k"}, "i"
 			if w.GenerateKey {
 				w.Key.Name = ""
@@ -123,7 +124,7 @@ func TestAKeyedWriteHasTheSameIDInEveryReleaseAndProtocol(t *testing.T) {
 				t.Errorf("the typed form of %s with %q has the ID %s (%v), want %s", c.line, c.headers, written.ID, err, c.id)
 			}
 		}
-		written, err := r.Put(t.Context(), write{
+		written, err := putThrough(t.Context(), r, write{
 			Key: goldenKey, IdempotencyKey: "i", Content: &object.Content{Value: []byte("v")}, Expires: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
 		})
 		if want := "80406b76dc9747e12c0ca2adbd6e827f"; written.ID.String() != want {
@@ -149,7 +150,7 @@ func TestAReceiptFromAConditionsOwnSpellingIsHonoured(t *testing.T) {
 			first, key := service.Trusted, object.Key{Bucket: "b", Name: c.name}
 			first.ID = object.RequestID(id)
 			r := admit(t, s, first)
-			if _, err := r.Put(t.Context(), service.Write{Key: key, Content: plain("first try")}); err != nil {
+			if _, err := putThrough(t.Context(), r, service.Write{Key: key, Content: plain("first try")}); err != nil {
 				t.Fatal(err)
 			}
 

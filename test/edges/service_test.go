@@ -1,6 +1,7 @@
 package edges
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func TestTheServiceItselfDemandsRights(t *testing.T) {
 			"query":       errorOf(outsider.Query(ctx, service.Query{Bucket: "b"}, ignoreEntries)),
 			"buckets":     errorOf(outsider.Buckets(ctx, "t", service.Paging{}, ignoreEntries)),
 			"props":       errorOf(outsider.Props(bucket)),
-			"put":         errorOf(reader.Put(ctx, service.Write{Key: goldenKey, Content: plain("v")})),
+			"put":         errorOf(putThrough(ctx, reader, service.Write{Key: goldenKey, Content: plain("v")})),
 			"delete":      errorOf(reader.Delete(ctx, service.Write{Key: goldenKey})),
 			"set props":   writer.SetProps(ctx, bucket, service.Props{"r": "1"}, 0),
 			"reset props": writer.ResetProps(ctx, bucket, 0),
@@ -51,11 +52,11 @@ func TestTheServiceRefusesWhatHTTPCannotSay(t *testing.T) {
 		ctx, r := t.Context(), admit(t, s, service.Trusted)
 		put := func(w service.Write) error {
 			w.Key, w.Content = goldenKey, plain("v")
-			return errorOf(r.Put(ctx, w))
+			return errorOf(putThrough(ctx, r, w))
 		}
 		for what, err := range map[string]error{
-			"a put without a name":       errorOf(r.Put(ctx, service.Write{Key: object.Key{Bucket: "b"}, Content: plain("v")})),
-			"a put without content":      errorOf(r.Put(ctx, service.Write{Key: goldenKey})),
+			"a put without a name":       errorOf(putThrough(ctx, r, service.Write{Key: object.Key{Bucket: "b"}, Content: plain("v")})),
+			"a put without content":      errorOf(putThrough(ctx, r, service.Write{Key: goldenKey})),
 			"a delete with content":      errorOf(r.Delete(ctx, service.Write{Key: goldenKey, Content: plain("v")})),
 			"a name both given and made": put(service.Write{GenerateKey: true}),
 			"a negative ttl":             put(service.Write{TTL: -2}),
@@ -81,10 +82,19 @@ func TestTwoWritesOfOneRequestAreNotTwins(t *testing.T) {
 		r, w := admit(t, s, caller), service.Write{Key: object.Key{Bucket: "stage", Name: key}}
 		for _, value := range []string{"a", "b"} {
 			w.Content = plain(value)
-			if _, err := r.Put(t.Context(), w); err != nil {
+			if _, err := putThrough(t.Context(), r, w); err != nil {
 				t.Fatal(err)
 			}
 		}
 		s.Expect(s.Get(0, key), "a", "b")
 	})
+}
+
+// putThrough makes both halves of a put, as a protocol does.
+func putThrough(ctx context.Context, r *service.Request, w service.Write) (service.Written, error) {
+	pending, err := r.PreparePut(w)
+	if err != nil {
+		return service.Written{}, err
+	}
+	return pending.Commit(ctx, w.Content.Value)
 }

@@ -7,7 +7,7 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "old-copy-answers-queries",
-	edits: []edit{{"vnode/scan.go", " || v.checkCounts() != nil", ""}},
+	edits: []edit{{"vnode/scan.go", " || v.checkCaughtUp() != nil", ""}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a listing .* got 200",
 }, {
 	name:  "heartbeats-name-no-run",

@@ -29,7 +29,7 @@ var actorMutants = []mutant{{
 	pkg:   requests, scenario: "TestTwoWritesMintedWhileTheFirstIsSyncingAreBothKept", symptom: wrongRead,
 }, {
 	name:  "fallback-keeps-its-actor",
-	edits: []edit{{"coordinator/put.go", "Actor: p.fallbackActor", "Actor: vclock.Actor(s.self.ID)"}},
+	edits: []edit{{"coordinator/put.go", "Actor: p.fallbackActor", "Actor: vclock.Actor(e.self.ID)"}},
 	pkg:   requests, scenario: "TestTwoWritesMintedByAFallbackAreBothKept", symptom: wrongRead,
 }}
 
@@ -40,7 +40,7 @@ const wrongRead = `a read through \w+ got (200|300|404)`
 
 var writeMutants = []mutant{{
 	name:  "version-1-receipt-ignored",
-	edits: []edit{{"internal/service/put.go", "p.keyedID(spelled), func", "NewID(), func"}},
+	edits: []edit{{"internal/service/commit.go", "p.keyedID(spelled), func", "NewID(), func"}},
 	pkg:   edges, scenario: "TestAReceiptFromAConditionsOwnSpellingIsHonoured", symptom: "was not recognised",
 }, {
 	name: "new-id-for-each-attempt",
@@ -81,12 +81,12 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "keyed-write-asks-one-owner",
-	edits: []edit{{"coordinator/put.go", "began, ownersMajority)", "began, Quorums{Nodes: 1})"}},
+	edits: []edit{{"coordinator/put.go", "began, ownersMajority)", "began, Quorums{Answers: 1})"}},
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name: "keyed-write-stamped-after-asking",
 	edits: []edit{{"coordinator/put.go", "g := p.lookup\n",
-		"g := p.lookup; p.write.Sibling.Stamp.Time = p.write.Sibling.Stamp.Time.Add(s.now)\n"}},
+		"g := p.lookup; p.write.Sibling.Stamp.Time = p.write.Sibling.Stamp.Time.Add(e.elapsed)\n"}},
 	pkg: requests, scenario: "TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt", symptom: wrongRead,
 }, {
 	name:  "keyed-delete-asks-for-no-receipts",
@@ -104,7 +104,7 @@ var quorumMutants = []mutant{{
 	pkg:   requests, scenario: "TestByDefaultTheSmallerSideOfASplitFails", symptom: "got 204",
 }, {
 	name:  "origin-stands-in-by-default",
-	edits: []edit{{"coordinator/put.go", "next < 0 && p.want.Sloppy &&", "next < 0 &&"}},
+	edits: []edit{{"coordinator/put.go", "allLost && p.want.Sloppy &&", "allLost &&"}},
 	pkg:   requests, scenario: "TestAStrictWriteThatReachesNoOwnerLeavesNothing", symptom: "got 503 unknown",
 }, {
 	name:  "provisional-write-cuts",
@@ -130,7 +130,7 @@ var readMutants = []mutant{{
 	pkg:   requests, scenario: "TestAReadNeverGoesBackOnWhatAnotherShowed", symptom: wrongRead,
 }, {
 	name:  "write-back-not-awaited",
-	edits: []edit{{"coordinator/get.go", "if !g.writeBack.step(s, reply) {", "if g.writeBack.step(s, reply); false {"}},
+	edits: []edit{{"coordinator/get.go", "g.writeBack.step(e, reply)", "g.writeBack.step(e, reply) || true"}},
 	pkg:   requests, scenario: "TestAReadShowsNothingThatItCouldNotWriteBack", symptom: "got 200",
 }, {
 	name:  "read-shows-dead-twins",

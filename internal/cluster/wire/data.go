@@ -106,12 +106,12 @@ type Hop struct {
 // Answer; a bare Refusal means that the write was not minted.
 type Forward struct {
 	Write Write
-	// Nodes and Owners are the write's quorums.
-	Nodes  int
-	Owners int
-	Chain  []Hop
-	Left   time.Duration
-	// Sloppy lets fallbacks count toward Nodes.
+	// Answers and FromOwners are the write's quorums.
+	Answers    int
+	FromOwners int
+	Chain      []Hop
+	Left       time.Duration
+	// Sloppy lets fallbacks count toward Answers.
 	Sloppy bool
 }
 

@@ -21,7 +21,7 @@ const (
 	Scan   Verb = "query"
 )
 
-// An Observation describes one call to the Store, for the metrics.
+// An Observation describes one call to the coordinator, for the metrics.
 type Observation struct {
 	Verb Verb
 	Took time.Duration
@@ -32,8 +32,8 @@ type Observation struct {
 	Siblings, Hops int
 }
 
-// callStore is the only way to the Store. It logs the call, and holds the gate open for it.
-func callStore[In, Out any](ctx context.Context, s *Service, verb Verb, id object.RequestID, call func(context.Context, In) (Out, error), in In) (out Out, err error) {
+// callCoordinator is the only way to the coordinator. It logs the call, and holds the gate open for it.
+func callCoordinator[In, Out any](ctx context.Context, s *Service, verb Verb, id object.RequestID, call func(context.Context, In) (Out, error), in In) (out Out, err error) {
 	if s.cfg.Log.Enabled(ctx, slog.LevelDebug) {
 		s.cfg.Log.Debug(string(verb), "request", id.String())
 	}
@@ -63,20 +63,21 @@ type usage struct {
 	memory *budget.Reservation
 }
 
-func (r *Request) single() usage { return usage{memory: &r.ticket.memory} }
+// ownUsage is that of an operation which is the whole request, and so no part of a batch.
+func (r *Request) ownUsage() usage { return usage{memory: &r.ticket.memory} }
 
-func (s *Service) storeGet(ctx context.Context, key object.Key, id object.RequestID, p policy, u usage) (coordinator.Result, error) {
+func (s *Service) coordinateGet(ctx context.Context, key object.Key, id object.RequestID, p policy, u usage) (coordinator.Result, error) {
 	start, read := time.Now(), coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout, Bulk: u.bulk, Memory: u.memory}
-	result, err := callStore(ctx, s, Get, id, s.cfg.Store.Get, read)
+	result, err := callCoordinator(ctx, s, Get, id, s.cfg.Coordinator.Get, read)
 	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
 }
 
-func (s *Service) storeQuery(ctx context.Context, q coordinator.Query, started bool) (coordinator.Page, error) {
+func (s *Service) coordinateQuery(ctx context.Context, q coordinator.Query, started bool) (coordinator.Page, error) {
 	start := time.Now()
 	if err := s.admitStep(ctx, q.Timeout, started); err != nil {
 		return coordinator.Page{}, s.observe(Observation{Verb: Scan}, start, err)
 	}
 	defer s.releaseStep()
-	page, err := callStore(ctx, s, Scan, q.ID, s.cfg.Store.Query, q)
+	page, err := callCoordinator(ctx, s, Scan, q.ID, s.cfg.Coordinator.Query, q)
 	return page, s.observe(Observation{Verb: Scan}, start, err)
 }

@@ -24,30 +24,7 @@ type Written struct {
 	Found Found
 }
 
-// Put stores a value.
-func (r *Request) Put(ctx context.Context, w Write) (Written, error) {
-	return r.write(ctx, r.takeID(), Put, w, r.single())
-}
-
-// Delete removes what the write's context covers. Without a context it removes
-// what a read finds, and fails with NotFound if that is no value.
-func (r *Request) Delete(ctx context.Context, w Write) (Written, error) {
-	return r.write(ctx, r.takeID(), Delete, w, r.single())
-}
-
-func (r *Request) write(ctx context.Context, id object.RequestID, verb Verb, w Write, u usage) (Written, error) {
-	p, err := r.prepare(id, verb, w, u)
-	switch {
-	case err != nil:
-		return Written{ID: id}, err
-	case verb == Put:
-		return p.Commit(ctx, w.Content.Value)
-	default:
-		return p.commit(ctx)
-	}
-}
-
-// Commit stores a prepared put, with this value.
+// Commit gives a prepared put its value, runs it, and reads the key back if that was asked for.
 func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	s, content := p.service, p.write.Content
 	if int64(len(value)) > s.cfg.MaxValueBytes {
@@ -55,13 +32,13 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	}
 	content.Value = value
 	began := time.Now()
-	written, err := p.commit(ctx)
+	written, err := p.run(ctx)
 	written.ContentType = content.ContentType()
 	if err != nil || !p.readBack {
 		return written, err
 	}
 	p.policy.timeout = timeLeft(began, p.policy.timeout)
-	result, err := s.storeGet(ctx, written.Key, written.ID, p.policy, p.usage)
+	result, err := s.coordinateGet(ctx, written.Key, written.ID, p.policy, p.usage)
 	if err != nil {
 		cause := "the value was stored, but could not be read back: " + err.Error()
 		return written, &Error{Kind: Unavailable, Cause: cause, MayHaveApplied: true, Chain: written.Chain, Sloppy: written.Sloppy}
@@ -70,8 +47,9 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	return written, nil
 }
 
-// commit settles the write's ID, now that the whole request is known, and hands it to the Store.
-func (p *Pending) commit(ctx context.Context) (Written, error) {
+// run carries out a put or a delete, and reports it to the metrics. A write with an
+// idempotency key first gets its ID, which is a hash of the whole request.
+func (p *Pending) run(ctx context.Context) (Written, error) {
 	s, w, start := p.service, p.write, time.Now()
 	var unmet error // says which part of the condition did not hold
 	if p.condition.isSet() {
@@ -93,7 +71,7 @@ func (p *Pending) commit(ctx context.Context) (Written, error) {
 		}
 	}
 	if !done {
-		written, err = p.store(ctx, w)
+		written, err = p.coordinateWrite(ctx, w)
 	}
 	err = s.observe(Observation{Verb: p.verb, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
 	return written, cmp.Or(unmet, err)
@@ -108,15 +86,16 @@ func (p *Pending) commit(ctx context.Context) (Written, error) {
 func (p *Pending) finishVersion1(ctx context.Context, spelled conditionText) (written Written, done bool, err error) {
 	w := p.write
 	w.ID, w.Condition = p.keyedID(spelled), func(coordinator.Result) bool { return false }
-	written, err = p.store(ctx, w)
+	written, err = p.coordinateWrite(ctx, w)
 	return written, err == nil || AsError(err).Kind != ConditionFailed, err
 }
 
-// store names a generated key after the write's ID, so that a keyed retry gets the same one.
-func (p *Pending) store(ctx context.Context, w coordinator.Write) (Written, error) {
+// coordinateWrite makes one call to the coordinator. It names a generated key after
+// the write's ID, so that a keyed retry gets the same one.
+func (p *Pending) coordinateWrite(ctx context.Context, w coordinator.Write) (Written, error) {
 	if w.Key.Name == "" {
 		w.Key.Name = base62(w.ID)
 	}
-	ack, err := callStore(ctx, p.service, p.verb, w.ID, p.service.cfg.Store.Put, w)
+	ack, err := callCoordinator(ctx, p.service, p.verb, w.ID, p.service.cfg.Coordinator.Put, w)
 	return Written{ID: w.ID, Key: w.Key, Chain: ack.Chain, Sloppy: ack.Sloppy}, err
 }
