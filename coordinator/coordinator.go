@@ -1,7 +1,7 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
-// The decisions are made by machines (get, put, ownerPut, the quorum round that they
-// share, and scan), which take events and return effects. This file is the loop that
+// The decisions are made by machines (get, put, ownerPut, conditionalPut, proposer, the quorum
+// round that they share, and scan), which take events and return effects. This file is the loop that
 // drives them.
 package coordinator
 
@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -35,8 +37,11 @@ type Config struct {
 	Name  string
 	Hub   *peer.Hub
 	Clock *clock.Clock
-	// Random draws the actors with which the node mints as a fallback.
+	// Random draws the actors with which the node mints as a fallback, and the pauses of proposers.
 	Random *rand.Rand
+	Tasks  *tasks.Group
+	// Fits reports whether a write that turns old into next is within the limits on siblings.
+	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
 	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (wire.Copy, error)
 }
@@ -46,6 +51,7 @@ type Coordinator struct {
 	cfg                            Config
 	baseEnv                        env
 	memory                         *budget.Budget
+	queues                         queues
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
 }
@@ -64,10 +70,10 @@ func (c *Coordinator) Counts() Counts {
 	return Counts{Hedges: c.hedges.Load(), WriteBacks: c.writeBacks.Load(), Duplicates: c.duplicates.Load()}
 }
 
-// New returns a coordinator. It has no goroutines: each request runs on its caller's.
+// New returns a coordinator. Each request runs on its caller's goroutine, and each key's proposers on one of Tasks.
 func New(cfg Config) *Coordinator {
 	return &Coordinator{
-		cfg: cfg, memory: budget.New(mediumMemory, largeMemory),
+		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{waiting: map[object.Key][]*waiter{}},
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }
@@ -122,6 +128,9 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		if err := c.cfg.Clock.Observe(w.Context.Latest()); err != nil {
 			return Ack{}, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
 		}
+	}
+	if w.Condition != nil {
+		return c.putIf(ctx, w, began)
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
 	e := c.newEnv(w.Timeout)
@@ -211,6 +220,8 @@ func refused(m wire.Message) bool {
 	case *wire.Refusal:
 		return true
 	case *wire.Answer:
+		return m.Refusal != nil
+	case *wire.Decision:
 		return m.Refusal != nil
 	}
 	return false

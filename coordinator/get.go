@@ -139,15 +139,10 @@ func (g *get) merge() (agreed bool) {
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
 }
 
-// result returns what a client is shown. It picks the newest value before it drops
-// expired ones, so that an older sibling does not reappear when the newest expires.
+// result returns what a client is shown.
 func (g *get) result(newest bool, now vclock.Time) Result {
-	values := g.found.Object.Values()
-	if newest {
-		values = values[max(0, len(values)-1):]
-	}
-	values = slices.DeleteFunc(values, func(s object.Sibling) bool { return s.Expired(now) })
-	return Result{Values: values, Context: g.found.Object.ClientContext(), UnchangedSince: g.found.Object.UnchangedSince(now), Sloppy: g.sloppy}
+	o := g.found.Object
+	return Result{Values: o.Shown(newest, now), Context: o.ClientContext(), UnchangedSince: o.UnchangedSince(now), Sloppy: g.sloppy}
 }
 
 // mayBeRestamped reports whether a write that the read found may yet reappear with a
@@ -162,7 +157,7 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 // answered this read, and the answer raised this node's. The caller therefore puts
 // this node's present time into the context, and the replacement is stamped after 20.
 func (g *get) mayBeRestamped() bool {
-	return slices.ContainsFunc(g.found.Object.Siblings, func(s object.Sibling) bool { return s.Keyed && s.LastWriteWins })
+	return slices.ContainsFunc(g.found.Object.Siblings, object.Sibling.Restampable)
 }
 
 // storeRound sends a copy to all of a key's owners.
@@ -177,7 +172,7 @@ func storeRound(m wire.Store, want Quorums) *round {
 			return &store
 		},
 	}
-	if m.Purpose == wire.WriteBack {
+	if m.Purpose == wire.WriteBack || m.Purpose == wire.Agreed && m.Copy.Object.Absent() {
 		r.fanout = askAll
 	}
 	return r

@@ -21,8 +21,6 @@ import (
 type put struct {
 	write wire.Write
 	want  Quorums
-	// condition is nil if the write has none.
-	condition func(Result) bool
 	// needsContext marks a delete without a context, which replaces what the lookup finds.
 	needsContext bool
 	// fallbackActor is a new actor, used only if this node has to mint as a fallback.
@@ -58,32 +56,26 @@ type put struct {
 // retry cannot overwrite such a write, however late it arrives.
 func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Bulk: w.Bulk, Sibling: object.Sibling{
-		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.Content,
+		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.contentAt(began),
 	}}}
 	// A keyed write asks a majority of the owners, because only a majority is sure to
 	// include one that has the receipt of an earlier try.
-	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed, Bulk: w.Bulk}
-	p.condition, p.needsContext = w.Condition, w.Content == nil && w.Context == nil
-	switch reads := p.needsContext || p.condition != nil; {
-	case reads && w.Keyed:
+	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed, Began: began, Bulk: w.Bulk}
+	p.needsContext = w.Content == nil && w.Context == nil
+	switch {
+	case p.needsContext && w.Keyed:
 		p.lookup = newGet(ask, began, Quorums{Answers: w.ReadQuorums.Answers, FromOwners: Majority})
-	case reads:
+	case p.needsContext:
 		p.lookup = newGet(ask, began, w.ReadQuorums)
 	case w.Keyed && w.LastWriteWins:
 		ask.Probe = true
 		p.lookup = newGet(ask, began, ownersMajority)
 	}
-	// A conditional write is never provisional: without receipts, a retry would test its
-	// condition against its own first try. Nor is one whose pw asks for a majority or all
-	// of the owners, since it could not succeed where the lookup has failed.
-	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Condition == nil && w.Quorums.Sloppy && w.Quorums.FromOwners >= 0
+	// A write whose pw asks for a majority or all of the owners is never
+	// provisional, since it could not succeed where the lookup has failed.
+	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Quorums.Sloppy && w.Quorums.FromOwners >= 0
 	if w.Context != nil {
 		p.replace(*w.Context)
-	}
-	if w.Content != nil && w.TTL > 0 {
-		content := *w.Content
-		content.Expires = object.Expiry(began.Add(w.TTL))
-		p.write.Sibling.Content = &content
 	}
 	return p
 }
@@ -174,8 +166,6 @@ func (p *put) finishLookup(e *env) {
 		// An earlier try has been applied, but perhaps not by a quorum. Replicate it, and mint nothing.
 		e.counts.Duplicates++
 		p.coordinate(e).replicateCopy(g.found)
-	case p.condition != nil && !p.condition(found):
-		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
 	case p.needsContext && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
 	case p.needsContext && p.write.Sibling.Provisional:

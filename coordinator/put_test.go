@@ -118,7 +118,6 @@ func TestAKeyedRetryThatFindsAReceiptMintsNothing(t *testing.T) {
 	for _, w := range []Write{
 		{Keyed: true, Content: content, LastWriteWins: true},
 		{Keyed: true}, // a delete without a context
-		{Keyed: true, Content: content, Condition: func(Result) bool { return false }},
 	} {
 		s, p := writing(t, a, w)
 		since := found(2)

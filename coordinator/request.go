@@ -67,11 +67,11 @@ type Write struct {
 	Content *object.Content
 	// TTL, unless it is zero, sets the content's expiry, counted from when the write begins.
 	TTL time.Duration
-	// Condition, unless it is nil, must accept what a read at ReadQuorums finds.
-	// That is not atomic with the write. A retry that has already had its effect is not judged again.
-	Condition func(Result) bool
-	// Context is what the write replaces. A delete without one replaces what a
-	// read at ReadQuorums finds, and fails with NotFound if that is no value.
+	// Condition, unless it is nil, must hold when the write takes effect. A majority of the
+	// owners agrees on that, whatever the quorums say. A retry gets the verdict of its first try.
+	Condition *object.Condition
+	// Context is what the write replaces. Without one, a conditional write replaces what it was
+	// judged on, and a delete what a read at ReadQuorums finds. A delete fails with NotFound if that is no value.
 	Context       *vclock.Context
 	LastWriteWins bool
 	Quorums       Quorums
@@ -81,12 +81,24 @@ type Write struct {
 	Bulk bool
 }
 
+// contentAt returns what a write that began at the given time stores.
+func (w *Write) contentAt(began vclock.Time) *object.Content {
+	if w.Content == nil || w.TTL <= 0 {
+		return w.Content
+	}
+	content := *w.Content
+	content.Expires = object.Expiry(began.Add(w.TTL))
+	return &content
+}
+
 // An Ack says that a Write is durable at its quorum.
 type Ack struct {
 	// Chain holds the names of the nodes that the write passed, origin first.
 	Chain []string
 	// Sloppy says that a fallback counted toward the quorum, or that the write is provisional.
 	Sloppy bool
+	// Fence is set for a conditional write. It is greater than that of every earlier one to the key.
+	Fence vclock.Time
 }
 
 // A Reason is the kind of a failure.
@@ -100,7 +112,8 @@ const (
 	TooManySiblings                   // the write would add a sibling past the limits
 	BadContext                        // the context cannot have come from this cluster
 	NotFound                          // a delete without a context found no value
-	ConditionFailed                   // the write's Condition did not hold
+	ConditionFailed                   // the write's Condition on tags or on the date did not hold
+	Modified                          // the write's Condition on the version did not hold
 )
 
 // An Error is a failed Read or Write. The coordinator returns no other kind.

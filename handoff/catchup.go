@@ -104,6 +104,9 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 	// Under a later layout, other nodes may have taken writes that these sources never saw.
 	if sameLayout(state, s.cfg.Hub.State()) {
 		for _, p := range pending {
+			if err := s.cfg.Host.Refilled(ctx, p); err != nil {
+				return err
+			}
 			lag.GotPartition(p)
 		}
 	}

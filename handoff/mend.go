@@ -3,12 +3,14 @@ package handoff
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
 )
 
 const (
@@ -37,8 +39,30 @@ func (s *Service) mend(ctx context.Context) {
 			}
 			first = cmp.Or(first, err)
 		}
+		for _, p := range s.cfg.Host.Gaps() {
+			first = cmp.Or(first, s.cfg.Host.FillGap(ctx, p, func() error { return s.exchangeWithAll(ctx, p) }))
+		}
 		failures.note(first)
 	}
+}
+
+// exchangeWithAll fetches what every other owner holds of a partition. An owner that has
+// lost rows itself will do, or two of them would wait for each other for ever.
+func (s *Service) exchangeWithAll(ctx context.Context, p ring.Partition) error {
+	state := s.cfg.Hub.State()
+	if !state.Placement(p).Has(s.self) {
+		return nil
+	}
+	for _, owner := range replicas(state, p) {
+		if owner == s.self {
+			continue
+		}
+		err := s.exchange(ctx, owner, []ring.Partition{p}, func(size int, _ error) { s.repaired.Add(int64(size)) })
+		if err != nil && !errors.Is(err, errBehind) && !errors.Is(err, errDamaged) {
+			return err
+		}
+	}
+	return nil
 }
 
 // mendKey asks all the other owners: any one of them may be the only other
@@ -49,7 +73,7 @@ func (s *Service) mendKey(ctx context.Context, key object.Key) error {
 		return err
 	}
 	defer s.cfg.Clock.End(began)
-	return s.cfg.Host.Mend(ctx, key, began, func() (theirs object.Object, whole bool, err error) {
+	return s.cfg.Host.Mend(ctx, key, began, func() (theirs wire.Copy, whole bool, err error) {
 		state := s.cfg.Hub.State()
 		p := state.Locate(key.Hash())
 		for _, owner := range replicas(state, p) {
@@ -60,7 +84,7 @@ func (s *Service) mendKey(ctx context.Context, key object.Key) error {
 			if err != nil {
 				return theirs, false, s.about(owner, err)
 			}
-			theirs = theirs.Merge(found.Copy.Object)
+			theirs.Object, theirs.Slot = theirs.Object.Merge(found.Copy.Object), theirs.Slot.Merge(found.Copy.Slot)
 			// A new owner's copy may be unfinished, so its having nothing proves nothing.
 			whole = whole || !found.Damaged && slices.Contains(state.Placement(p).Owners, owner)
 		}

@@ -101,7 +101,7 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 	if need > 0 {
 		return failure
 	}
-	return nil
+	return s.cfg.Host.Refilled(ctx, p)
 }
 
 // cheapestFirst puts self first, and varies the order of the rest to spread the load.

@@ -79,8 +79,17 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 	case len(r.Found.Values) > 1:
 		out.Status = http.StatusMultipleChoices
 	}
+	if len(r.Found.Values) > 0 {
+		out.ETag = object.ETag(r.Found.Values...)
+	}
+	if r.Fence != 0 && r.Err == nil {
+		out.Fence = r.Fence
+		if verb == service.Put {
+			out.ETag = r.ID.Base62()
+		}
+	}
 	for _, s := range r.Found.Values {
-		out.Siblings = append(out.Siblings, api.Sibling{Content: exportContent(s.Content), VTag: service.VTag(s), Modified: s.Stamp.Time.Wall()})
+		out.Siblings = append(out.Siblings, api.Sibling{Content: exportContent(s.Content), VTag: object.VTag(s), Modified: s.Modified().Wall()})
 	}
 	return out
 }

@@ -61,7 +61,7 @@ func (n *node) Enter() error { return nil }
 func (n *node) Leave()       {}
 
 func vtagOf(id object.RequestID) string {
-	return service.VTag(object.Sibling{Stamp: object.Stamp{Request: id}})
+	return object.VTag(object.Sibling{Stamp: object.Stamp{Request: id}})
 }
 
 func (n *node) wait() {
@@ -105,17 +105,23 @@ func (n *node) Put(_ context.Context, w coordinator.Write) (coordinator.Ack, err
 	if n.putErr != nil {
 		return coordinator.Ack{}, n.putErr
 	}
-	if w.Condition != nil && !w.Condition(n.result(w.Key, w.LastWriteWins)) {
-		return coordinator.Ack{}, &coordinator.Error{Reason: coordinator.ConditionFailed, Cause: "the condition does not hold"}
-	}
 	o := n.objects[w.Key]
+	if w.Condition != nil {
+		var context *vclock.Clock
+		if w.Context != nil {
+			context = &w.Context.Clock
+		}
+		if verdict := w.Condition.Judge(o, w.LastWriteWins, context, 0); verdict != object.Passed {
+			return coordinator.Ack{}, coordinator.RefusedAs(verdict)
+		}
+	}
 	var seen vclock.Clock
 	switch {
 	case w.Context != nil:
 		seen = w.Context.Clock
 	case w.Content == nil && len(o.Values()) == 0:
 		return coordinator.Ack{}, &coordinator.Error{Reason: coordinator.NotFound, Cause: "not found"}
-	case w.Content == nil:
+	case w.Content == nil, w.Condition != nil:
 		seen = o.Clock
 	}
 	now := n.clock.Tick(vclock.Time(time.Now().UnixNano()))

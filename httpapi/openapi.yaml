@@ -54,9 +54,9 @@ components:
     context: &context {name: X-Riak-Vclock, in: header, description: "From a read: what this write replaces", schema: *string}
     idempotency: &idempotency {name: Idempotency-Key, in: header, description: Makes a retry safe, schema: *string}
     ttl: &ttl {name: X-Kvd-TTL, in: header, schema: {$ref: "#/components/schemas/TTL"}}
-    match: &match {name: If-Match, in: header, description: Not atomic with a write, schema: *string}
-    noneMatch: &noneMatch {name: If-None-Match, in: header, description: Not atomic with a write, schema: *string}
-    unmodified: &unmodified {name: If-Unmodified-Since, in: header, description: Not atomic with a write, schema: *string}
+    match: &match {name: If-Match, in: header, description: Atomic with a write, schema: *string}
+    noneMatch: &noneMatch {name: If-None-Match, in: header, description: Atomic with a write, schema: *string}
+    unmodified: &unmodified {name: If-Unmodified-Since, in: header, description: Atomic with a write, schema: *string}
     unchanged: &unchanged {name: X-Riak-If-Not-Modified, in: header, description: A context; 409 unless it is current, schema: *string}
     modified: &modified {name: If-Modified-Since, in: header, schema: *string}
     range: &range {name: Range, in: header, schema: *string}
@@ -84,6 +84,11 @@ components:
       headers: {X-Riak-Vclock: {schema: *string}}
       content: {text/plain: {}, multipart/mixed: {}}
     Done: &done {description: Done}
+    Written: &written
+      description: Done. The headers come only if the write had a condition.
+      headers:
+        X-Kvd-Fence: {schema: &fence {type: string, pattern: "^[0-9]+$", description: Grows with each conditional write to the key}}
+        ETag: {description: Of the value that a put stored, schema: *string}
     Listing: &listing
       description: The results. A streamed listing is a series of such objects, and a streamed index query has one in each part.
       content: {application/json: {schema: {$ref: "#/components/schemas/Listing"}}, multipart/mixed: {}}
@@ -130,6 +135,8 @@ components:
         ttl: {$ref: "#/components/schemas/TTL"}
         context: *string
         idempotency_key: *bytes
+        if_match: {type: string, description: "Only if the key has a value with this ETag, or with any if it is *"}
+        if_absent: {type: boolean, description: Only if the key has no value}
         large_metadata: {type: boolean}
         r: *quorum
         w: *quorum
@@ -149,6 +156,8 @@ components:
         deferred: {type: boolean, description: Not run for want of room or time; send it again}
         siblings: {type: array, items: {$ref: "#/components/schemas/Sibling"}}
         context: *string
+        etag: {type: string, description: "Of the values that a get found, or of the one that a conditional put stored"}
+        fence: *fence
         request: *string
         chain: {type: array, items: *string}
         sloppy: *boolean
@@ -211,12 +220,12 @@ paths:
       parameters:
         [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *match, *noneMatch, *unmodified, *unchanged]
       requestBody: *valueBody
-      responses: {"200": *value, "204": *done, "300": *siblings, default: *failure}
+      responses: {"200": *value, "204": *written, "300": *siblings, default: *failure}
     post: *put
     delete: &delete
       summary: Delete what the context covers, or without one what a read finds
       parameters: [*rw, *r, *w, *pr, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *context, *idempotency, *match, *noneMatch, *unmodified, *unchanged]
-      responses: &changed {"204": *done, default: *failure}
+      responses: {"204": *written, default: *failure}
   /types/{type}/buckets/{bucket}/keys/{key}: {get: *get, put: *put, post: *put, delete: *delete, parameters: [*type, *bucket, *key]}
   /riak/{bucket}/{key}: *objects
 
@@ -271,7 +280,7 @@ paths:
       summary: Change some properties, and create a type if it is new
       parameters: [*timeout]
       requestBody: {required: true, content: *propsJSON}
-      responses: *changed
+      responses: &changed {"204": *done, default: *failure}
     delete: &resetProps {summary: Reset the properties, parameters: [*timeout], responses: *changed}
   /types/{type}/buckets/{bucket}/props: {get: *getProps, put: *putProps, delete: *resetProps, parameters: [*type, *bucket]}
   /types/{type}/props:

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -68,6 +69,12 @@ func ImportOp(in *api.Op) service.Op {
 		},
 		Context: in.Context, IdempotencyKey: string(in.IdempotencyKey), TTL: service.TTL(in.TTL), LargeMetadata: in.LargeMetadata,
 	}}
+	if in.IfMatch != nil {
+		op.Condition.Match = []string{strings.Trim(*in.IfMatch, `"`)}
+	}
+	if in.IfAbsent {
+		op.Condition.NoneMatch = []string{service.AnyTag}
+	}
 	if in.Content != nil {
 		op.Content, op.Expires = importContent(in.Content), in.Content.Expires
 	}

@@ -43,9 +43,9 @@ func (c *call) selective() bool {
 			h["If-Modified-Since"] != nil || h["If-Unmodified-Since"] != nil)
 }
 
-func etag(values ...object.Sibling) string { return `"` + service.ETag(values...) + `"` }
+func etag(values ...object.Sibling) string { return `"` + object.ETag(values...) + `"` }
 
-func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(http.TimeFormat) }
+func lastModified(s object.Sibling) string { return s.Modified().Wall().Format(http.TimeFormat) }
 
 // describe sets the headers of a response that is one value.
 func (c *call) describe(s object.Sibling) {

@@ -40,7 +40,7 @@ func (c *call) sendSiblings(found service.Found) {
 		format = formats[0]
 	}
 	if format == siblingList {
-		c.send(http.StatusMultipleChoices, siblingList, service.VTagList(values))
+		c.send(http.StatusMultipleChoices, siblingList, object.VTagList(values))
 		return
 	}
 	boundary := rand.Text()
@@ -52,7 +52,7 @@ func (c *call) sendSiblings(found service.Found) {
 func (c *call) parts(values []object.Sibling, boundary string) [][]byte {
 	var body [][]byte
 	for _, s := range values {
-		h := http.Header{"Etag": {service.VTag(s)}}
+		h := http.Header{"Etag": {object.VTag(s)}}
 		c.setMetadata(h, s)
 		head := bytes.NewBufferString("\r\n--" + boundary + "\r\n")
 		_ = h.Write(head) // a Buffer takes everything

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/kvd/kvd/httpapi/api"
@@ -34,6 +35,9 @@ func (c *call) putObject() error {
 		return err
 	}
 
+	if written.Fence != 0 && !w.ReadBack {
+		c.header.Set("ETag", `"`+written.ID.Base62()+`"`)
+	}
 	found := written.Found
 	status := http.StatusNoContent
 	if w.GenerateKey {
@@ -104,6 +108,9 @@ func (c *call) describeWrite(written service.Written) {
 	if c.key.Name == "" && written.Key.Name != "" {
 		c.key.Name = written.Key.Name
 		c.header.Set("Location", c.location())
+	}
+	if written.Fence != 0 {
+		c.header.Set("X-Kvd-Fence", strconv.FormatInt(written.Fence, 10))
 	}
 	c.setChain(written.Chain)
 	c.setSloppy(written.Sloppy)

@@ -31,7 +31,7 @@ func (o Object) QuietInSecond(t vclock.Time) bool { return o.changed(t) < t-t%se
 func (o Object) UnchangedSince(now vclock.Time) vclock.Time {
 	if len(o.Siblings) == 1 && o.Siblings[0].FirstInSecond && !o.Siblings[0].Expired(now) {
 		s := o.Siblings[0]
-		start := s.Stamp.Time - s.Stamp.Time%second
+		start := s.Modified() - s.Modified()%second
 		floor, entries := o.Clock.Parts()
 		if floor < start && !slices.ContainsFunc(entries, func(d vclock.Dot) bool { return d != s.Dot && d.Time >= start }) {
 			return start

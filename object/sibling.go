@@ -43,6 +43,9 @@ type Sibling struct {
 	Content *Content
 }
 
+// Restampable reports whether a retry of the write may turn up with a later stamp.
+func (s Sibling) Restampable() bool { return s.Keyed && s.LastWriteWins }
+
 // Content is a value and all that was stored with it. It is never modified.
 type Content struct {
 	Value []byte

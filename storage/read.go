@@ -51,6 +51,13 @@ func (db *DB) LatestUpTo(key []byte, maxBytes int) ([]byte, error) {
 	return op.record[:n:n], nil
 }
 
+// Pending returns the commit of the last change to key, or nil if that is durable.
+func (db *DB) Pending(key []byte) *Commit {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.unsynced[string(key)].commit
+}
+
 func (db *DB) read(key []byte, maxBytes int) ([]byte, error) {
 	record, err := db.engine.GetUpTo(key, maxBytes)
 	if err == nil {

@@ -60,6 +60,9 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 			lost[key] = true
 		}
 	}
+	if max(recorded.Rows-actual.Rows, int64(len(corrupt))) > int64(len(lost)) {
+		c.markGap()
+	}
 	if err := c.unindex(lost); err != nil {
 		return err
 	}
@@ -160,7 +163,7 @@ func (h *Host) Damaged() iter.Seq2[object.Key, error] {
 // Mend calls fetch for what all other owners hold of a damaged key, merges that,
 // and trusts the record again. Whole says that at least one of their records is
 // undamaged; if none is, the key stays damaged until it has been written again.
-func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetch func() (theirs object.Object, whole bool, err error)) error {
+func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetch func() (theirs wire.Copy, whole bool, err error)) error {
 	v := h.vnodeOf(key)
 	run := v.run.Load()
 	theirs, whole, err := fetch()
@@ -168,13 +171,13 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 		return err
 	}
 	err = v.retryWhileBusy(ctx, func() error {
-		m, err := v.mergeCopy(ctx, key, wire.Copy{Object: theirs}, began, writeLimits{bulk: true})
+		m, err := v.mergeCopy(ctx, key, theirs, began, writeLimits{bulk: true})
 		// After a new run the record may have been lost again, with writes newer than theirs.
 		if err != nil || !m.row.Damaged || v.run.Load() != run || !whole && m.row.Object.Absent() {
 			return err
 		}
 		c := v.change()
-		c.put(m.row, record{Object: m.row.Object})
+		c.put(m.row, record{Object: m.row.Object, Slot: m.row.Slot})
 		_, err = c.submit()
 		return err
 	})

@@ -33,7 +33,7 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
 					Damaged: totals[wire.Objects].Damaged > 0,
-					Behind:  v.checkCaughtUp() != nil,
+					Behind:  v.checkCaughtUp() != nil || v.checkWhole() != nil,
 				}
 			}
 			return nil
@@ -98,7 +98,7 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 		}
 		reply.Damaged = reply.Damaged || r.Damaged
 		if len(have) == 0 || !have[r.digest()] {
-			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts()}}
+			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts(), Slot: r.Slot}}
 			reply.Rows, size = append(reply.Rows, sent), size+sent.Size()
 		}
 		return true

@@ -150,7 +150,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		next := old.Merge(m.Copy.Object)
 		if m.Purpose == wire.NewValue {
 			// With no owner in reach, nobody else has checked the limits.
-			return next, v.checkSiblingLimits(old, next)
+			return next, v.checkRoom(old, next)
 		}
 		return next, nil
 	})

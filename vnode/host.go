@@ -74,6 +74,13 @@ type vnode struct {
 	lock tasks.Mutex
 	tree tree
 	run  atomic.Pointer[run]
+
+	// promises and forgotPromises need the lock: see agree.go.
+	promises       map[object.Key]promise
+	forgotPromises vclock.Time
+	probes         probes
+	// gaps counts the losses that exchanges have yet to make up for: see gaps.go.
+	gaps atomic.Int64
 }
 
 // A run is a stretch of time in which a vnode has lost nothing that it stored.
@@ -98,7 +105,7 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
-	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx)); err != nil {
+	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps()); err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -109,7 +116,7 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	defer h.mu.Unlock()
 	v := h.vnodes[p]
 	if v == nil {
-		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex()}
+		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex(), probes: probes{forgotten: h.started}}
 		v.run.Store(h.newRun(h.started))
 		h.vnodes[p] = v
 	}

@@ -16,16 +16,18 @@ import (
 
 // The rows that a Host keeps. All of a partition's rows of one kind are adjacent.
 //
-//	'd' partition 0 leaf key           an object
+//	'd' partition 0 leaf key           an object, and its slot
 //	'd' partition 1 leaf key request   the dots that a request was given and that have died
 //	't' partition section leaf         the summary of a leaf
 //	'i' partition position             an index row: see package index
+//	'g' partition                      says that the partition has a gap
 //	'h' key                            a hint
 //	'H'                                the count and size of all hints
 const (
 	dataPrefix      = 'd'
 	treePrefix      = 't'
 	indexPrefix     = 'i'
+	gapPrefix       = 'g'
 	hintPrefix      = 'h'
 	hintTotalPrefix = 'H'
 )
@@ -51,16 +53,21 @@ type record struct {
 	// Damaged says that an earlier version was lost here, and has not been mended.
 	Damaged bool
 	Dots    []vclock.Dot
+	Slot    *wire.Slot
 }
 
 // Code implements codec.Coded.
 func (r *record) Code(c *codec.Coder) {
-	c.Struct(3, func() {
+	c.Struct(4, func() {
 		wire.CodeObject(c, &r.Object)
 		c.Bool(&r.Damaged)
 		codec.List(c, &r.Dots, wire.CodeDot)
+		codec.Optional(c, &r.Slot, wire.CodeSlot)
 	})
 }
+
+// size returns the bytes of content in the record.
+func (r record) size() int { return r.Object.Size() + r.Slot.Size() }
 
 // A row is a record and its place. A row without a record does not exist on disk.
 type row struct {
@@ -85,7 +92,9 @@ func (r row) upTo(maxBytes int) row {
 	return r
 }
 
-func (r row) exists() bool { return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 }
+func (r row) exists() bool {
+	return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 || r.Slot != nil
+}
 
 func (r row) with(rec record) row {
 	r.record = rec
@@ -120,7 +129,7 @@ func (r *row) decode(value []byte) error {
 	if err := codec.Decode(value, &r.record); err != nil {
 		return err
 	}
-	return r.Object.Validate()
+	return errors.Join(r.Object.Validate(), r.Slot.Validate())
 }
 
 // digest is the same on two replicas exactly when the row is.
@@ -137,15 +146,26 @@ func (r row) digest() uint64 {
 	for _, d := range dots {
 		b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(d.Actor)), uint64(d.Time))
 	}
-	return xxhash.Sum64(b)
+	return xxhash.Sum64(appendSlot(b, r.Slot))
 }
 
 // forgettable reports whether sweeps have proved that nothing needs the row.
 func (r row) forgettable(horizon vclock.Time) bool {
 	if r.section == wire.Objects {
-		return !r.Damaged && r.Object.Spent(horizon) && r.Object.Clock.Latest() < horizon
+		return !r.Damaged && r.Slot == nil && r.Object.Spent(horizon) && r.Object.Clock.Latest() < horizon
 	}
 	return len(r.Dots) > 0 && r.Dots[len(r.Dots)-1].Time < horizon
+}
+
+// needed returns what sweeps have not proved needless of the row's record, and whether that is less than all of it.
+func (r row) needed(horizon vclock.Time) (kept record, less bool) {
+	if r.Slot != nil && r.Slot.Ballot < horizon {
+		r.Slot, less = nil, true
+	}
+	if r.forgettable(horizon) {
+		return record{}, true
+	}
+	return r.record, less
 }
 
 func (r row) receipts() []wire.Receipt {

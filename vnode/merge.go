@@ -94,6 +94,10 @@ type mergeResult struct {
 
 // merge submits the merge of in with old, the key's latest row. It needs the lock.
 func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (mergeResult, error) {
+	if in.Slot != nil && in.Slot.Applied {
+		// A replica that has a proposal as applied must have its verdicts too.
+		in.Receipts = slices.Concat(in.Receipts, in.Slot.Receipts)
+	}
 	stored, err := v.receiptRows(ctx, old, in)
 	if err != nil {
 		return mergeResult{}, err
@@ -102,7 +106,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 	for _, r := range stored {
 		l[r.request] = r.Dots
 	}
-	next := old.with(record{Object: l.merge(old.Object, in), Damaged: old.Damaged})
+	next := old.with(record{Object: l.merge(old.Object, in), Damaged: old.Damaged, Slot: v.mergeSlot(old.Slot, in.Slot)})
 
 	// A row that sweeps allow to be forgotten is not created. Otherwise a peer that has
 	// yet to purge an old tombstone would give it back to a node that already has.
@@ -124,7 +128,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 			put(r, r.with(record{Dots: dots}))
 		}
 	}
-	if !next.Object.Equal(old.Object) {
+	if !next.Object.Equal(old.Object) || next.Slot != old.Slot {
 		put(old, next)
 	}
 	c.batch.Bulk = bulk

@@ -59,7 +59,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}
 	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
 	if s.Content != nil {
-		if err := v.checkSiblingLimits(old.Object, in.Object); err != nil {
+		if err := v.checkRoom(old.Object, in.Object); err != nil {
 			return wire.Copy{}, err
 		}
 	}
@@ -71,26 +71,38 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 }
 
 // floor returns the time below which the vnode has seen every write to the key:
-// the mark of a finished sweep, if the run has lasted since before it.
+// the mark of a finished sweep, if the run has lasted since before it. A proposal that has
+// not been applied may have an older dot, which a floor would kill.
 func (v *vnode) floor(run *run, old row) vclock.Time {
-	if mark := vclock.Time(v.cfg.State().Swept()); run.began < mark && !old.Object.Absent() && !old.Damaged {
+	if mark := vclock.Time(v.cfg.State().Swept()); run.began < mark && !old.Object.Absent() && !old.Damaged && !old.Slot.Open() {
 		return mark
 	}
 	return 0
 }
 
+// checkRoom refuses a new value for which the key or the disk has no room.
+func (h *Host) checkRoom(old, next object.Object) error {
+	if err := h.checkSiblingLimits(old, next); err != nil {
+		return err
+	}
+	return h.checkSpace()
+}
+
+// Fits reports whether a write that turns old into next is within the limits on siblings.
+func (h *Host) Fits(old, next object.Object) bool { return h.checkSiblingLimits(old, next) == nil }
+
 // checkSiblingLimits refuses a write that takes the key past a limit, but never one that resolves siblings.
-func (v *vnode) checkSiblingLimits(old, next object.Object) error {
+func (h *Host) checkSiblingLimits(old, next object.Object) error {
 	before, after := len(old.Values())+old.Hidden(), len(next.Values())+next.Hidden()
 	switch {
-	case after > before && after > v.cfg.MaxSiblings:
+	case after > before && after > h.cfg.MaxSiblings:
 		return wire.Refuse(wire.TooManySiblings,
 			"the key has %d siblings, and the limit is %d; read it, and write back with its context to resolve them",
-			before, v.cfg.MaxSiblings)
-	case after >= max(before, 2) && next.Size() > old.Size() && int64(next.Size()) > v.cfg.MaxSiblingBytes:
+			before, h.cfg.MaxSiblings)
+	case after >= max(before, 2) && next.Size() > old.Size() && int64(next.Size()) > h.cfg.MaxSiblingBytes:
 		return wire.Refuse(wire.TooManySiblings,
 			"the key's siblings would have %d bytes, and the limit is %d; read it, and write back with its context to resolve them",
-			next.Size(), v.cfg.MaxSiblingBytes)
+			next.Size(), h.cfg.MaxSiblingBytes)
 	}
-	return v.checkSpace()
+	return nil
 }

@@ -11,12 +11,14 @@ import (
 // errRegained stops the dropping of a partition that is this node's again.
 var errRegained = errors.New("the partition has been regained")
 
-// Forget deletes the tombstones, expired values and receipts that sweeps have proved needless.
+// Forget deletes the tombstones, expired values, receipts and slots that sweeps have proved needless.
 func (h *Host) Forget(ctx context.Context) error {
 	horizon := vclock.Time(h.cfg.State().Horizon())
 	for _, v := range h.all() {
-		for _, id := range v.tree.find(func(id leafID, s summary) bool { return id.section == wire.Receipts || s.Tombstones+s.Expiring > 0 }) {
-			if err := v.purge(ctx, id, func(r row) bool { return r.forgettable(horizon) }, func() error { return nil }); err != nil {
+		for _, id := range v.tree.find(func(id leafID, s summary) bool {
+			return id.section == wire.Receipts || s.Tombstones+s.Expiring+s.Slots > 0
+		}) {
+			if err := v.purge(ctx, id, func(r row) (record, bool) { return r.needed(horizon) }, func() error { return nil }); err != nil {
 				return err
 			}
 		}
@@ -61,7 +63,7 @@ func (v *vnode) drop(ctx context.Context) error {
 				err = v.verify(ctx, id)
 			}
 			if err == nil {
-				err = v.purge(ctx, id, row.exists, unowned)
+				err = v.purge(ctx, id, func(r row) (record, bool) { return record{}, r.exists() }, unowned)
 			}
 			if err != nil {
 				return err
@@ -71,11 +73,11 @@ func (v *vnode) drop(ctx context.Context) error {
 	return nil
 }
 
-// purge deletes the rows of a leaf that match, for as long as allowed says so.
-func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allowed func() error) error {
+// purge cuts the rows of a leaf down to what trim keeps of them, for as long as allowed says so.
+func (v *vnode) purge(ctx context.Context, id leafID, trim func(row) (kept record, less bool), allowed func() error) error {
 	var failure error
 	_, err := v.scan(id, func(found row) bool {
-		if !match(found) {
+		if _, less := trim(found); !less {
 			return true
 		}
 		failure = v.retryWhileBusy(ctx, func() error {
@@ -83,11 +85,12 @@ func (v *vnode) purge(ctx context.Context, id leafID, match func(row) bool, allo
 				return err
 			}
 			r, err := v.latest(ctx, found.with(record{}))
-			if err != nil || !match(r) {
+			kept, less := trim(r)
+			if err != nil || !less {
 				return err
 			}
 			c := v.change()
-			c.put(r, record{})
+			c.put(r, kept)
 			_, err = c.submit()
 			return err
 		})

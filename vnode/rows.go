@@ -98,12 +98,12 @@ func (c *change) add(id leafID, delta summary) {
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
 	switch key := next.storageKey(c.v.partition); {
-	case rec.Object.Size() > budget.Small:
+	case rec.size() > budget.Small:
 		// A large record is copied only once, straight into the batch.
 		first, rest := codec.AppendParts(nil, &rec)
 		c.batch.SetParts(key, append([][]byte{first}, rest...))
 	case next.exists():
-		codec.WithEncoding(&rec, 256+rec.Object.Size(), func(value []byte) { c.batch.Set(key, value) })
+		codec.WithEncoding(&rec, 256+rec.size(), func(value []byte) { c.batch.Set(key, value) })
 	default:
 		c.batch.Delete(key)
 	}

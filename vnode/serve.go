@@ -40,6 +40,10 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if err := v.checkCaughtUp(); err != nil {
 		return nil, err
 	}
+	asked, place := probe{m.Request, m.Began}, 0
+	if m.WantReceipts {
+		place = v.probes.add(asked)
+	}
 	r, err := v.durable(ctx, objectRow(m.Key).upTo(m.MaxBytes))
 	if err != nil {
 		return nil, err
@@ -56,6 +60,9 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 			return nil, err
 		}
 		found.Copy.Receipts = receiptsIn(r.Object, m.Request, stored.Dots)
+		if len(found.Copy.Receipts) > 0 {
+			v.probes.remove(place, asked)
+		}
 	}
 	if m.Probe && len(found.Copy.Receipts) == 0 {
 		return &wire.Found{}, nil
@@ -115,7 +122,7 @@ func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merge
 	if err != nil {
 		return nil, err
 	}
-	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots)}
+	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots), Retried: v.probes.latest(m.Copy.Object)}
 	for _, s := range m.Copy.Object.Siblings {
 		if result.receipts.replaced(s, m.Copy.Object) {
 			stored.Twins = append(stored.Twins, s.Dot)
@@ -132,7 +139,7 @@ func (h *Host) Inspect(ctx context.Context, m *wire.Inspect) (*wire.Found, error
 	v := h.vnodeOf(m.Key)
 	behind := v.checkCaughtUp() != nil
 	r, err := v.durable(ctx, objectRow(m.Key))
-	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged || behind}
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}, Damaged: r.Damaged || behind}
 	if m.Receipts && err == nil {
 		found.Copy.Receipts, err = v.receiptsOf(m.Key)
 	}

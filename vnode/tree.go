@@ -23,13 +23,14 @@ type summary struct {
 	Damaged    int64
 	// Expiring counts the objects whose values all expire.
 	Expiring int64
+	Slots    int64
 }
 
 // Code implements codec.Coded.
 func (s *summary) Code(c *codec.Coder) {
-	c.Struct(6, func() {
+	c.Struct(7, func() {
 		codec.Int(c, &s.Digest)
-		for _, count := range []*int64{&s.Rows, &s.Bytes, &s.Tombstones, &s.Damaged, &s.Expiring} {
+		for _, count := range []*int64{&s.Rows, &s.Bytes, &s.Tombstones, &s.Damaged, &s.Expiring, &s.Slots} {
 			codec.Int(c, count)
 		}
 	})
@@ -39,11 +40,14 @@ func (r row) summary() summary {
 	if !r.exists() {
 		return summary{}
 	}
-	s := summary{Digest: r.digest(), Rows: 1, Bytes: int64(len(r.key.Name) + r.Object.Size())}
+	s := summary{Digest: r.digest(), Rows: 1, Bytes: int64(len(r.key.Name) + r.size())}
+	if r.Slot != nil {
+		s.Slots = 1
+	}
 	switch {
 	case r.Damaged:
 		s.Damaged = 1
-	case r.Object.Deleted():
+	case r.Object.Deleted(), r.Slot != nil && r.Object.Absent():
 		s.Tombstones = 1
 	case r.Object.Spent(math.MaxInt64):
 		s.Expiring = 1
@@ -52,11 +56,11 @@ func (r row) summary() summary {
 }
 
 func (s summary) plus(o summary) summary {
-	return summary{s.Digest ^ o.Digest, s.Rows + o.Rows, s.Bytes + o.Bytes, s.Tombstones + o.Tombstones, s.Damaged + o.Damaged, s.Expiring + o.Expiring}
+	return summary{s.Digest ^ o.Digest, s.Rows + o.Rows, s.Bytes + o.Bytes, s.Tombstones + o.Tombstones, s.Damaged + o.Damaged, s.Expiring + o.Expiring, s.Slots + o.Slots}
 }
 
 func (s summary) minus(o summary) summary {
-	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged, -o.Expiring})
+	return s.plus(summary{o.Digest, -o.Rows, -o.Bytes, -o.Tombstones, -o.Damaged, -o.Expiring, -o.Slots})
 }
 
 type leafSummary struct {

@@ -49,6 +49,10 @@ type Op struct {
 	// Context is what a put or delete replaces: a Result's Context, or an X-Riak-Vclock.
 	Context        string `json:"context,omitempty"`
 	IdempotencyKey Bytes  `json:"idempotency_key,omitempty"`
+	// IfMatch, unless it is nil, lets a put or delete go ahead only if the key has a value with
+	// this ETag, or with any if it is "*". IfAbsent does so only if the key has no value.
+	IfMatch  *string `json:"if_match,omitempty"`
+	IfAbsent bool    `json:"if_absent,omitempty"`
 
 	R  Quorum `json:"r,omitempty"`
 	W  Quorum `json:"w,omitempty"`
@@ -80,6 +84,11 @@ type Result struct {
 	Siblings []Sibling `json:"siblings,omitempty"`
 	// Context comes with the values, and with the 404 of a deleted or expired key.
 	Context string `json:"context,omitempty"`
+	// ETag, without quotes, names the values that a get found, or the one that a conditional put stored.
+	ETag string `json:"etag,omitempty"`
+	// Fence comes with a conditional write that succeeded, and is greater than that of every
+	// earlier one to the key. It is a string in JSON, as a float cannot hold it.
+	Fence int64 `json:"fence,omitempty,string"`
 
 	Request string   `json:"request,omitempty"`
 	Chain   []string `json:"chain,omitempty"`

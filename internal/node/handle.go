@@ -23,6 +23,13 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.Forward:
 		n.trace(ctx, "forward", m.Write.Sibling.Stamp.Request)
 		return n.coordinator.Forward(ctx, r, m), nil
+	case *wire.Propose:
+		n.trace(ctx, "propose", m.Write.Sibling.Stamp.Request)
+		return n.coordinator.Propose(ctx, m), nil
+	case *wire.PrepareKey:
+		return n.Host.Prepare(ctx, m)
+	case *wire.AcceptKey:
+		return n.Host.Accept(ctx, m)
 	case *wire.Scan:
 		n.trace(ctx, "scan", m.Request)
 		return n.Host.Scan(ctx, m)

@@ -213,7 +213,9 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.coordinator = coordinator.New(coordinator.Config{Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Mint: n.Host.Mint})
+	n.coordinator = coordinator.New(coordinator.Config{
+		Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Tasks: n.Tasks, Mint: n.Host.Mint, Fits: n.Host.Fits,
+	})
 	n.Jobs = handoff.New(handoff.Config{
 		Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
 		Forked: n.Forked, RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -20,6 +19,8 @@ type Written struct {
 	Chain []string
 	// Sloppy says that a fallback counted toward a quorum, or that the write is provisional.
 	Sloppy bool
+	// Fence is set if a conditional write has succeeded. It is greater than that of every earlier one to the key.
+	Fence int64
 	// Found is what ReadBack found. It has no value if that has since been deleted, or has expired.
 	Found Found
 }
@@ -51,13 +52,6 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 // idempotency key first gets its ID, which is a hash of the whole request.
 func (p *Pending) run(ctx context.Context) (Written, error) {
 	s, w, start := p.service, p.write, time.Now()
-	var unmet error // says which part of the condition did not hold
-	if p.condition.isSet() {
-		w.Condition = func(found coordinator.Result) bool {
-			unmet = p.condition.check(found, p.write.Context)
-			return unmet == nil
-		}
-	}
 	var written Written
 	var done bool
 	var err error
@@ -74,7 +68,7 @@ func (p *Pending) run(ctx context.Context) (Written, error) {
 		written, err = p.coordinateWrite(ctx, w)
 	}
 	err = s.observe(Observation{Verb: p.verb, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
-	return written, cmp.Or(unmet, err)
+	return written, err
 }
 
 // finishVersion1 honours a receipt that was stored in format version 1, under an ID
@@ -85,7 +79,7 @@ func (p *Pending) run(ctx context.Context) (Written, error) {
 // ID, with a condition that never holds, succeeds if an earlier try did, and else changes nothing.
 func (p *Pending) finishVersion1(ctx context.Context, spelled conditionText) (written Written, done bool, err error) {
 	w := p.write
-	w.ID, w.Condition = p.keyedID(spelled), func(coordinator.Result) bool { return false }
+	w.ID, w.Condition = p.keyedID(spelled), &object.Condition{Match: []string{""}}
 	written, err = p.coordinateWrite(ctx, w)
 	return written, err == nil || AsError(err).Kind != ConditionFailed, err
 }
@@ -94,8 +88,8 @@ func (p *Pending) finishVersion1(ctx context.Context, spelled conditionText) (wr
 // the write's ID, so that a keyed retry gets the same one.
 func (p *Pending) coordinateWrite(ctx context.Context, w coordinator.Write) (Written, error) {
 	if w.Key.Name == "" {
-		w.Key.Name = base62(w.ID)
+		w.Key.Name = w.ID.Base62()
 	}
 	ack, err := callCoordinator(ctx, p.service, p.verb, w.ID, p.service.cfg.Coordinator.Put, w)
-	return Written{ID: w.ID, Key: w.Key, Chain: ack.Chain, Sloppy: ack.Sloppy}, err
+	return Written{ID: w.ID, Key: w.Key, Chain: ack.Chain, Sloppy: ack.Sloppy, Fence: int64(ack.Fence)}, err
 }

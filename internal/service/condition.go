@@ -6,16 +6,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
 
 // AnyTag is the tag that matches whatever value a key has.
-const AnyTag = "*"
+const AnyTag = object.AnyTag
 
 // A Condition says what must hold of a key for a write to go ahead. Every part that
-// is set must hold. It is judged on a read before the write, and is not atomic with it.
+// is set must hold. It is atomic with the write.
 type Condition struct {
 	// Match holds if the key has a value whose ETag is listed, and NoneMatch if it has none.
 	Match, NoneMatch []string
@@ -40,22 +39,28 @@ type conditionText struct {
 // A condition is a Condition whose context has been checked.
 type condition struct {
 	Condition
-	version string // of NotModified
+	// judged is the form in which the owners judge it; nil if no part is set.
+	judged *object.Condition
 }
 
 func parseCondition(c Condition, key object.Key) (condition, error) {
-	if c.NotModified == "" {
+	if !c.isSet() {
 		return condition{Condition: c}, nil
+	}
+	judged := &object.Condition{Match: c.Match, NoneMatch: c.NoneMatch}
+	if c.UnmodifiedSince != nil {
+		judged.UnmodifiedSince = new(c.UnmodifiedSince.Unix())
 	}
 	seen, err := parseContext(c.NotModified, key)
 	if err != nil {
 		return condition{}, badInput("X-Riak-If-Not-Modified: %v", err)
 	}
-	return condition{c, version(*seen)}, nil
+	if seen != nil {
+		// The timestamp is left out, as two reads of one value may differ in it.
+		judged.Version = &seen.Clock
+	}
+	return condition{c, judged}, nil
 }
-
-// version leaves out the timestamp, in which two reads of one value may differ.
-func version(seen vclock.Context) string { return vclock.Context{Clock: seen.Clock}.Token(nil) }
 
 func (c Condition) isSet() bool {
 	return len(c.Match)+len(c.NoneMatch) > 0 || c.UnmodifiedSince != nil || c.NotModified != ""
@@ -64,7 +69,10 @@ func (c Condition) isSet() bool {
 // canonical spells the condition as HTTP clients usually do, so that most
 // requests have the same ID as in format version 1.
 func (c condition) canonical() conditionText {
-	text := conditionText{Spelling{Match: spellTags(c.Match), NoneMatch: spellTags(c.NoneMatch)}, c.version}
+	text := conditionText{Spelling: Spelling{Match: spellTags(c.Match), NoneMatch: spellTags(c.NoneMatch)}}
+	if c.NotModified != "" {
+		text.version = vclock.Context{Clock: *c.judged.Version}.Token(nil)
+	}
 	if c.UnmodifiedSince != nil {
 		text.UnmodifiedSince = c.UnmodifiedSince.UTC().Format("Mon, 02 Jan 2006 15:04:05 GMT")
 	}
@@ -81,36 +89,4 @@ func spellTags(tags []string) string {
 		sorted[i] = strconv.Quote(tag)
 	}
 	return strings.Join(sorted, ", ")
-}
-
-// check judges what a read found, in the order of RFC 9110. seen is the write's context, or nil.
-func (c condition) check(found coordinator.Result, seen *vclock.Context) error {
-	switch values := found.Values; {
-	case len(c.Match) > 0 && !listsTag(c.Match, values):
-		return refuse(ConditionFailed, "If-Match does not hold: the key has no value, or another ETag")
-	case len(c.Match) == 0 && c.UnmodifiedSince != nil && modifiedSince(*c.UnmodifiedSince, found, seen):
-		return refuse(ConditionFailed, "If-Unmodified-Since does not hold: the key changed later, or perhaps more than once in that second; If-Match names one version")
-	case listsTag(c.NoneMatch, values):
-		return refuse(ConditionFailed, "If-None-Match does not hold: the key has such a value")
-	case c.version != "" && (len(values) == 0 || c.version != version(found.Context)):
-		return refuse(Modified, "X-Riak-If-Not-Modified does not hold: the key has no value, or has changed")
-	}
-	return nil
-}
-
-func listsTag(tags []string, values []object.Sibling) bool {
-	return len(values) > 0 && (slices.Contains(tags, AnyTag) || slices.Contains(tags, ETag(values...)))
-}
-
-// modifiedSince reports whether the client may have missed a change. A date has whole seconds,
-// so if a key was written at 10:00:00.2 and 10:00:00.7, the date 10:00:00 does not say which
-// of the two the client saw. A context that equals the key's own does say so.
-func modifiedSince(since time.Time, found coordinator.Result, seen *vclock.Context) bool {
-	if len(found.Values) == 0 {
-		return false
-	}
-	if seen != nil && version(*seen) == version(found.Context) {
-		return found.Values[len(found.Values)-1].Stamp.Time.Wall().Truncate(time.Second).After(since)
-	}
-	return since.Before(found.UnchangedSince.Wall())
 }

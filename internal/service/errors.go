@@ -55,7 +55,7 @@ func NotReady(cause error) error { return refuse(Unavailable, "this node is not 
 var kindOfReason = map[coordinator.Reason]Kind{
 	coordinator.Unavailable: Unavailable, coordinator.Overloaded: Overloaded, coordinator.DiskFull: DiskFull,
 	coordinator.TooManySiblings: TooManySiblings, coordinator.BadContext: BadInput,
-	coordinator.NotFound: NotFound, coordinator.ConditionFailed: ConditionFailed,
+	coordinator.NotFound: NotFound, coordinator.ConditionFailed: ConditionFailed, coordinator.Modified: Modified,
 }
 
 // AsError gives any error but nil its kind. An error of no known type proves nothing about the outcome.

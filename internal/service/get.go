@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usa
 		return found, &Error{Kind: NotFound, Cause: "not found", Sloppy: found.Sloppy}
 	}
 	if read.VTag != "" {
-		i := slices.IndexFunc(found.Values, func(s object.Sibling) bool { return VTag(s) == read.VTag })
+		i := slices.IndexFunc(found.Values, func(s object.Sibling) bool { return object.VTag(s) == read.VTag })
 		if i < 0 {
 			return Found{Sloppy: found.Sloppy}, refuse(NotFound, "no sibling has the vtag %.40q; read the key again", read.VTag)
 		}
@@ -79,25 +78,4 @@ func foundOf(key object.Key, result coordinator.Result) Found {
 		found.Context = result.Context.Token(key.Bytes())
 	}
 	return found
-}
-
-// VTag names a sibling by its request, so twins have the same one.
-func VTag(s object.Sibling) string { return base62(s.Stamp.Request) }
-
-// ETag returns the tag, without quotes, of one value or of a set of siblings.
-func ETag(values ...object.Sibling) string {
-	if len(values) == 1 {
-		return VTag(values[0])
-	}
-	sum := sha256.Sum256(VTagList(values))
-	return base62(object.RequestID(sum[:]))
-}
-
-// VTagList returns the text in which Riak lists siblings.
-func VTagList(values []object.Sibling) []byte {
-	list := []byte("Siblings:\n")
-	for _, s := range values {
-		list = append(append(list, VTag(s)...), '\n')
-	}
-	return list
 }

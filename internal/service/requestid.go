@@ -3,7 +3,6 @@ package service
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"math/bits"
 	"math/rand/v2"
 	"strconv"
 
@@ -11,28 +10,12 @@ import (
 	"github.com/kvd/kvd/object"
 )
 
-// base62Bytes is the length of a request ID in base 62.
-const base62Bytes = 22
-
 // NewID returns a random request ID. It draws on the runtime's ChaCha8,
 // which the system seeds and which, unlike crypto/rand, makes no system call.
 func NewID() (id object.RequestID) {
 	binary.BigEndian.PutUint64(id[:8], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
 	return id
-}
-
-// base62 returns the form in which an ID serves as a vtag or a generated key.
-func base62(id object.RequestID) string {
-	const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	var digits [base62Bytes]byte
-	high, low := binary.BigEndian.Uint64(id[:8]), binary.BigEndian.Uint64(id[8:])
-	for i := len(digits) - 1; i >= 0; i-- {
-		var digit uint64
-		low, digit = bits.Div64(high%62, low, 62)
-		high, digits[i] = high/62, alphabet[digit]
-	}
-	return string(digits[:])
 }
 
 // keyedID returns the ID of a write that has an idempotency key. It covers

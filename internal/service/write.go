@@ -113,6 +113,7 @@ func (r *Request) prepare(id object.RequestID, verb Verb, w Write, u usage) (*Pe
 	var contextErr, conditionErr, contentErr error
 	p.write.Context, contextErr = parseContext(w.Context, key)
 	p.condition, conditionErr = parseCondition(w.Condition, key)
+	p.write.Condition = p.condition.judged
 	if verb == Put {
 		p.write.Content, contentErr = w.content()
 	}
@@ -168,7 +169,7 @@ func parseContext(token string, key object.Key) (*vclock.Context, error) {
 
 // content returns what a put stores.
 func (w Write) content() (*object.Content, error) {
-	content, err := w.Content.Normalize(cmp.Or(len(w.Key.Name), base62Bytes))
+	content, err := w.Content.Normalize(cmp.Or(len(w.Key.Name), object.Base62Bytes))
 	if err == nil && !w.LargeMetadata {
 		err = content.CheckHeaders()
 	}

@@ -40,7 +40,7 @@ const wrongRead = `a read through \w+ got (200|300|404)`
 
 var writeMutants = []mutant{{
 	name:  "version-1-receipt-ignored",
-	edits: []edit{{"internal/service/commit.go", "p.keyedID(spelled), func", "NewID(), func"}},
+	edits: []edit{{"internal/service/commit.go", "p.keyedID(spelled), &", "NewID(), &"}},
 	pkg:   edges, scenario: "TestAReceiptFromAConditionsOwnSpellingIsHonoured", symptom: "was not recognised",
 }, {
 	name: "new-id-for-each-attempt",

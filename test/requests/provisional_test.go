@@ -120,8 +120,9 @@ func TestKeyedWritesThatDependOnWhatTheyReadNeedAMajorityOfOwners(t *testing.T) 
 	})
 	sloppyRegister.play(t, func(s *script) {
 		s.Partition(ownerC, outsider)
-		ifAbsent := options{IdempotencyKey: "once", Header: http.Header{"If-None-Match": {"*"}}}
-		s.failed(s.tryPut(ownerC, "v", ifAbsent), http.StatusServiceUnavailable, workload.NotApplied)
+		// The origin cannot know that the silent owners never got the write.
+		s.failed(s.tryPut(ownerC, "v", once(ifAbsent())), http.StatusServiceUnavailable, workload.Unknown)
+		s.shows(ownerC, "")
 	})
 }
 

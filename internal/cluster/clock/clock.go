@@ -82,7 +82,7 @@ func (c *Clock) Observe(t vclock.Time) error {
 func (c *Clock) Adopt(ctx context.Context, t vclock.Time) error {
 	c.guard.believe(t)
 	c.hybrid.Raise(t)
-	return c.reserve(ctx, t)
+	return c.Reserve(ctx, t)
 }
 
 // Begin returns the time at which an operation begins. End must follow.
@@ -91,7 +91,7 @@ func (c *Clock) Begin(ctx context.Context) (vclock.Time, error) {
 		return 0, err
 	}
 	began := c.register()
-	if err := c.reserve(ctx, began); err != nil {
+	if err := c.Reserve(ctx, began); err != nil {
 		c.End(began)
 		return 0, err
 	}
@@ -156,8 +156,8 @@ func (c *Clock) renewNear(t vclock.Time) {
 	}
 }
 
-// reserve makes sure that the ceiling is at least t.
-func (c *Clock) reserve(ctx context.Context, t vclock.Time) error {
+// Reserve makes sure that the next start is at a later time than t, which the clock must have reached.
+func (c *Clock) Reserve(ctx context.Context, t vclock.Time) error {
 	if int64(t) <= c.ceiling.Load() {
 		return nil
 	}
@@ -181,7 +181,7 @@ func (c *Clock) Renew(ctx context.Context) {
 	for {
 		select {
 		case <-c.renew:
-			_ = c.reserve(ctx, c.Now().Add(lease/2)) // Begin reports a failure
+			_ = c.Reserve(ctx, c.Now().Add(lease/2)) // Begin reports a failure
 		case <-ctx.Done():
 			return
 		}

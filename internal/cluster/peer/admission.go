@@ -49,8 +49,9 @@ type quotas struct {
 
 func (q *quotas) of(m wire.Message, size int) *quota {
 	_, forward := m.(*wire.Forward)
+	_, propose := m.(*wire.Propose)
 	switch class := wire.ClassOf(m); {
-	case class == wire.Data && size > budget.Small && forward:
+	case class == wire.Data && size > budget.Small && (forward || propose):
 		return &q.largeForwards
 	case class == wire.Data && size > budget.Small:
 		return &q.largeStores
@@ -65,7 +66,9 @@ func (q *quotas) of(m wire.Message, size int) *quota {
 func (h *Hub) reserveReply(ctx context.Context, r Request) (*budget.Reservation, error) {
 	bytes := wire.MaxReply(r.Body)
 	// What this node reads for itself is not copied, and its coordinator has reserved the memory.
-	if _, read := r.Body.(*wire.Read); bytes <= budget.Small || read && r.from == h.cfg.Self {
+	_, read := r.Body.(*wire.Read)
+	_, prepare := r.Body.(*wire.PrepareKey)
+	if bytes <= budget.Small || (read || prepare) && r.from == h.cfg.Self {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxReplyWait)

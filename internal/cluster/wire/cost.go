@@ -10,6 +10,8 @@ func MaxReply(request Message) int {
 	switch m := request.(type) {
 	case *Read:
 		return m.MaxBytes
+	case *PrepareKey:
+		return m.MaxBytes
 	case *Pull:
 		return m.MaxBytes
 	case *Inspect:
@@ -28,6 +30,12 @@ func IsBulk(request Message) bool {
 		return m.Bulk
 	case *Forward:
 		return m.Write.Bulk
+	case *Propose:
+		return m.Write.Bulk
+	case *PrepareKey:
+		return m.Bulk || m.MaxBytes > budget.Small
+	case *AcceptKey:
+		return m.Bulk
 	case *Scan:
 		return true
 	}
@@ -37,7 +45,7 @@ func IsBulk(request Message) bool {
 // ReadOnly reports whether a reply carries data, and answers a request that changed nothing.
 func ReadOnly(reply Message) bool {
 	switch reply.(type) {
-	case *Found, *Scanned, *Rows, *Leaves:
+	case *Found, *KeyPromise, *Scanned, *Rows, *Leaves:
 		return true
 	}
 	return false

@@ -19,7 +19,11 @@ type Receipt struct {
 type Copy struct {
 	Object   object.Object
 	Receipts []Receipt
+	// Slot is nil unless the key has had a conditional write, and the message is one that carries slots.
+	Slot *Slot
 }
+
+func (c Copy) validate() error { return errors.Join(c.Object.Validate(), c.Slot.Validate()) }
 
 // Read asks an owner for its copy of a key, or a fallback for its hint. Found answers.
 type Read struct {
@@ -29,6 +33,8 @@ type Read struct {
 	Epoch ring.Epoch
 	// WantReceipts asks for the receipts of Request too.
 	WantReceipts bool
+	// Began is when the write that wants them began.
+	Began vclock.Time
 	// Probe asks for the object only if there is such a receipt.
 	Probe bool
 	// MaxBytes is the largest record that the sender has memory for; 0 means any.
@@ -61,6 +67,8 @@ const (
 	Delete
 	WriteBack
 	Hint
+	// Agreed applies a proposal that has been chosen.
+	Agreed
 )
 
 // Store asks a replica to merge a copy, durably. Stored answers.
@@ -82,6 +90,8 @@ type Stored struct {
 	Twins []vclock.Dot
 	// Receipts are those of the Store's request.
 	Receipts []Receipt
+	// Retried is the latest stamp that, as far as this replica knows, a retry of one of the copy's writes may have drawn.
+	Retried vclock.Time
 }
 
 // A Write is a client's put or delete, as fixed by its origin.
@@ -140,7 +150,7 @@ func (m *Store) class() Class {
 }
 
 func (m *Read) validate() error    { return m.Key.Validate() }
-func (m *Found) validate() error   { return m.Copy.Object.Validate() }
+func (m *Found) validate() error   { return m.Copy.validate() }
 func (m *Inspect) validate() error { return m.Key.Validate() }
-func (m *Store) validate() error   { return errors.Join(m.Key.Validate(), m.Copy.Object.Validate()) }
+func (m *Store) validate() error   { return errors.Join(m.Key.Validate(), m.Copy.validate()) }
 func (m *Forward) validate() error { return m.Write.Key.Validate() }

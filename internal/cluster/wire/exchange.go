@@ -79,7 +79,7 @@ type Rows struct {
 	Damaged bool
 }
 
-// A Row is an object, or one request's receipts.
+// A Row is an object with its slot, or one request's receipts.
 type Row struct {
 	Key  object.Key
 	Copy Copy
@@ -88,7 +88,7 @@ type Row struct {
 // Size returns about how many bytes the row takes on the wire.
 func (r Row) Size() int {
 	const overhead = 128
-	return overhead + len(r.Key.Name) + r.Copy.Object.Size()
+	return overhead + len(r.Key.Name) + r.Copy.Object.Size() + r.Copy.Slot.Size()
 }
 
 func (*Compare) class() Class   { return Bulk }
@@ -110,7 +110,7 @@ func (m *Pull) validate() error      { return m.Range.Section.validate() }
 
 func (m *Rows) validate() error {
 	for _, row := range m.Rows {
-		if err := errors.Join(row.Key.Validate(), row.Copy.Object.Validate()); err != nil {
+		if err := errors.Join(row.Key.Validate(), row.Copy.validate()); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import "github.com/kvd/kvd/internal/base/codec"
 
 // Code implements codec.Coded.
 func (m *Read) Code(c *codec.Coder) {
-	c.Struct(7, func() {
+	c.Struct(8, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
@@ -15,6 +15,7 @@ func (m *Read) Code(c *codec.Coder) {
 		c.Bool(&m.Probe)
 		codec.Int(c, &m.MaxBytes)
 		c.Bool(&m.Bulk)
+		codec.Int(c, &m.Began)
 	})
 }
 
@@ -41,9 +42,10 @@ func (m *Store) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Stored) Code(c *codec.Coder) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		codec.List(c, &m.Twins, CodeDot)
 		codec.List(c, &m.Receipts, codeReceipt)
+		codec.Int(c, &m.Retried)
 	})
 }
 
@@ -68,12 +70,7 @@ func (m *Answer) Code(c *codec.Coder) {
 	c.Struct(4, func() {
 		codec.List(c, &m.Chain, codeHop)
 		c.Bool(&m.Sloppy)
-		codec.Optional(c, &m.Refusal, func(c *codec.Coder, r *Refusal) {
-			c.Struct(2, func() {
-				codec.Int(c, &r.Code)
-				c.String(&r.Cause)
-			})
-		})
+		codec.Optional(c, &m.Refusal, codeRefusal)
 		c.Bool(&m.Minted)
 	})
 }
@@ -128,9 +125,17 @@ func (m *Scanned) Code(c *codec.Coder) {
 }
 
 func codeCopy(c *codec.Coder, v *Copy) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		CodeObject(c, &v.Object)
 		codec.List(c, &v.Receipts, codeReceipt)
+		codec.Optional(c, &v.Slot, CodeSlot)
+	})
+}
+
+func codeRefusal(c *codec.Coder, r *Refusal) {
+	c.Struct(2, func() {
+		codec.Int(c, &r.Code)
+		c.String(&r.Cause)
 	})
 }
 

@@ -45,6 +45,7 @@ var kinds = []Message{
 	(*GetSizes)(nil), (*Sizes)(nil), (*Inspect)(nil), (*Scan)(nil), (*Scanned)(nil),
 	(*GetEpoch)(nil), (*Epoch)(nil),
 	(*Advance)(nil), (*GetVote)(nil), (*Waiting)(nil),
+	(*Propose)(nil), (*Decision)(nil), (*PrepareKey)(nil), (*KeyPromise)(nil), (*AcceptKey)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps
@@ -124,9 +125,15 @@ func sizeHint(m Message) int {
 	case *Store:
 		size = 256 + Row{m.Key, m.Copy}.Size()
 	case *Found:
-		size = 256 + m.Copy.Object.Size()
+		size = 256 + m.Copy.Object.Size() + m.Copy.Slot.Size()
 	case *Forward:
 		size = 256 + len(m.Write.Key.Name) + m.Write.Sibling.Content.Size()
+	case *Propose:
+		size = 256 + len(m.Write.Key.Name) + m.Write.Sibling.Content.Size()
+	case *KeyPromise:
+		size = 256 + m.Copy.Object.Size() + m.Copy.Slot.Size()
+	case *AcceptKey:
+		size = 384 + len(m.Key.Name) + m.Slot.Size()
 	case *Rows:
 		for _, r := range m.Rows {
 			size += 128 + r.Size()

@@ -31,18 +31,22 @@ func samples(tb testing.TB) []Message {
 		Value: []byte("v"), MediaType: "m", Charset: "c", Encoding: "e", Meta: pairs, Indexes: pairs, Links: []object.Link{{Tag: "t"}}, Expires: 9,
 	}}
 	o := object.Object{}.Write(empty, vclock.Clock{}).Write(full, vclock.Clock{})
-	held, chain := Copy{o, []Receipt{{id, empty.Dot}}}, []Hop{{1, "a"}}
+	slot := Slot{Ballot: 5, Object: o, Receipts: []Receipt{{id, object.Matched.Dot(5)}}, Applied: true}
+	condition := object.Condition{Match: []string{"a", ""}, NoneMatch: []string{"*"}, UnmodifiedSince: new(int64(0)), Version: &o.Clock}
+	held, chain := Copy{o, []Receipt{{id, empty.Dot}}, &slot}, []Hop{{1, "a"}}
 	whole, _ := state.Page(ring.Key{}, 1)
 	whole.Entries = []ring.Entry{{Props: map[string]string{}}, {Key: ring.Key{Scope: ring.Scope{Type: "t", Bucket: "deleted"}}}}
 	span, accept := Range{7, 1, Receipts, []byte{1, 2}, []byte{1, 'k'}}, &Accept{Ballot{1, 2}, whole}
 	given := []Message{
-		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, MaxBytes: 9, Bulk: true}, &Found{Copy: held}, &Inspect{Key: key},
-		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true}, &Stored{Twins: []vclock.Dot{full.Dot}},
+		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Began: 3, MaxBytes: 9, Bulk: true}, &Found{Copy: held}, &Inspect{Key: key},
+		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
 		&Forward{Write: Write{key, 1, full, o.Clock, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, MaxBytes: 9},
 		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
 		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
+		&Propose{Write{key, 1, full, o.Clock, true}, true, condition, 9}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
+		&PrepareKey{key, 1, 5, 2, []object.RequestID{id}, 9, true}, &KeyPromise{held, 3}, &AcceptKey{key, 1, slot, true, true},
 	}
 	all := make([]Message, len(kinds))
 	for i, kind := range kinds {
@@ -94,6 +98,7 @@ func TestAMessageThatItsHandlerCannotRelyOnIsRefused(t *testing.T) {
 	for _, m := range []Message{
 		&Read{}, &Inspect{}, &Forward{}, &Store{}, &Store{Key: key, Copy: uncovered}, &Found{Copy: uncovered},
 		&Rows{Rows: []Row{{}}}, &Rows{Rows: []Row{{key, uncovered}}}, &GetLeaves{Section: Sections}, &Pull{Range: Range{Section: Sections}},
+		&Propose{}, &PrepareKey{}, &KeyPromise{Copy: uncovered}, &AcceptKey{Key: key}, &Store{Key: key, Copy: Copy{Slot: &Slot{Ballot: 1, Object: uncovered.Object}}},
 		&State{}, &Accept{}, &Vote{Accepted: &Accept{}},
 	} {
 		if _, _, err := Decode(Encode(header, m)); err == nil {

@@ -28,6 +28,8 @@ const (
 	TooManySiblings
 	// TooLarge says that a record is larger than the request has reserved memory for.
 	TooLarge
+	// Outbid says that the owner may have promised a higher ballot.
+	Outbid
 )
 
 // A Refusal may answer any request. It is also the error of a failed call.

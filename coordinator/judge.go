@@ -1,0 +1,76 @@
+package coordinator
+
+import (
+	"slices"
+
+	"github.com/kvd/kvd/internal/cluster/clock"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
+)
+
+// judge makes a proposal of the requests that have no verdict yet, and says whether it stores a value.
+//
+// The requests are judged in order, and those after one that passes are judged on its result.
+// If sixteen clients swap the same version, one proposal thus lets one win and refuses fifteen.
+// It has room for only one write, as that takes the ballot for its dot. A second request that
+// passes is left for the next.
+func (p *proposer) judge(e *env) (proposal wire.Slot, newValue bool) {
+	proposal.Ballot = p.ballot
+	current := p.found.Object
+	for _, w := range p.requests {
+		judged := slices.ContainsFunc(proposal.Receipts, func(r wire.Receipt) bool { return r.Request == w.id() })
+		if w.decided != nil || judged || e.elapsed >= w.left {
+			continue
+		}
+		verdict, next := p.judgeOne(e, w.Propose, current)
+		if verdict == object.Passed {
+			if !proposal.Object.Absent() {
+				continue
+			}
+			proposal.Object, current, newValue, w.proposed = next, next, w.Write.Sibling.Content != nil, true
+		}
+		proposal.Receipts = append(proposal.Receipts, wire.Receipt{Request: w.id(), Dot: verdict.Dot(p.ballot)})
+	}
+	return proposal, newValue
+}
+
+// judgeOne returns the verdict on a request, and if it passes, the object after its write.
+// Expiry is judged at the ballot's time, which grows from each proposal to the next.
+func (p *proposer) judgeOne(e *env, m *wire.Propose, o object.Object) (object.Verdict, object.Object) {
+	sibling, replaces := m.Write.Sibling, o.Clock
+	var seen *vclock.Clock
+	if m.HasContext {
+		seen, replaces = &m.Write.Seen, m.Write.Seen
+	}
+	if verdict := m.Condition.Judge(o, sibling.LastWriteWins, seen, p.ballot); verdict != object.Passed {
+		return verdict, o
+	}
+	if sibling.Content == nil && !m.HasContext && len(o.Shown(sibling.LastWriteWins, p.ballot)) == 0 {
+		return object.NothingToDelete, o
+	}
+	sibling.Dot, sibling.FirstInSecond = object.Passed.Dot(p.ballot), o.QuietInSecond(p.ballot)
+	sibling.Stamp.Time = max(p.ballot, o.Context().Timestamp+1)
+	if sibling.LastWriteWins {
+		sibling.Stamp.Time = p.stampAfter(e, o) + 1
+	}
+	next := o.Write(sibling, replaces)
+	if sibling.Content != nil && !p.fits(o, next) {
+		return object.NoRoom, o
+	}
+	return object.Passed, next
+}
+
+// stampAfter returns the time that the stamp of a last-write-wins write on o must just pass.
+//
+// The write is placed right after the value that it was judged on, and not at the present.
+// Say that the value is stamped 10, the write is judged at 20, and a plain write stamped 15
+// is acknowledged at 21. With the stamp 11, the agreed write loses to the plain one, which is
+// as if it had come first. With the stamp 20, it would destroy a value that it never judged.
+//
+// It must still beat a retry of the judged value, and a tombstone that only some owners have
+// forgotten, which is older than the last sweep. And it beats a plain write that has been on
+// its way for longer than clocks may differ.
+func (p *proposer) stampAfter(e *env, o object.Object) vclock.Time {
+	return max(o.Context().Timestamp, p.retried, vclock.Time(e.state.Swept()), p.ballot.Add(-clock.MaxSkew))
+}

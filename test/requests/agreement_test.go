@@ -1,0 +1,358 @@
+package requests
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/stage"
+)
+
+func TestAChosenWriteIsFinishedBeforeAnotherIsJudged(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		// Owner A has applied the write, so a read may have shown it. The others cannot know.
+		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.Crash(ownerA)
+
+		s.refused(s.tryAt(ownerC, "second", ifAbsent()))
+
+		s.shows(ownerB, "", "first")
+	})
+}
+
+func TestAnOwnerThatHasPromisedAcceptsNoLowerBallot(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		lowAccepts, highAccepts := s.Hold(accepts.From(ownerA)), s.Hold(accepts.From(ownerC))
+		s.Hold(prepares.To(ownerA))
+		low := s.startAt(ownerA, "low", ifAbsent())
+		high := s.startAt(ownerC, "high", ifAbsent())
+		retries := s.Hold(prepares.From(ownerA))
+
+		deliver(s.caught(lowAccepts, ownerB))
+		highAccepts.Release()
+
+		s.succeeded(high.finish())
+		lowAccepts.Lift()
+		retries.Release()
+		s.refused(low.finish())
+		s.shows(ownerB, "r=all", "high")
+	})
+}
+
+func TestARestartDoesNotUndoAPromise(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		lowPrepares, highAccepts := s.Hold(prepares.From(ownerC)), s.Hold(accepts.From(ownerA))
+		apart := s.Hold(anyOf(anyOf(prepares, accepts), stores).From(ownerA, ownerC).To(ownerA, ownerC))
+		low := s.startAt(ownerC, "low", within(20_000, ifAbsent()))
+		high := s.startAt(ownerA, "high", within(20_000, ifAbsent()))
+		s.Restart(ownerB)
+
+		lowPrepares.Lift()
+		s.Pass(2 * time.Second)
+		highAccepts.Lift()
+		s.Pass(2 * time.Second)
+		apart.Lift()
+
+		a, b := low.finish(), high.finish()
+		s.require(a.OK() != b.OK(), "the writes got %s and %s, want one winner", a, b)
+	})
+}
+
+func TestARefusedWriteThatOneOwnerHadAcceptedNeverTakesEffect(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.leaveAccepted("refused", once(ifAbsent()))
+		s.without(ownerA, func() {
+			s.put(ownerB, "plain", options{})
+			s.refused(s.tryAt(ownerB, "refused", once(ifAbsent())))
+			s.delete(ownerB, options{})
+		})
+
+		s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "later", ifAbsent())) })
+
+		s.refused(s.tryAt(ownerA, "refused", once(ifAbsent())))
+		s.shows(ownerB, "r=all", "later")
+	})
+}
+
+func TestARetryOfAReplacedConditionalWriteSucceedsWithNoEffect(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		var first response
+		s.without(ownerC, func() {
+			first = s.succeeded(s.tryAt(ownerA, "first", once(ifAbsent())))
+			s.succeeded(s.tryAt(ownerA, "second", ifStill(first)))
+		})
+
+		retry := s.tryAt(ownerC, "first", once(ifAbsent()))
+
+		s.require(s.fence(retry) == s.fence(first), "the tries got the fences %d and %d", s.fence(first), s.fence(retry))
+		s.shows(ownerC, "r=all", "second")
+	})
+}
+
+func TestADelayedTryOfARefusedCreateHasNoEffect(t *testing.T) {
+	for name, o := range map[string]options{"keyed": once(ifAbsent()), "hedged": ifAbsent()} {
+		t.Run(name, func(t *testing.T) {
+			setup{nodes: 4}.playInBothModes(t, func(s *script) {
+				s.put(ownerA, "taken", options{})
+				held := s.Hold(prepares.From(ownerB))
+				create := s.startAt(ownerB, "late", o)
+				delayed := s.caught(create.tries, ownerC)
+				held.Release()
+				s.refused(create.finish())
+				s.delete(ownerA, options{})
+
+				deliver(delayed)
+				s.Pass(time.Second)
+
+				s.shows(ownerA, "r=all")
+			})
+		})
+	}
+}
+
+func TestARefusalIsNotForgottenWhileOnlyOneOwnerHasAppliedIt(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.put(ownerA, "taken", options{})
+		s.abandonAt(ownerA, "refused", once(ifAbsent()), applies)
+		s.without(ownerC, func() { s.refused(s.tryAt(ownerA, "refused", once(ifAbsent()))) })
+		s.delete(ownerA, options{})
+
+		s.without(ownerA, func() {
+			s.succeeded(s.tryAt(ownerB, "other", ifAbsent()))
+			s.delete(ownerB, options{})
+			s.refused(s.tryAt(ownerC, "refused", once(ifAbsent())))
+		})
+	})
+}
+
+func TestAChosenWriteMovesWithItsPartition(t *testing.T) {
+	for _, m := range []mode{siblings, lastWriteWins} {
+		setup{nodes: 7, mode: m}.play(t, func(s *script) {
+			heirs, _ := s.succession()
+			s.leaveChosen("first", ifAbsent())
+			s.seeOff(s.moveToHeirs(heirs))
+
+			s.refused(s.tryPut(heirs[0], "second", ifAbsent()))
+
+			s.shows(heirs[1], "r=all", "first")
+		})
+	}
+}
+
+func TestAPlainWriteThatRacesWithAConditionalOneIsNotLost(t *testing.T) {
+	for name, plain := range map[string]func(*script) []string{
+		"put":    func(s *script) []string { s.put(ownerB, "plain", options{}); return []string{"plain"} },
+		"delete": func(s *script) []string { s.delete(ownerB, options{}); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+				s.put(ownerA, "old", options{})
+				read := s.shows(ownerA, "", "old")
+				s.Pass(time.Second)
+				judged := s.Hold(accepts)
+				swap := s.startAt(ownerA, "swapped", ifStill(read))
+				want := plain(s)
+
+				judged.Release()
+
+				s.succeeded(swap.finish())
+				s.shows(ownerC, "r=all", want...)
+			})
+		})
+	}
+}
+
+func TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		s.put(ownerA, "old", keyed)
+		read := s.shows(ownerA, "", "old")
+		s.Pass(time.Second)
+		delayed := s.Hold(forwards)
+		plain := s.startPut(outsider, "plain", options{IdempotencyKey: "plain"})
+		s.Pass(time.Millisecond)
+		s.put(ownerA, "swapped", ifStill(read))
+
+		delayed.Release()
+
+		s.succeeded(plain())
+		s.shows(ownerC, "r=all", "plain")
+	})
+}
+
+func TestAConditionSeesAPlainWriteThatItsProposerMissed(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		first := s.succeeded(s.tryAt(ownerA, "first", ifAbsent()))
+		s.without(ownerA, func() { s.replace(ownerB, "plain") })
+
+		s.refused(s.tryAt(ownerA, "second", ifStill(first)))
+
+		s.shows(ownerA, "r=all", "plain")
+	})
+}
+
+func TestWhatARefusalSawIsShownFromThenOn(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.putUnseen(ownerA, "unseen", options{})
+
+		s.without(ownerC, func() { s.refused(s.tryAt(ownerA, "refused", ifAbsent())) })
+
+		s.Crash(ownerA)
+		s.shows(ownerB, "", "unseen")
+	})
+}
+
+func TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt(t *testing.T) {
+	for name, between := range map[string]func(*script){"": func(*script) {}, "after a restart": func(s *script) { s.Restart(ownerB) }} {
+		t.Run(name, func(t *testing.T) {
+			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+				firstTry, retryTry := s.Hold(stores.From(ownerA)), s.Hold(stores.From(ownerC))
+				first := s.startPut(ownerA, "old", keyed)
+				s.Pass(10 * time.Millisecond)
+				s.Hold(reads.From(ownerC).To(ownerA))
+				retry := s.startPut(ownerC, "old", within(20_000, keyed))
+				s.caught(retryTry)
+				deliver(s.caught(firstTry, ownerB))
+				s.succeeded(first())
+				firstTry.Lift()
+				between(s)
+				s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "new", ifStill(s.shows(ownerA, "", "old")))) })
+
+				retryTry.Release()
+
+				s.succeeded(retry())
+				s.shows(ownerA, "r=all", "new")
+			})
+		})
+	}
+}
+
+func TestAKeyThatWasOnlyRefusedLeavesNothingBehind(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins, settings: quickSweeps}.play(t, func(s *script) {
+		s.refused(s.tryPut(ownerA, "v", options{Header: http.Header{"If-Match": {"*"}}}))
+		s.require(s.Status(ownerB).Keys == 0 && !s.Forgotten(), "the status is %+v", s.Status(ownerB))
+		s.key.Name = "abandoned"
+		s.leaveAccepted("v", ifAbsent())
+
+		s.exchanges.Lift()
+
+		s.Until("no owner has a row", func() bool {
+			return len(s.rowsAt(ownerA))+len(s.rowsAt(ownerB))+len(s.rowsAt(ownerC)) == 0
+		})
+	})
+}
+
+func (s *script) rowsAt(owner int) [][]byte { return s.Machine(owner).Disk.Keys([]byte{'d'}) }
+
+func TestARefusedWriteNeverTakesEffectWhoeverForgetsFirst(t *testing.T) {
+	setup{nodes: 4, settings: quickSweeps}.playInBothModes(t, func(s *script) {
+		s.leaveAccepted("refused", once(ifAbsent()))
+		s.without(ownerA, func() {
+			s.put(ownerB, "plain", options{})
+			s.refused(s.tryAt(ownerB, "refused", once(ifAbsent())))
+			s.delete(ownerB, options{})
+		})
+
+		s.exchanges.Lift()
+
+		s.Until("owner B has forgotten", func() bool { return len(s.rowsAt(ownerB)) == 0 })
+		s.succeeded(s.tryAt(ownerA, "later", ifAbsent()))
+		s.shows(ownerB, "r=all", "later")
+	})
+}
+
+func (s *script) awaitSweep() {
+	s.t.Helper()
+	now := time.Now().UnixNano()
+	s.Until("a sweep has finished", func() bool {
+		return !slices.ContainsFunc(s.Running(), func(i int) bool { return s.State(i).Swept() <= now })
+	})
+}
+
+func TestASweepVoidsAProposalThatWasNeverApplied(t *testing.T) {
+	setup{nodes: 4, settings: func(n *node.Settings) { n.SweepInterval = sweepInterval }}.playInBothModes(t, func(s *script) {
+		s.leaveChosen("abandoned", ifAbsent())
+		s.exchanges.Lift()
+		s.awaitSweep()
+
+		s.put(ownerA, "later", ifAbsent())
+
+		s.shows(ownerB, "r=all", "later")
+	})
+}
+
+// The write is finished under a ballot after the sweep's mark, but its dot is from before.
+func TestASweepDoesNotKillAWriteThatIsBeingFinished(t *testing.T) {
+	setup{nodes: 4, mode: siblings, settings: func(n *node.Settings) { n.SweepInterval = 2 * sweepInterval }}.play(t, func(s *script) {
+		s.put(ownerA, "old", options{})
+		swap := once(ifStill(s.shows(ownerA, "", "old")))
+		s.leaveChosen("swapped", swap)
+		s.caught(s.Watch(stage.SweepStep(wire.Exchange)))
+		s.leaveChosen("swapped", swap)
+		mark := s.State(ownerB).Swept()
+		s.exchanges.Lift()
+		s.Until("the sweep has finished", func() bool { return s.State(ownerB).Swept() > mark })
+		s.put(ownerB, "plain", options{})
+
+		s.put(ownerB, "swapped", swap)
+
+		s.shows(ownerC, "r=all", "plain", "swapped")
+	})
+}
+
+func TestADamagedOwnerDoesNotDenyWhatItAccepted(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
+
+		s.without(ownerA, func() {
+			r := s.tryAt(ownerC, "second", within(400, ifAbsent()))
+			s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
+			s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+			s.refused(s.tryAt(ownerC, "second", ifAbsent()))
+		})
+	})
+}
+
+func TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.put(ownerA, "taken", options{})
+		s.without(ownerC, func() { s.refused(s.tryAt(ownerA, "refused", once(ifAbsent()))) })
+		s.delete(ownerA, options{})
+		s.put(ownerA, "other", ifAbsent())
+		s.delete(ownerA, options{})
+		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' && wire.Section(row[3]) == wire.Receipts })
+
+		s.without(ownerA, func() {
+			for range 2 {
+				r := s.tryAt(ownerC, "refused", within(400, once(ifAbsent())))
+				s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
+				s.Restart(ownerB)
+			}
+			s.exchanges.Lift()
+			s.Pass(10 * time.Second)
+			s.refused(s.tryAt(ownerC, "refused", once(ifAbsent())))
+		})
+	})
+}
+
+func TestAnOldCopyDoesNotDenyWhatItAccepted(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		old := s.Machine(ownerB).Disk.Clone()
+		s.Pass(7 * time.Second)
+		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.Crash(ownerB)
+		s.Machine(ownerB).Disk = old
+		s.Start(ownerB)
+
+		s.without(ownerA, func() {
+			r := s.tryAt(ownerC, "second", within(400, ifAbsent()))
+			s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
+			s.exchanges.Lift()
+			s.Until("owner B has caught up", s.Healthy)
+			s.refused(s.tryAt(ownerC, "second", ifAbsent()))
+		})
+	})
+}
