@@ -16,11 +16,13 @@ func kindOf(m wire.Message) kind { return kind(wire.Encode(wire.Header{}, m)[0])
 
 var (
 	forwardKind = kindOf(&wire.Forward{})
+	proposeKind = kindOf(&wire.Propose{})
 	// keyKinds are those that can concern a key. Only they are remembered.
 	keyKinds = []kind{
 		forwardKind, kindOf(&wire.Answer{}), kindOf(&wire.Read{}), kindOf(&wire.Inspect{}), kindOf(&wire.Found{}),
 		kindOf(&wire.Store{}), kindOf(&wire.Stored{}), kindOf(&wire.Rows{}), kindOf(&wire.Refusal{}),
 		kindOf(&wire.Scan{}), kindOf(&wire.Scanned{}),
+		proposeKind, kindOf(&wire.Decision{}), kindOf(&wire.PrepareKey{}), kindOf(&wire.KeyPromise{}), kindOf(&wire.AcceptKey{}),
 	}
 )
 
@@ -66,9 +68,10 @@ func newNetwork(s scenario) *network {
 	afflict(loss, &n.lost, 0.06, 0.4)
 	afflict(duplication, &n.doubled, 0.1, 0.5)
 	// TCP delivers a frame at most once, and "not-applied" relies on that.
-	n.doubled[forwardKind] = 0
+	n.doubled[forwardKind], n.doubled[proposeKind] = 0, 0
 	if s.has(delay) && d.chance(0.5) {
-		n.late[forwardKind] = 0.4
+		// Origins then turn to further owners, which mint twins and duel as proposers.
+		n.late[forwardKind], n.late[proposeKind] = 0.4, 0.4
 	}
 	if s.has(reordering) {
 		n.jitter = oneOf[time.Duration](d, 1, 5, 25) * time.Millisecond

@@ -31,14 +31,21 @@ const (
 	disputedRow  path = "row decided by a read"
 	sloppy       path = "fallback counted"
 	provisional  path = "provisional write"
+	outbid       path = "proposer outbid"
+	finished     path = "proposal taken over"
+	manyVerdicts path = "several verdicts at once"
+	slotMoved    path = "open slot exchanged"
 )
 
-var rarePaths = []path{threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused}
+var rarePaths = []path{
+	threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused,
+	outbid, finished, manyVerdicts, slotMoved,
+}
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
 func pathsIn(packets []packet) map[path]int {
 	counts := map[path]int{}
-	telling := []kind{kindOf(&wire.Refusal{}), kindOf(&wire.Answer{}), kindOf(&wire.Store{}), kindOf(&wire.Scan{}), kindOf(&wire.Read{})}
+	telling := []kind{kindOf(&wire.Refusal{}), kindOf(&wire.Answer{}), kindOf(&wire.Store{}), kindOf(&wire.Scan{}), kindOf(&wire.Read{}), kindOf(&wire.AcceptKey{}), kindOf(&wire.Rows{})}
 	dots := map[object.RequestID][]vclock.Dot{}
 	queries := map[object.RequestID]bool{}
 	for _, p := range packets {
@@ -47,13 +54,24 @@ func pathsIn(packets []packet) map[path]int {
 		}
 		switch _, body, _ := wire.Decode(p.data); m := body.(type) {
 		case *wire.Refusal:
-			counts[map[wire.Code]path{wire.Fenced: fenced, wire.Stale: stale, wire.CannotTell: cannotTell}[m.Code]]++
+			counts[map[wire.Code]path{wire.Fenced: fenced, wire.Stale: stale, wire.CannotTell: cannotTell, wire.Outbid: outbid}[m.Code]]++
 		case *wire.Scan:
 			queries[m.Request] = true
 		case *wire.Read:
 			if queries[m.Request] {
 				counts[disputedRow]++
 				delete(queries, m.Request)
+			}
+		case *wire.AcceptKey:
+			if m.Slot.Receipts[0].Dot.Time != m.Slot.Ballot {
+				counts[finished]++
+			}
+			if len(m.Slot.Receipts) > 1 {
+				counts[manyVerdicts]++
+			}
+		case *wire.Rows:
+			if slices.ContainsFunc(m.Rows, func(r wire.Row) bool { return r.Copy.Slot.Open() }) {
+				counts[slotMoved]++
 			}
 		case *wire.Answer:
 			if m.Sloppy {

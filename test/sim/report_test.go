@@ -97,8 +97,14 @@ func (tr *transcript) request(body wire.Message) (object.Key, string) {
 	case *wire.Inspect:
 		return m.Key, "inspect"
 	case *wire.Store:
-		purpose := map[wire.Purpose]string{wire.WriteBack: " write-back", wire.Hint: " hint"}[m.Purpose]
+		purpose := map[wire.Purpose]string{wire.WriteBack: " write-back", wire.Hint: " hint", wire.Agreed: " agreed"}[m.Purpose]
 		return m.Key, fmt.Sprintf("store%s %.8s %s", purpose, m.Request, tr.copy(m.Copy))
+	case *wire.Propose:
+		return m.Write.Key, fmt.Sprintf("propose %.8s %s", m.Write.Sibling.Stamp.Request, tr.sibling(m.Write.Sibling))
+	case *wire.PrepareKey:
+		return m.Key, fmt.Sprintf("prepare %s for %.8s", tr.time(m.Ballot), m.Requests)
+	case *wire.AcceptKey:
+		return m.Key, "accept" + tr.slot(&m.Slot)
 	case *wire.Forward:
 		return m.Write.Key, fmt.Sprintf("forward %.8s %s seen %s", m.Write.Sibling.Stamp.Request, tr.sibling(m.Write.Sibling), tr.clock(m.Write.Seen))
 	}
@@ -113,6 +119,10 @@ func (tr *transcript) reply(body wire.Message) string {
 		return tr.scanned(m)
 	case *wire.Stored:
 		return fmt.Sprintf("stored, twins %s", tr.dots(m.Twins...))
+	case *wire.KeyPromise:
+		return fmt.Sprintf("promise %s, retried %s", tr.copy(m.Copy), tr.time(max(m.Retried, vclock.Time(tr.zero.UnixNano()))))
+	case *wire.Decision:
+		return fmt.Sprintf("verdict %d, proposed=%t, refusal: %v", m.Verdict, m.Proposed, m.Refusal)
 	case *wire.Answer:
 		return fmt.Sprintf("answer after %d nodes, minted=%t, refusal: %v", len(m.Chain), m.Minted, m.Refusal)
 	}
@@ -130,7 +140,14 @@ func (tr *transcript) copy(c wire.Copy) string {
 	for _, r := range c.Receipts {
 		text += fmt.Sprintf(" receipt %.8s%s", r.Request, tr.dots(r.Dot))
 	}
-	return text
+	return text + tr.slot(c.Slot)
+}
+
+func (tr *transcript) slot(s *wire.Slot) string {
+	if s == nil {
+		return ""
+	}
+	return fmt.Sprintf(" {ballot %s applied=%t %s}", tr.time(s.Ballot), s.Applied, tr.copy(wire.Copy{Object: s.Object, Receipts: s.Receipts}))
 }
 
 func (tr *transcript) sibling(s object.Sibling) string {

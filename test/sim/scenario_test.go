@@ -38,6 +38,7 @@ const (
 	newBuckets  fault = "new-buckets"
 	retries     fault = "retries"
 	lowQuorums  fault = "low-quorums"
+	conditions  fault = "conditions"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -49,7 +50,7 @@ var odds = []struct {
 	{crashes, 0.5}, {wipes, 0.2}, {corruption, 0.15}, {skew, 0.2}, {jumps, 0.15},
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
-	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3},
+	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3}, {conditions, 0.6},
 }
 
 const (
@@ -127,6 +128,10 @@ func (s scenario) workload() workload.Config {
 	}
 	if s.has(retries) {
 		cfg.Keyed, cfg.RetryFor = 0.6, s.retryFor()
+	}
+	if s.has(conditions) {
+		// In some runs nearly all writes have conditions, and in others they mostly race with plain ones.
+		cfg.Mix = slices.Concat(cfg.Mix, slices.Repeat(workload.Conditional, oneOf(newDice(s.seed, 3), 1, 2, 8)))
 	}
 	if s.has(lowQuorums) {
 		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)

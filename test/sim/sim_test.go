@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -86,10 +87,10 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	w.heal()
 	run.Stop()
 
-	targets := run.Targets()
+	targets, healed := run.Targets(), time.Since(run.Began)
 	err := w.recoverFully(run, targets)
 	h := run.History()
-	h.Skewed, h.LostCopies = w.has(skew) || w.jumper != nil, w.lostCopies
+	h.Skewed, h.LostCopies, h.Hurried = w.has(skew) || w.jumper != nil, w.lostCopies, healed
 	for _, v := range h.Check() {
 		w.t.Errorf("%v", v)
 		if i := slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key }); i >= 0 {

@@ -68,9 +68,9 @@ func (rv *review) bury(w *write) {
 
 // mayReturn reports whether v may come back after it has been missed. A retry can
 // give it a later timestamp. And if a weak read found it, its replacement can kill
-// one twin of which only a minority has the receipt.
+// one twin of which only a minority has the receipt. A value that has expired by one clock may not have by the next.
 func (k *key) mayReturn(v *write) bool {
-	if k.mode != Siblings && len(v.restamps()) > 0 {
+	if k.mode != Siblings && len(v.restamps()) > 0 || v.tries[0].TTL > 0 {
 		return true
 	}
 	if k.mode == Register {
@@ -136,7 +136,7 @@ func (k *key) checkSettled(r Op) *Violation {
 
 // explains reports whether r may reflect v: it shows v, or may reflect a write that may have replaced v.
 func (k *key) explains(r Op, v *write, visited map[*write]bool) bool {
-	if v.kind == Delete || slices.Contains(r.Values, v.name) {
+	if v.kind == Delete || slices.Contains(r.Values, v.name) || k.mayHaveExpired(v, r.End) {
 		return true
 	}
 	visited[v] = true
@@ -165,5 +165,6 @@ func (k *key) mayReplaceUnseen(w, v *write) bool {
 	}
 	// By timestamp, which v's context rules out whatever the clocks say.
 	covered := v.basis != nil && v.basis.Majority && w.held < v.basis.Start && len(w.restamps()) == 0
-	return !covered && (k.skewed || v.start <= w.end)
+	// A conditional write is stamped just after what it found, so any write that it did not find may beat it.
+	return !covered && (k.skewed || v.start <= w.end || v.conditional() && v.start <= w.held)
 }

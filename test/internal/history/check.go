@@ -33,6 +33,12 @@ const (
 	StaleRow Rule = "stale row"
 	// NotLinearizable is a register whose operations fit no single order.
 	NotLinearizable Rule = "not linearizable"
+	// TwoWinners is two conditional writes that took effect on the same version.
+	TwoWinners Rule = "two winners"
+	// VerdictChanged is a conditional write of which one try was refused, and another succeeded.
+	VerdictChanged Rule = "verdict changed"
+	// BadFence is a fence that is missing, is not the same for all tries of one write, or does not grow.
+	BadFence Rule = "bad fence"
 	// Undecided is a register for which the search for such an order ran out of time.
 	Undecided Rule = "undecided"
 )
@@ -82,7 +88,7 @@ func (h History) Check() []Violation {
 	for _, name := range slices.Sorted(maps.Keys(byKey)) {
 		k := newKey(h, byKey[name])
 		k.name, k.pages = name, pages[name]
-		for _, check := range []func() *Violation{k.checkValues, k.checkReads, k.checkRegister, k.checkPages} {
+		for _, check := range []func() *Violation{k.checkValues, k.checkConditions, k.checkReads, k.checkRegister, k.checkPages} {
 			if v := check(); v != nil {
 				v.Key = name
 				violations = append(violations, *v)

@@ -53,6 +53,22 @@ func TestBadHistoriesBreakTheirRule(t *testing.T) {
 		{"concurrent reads disagree on the order", registerMode, NotLinearizable, "put a @1-5; put b @1-5; get a @10-30; get b @10-30"},
 		{"one unknown delete acts twice", registerMode, NotLinearizable, "delete d unanswered; put a; get; put b; get"},
 		{"a weak write acts twice", registerMode, Lost, "put a weak; get a; put b; get a"},
+
+		{"two swaps of one version", anyMode, TwoWinners, "put a; get a; put b #2 if-unchanged @30-45; put c #2 if-unchanged @30-45 skewed"},
+		{"two creates side by side", siblingMode, TwoWinners, "put a if-absent @1-5; put b if-absent @1-5; get a b"},
+		{"two creates of a register", registerMode, NotLinearizable, "put a if-absent @1-5; put b if-absent @1-5"},
+		{"a create misses a value", anyMode, Lost, "put a; put b if-absent"},
+		{"a swap misses a delete", anyMode, Resurrected, "put a; get a; delete d #2; put b #2 if-unchanged"},
+		{"a swap destroys a plain write", registerMode, NotLinearizable, "put a; get a; put b #2 if-unchanged @30-65; put c; get c; get b @70-75"},
+		{"a refused write lands late", anyMode, RefusedSeen, "put x; put a if-absent unknown; put a if-absent refused; get a"},
+		{"a success is then refused", anyMode, VerdictChanged, "put a if-absent; put a if-absent refused"},
+		{"a create is refused for no reason", registerMode, NotLinearizable, "put a if-absent refused"},
+		{"a swap is refused for no reason", registerMode, NotLinearizable, "put a; get a; put b #2 if-unchanged refused"},
+		{"what a refusal saw goes away", registerMode, NotLinearizable, "put a unknown; put b if-absent refused; get"},
+		{"a lease is taken early", anyMode, Lost, "put a if-absent ttl=100; put b if-absent"},
+		{"a lease is renewed late", registerMode, NotLinearizable, "put a if-absent ttl=12; get a; put b #2 if-unchanged"},
+		{"a fence goes back", anyMode, BadFence, "put a if-absent fence=9; get a; put b #2 if-unchanged"},
+		{"a retry gets another fence", anyMode, BadFence, "put a if-absent; put a if-absent"},
 	} {
 		for _, mode := range c.modes {
 			if got := script(t, mode, c.script).Check(); len(got) != 1 || got[0].Rule != c.rule {
@@ -93,6 +109,13 @@ func TestGoodHistoriesPass(t *testing.T) {
 		{"an early retry is ordered anew", registerMode, "put a unknown @1-2; put b @3-45; put a @4-55; get a @10-15; get b @20-25; get a"},
 		{"a sloppy retry gives way when its first try turns up", registerMode, "put a unknown; put b; put a sloppy; get a; get b"},
 		{"an early retry is not", registerMode, "put a unknown; put b; put a; get b"},
+		{"a retry gets its first answer", anyMode, "put a if-absent; get a; put b #2 if-unchanged; put a if-absent fence=1; get b"},
+		{"an unknown write causes a refusal", anyMode, "put a unknown; put b if-absent refused"},
+		{"an unknown delete causes a refusal", anyMode, "put a; get a; delete d unknown; put b #2 if-unchanged refused"},
+		{"a swap proves the write that it replaced", anyMode, "put a weak; get a weak; put b #2 if-unchanged; get b"},
+		{"an abandoned plain write beats a later swap", registerMode, "put a; get a; put b unknown; put c #2 if-unchanged; get b"},
+		{"a lease expires and is taken", anyMode, "put a if-absent ttl=15; put b if-absent refused; put c if-absent; get c"},
+		{"a renewal lands just after the expiry", registerMode, "put a if-absent ttl=25; get a; put b #2 if-unchanged @30-50; get; get b @60-65"},
 		{"a mode hides a sibling for a while", changingMode, "put a; put b; get b; get a b"},
 		{"a mode replaces all siblings", changingMode, "put a; put b; get a b; put c; get c settled"},
 	} {

@@ -58,14 +58,21 @@ type Op struct {
 	// Write names a put, whose value it is, or a delete. Only the tries of one
 	// request with an idempotency key share a name.
 	Write string
-	// Basis is the ID of the get whose context the write carried, or zero.
+	// Basis is the ID of the get whose context or ETag the write carried, or zero.
 	Basis int
+	If    Condition
+	// TTL is set only on a conditional put.
+	TTL time.Duration
 	// Terms are a put's index terms.
 	Terms []string
 
 	// Start and End are on one monotonic clock.
 	Start, End time.Duration
 	Outcome    Outcome
+	// Refused says that the write was NotApplied because its condition did not hold.
+	Refused bool
+	// Fence comes with a conditional write that is OK.
+	Fence int64
 	// Values is what a get showed.
 	Values []string
 	// Majority says that the operation certainly relied on nothing less than
@@ -93,6 +100,12 @@ func (o Op) String() string {
 	if len(o.Terms) > 0 {
 		fmt.Fprintf(&b, " %v", o.Terms)
 	}
+	if o.If != "" {
+		fmt.Fprintf(&b, " %s", o.If)
+	}
+	if o.TTL > 0 {
+		fmt.Fprintf(&b, " for %s", o.TTL)
+	}
 	if o.Basis != 0 {
 		fmt.Fprintf(&b, " after #%d", o.Basis)
 	}
@@ -116,6 +129,8 @@ type History struct {
 	Skewed bool
 	// LostCopies says that disks were wiped or damaged, so a write on less than a majority may be gone.
 	LostCopies bool
+	// Hurried, unless it is zero, is the time from which all clocks ran fast, so that values expired early.
+	Hurried time.Duration
 }
 
 // Of returns the operations on one key, in order of their starts.

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -13,11 +14,16 @@ type key struct {
 	name               string
 	mode               Mode
 	skewed, lostCopies bool
+	hurried            time.Duration
 	// reads holds the gets that succeeded, and applied the writes that may have
 	// taken effect, both in order of their starts.
 	reads   []Op
 	applied []*write
 	writes  map[string]*write
+	// refused holds the writes of which a try was refused for its condition. None of their tries may take effect.
+	refused []*write
+	// withdrawable holds the writes that may be shown for a while, and then be withdrawn.
+	withdrawable []*write
 	// pages holds those of the key's bucket.
 	pages []Page
 	// lastWeakDelete is the latest that a delete without a context may have made a weak read.
@@ -48,7 +54,7 @@ type write struct {
 
 func newKey(h History, ops []Op) *key {
 	slices.SortStableFunc(ops, byStart)
-	k := &key{skewed: h.Skewed, lostCopies: h.LostCopies, writes: map[string]*write{}, lastWeakDelete: -never}
+	k := &key{skewed: h.Skewed, lostCopies: h.LostCopies, hurried: cmp.Or(h.Hurried, never), writes: map[string]*write{}, lastWeakDelete: -never}
 	byID := map[int]*Op{}
 	for i := range ops {
 		k.mode, byID[ops[i].ID] = ops[i].Mode, &ops[i]
@@ -58,24 +64,22 @@ func newKey(h History, ops []Op) *key {
 			k.addTry(op, byID[op.Basis])
 		}
 	}
-	withdrawable := slices.DeleteFunc(slices.Clone(k.applied), func(w *write) bool { return k.mode == Siblings || !w.mayBeWithdrawn() })
+	for _, w := range k.refused {
+		w.start, k.applied = never, slices.DeleteFunc(k.applied, func(other *write) bool { return other == w })
+	}
+	k.withdrawable = slices.DeleteFunc(slices.Clone(k.applied), func(w *write) bool { return k.mode == Siblings || !w.mayBeWithdrawn() })
 	for i, op := range ops {
-		if op.Kind != Get || op.Outcome != OK {
-			continue
-		}
-		if !op.Settled && slices.ContainsFunc(withdrawable, func(w *write) bool { return w.mayAccountFor(op) }) {
-			ops[i].Majority = false
-		}
-		k.reads = append(k.reads, ops[i])
-	}
-	for _, r := range k.reads {
-		if r.Majority {
-			for _, w := range k.shown(&r) {
-				w.heldBy(r)
-				w.lastShown = max(w.lastShown, r.End)
-			}
+		if op.Kind == Get && op.Outcome == OK {
+			k.addRead(&ops[i])
 		}
 	}
+	// Latest first, since one write's judgement may be the only proof that an earlier one took effect.
+	for _, w := range slices.Backward(k.applied) {
+		if w.conditional() && w.held != never {
+			k.addRead(new(w.judgement()))
+		}
+	}
+	slices.SortStableFunc(k.reads, byStart)
 	for _, w := range k.applied {
 		for _, old := range k.shown(w.basis) {
 			old.heirs = append(old.heirs, w)
@@ -87,6 +91,20 @@ func newKey(h History, ops []Op) *key {
 	return k
 }
 
+func (k *key) addRead(r *Op) {
+	if !r.Settled && slices.ContainsFunc(k.withdrawable, func(w *write) bool { return w.mayAccountFor(*r) }) {
+		r.Majority = false
+	}
+	k.reads = append(k.reads, *r)
+	if !r.Majority {
+		return
+	}
+	for _, w := range k.shown(r) {
+		w.heldBy(*r)
+		w.lastShown = max(w.lastShown, r.End)
+	}
+}
+
 func (k *key) addTry(try Op, basis *Op) {
 	w := k.writes[try.Write]
 	if w == nil {
@@ -94,6 +112,9 @@ func (k *key) addTry(try Op, basis *Op) {
 		k.writes[try.Write] = w
 	}
 	w.tries = append(w.tries, try)
+	if try.Refused && !slices.Contains(k.refused, w) {
+		k.refused = append(k.refused, w)
+	}
 	if try.Outcome == NotApplied {
 		return
 	}
@@ -105,6 +126,10 @@ func (k *key) addTry(try Op, basis *Op) {
 	switch try.Outcome {
 	case Unanswered:
 		w.end = never
+	case Unknown:
+		if try.If != "" {
+			w.end = never // its proposer may not even have begun
+		}
 	case OK:
 		w.acked = min(w.acked, try.End)
 		if try.Majority {
@@ -166,7 +191,7 @@ func (w *write) wellBased() bool {
 // and so have given the write another timestamp. Once a majority holds it, none can.
 func (w *write) restamps() []Op {
 	tries := slices.DeleteFunc(slices.Clone(w.tries), func(try Op) bool { return try.Outcome == NotApplied || try.Start > w.held })
-	if len(tries) == 0 {
+	if len(tries) == 0 || w.conditional() {
 		return nil
 	}
 	return tries[1:]

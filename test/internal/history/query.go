@@ -107,7 +107,7 @@ func (k *key) goneBefore(v *write, t time.Duration) bool {
 	}
 	// In a register any later write replaces v, with or without a context.
 	return k.mode == Register && !k.skewed && slices.ContainsFunc(k.applied, func(w *write) bool {
-		return w.held < t && (v.end < w.start || v.held < w.start && !k.mayReturn(v))
+		return w.held < t && (v.end < w.start && !w.conditional() || v.held < w.start && !k.mayReturn(v))
 	})
 }
 

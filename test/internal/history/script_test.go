@@ -15,6 +15,7 @@ import (
 // Each takes place after the one before unless it has "@START-END", where the nth
 // would have @10n-10n+5. Further words: "#N" for the context of the Nth operation, an
 // outcome, "weak", "sloppy" and "settled". "skewed" or "lost-copies" anywhere marks the history.
+// A write may have a condition, and then "refused", "ttl=N" and "fence=N"; the nth has the fence n.
 // A find asks for the terms from a to z; ">TERM" has it go on after that one, and "more" gives it a continuation.
 func script(t *testing.T, mode Mode, text string) History {
 	t.Helper()
@@ -40,6 +41,14 @@ func script(t *testing.T, mode Mode, text string) History {
 				op.Basis, err = strconv.Atoi(word[1:])
 			case outcome == NotApplied || outcome == Unknown || outcome == Unanswered:
 				op.Outcome = outcome
+			case Condition(word) == IfAbsent || Condition(word) == IfUnchanged:
+				op.If, op.Fence = Condition(word), int64(n)
+			case strings.HasPrefix(word, "fence="):
+				_, err = fmt.Sscanf(word, "fence=%d", &op.Fence)
+			case strings.HasPrefix(word, "ttl="):
+				_, err = fmt.Sscanf(word, "ttl=%d", &op.TTL)
+			case word == "refused":
+				op.Outcome, op.Refused = NotApplied, true
 			case word == "weak":
 				op.Majority = false
 			case word == "sloppy":

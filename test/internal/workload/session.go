@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,8 +39,8 @@ type Session struct {
 
 // A sight is what a read found. The zero sight is no read at all.
 type sight struct {
-	op      int
-	context string
+	op            int
+	context, etag string
 	// bodies holds each value: the name of its write, a space, and a payload.
 	bodies []string
 }
@@ -65,22 +66,36 @@ func (s *Session) getAt(target Target, q Quorum) (sight, bool) {
 	if op.Outcome != history.OK {
 		return sight{}, false
 	}
-	s.seen[target] = sight{op.ID, r.Context, r.Values}
+	s.seen[target] = sight{op.ID, r.Context, r.Header.Get("ETag"), r.Values}
 	return s.seen[target], true
 }
 
 // write puts a new value with the payload, or deletes, with the context of basis.
 func (s *Session) write(kind history.Kind, target Target, basis sight, payload string) {
+	s.writeAs(history.Op{Kind: kind}, target, basis, payload)
+}
+
+// writeAs is write, with the kind, condition and TTL of try.
+func (s *Session) writeAs(try history.Op, target Target, basis sight, payload string) {
 	cfg := &s.run.cfg
 	s.writes++
-	try := history.Op{Kind: kind, Write: fmt.Sprintf("%d.%d", s.id, s.writes)}
-	o, q := Options{Context: basis.context}, pick(s.random, cfg.Quorums)
-	if basis.context != "" {
+	try.Write = fmt.Sprintf("%d.%d", s.id, s.writes)
+	o, q := Options{Context: basis.context, Header: http.Header{}}, pick(s.random, cfg.Quorums)
+	if basis.context != "" || try.If == history.IfUnchanged {
 		try.Basis = basis.op
 	}
-	if cfg.Indexed && kind == history.Put {
+	switch try.If {
+	case history.IfAbsent:
+		o.Header.Set("If-None-Match", "*")
+	case history.IfUnchanged:
+		o.Header.Set("If-Match", basis.etag)
+	}
+	if try.TTL > 0 {
+		o.Header.Set("X-Kvd-TTL", fmt.Sprint(try.TTL.Seconds()))
+	}
+	if cfg.Indexed && try.Kind == history.Put {
 		try.Terms = s.newTerms(try.Write)
-		o.Header = http.Header{indexHeader: {strings.Join(try.Terms, ", ")}}
+		o.Header.Set(indexHeader, strings.Join(try.Terms, ", "))
 	}
 	if s.random.Float64() < cfg.Keyed {
 		o.IdempotencyKey = try.Write
@@ -139,6 +154,11 @@ func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Op
 	// Only a success says whether a fallback counted.
 	op.Majority = q.Owners || q.Majority && op.Outcome == history.OK && !r.Sloppy
 	op.Sloppy = !q.Owners && (op.Outcome != history.OK || r.Sloppy)
+	if op.If != "" {
+		// A condition needs a majority of the owners, whatever the quorums say.
+		op.Majority, op.Sloppy, op.Refused = true, false, r.Status == http.StatusPreconditionFailed
+		op.Fence, _ = strconv.ParseInt(r.Header.Get("X-Kvd-Fence"), 10, 64) // the checker misses one that is 0
+	}
 	for _, body := range r.Values {
 		name, _, _ := strings.Cut(body, " ")
 		op.Values = append(op.Values, name)
