@@ -177,7 +177,7 @@ func (p *put) finishLookup(e *env) {
 	case p.condition != nil && !p.condition(found):
 		p.err = &Error{Reason: ConditionFailed, Cause: "the condition does not hold", Chain: names(p.chain)}
 	case p.needsContext && len(found.Values) == 0:
-		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain)}
+		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain), Sloppy: p.ack.Sloppy}
 	case p.needsContext && p.write.Sibling.Provisional:
 		// This may be a retry, and the value found may have been written after the first
 		// try. The tombstone gets no clock, so it hides the value and does not destroy it.

@@ -148,6 +148,7 @@ func TestADeleteWithoutAContextReplacesWhatItReads(t *testing.T) {
 	s.from(a, found()).want()
 	s.from(b, found()).want("done")
 	s.failed(p, NotFound, false)
+	s.check(!p.err.Sloppy, "got %+v, though two owners answered", *p.err)
 }
 
 func TestARelayNeverLoopsAndStopsAtTheFifthHop(t *testing.T) {
@@ -160,4 +161,14 @@ func TestARelayNeverLoopsAndStopsAtTheFifthHop(t *testing.T) {
 		next, refusal := nextHop(s.env, &wire.Forward{Write: wire.Write{Key: testKey}}, chain)
 		s.check(next == want && (refusal != nil) == (want == 0), "after %s: %v, %v", passed, next, refusal)
 	}
+}
+
+func TestADeleteThatFindsNothingSaysIfAFallbackCounted(t *testing.T) {
+	s, p := writing(t, a, Write{})
+	s.at(0).want("Read a", "Read b")
+	s.from(a, found()).from(b, unreachable).want("Read c")
+	s.from(c, unreachable).want("Read d")
+	s.from(d, found()).want("done")
+	s.failed(p, NotFound, false)
+	s.check(p.err.Sloppy, "got %+v, want it sloppy", *p.err)
 }

@@ -110,7 +110,8 @@ type Error struct {
 	Cause string
 	// MayHaveApplied is false only when it is certain that the write changed nothing.
 	MayHaveApplied bool
-	// Sloppy says that a Read had its quorum, but only of fallbacks that know nothing of the key.
+	// Sloppy says of a Read that it had its quorum, but only of fallbacks that know nothing
+	// of the key. Of a Write that was refused for what its first read found, it is as in Ack.
 	Sloppy bool
 	// Chain is as in Ack, as far as it is known.
 	Chain []string

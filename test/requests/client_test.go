@@ -28,6 +28,8 @@ func TestTheGoClientShowsSloppyAnswers(t *testing.T) {
 		s.require(err == nil && slices.Equal(sloppy, want), "got %v and the sloppy answers %v, want %v", err, sloppy, want)
 		gone, err := c.Get(ctx, key)
 		s.require(errors.Is(err, client.ErrNotFound) && gone.Sloppy, "got %+v and %v, want a sloppy ErrNotFound", gone, err)
+		again, err := s.Client(outsider).Delete(ctx, s.key, options{})
+		s.require(err == nil && again.Status == 404 && again.Sloppy, "a second delete got %+v and %v, want a sloppy 404", again, err)
 
 		key.Bucket.Name = "strict"
 		ops := []client.Op{{Verb: client.OpPut, Key: key, Value: value}, {Verb: client.OpGet, Key: key}}
