@@ -77,12 +77,13 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	if r.Memory != nil {
 		r.Memory.Release()
 	}
-	began, err := c.begin(ctx, r.Timeout)
+	deadline := time.Now().Add(r.Timeout)
+	began, err := c.begin(ctx, deadline)
 	if err != nil {
 		return Result{}, err
 	}
 	defer c.cfg.Clock.End(began)
-	e := c.newEnv(r.Timeout)
+	e := c.newEnv(time.Until(deadline))
 	defer e.memory.Release()
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
 	c.drive(ctx, e, g)
@@ -104,16 +105,17 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 
 // Put writes or deletes a key.
 func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
+	deadline := time.Now().Add(w.Timeout)
 	// Stamped by a clock that is behind, such a write would be acknowledged and never seen.
 	if doubted, _ := c.cfg.Clock.Doubt(); doubted && (w.LastWriteWins || w.TTL > 0) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.Timeout)
+		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 		if err := c.cfg.Clock.AwaitTrust(ctx); err != nil {
 			return Ack{}, &Error{Reason: Unavailable, Cause: "cannot stamp the write: " + err.Error()}
 		}
 	}
-	began, err := c.begin(ctx, w.Timeout)
+	began, err := c.begin(ctx, deadline)
 	if err != nil {
 		return Ack{}, err
 	}
@@ -124,7 +126,7 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		}
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	e := c.newEnv(w.Timeout)
+	e := c.newEnv(time.Until(deadline))
 	defer e.memory.Release()
 	if p.lookup != nil {
 		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
@@ -136,11 +138,13 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 	return p.ack, nil
 }
 
-func (c *Coordinator) begin(ctx context.Context, timeout time.Duration) (vclock.Time, error) {
+// begin returns the hybrid time at which a request begins. It may have to wait for the
+// disk or for peers, and the request's machine then has only what is left until the deadline.
+func (c *Coordinator) begin(ctx context.Context, deadline time.Time) (vclock.Time, error) {
 	if began, ok := c.cfg.Clock.TryBegin(); ok {
 		return began, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	began, err := c.cfg.Clock.Begin(ctx)
 	if doubted, _ := c.cfg.Clock.Doubt(); !doubted && errors.Is(err, context.DeadlineExceeded) {

@@ -26,7 +26,7 @@ type env struct {
 	state *ring.State
 	down  func(ring.NodeID) bool
 	clock func() vclock.Time
-	// elapsed is the time since the request began, and limit the time that it may take.
+	// elapsed is the time since the machine started, and limit the time that it may take.
 	elapsed, limit time.Duration
 
 	lastTag uint32

@@ -134,13 +134,14 @@ func (q Query) doubtHidden(rows []candidate) {
 }
 
 func (c *Coordinator) scan(ctx context.Context, q Query) (*scan, error) {
-	began, err := c.begin(ctx, q.Timeout)
+	deadline := time.Now().Add(q.Timeout)
+	began, err := c.begin(ctx, deadline)
 	if err != nil {
 		return nil, err
 	}
 	defer c.cfg.Clock.End(began)
 	m := &scan{ask: wire.Scan{Request: q.ID, Range: q.rows(), At: began, Limit: max(q.Limit, minScanRows), Firsts: q.Bucket == ""}}
-	c.drive(ctx, c.newEnv(q.Timeout), m)
+	c.drive(ctx, c.newEnv(time.Until(deadline)), m)
 	if m.failure != nil {
 		return nil, errorOf(m.failure)
 	}
