@@ -27,12 +27,9 @@ func (c *call) options() (o service.Options, err error) {
 	}
 	quorum := func(name string) service.Quorum { return service.Quorum(text(name)) }
 	flag := func(name string) *bool {
-		if _, given := c.param(name); !given {
-			return nil
-		}
-		value, err := c.boolParam(name)
+		value, err := c.optionalBool(name)
 		errs = append(errs, err)
-		return &value
+		return value
 	}
 	o = service.Options{
 		RW: quorum("rw"), R: quorum("r"), W: quorum("w"), PR: quorum("pr"), PW: quorum("pw"), DW: quorum("dw"), NodeConfirms: quorum("node_confirms"),
@@ -48,16 +45,23 @@ func (c *call) param(name string) (string, bool) {
 	return text, c.query.Has(name) && text != "default"
 }
 
+// optionalBool returns nil unless the parameter is given.
+func (c *call) optionalBool(name string) (*bool, error) {
+	text, given := c.param(name)
+	if !given {
+		return nil, nil
+	}
+	value := strings.EqualFold(text, "true")
+	if !value && !strings.EqualFold(text, "false") {
+		return nil, badRequest("the parameter %s is %.40q; it must be true or false", name, text)
+	}
+	return &value, nil
+}
+
 // boolParam is false unless it is given.
 func (c *call) boolParam(name string) (bool, error) {
-	text, given := c.param(name)
-	if !given || strings.EqualFold(text, "false") {
-		return false, nil
-	}
-	if !strings.EqualFold(text, "true") {
-		return false, badRequest("the parameter %s is %.40q; it must be true or false", name, text)
-	}
-	return true, nil
+	value, err := c.optionalBool(name)
+	return value != nil && *value, err
 }
 
 func (c *call) timeout(otherwise time.Duration) (time.Duration, error) {

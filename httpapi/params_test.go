@@ -61,3 +61,15 @@ func TestAbsenceIsCheckedWithoutNotFoundOK(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFlagIgnoresCaseAndRefusesOtherWords(t *testing.T) {
+	s := newSite(t)
+	s.do("PUT /riak/b/k?returnbody=True", "v", asText).is(200).holds("v")
+	s.do("PUT /riak/b/k?returnbody=FALSE", "v", asText).is(204)
+	s.do("PUT /riak/b/k?returnbody=yes", "other", asText).is(400).mentions("returnbody")
+	s.get("/riak/b/k").is(200).holds("v")
+	s.get("/riak/b?keys=True&props=False").is(200).holds(`{"keys":["k"]}`)
+	s.get("/riak/b?keys=False&props=True").is(200).mentions("allow_mult")
+	s.get("/riak/b?props=no").is(400).mentions("props")
+	s.get("/riak/b?keys=yes").is(400).mentions("keys")
+}

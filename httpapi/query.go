@@ -5,19 +5,21 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/kvd/kvd/internal/service"
 )
 
 // listingMode returns "true" or "stream" if the parameter asks for a listing, and otherwise "".
 func (c *call) listingMode(name string) (string, error) {
-	switch mode := c.query.Get(name); mode {
+	given := c.query.Get(name)
+	switch mode := strings.ToLower(given); mode {
 	case "true", "stream":
 		return mode, nil
 	case "", "false":
 		return "", nil
 	default:
-		return "", badRequest("the parameter %s is %.40q; it must be true or stream", name, mode)
+		return "", badRequest("the parameter %s is %.40q; it must be true or stream", name, given)
 	}
 }
 
@@ -54,9 +56,10 @@ func (c *call) listKeys() error {
 
 // getOldBucket serves /riak/B, where parameters choose properties, keys or both.
 func (c *call) getOldBucket() error {
-	mode, err := c.listingMode("keys")
-	withProps := c.query.Get("props") != "false"
-	switch {
+	mode, modeErr := c.listingMode("keys")
+	props, propsErr := c.optionalBool("props")
+	withProps := props == nil || *props
+	switch err := cmp.Or(modeErr, propsErr); {
 	case err != nil:
 		return err
 	case mode == "" && withProps:

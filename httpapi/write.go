@@ -16,10 +16,11 @@ func (c *call) putObject() error {
 	w, writeErr := c.parseWrite()
 	ttl, ttlErr := c.parseTTL()
 	content, contentErr := c.parseContent()
-	if err := cmp.Or(writeErr, ttlErr, contentErr); err != nil {
+	readBack, readBackErr := c.boolParam("returnbody")
+	if err := cmp.Or(writeErr, ttlErr, contentErr, readBackErr); err != nil {
 		return err
 	}
-	w.Content, w.TTL, w.GenerateKey, w.ReadBack = &content, service.TTL(ttl), c.key.Name == "", c.query.Get("returnbody") == "true"
+	w.Content, w.TTL, w.GenerateKey, w.ReadBack = &content, service.TTL(ttl), c.key.Name == "", readBack
 	pending, err := c.request.PreparePut(w)
 	if err != nil {
 		return err
