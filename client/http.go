@@ -50,20 +50,18 @@ func (c httpCall) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backe
 	return answer.Results, nil
 }
 
-// encodeBatch takes the first operation, and as many more as fit in requestBytes and in a node's limit of items.
+// encodeBatch takes the first operation, and as many more as fit in requestBytes.
 func encodeBatch(ops []api.Op) (body []byte, count int) {
 	out := bytes.NewBufferString(`{"ops":[`)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	items := 0
 	for _, op := range ops {
-		items += op.Content.Items()
 		before := out.Len()
 		if count > 0 {
 			out.WriteByte(',')
 		}
 		_ = encoder.Encode(op) // only an expiry could fail, and Value.encode has checked it
-		if count > 0 && (out.Len() > requestBytes || items > api.MaxBatchItems) {
+		if count > 0 && out.Len() > requestBytes {
 			out.Truncate(before)
 			break
 		}

@@ -181,13 +181,15 @@ func TestKeys(t *testing.T) {
 }
 
 func TestABatchIsSplitAtANodesLimitOfItems(t *testing.T) {
-	_, c := newCluster(t, 1)
+	cluster, overHTTP := newCluster(t, 1)
 	value := client.Value{Indexes: map[string][]string{"a_bin": slices.Repeat([]string{"t"}, api.MaxBatchItems/4)}}
 	var ops []client.Op
 	for _, name := range []string{"a", "b", "c", "d"} {
 		ops = append(ops, client.Op{Verb: client.OpPut, Key: client.Bucket{Name: "b"}.Key(name), Value: value})
 	}
-	for _, result := range c.Batch(t.Context(), ops) {
-		must(t, result.Err)
+	for _, c := range []*client.Client{overHTTP, cluster.Client(0)} {
+		for _, result := range c.Batch(t.Context(), ops) {
+			must(t, result.Err)
+		}
 	}
 }

@@ -79,7 +79,7 @@ func (c *Client) run(ctx context.Context, ops []Op, report func(int, Result) boo
 // Given two puts of a key, a node would run the second even if the first had failed,
 // and the retry of the first would then overwrite the second.
 func (r *run) next() (tasks []*task) {
-	taken, size := map[Key]bool{}, 0
+	taken, size, items := map[Key]bool{}, 0, 0
 	for _, t := range r.pending {
 		if taken[t.Key.canonical()] {
 			continue
@@ -94,6 +94,10 @@ func (r *run) next() (tasks []*task) {
 		if t.request == nil {
 			r.fail(t, api.Result{})
 			continue
+		}
+		items += t.request.Content.Items()
+		if len(tasks) > 0 && items > api.MaxBatchItems {
+			break
 		}
 		tasks, taken[t.Key.canonical()] = append(tasks, t), true
 	}

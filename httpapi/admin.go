@@ -91,7 +91,7 @@ func (c *call) readChange(asked *admin.Change) error {
 
 // ask puts a question to the Admin within the request's time, and sends its answer.
 func ask[T any](c *call, usualTimeout time.Duration, question func(context.Context) (T, error)) error {
-	timeout, err := c.timeout(usualTimeout)
+	timeout, err := c.adminTimeout(usualTimeout)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ func TestChangesReachTheAdmin(t *testing.T) {
 	s := newSite(t)
 	s.do("POST /admin/join", `{"peer":"127.0.0.1:8099"}`).is(200, asJSON).mentions(`"epoch":13`)
 	s.do("POST /admin/leave", "").is(200)
+	s.do("POST /admin/remove?timeout=60001", `{"name":"c","force":true}`).is(400).mentions("60000")
 	s.do("POST /admin/remove?timeout=100", `{"name":"c","force":true}`).is(200)
 	s.do("POST /admin/cancel", `{}`).is(200)
 	s.do("POST /admin/replicas", `{"replicas":5,"dry_run":true}`).is(200)

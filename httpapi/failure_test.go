@@ -26,6 +26,7 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 		{k + "?dw=most", "", 400, "parameter dw"},
 		{k + "?w=%zz", "", 400, "query string"},
 		{k + "?timeout=60001", "", 400, "60000"},
+		{k + "?timeout=18446744073710", "", 400, "milliseconds"}, // as nanoseconds, it wraps round to 448 µs
 		{k + "?timeout=1s", "", 400, "milliseconds"},
 		{k + "?notfound_ok=1", "", 400, "true or false"},
 		{k + "?sync_on_write=no", "", 400, "sync_on_write"},
@@ -52,6 +53,7 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 		{k + long("k", 4095), "X-Riak-Index-a_int: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16", 400, "65536"},
 		{k, "Link: <http://example.com/>", 400, "Link"},
 		{k, `Link: </riak/b/%zz>; riaktag="t"`, 400, "Link"},
+		{k, `Link: </riak/b/` + strings.Repeat("k", 9000) + `>; riaktag="t"`, 400, "in a link"},
 		{k, "X-Kvd-Index-a_bin: %zz", 400, "malformed"},
 		{k, "If-Match: ", 400, "empty"},
 		{k, "X-Riak-If-Not-Modified: x", 400, "damaged"},

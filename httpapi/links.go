@@ -34,7 +34,7 @@ func parseLinks(header string) ([]object.Link, error) {
 		bucket, bucketErr := url.QueryUnescape(cmp.Or(m[1], m[2]))
 		key, keyErr := url.QueryUnescape(m[3])
 		tag, tagErr := url.QueryUnescape(m[4])
-		if err := cmp.Or(bucketErr, keyErr, tagErr, object.Key{Bucket: bucket, Name: key}.Validate()); err != nil {
+		if err := cmp.Or(bucketErr, keyErr, tagErr); err != nil {
 			return nil, badRequest("the Link header has %.100q: %v", m[0], err)
 		}
 		links = append(links, object.Link{Bucket: bucket, Key: key, Tag: tag})

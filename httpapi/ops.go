@@ -31,7 +31,8 @@ func (c *call) readOps() ([]service.Op, error) {
 	return batch.Ops, nil
 }
 
-// opList stops decoding at the limits: a few bytes of JSON make a much larger Op.
+// opList stops decoding at the limits that the service would enforce afterwards,
+// because a few bytes of JSON make a much larger Op.
 type opList []service.Op
 
 func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
@@ -50,7 +51,7 @@ func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 			return err
 		}
 		items += op.Content.Items()
-		if items > api.MaxBatchItems {
+		if items > service.MaxBatchItems {
 			return strict.ErrTooManyItems
 		}
 		*l = append(*l, ImportOp(&op))

@@ -35,7 +35,7 @@ func (c *call) options() (o service.Options, err error) {
 		RW: quorum("rw"), R: quorum("r"), W: quorum("w"), PR: quorum("pr"), PW: quorum("pw"), DW: quorum("dw"), NodeConfirms: quorum("node_confirms"),
 		NotFoundOK: flag("notfound_ok"), BasicQuorum: flag("basic_quorum"), SloppyQuorum: flag("sloppy_quorum"), SyncOnWrite: text("sync_on_write"),
 	}
-	o.Timeout, err = c.timeout(service.DefaultTimeout)
+	o.Timeout, err = c.timeout()
 	return o, cmp.Or(cmp.Or(errs...), err)
 }
 
@@ -64,14 +64,24 @@ func (c *call) boolParam(name string) (bool, error) {
 	return value != nil && *value, err
 }
 
-func (c *call) timeout(otherwise time.Duration) (time.Duration, error) {
-	text, ok := c.param("timeout")
-	if !ok || text == "0" {
-		return otherwise, nil
+// timeout is 0 unless it is given. The service has the default and the limit.
+func (c *call) timeout() (time.Duration, error) {
+	text, given := c.param("timeout")
+	if !given {
+		return 0, nil
 	}
-	ms, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || ms < 1 || ms > service.MaxTimeout.Milliseconds() {
+	ms, err := strconv.ParseInt(text, 10, 32) // more bits could overflow a Duration
+	if err != nil {
 		return 0, badRequest("the parameter timeout is %.40q; it must be a number of milliseconds up to %d", text, service.MaxTimeout.Milliseconds())
 	}
 	return time.Duration(ms) * time.Millisecond, nil
+}
+
+// adminTimeout is for a call to the Admin, which does not pass through the service.
+func (c *call) adminTimeout(usual time.Duration) (time.Duration, error) {
+	given, err := c.timeout()
+	if err != nil {
+		return 0, err
+	}
+	return service.CheckTimeout(cmp.Or(given, usual))
 }

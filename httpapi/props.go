@@ -97,7 +97,7 @@ func (c *call) putProps() error {
 	if document.Props == nil {
 		return badRequest(`the body must look like {"props":{"allow_mult":true}}`)
 	}
-	timeout, err := c.timeout(service.DefaultTimeout)
+	timeout, err := c.timeout()
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (c *call) putProps() error {
 }
 
 func (c *call) resetProps() error {
-	timeout, err := c.timeout(service.DefaultTimeout)
+	timeout, err := c.timeout()
 	if err != nil {
 		return err
 	}

@@ -125,7 +125,7 @@ func (c *call) queryIndex() error {
 
 // parsePaging reads the parameters that all queries share. The entries go in the named field.
 func (c *call) parsePaging(field string) (service.Paging, shape, error) {
-	timeout, timeoutErr := c.timeout(service.DefaultTimeout)
+	timeout, timeoutErr := c.timeout()
 	binary, binaryErr := c.boolParam("binary")
 	paging := service.Paging{Continuation: c.query.Get("continuation"), Timeout: timeout}
 	if text, given := c.param("max_results"); given {

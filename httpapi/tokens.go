@@ -60,7 +60,7 @@ func (c *call) createToken() error {
 }
 
 func (c *call) revokeToken() error {
-	timeout, err := c.timeout(defaultChangeTimeout)
+	timeout, err := c.adminTimeout(defaultChangeTimeout)
 	if err != nil {
 		return err
 	}

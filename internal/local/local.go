@@ -147,12 +147,12 @@ func (c *call) Props(ctx context.Context, s backend.Scope) (props backend.Props,
 
 func (c *call) SetProps(ctx context.Context, s backend.Scope, changes backend.Props) *backend.Failure {
 	return c.try(ctx, func(r *service.Request) error {
-		return r.SetProps(ctx, ring.Scope(s), httpapi.ImportProps(changes), service.DefaultTimeout)
+		return r.SetProps(ctx, ring.Scope(s), httpapi.ImportProps(changes), 0)
 	})
 }
 
 func (c *call) ResetProps(ctx context.Context, s backend.Scope) *backend.Failure {
-	return c.try(ctx, func(r *service.Request) error { return r.ResetProps(ctx, ring.Scope(s), service.DefaultTimeout) })
+	return c.try(ctx, func(r *service.Request) error { return r.ResetProps(ctx, ring.Scope(s), 0) })
 }
 
 func (c *call) StoredProps(ctx context.Context) (scopes []api.Scope, failure *backend.Failure) {

@@ -15,6 +15,8 @@ import (
 // Limits on one batch.
 const (
 	MaxBatchOps = 1000
+	// MaxBatchItems bounds the metadata entries, indexes, terms and links of all its puts together.
+	MaxBatchItems = 250_000
 	// MaxBatchBytes bounds the results of its gets, unless there is only one.
 	MaxBatchBytes = 32 << 20
 
@@ -66,6 +68,9 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	if len(ops) > MaxBatchOps {
 		return refuse(TooLarge, "the batch has more than the limit of %d operations", MaxBatchOps)
 	}
+	if countItems(ops) > MaxBatchItems {
+		return refuse(TooLarge, "the batch has more than the limit of %d metadata entries, indexes, terms and links", MaxBatchItems)
+	}
 	p, err := r.service.policy(Get, object.Key{}, options)
 	if err != nil {
 		return err
@@ -76,6 +81,23 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	}
 	b.run(ctx)
 	return nil
+}
+
+// countItems counts an index once for each run of terms that have its name.
+func countItems(ops []Op) (n int) {
+	for i := range ops {
+		c := ops[i].Content
+		if c == nil {
+			continue
+		}
+		n += len(c.Meta) + len(c.Indexes) + len(c.Links)
+		for j, term := range c.Indexes {
+			if j == 0 || term.Name != c.Indexes[j-1].Name {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // run gives each key's operations to a goroutine, once the node has room to run it. A batch

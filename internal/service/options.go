@@ -85,11 +85,12 @@ func (s *Service) policy(verb Verb, key object.Key, o Options) (policy, error) {
 	if o.SyncOnWrite != "" && !isSyncMode(o.SyncOnWrite) {
 		return policy{}, badInput("the parameter sync_on_write is %.40q; it must be backend, one or all", o.SyncOnWrite)
 	}
-	timeout, err := checkTimeout(o.Timeout)
+	timeout, err := CheckTimeout(o.Timeout)
 	return set.policy(replicas, timeout), err
 }
 
-func checkTimeout(given time.Duration) (time.Duration, error) {
+// CheckTimeout returns the time that a request has, given what it asked for; 0 asks for the default.
+func CheckTimeout(given time.Duration) (time.Duration, error) {
 	if given < 0 || given > MaxTimeout {
 		return 0, badInput("the timeout is %v; it must be positive, and at most %d milliseconds", given, MaxTimeout.Milliseconds())
 	}

@@ -111,7 +111,7 @@ type refusal interface {
 }
 
 func (s *Service) updateProps(ctx context.Context, scope ring.Scope, timeout time.Duration, update func(old map[string]string) (map[string]string, error)) error {
-	timeout, err := checkTimeout(timeout)
+	timeout, err := CheckTimeout(timeout)
 	if err != nil {
 		return err
 	}

@@ -185,7 +185,7 @@ func (r *Request) startPage(q coordinator.Query, paging Paging) (coordinator.Que
 		return p.settings().lastWriteWins
 	}
 	var err error
-	q.Timeout, err = checkTimeout(paging.Timeout)
+	q.Timeout, err = CheckTimeout(paging.Timeout)
 	if err == nil && paging.Continuation != "" {
 		q.From, err = parseContinuation(paging.Continuation, q)
 	}

@@ -3,9 +3,12 @@ package edges
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/httpapi"
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/internal/service/auth"
 	"github.com/kvd/kvd/object"
@@ -97,4 +100,25 @@ func putThrough(ctx context.Context, r *service.Request, w service.Write) (servi
 		return service.Written{}, err
 	}
 	return pending.Commit(ctx, w.Content.Value)
+}
+
+func TestTheServiceLimitsABatchsItemsAsTheAPIDoes(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
+		r := admit(t, s, service.Trusted)
+		content := &api.Content{
+			Meta: map[string]api.Bytes{"m": "v"}, Links: []api.Link{{Bucket: "b", Key: "k", Tag: "t"}},
+			Indexes: map[string][]api.Bytes{"a_bin": {"t"}, "b_bin": slices.Repeat([]api.Bytes{"t"}, api.MaxBatchItems/5-5)},
+		}
+		ops := slices.Repeat([]service.Op{httpapi.ImportOp(&api.Op{Verb: "put", Bucket: "b", Key: "k", Content: content})}, 5)
+		ran := 0
+		count := func(int, service.Result) int64 { ran++; return 0 }
+		if err := r.Batch(t.Context(), ops, service.Options{}, count); err != nil || 5*content.Items() != api.MaxBatchItems {
+			t.Fatalf("a batch of %d items got %v", 5*content.Items(), err)
+		}
+		ops = append(ops, httpapi.ImportOp(&api.Op{Verb: "put", Bucket: "b", Key: "k", Content: &api.Content{Meta: content.Meta}}))
+		wantKind(t, "one item more", r.Batch(t.Context(), ops, service.Options{}, count), service.TooLarge)
+		if ran != 5 {
+			t.Errorf("%d operations ran, want the 5 of the first batch", ran)
+		}
+	})
 }
