@@ -38,7 +38,8 @@ func (c httpCall) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backe
 	body, count := encodeBatch(ops)
 	a := c.send(ctx, http.MethodPost, "/batch", body)
 	var answer api.BatchResults
-	if a.Err != nil || a.Status != http.StatusOK || json.Unmarshal(a.Body, &answer) != nil || len(answer.Results) != count {
+	malformed := json.Unmarshal(a.Body, &answer)
+	if a.Err != nil || a.Status != http.StatusOK || malformed != nil || len(answer.Results) != count {
 		return make([]api.Result, count), failureOf(a)
 	}
 	if a.Unheard {

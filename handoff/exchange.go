@@ -158,7 +158,8 @@ func (p *pass) pull(ctx context.Context, c *cursor, theirMax, ourMax int) (int, 
 	if err := p.cfg.Host.Merge(ctx, p.partition, batch.Rows, began); err != nil {
 		return 0, err
 	}
-	if !c.advance(batch) {
+	advanced := c.advance(batch)
+	if !advanced {
 		return 0, errors.New("it answered for another range than was asked")
 	}
 	p.damaged = p.damaged || batch.Damaged

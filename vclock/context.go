@@ -42,7 +42,11 @@ func ParseToken(token string, key []byte) (Context, error) {
 	}
 	body, sum := b[:len(b)-checksumSize], b[len(b)-checksumSize:]
 	c := Context{Timestamp: Time(binary.BigEndian.Uint64(body[1:]))}
-	if binary.BigEndian.Uint32(sum) != checksum(key, body) || c.Clock.UnmarshalBinary(body[1+timeSize:]) != nil {
+	if binary.BigEndian.Uint32(sum) != checksum(key, body) {
+		return Context{}, errBadToken
+	}
+	err = c.Clock.UnmarshalBinary(body[1+timeSize:])
+	if err != nil {
 		return Context{}, errBadToken
 	}
 	return c, nil

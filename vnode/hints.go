@@ -33,10 +33,13 @@ func (h *Host) loadHints(ctx context.Context) error {
 	h.hints.lock = tasks.NewMutex()
 	var total hintTotal
 	value, err := h.cfg.DB.Get([]byte{hintTotalPrefix})
+	if err == nil {
+		err = codec.Decode(value, &total)
+	}
 	switch {
 	case errors.Is(err, storage.ErrNotFound):
 		return nil
-	case err != nil || codec.Decode(value, &total) != nil:
+	case err != nil:
 		return h.recountHints(ctx)
 	}
 	h.hints.count.Store(total.Count)
@@ -78,8 +81,12 @@ func (h *Host) submitHints(b *storage.Batch, total hintTotal) (*storage.Commit, 
 
 func parseHint(stored storage.Row) (wire.Row, error) {
 	key, err := object.ParseKey(stored.Key[1:])
+	if err != nil || stored.Corrupt {
+		return wire.Row{}, storage.ErrCorrupt
+	}
 	r := objectRow(key)
-	if err != nil || stored.Corrupt || r.decode(stored.Value) != nil {
+	err = r.decode(stored.Value)
+	if err != nil {
 		return wire.Row{}, storage.ErrCorrupt
 	}
 	return wire.Row{Key: key, Copy: wire.Copy{Object: r.Object}}, nil

@@ -146,7 +146,7 @@ func (v *vnode) receiptsOf(key object.Key) (receipts []wire.Receipt, err error) 
 	for _, id := range v.tree.find(func(id leafID, _ summary) bool { return id.section == wire.Receipts }) {
 		prefix := append(id.prefix(dataPrefix, v.partition), key.Bytes()...)
 		err = errors.Join(err, v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
-			if r, err := parseRow(stored.Key); err == nil && r.key == key && r.decode(stored.Value) == nil {
+			if r, ok := parseStored(stored); ok && r.key == key {
 				receipts = append(receipts, r.receipts()...)
 			}
 			return len(receipts) < maxInspectedReceipts

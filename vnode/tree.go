@@ -127,7 +127,8 @@ func (h *Host) loadTrees(ctx context.Context) error {
 		v := h.vnode(ring.Partition(binary.BigEndian.Uint16(stored.Key[1:])))
 		id := leafID{wire.Section(stored.Key[3]), stored.Key[4]}
 		var s summary
-		if stored.Corrupt || codec.Decode(stored.Value, &s) != nil {
+		malformed := codec.Decode(stored.Value, &s)
+		if stored.Corrupt || malformed != nil {
 			rebuilds = v.verify(ctx, id)
 		} else {
 			v.tree.update(leafSummary{id, s})

@@ -66,13 +66,15 @@ func (a *Admin) announce(ctx context.Context, excused excuse) error {
 // change that every other member has: the node was down, or the disk is an old copy.
 // Only the first try is waited for, so that a node can start before its peers.
 func (a *Admin) CatchUpAtStart(ctx context.Context) {
-	if a.catchUp(ctx) {
+	current := a.catchUp(ctx)
+	if current {
 		close(a.current)
 		return
 	}
 	a.Tasks.Go(func(ctx context.Context) {
 		for tasks.Sleep(ctx, askAgainAfter, nil) {
-			if a.catchUp(ctx) {
+			current := a.catchUp(ctx)
+			if current {
 				close(a.current)
 				return
 			}

@@ -24,7 +24,8 @@ type nameSource func(ctx context.Context, c *client.Client, args []string, typed
 
 func (t *target) completer(p *process, source nameSource) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		if settings.Fill(cmd.Flags(), p.environ) != nil {
+		err := settings.Fill(cmd.Flags(), p.environ)
+		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		c, err := t.connect(p, time.Nanosecond) // one try at each node

@@ -113,7 +113,8 @@ func (r *Request) Hold(bytes int64) error {
 	if r.ticket.bytes+bytes > budget.Small {
 		limit = l.maxLarge
 	}
-	if l.bytes.Add(bytes) > limit {
+	held := l.bytes.Add(bytes)
+	if held > limit {
 		l.bytes.Add(-bytes)
 		return overloaded("bytes of request bodies and batch results")
 	}
@@ -138,7 +139,8 @@ func (s *Service) admitStep(ctx context.Context, timeout time.Duration, started 
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	if s.admission.steps.Acquire(ctx, 1) != nil {
+	err := s.admission.steps.Acquire(ctx, 1)
+	if err != nil {
 		return overloaded("queries")
 	}
 	return nil

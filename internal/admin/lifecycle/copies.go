@@ -55,8 +55,12 @@ func (m *Member) confirmIdentity(ctx context.Context) error {
 
 // exchangeHeartbeats makes this node and its peers witnesses of each other as they are now.
 func (m *Member) exchangeHeartbeats(ctx context.Context, peers []ring.NodeID, timeout time.Duration) {
-	if len(peers) == 0 || m.Witness.Advance(ctx) != nil { // a disk that fails stops the node
+	if len(peers) == 0 {
 		return
+	}
+	err := m.Witness.Advance(ctx)
+	if err != nil {
+		return // a disk that fails stops the node
 	}
 	peer.Gather(ctx, m.Hub, peers, &wire.Advance{}, timeout, func(ring.NodeID, *wire.OK, error) bool { return true })
 	_ = m.Witness.Advance(ctx)

@@ -242,7 +242,8 @@ func (m *Member) becomeMember(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return fmt.Errorf("gave up joining: %w: %w", context.Cause(ctx), err)
 		}
-		if !m.followHost(ctx) {
+		followed := m.followHost(ctx)
+		if !followed {
 			m.Log.Warn("cannot join yet", "err", err)
 		}
 	}

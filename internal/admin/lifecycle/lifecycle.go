@@ -94,7 +94,8 @@ func (m *Member) passOnRemoval(ctx context.Context) error {
 	m.Gate.Seal(errRemoved)
 	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
-	if m.Consensus.Farewell(ctx) != nil {
+	err := m.Consensus.Farewell(ctx)
+	if err != nil {
 		return fmt.Errorf("%w; most members may not know that yet, so start it once more when they are up, before you empty %s", errRemoved, m.cfg.DataDir)
 	}
 	return fmt.Errorf("%w; to join again, empty %s", errRemoved, m.cfg.DataDir)
@@ -145,8 +146,11 @@ func (m *Member) followState(ctx context.Context) {
 			m.Witness.Forget(state)
 			m.Log.Info("the cluster has changed", "epoch", state.Epoch(), "members", len(state.Members()), "settled", state.Settled())
 		}
-		if addrs := m.memberAddresses(state); !maps.Equal(addrs, saved) && m.saveAddresses(ctx, state) == nil {
-			saved = addrs
+		if addrs := m.memberAddresses(state); !maps.Equal(addrs, saved) {
+			err := m.saveAddresses(ctx, state)
+			if err == nil {
+				saved = addrs
+			}
 		}
 		prev = state
 		if !tasks.Sleep(ctx, saveAddressesEvery, superseded) {

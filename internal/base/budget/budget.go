@@ -87,8 +87,13 @@ func (b *Budget) Reserve(ctx context.Context, r *Reservation, bytes int) error {
 		q = &b.medium
 	}
 	n := min(int64(bytes), q.size)
+	waiters := q.waiters.Add(1)
 	defer q.waiters.Add(-1)
-	if q.waiters.Add(1) > q.maxWaiters || q.bytes.Acquire(ctx, n) != nil {
+	if waiters > q.maxWaiters {
+		return ErrFull
+	}
+	err := q.bytes.Acquire(ctx, n)
+	if err != nil {
 		return ErrFull
 	}
 	r.queue, r.bytes = q, n

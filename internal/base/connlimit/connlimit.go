@@ -159,10 +159,14 @@ type listener struct {
 
 func (l *listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	if err == nil && !l.pool.Admit(l.open, conn) {
+	if err != nil {
+		return nil, err
+	}
+	admitted := l.pool.Admit(l.open, conn)
+	if !admitted {
 		return nil, net.ErrClosed
 	}
-	return conn, err
+	return conn, nil
 }
 
 func (l *listener) Close() error {

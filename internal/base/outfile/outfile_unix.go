@@ -22,7 +22,11 @@ func duplicate(fd int, name string) (*os.File, error) {
 // If the group cannot be kept, its rights do not pass to another.
 func inheritAccess(file *os.File, old fs.FileInfo) error {
 	mode, stat := old.Mode().Perm(), old.Sys().(*syscall.Stat_t)
-	if file.Chown(int(stat.Uid), int(stat.Gid)) != nil && file.Chown(-1, int(stat.Gid)) != nil {
+	err := file.Chown(int(stat.Uid), int(stat.Gid))
+	if err != nil {
+		err = file.Chown(-1, int(stat.Gid))
+	}
+	if err != nil {
 		mode &^= 0o070
 	}
 	if now, err := file.Stat(); err != nil || now.Mode().Perm() == mode { // some file systems have one mode, and refuse chmod

@@ -33,7 +33,8 @@ func withScratchFile(use func(*os.File) error) error {
 		return fmt.Errorf("cannot make a temporary file: %w", err)
 	}
 	// Where an open file can be removed, not even a kill leaves the data behind.
-	if os.Remove(file.Name()) != nil {
+	err = os.Remove(file.Name())
+	if err != nil {
 		defer func() { _ = os.Remove(file.Name()) }()
 	}
 	defer func() { _ = file.Close() }()

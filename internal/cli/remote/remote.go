@@ -130,7 +130,9 @@ func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, pa
 		return answer, nil
 	case a.Status != http.StatusOK:
 		return answer, n.failure(a)
-	case json.Unmarshal(document, &answer) != nil:
+	}
+	malformed := json.Unmarshal(document, &answer)
+	if malformed != nil {
 		return answer, n.notKvd("its answer is not kvd's JSON")
 	}
 	return answer, nil

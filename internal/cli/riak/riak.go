@@ -87,11 +87,12 @@ func (s *Server) Props(ctx context.Context, b client.Bucket) (client.Props, erro
 	var document struct {
 		Props client.Props `json:"props"`
 	}
+	malformed := json.Unmarshal(a.Body, &document)
 	switch {
 	case err != nil:
 	case a.Status != http.StatusOK:
 		err = failure(a)
-	case json.Unmarshal(a.Body, &document) != nil || document.Props == nil:
+	case malformed != nil || document.Props == nil:
 		err = fmt.Errorf("%s does not answer as Riak does", a.Node)
 	default:
 		return document.Props, nil

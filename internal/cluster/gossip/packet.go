@@ -34,8 +34,12 @@ func pingIn(packet []byte) (seq uint32, ok bool) {
 		}
 		packet = packet[start : start+size]
 	}
+	if len(packet) == 0 || packet[0] != pingType {
+		return 0, false
+	}
 	var ping sequenced
-	if len(packet) == 0 || packet[0] != pingType || codec.Decode(packet[1:], &ping) != nil {
+	err := codec.Decode(packet[1:], &ping)
+	if err != nil {
 		return 0, false
 	}
 	return ping.SeqNo, true

@@ -32,7 +32,8 @@ func (t *Transport) accept() {
 	for {
 		conn, err := t.listener.Accept()
 		if err == nil {
-			if strangers.Admit(t.ctx, conn) {
+			admitted := strangers.Admit(t.ctx, conn)
+			if admitted {
 				t.readers.Go(func() { t.serve(conn, strangers) })
 			}
 			continue
@@ -60,7 +61,8 @@ func (t *Transport) serve(conn net.Conn, strangers *connlimit.Pool) {
 	ok := conn.SetDeadline(time.Now().Add(connectTimeout)) == nil
 	if ok && t.secure != nil {
 		secured, err := t.secure(t.ctx, conn, false)
-		if ok = err == nil; ok {
+		ok = err == nil
+		if ok {
 			conn = secured
 		} else if _, hungUp := errors.AsType[*net.OpError](err); !hungUp && !errors.Is(err, io.EOF) && t.ctx.Err() == nil {
 			t.warnRefused(conn, "the caller is not trusted", slog.Any("err", err))
@@ -77,7 +79,11 @@ func (t *Transport) serve(conn net.Conn, strangers *connlimit.Pool) {
 		ok = false
 	}
 	strangers.Release(accepted)
-	if !ok || conn.SetDeadline(time.Time{}) != nil {
+	if !ok {
+		return
+	}
+	err := conn.SetDeadline(time.Time{})
+	if err != nil {
 		return
 	}
 	defer closeWhenDone(admitted, conn)()

@@ -34,7 +34,8 @@ func (t *Transport) Ask(ctx context.Context, addr string, request []byte) ([]byt
 	defer closeWhenDone(ctx, conn)()
 
 	var reply []byte
-	if err = writeAll(conn, AppendFrame(nil, request)); err == nil {
+	err = writeAll(conn, AppendFrame(nil, request))
+	if err == nil {
 		reply, err = readFrame(conn, maxReply)
 	}
 	if err != nil {
@@ -49,7 +50,10 @@ func (t *Transport) Ask(ctx context.Context, addr string, request []byte) ([]byt
 // greet answers one Ask. The request is read under the handshake's deadline.
 func (t *Transport) greet(conn net.Conn) {
 	request, err := readFrame(conn, maxRequest)
-	if err != nil || conn.SetDeadline(time.Time{}) != nil {
+	if err == nil {
+		err = conn.SetDeadline(time.Time{})
+	}
+	if err != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, greetTimeout)

@@ -68,7 +68,11 @@ func (t *Transport) Learn(id ring.NodeID, addr string) {
 // Found says that id has been seen running at addr. The next Send dials even if a
 // dial has just failed. Another address is replaced soon, unless id still answers there.
 func (t *Transport) Found(id ring.NodeID, addr string) {
-	if id == 0 || id == t.self || checkAddr(addr) != nil || t.move(Process{ID: id, Addr: addr}, addr) != nil {
+	if id == 0 || id == t.self || checkAddr(addr) != nil {
+		return
+	}
+	err := t.move(Process{ID: id, Addr: addr}, addr)
+	if err != nil {
 		return
 	}
 	t.mu.RLock()
