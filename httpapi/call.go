@@ -86,8 +86,8 @@ func (c *call) identify(id object.RequestID) {
 	c.header.Set("X-Request-Id", id.String())
 }
 
-// single returns a header that makes no sense twice, or "". The name is in canonical form.
-func (c *call) single(name string) (string, error) {
+// singleHeader returns a header that makes no sense twice, or "". The name is in canonical form.
+func (c *call) singleHeader(name string) (string, error) {
 	values := c.r.Header[name]
 	if len(values) == 0 {
 		return "", nil

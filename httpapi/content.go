@@ -16,7 +16,7 @@ import (
 func (c *call) parseContent() (content object.Content, err error) {
 	h := c.r.Header
 	content.Encoding = strings.Join(h["Content-Encoding"], ", ")
-	content.MediaType, err = c.single("Content-Type")
+	content.MediaType, err = c.singleHeader("Content-Type")
 	if err != nil {
 		return content, err
 	}

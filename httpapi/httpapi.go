@@ -26,8 +26,8 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// An Admin knows and changes the cluster state. An error is an admin.Refusal,
-// or else means that the cluster could not be reached in time.
+// An Admin knows and changes the cluster state. In a node it is an *admin.Admin. An error
+// is an admin.Refusal, or else means that the cluster could not be reached in time.
 type Admin interface {
 	// Serving fails if the node is not ready, or if too few members answer for any key.
 	// It may ask them.

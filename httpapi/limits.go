@@ -16,7 +16,8 @@ const (
 	maxJSONBytes = 64 << 10 // properties, or a change to the cluster
 	// maxBufferedBytes is how much of an unstreamed query is held back, so that a failure can still be a status.
 	maxBufferedBytes = 1 << 20
-	// firstBufferBytes is all that a client gets for merely announcing a body.
+	// firstBufferBytes is the size at which the buffer for a body starts. It grows only as bytes
+	// arrive, so a large Content-Length alone cannot take the node's memory.
 	firstBufferBytes = 16 << 10
 
 	defaultChangeTimeout = 30 * time.Second // a change may have to queue behind others

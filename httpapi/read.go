@@ -35,14 +35,6 @@ func (c *call) getObject() error {
 	return nil
 }
 
-// selective reports whether the request is a read with a condition or a range.
-func (c *call) selective() bool {
-	h := c.r.Header
-	return (c.r.Method == http.MethodGet || c.r.Method == http.MethodHead) &&
-		(h["Range"] != nil || h["If-None-Match"] != nil || h["If-Match"] != nil ||
-			h["If-Modified-Since"] != nil || h["If-Unmodified-Since"] != nil)
-}
-
 func etag(values ...object.Sibling) string { return `"` + service.ETag(values...) + `"` }
 
 func lastModified(s object.Sibling) string { return s.Stamp.Time.Wall().Format(http.TimeFormat) }

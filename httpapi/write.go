@@ -71,7 +71,7 @@ func (c *call) deleteObject() error {
 
 // parseWrite reads the parameters and headers that a put and a delete share.
 func (c *call) parseWrite() (service.Write, error) {
-	token, tokenErr := c.single("X-Riak-Vclock")
+	token, tokenErr := c.singleHeader("X-Riak-Vclock")
 	options, optionsErr := c.options()
 	condition, conditionErr := c.parseCondition()
 	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition}

@@ -29,10 +29,11 @@ func (s Stamp) Compare(t Stamp) int {
 type Sibling struct {
 	Dot   vclock.Dot
 	Stamp Stamp
-	// Repeatable says that the request may reach an owner again, and so needs a
-	// receipt once this sibling has died.
+	// Repeatable says that the request may reach an owner again, because it is Keyed or its
+	// origin has forwarded it. Replicas therefore keep a receipt once this sibling has died.
 	Repeatable bool
-	// Keyed says that the client may repeat it, and so give a twin a later timestamp.
+	// Keyed says that the client sent an idempotency key. It may repeat the request through
+	// another origin, which gives the twin a later timestamp.
 	Keyed         bool
 	LastWriteWins bool
 	// Provisional says that a last-write-wins write hides earlier writes, and does not cut them.

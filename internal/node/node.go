@@ -41,7 +41,8 @@ type Machine struct {
 	Random rand.Source
 }
 
-// A Node is one running member of a cluster.
+// A Node is one running member of a cluster. It embeds admin.Admin, which embeds
+// lifecycle.Member, which embeds lifecycle.Parts: DB, Hub, Host and the like are fields of that.
 type Node struct {
 	*admin.Admin
 	settings    Settings
@@ -175,9 +176,9 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	n.Tasks.Go(func(ctx context.Context) { n.Clock.Watch(ctx, n.SurveyClocks, n.Log) })
 	n.Tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.Log) })
 	n.service = service.New(service.Config{
-		Coordinator: n.coordinator, Cluster: n, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
+		Coordinator: n.coordinator, Cluster: n.Admin, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
 	})
-	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n, Metrics: n.metrics, Log: n.Log}))
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n.Admin, Metrics: n.metrics, Log: n.Log}))
 	n.server, err = n.serve(m.Network)
 	return err
 }
@@ -198,7 +199,8 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 		Down:   func(id ring.NodeID) bool { return n.Gossip.Down(id) },
 	})
 	n.Consensus, err = membership.Open(membership.Config{
-		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter, Admit: n.Admit, Learn: n.Transport.Learn, Stop: n.Halt,
+		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter,
+		PrepareForState: n.PrepareForState, Learn: n.Transport.Learn, Stop: n.Halt,
 	})
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 	}
 	conns := connlimit.New(clientShare, math.MaxInt)
 	listener = conns.Listener(listener)
-	scheme, handler := "http://", takingTurns(conns, n.handler)
+	scheme, handler := "http://", closeWhenCrowded(conns, n.handler)
 	if https := n.credentials.HTTPS(); https != nil {
 		// HTTP/1.1 only, so that every limit and deadline means the same with and without TLS.
 		scheme, listener = "https://", tls.NewListener(listener, https)
@@ -69,8 +69,8 @@ func (n *Node) serve(network transport.Network) (*server, error) {
 	return s, nil
 }
 
-// takingTurns ends a connection after its answer while others wait for a place.
-func takingTurns(conns *connlimit.Pool, next http.Handler) http.Handler {
+// closeWhenCrowded ends a connection after its answer while others wait for a place.
+func closeWhenCrowded(conns *connlimit.Pool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conns.Crowded() {
 			w.Header().Set("Connection", "close")

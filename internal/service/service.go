@@ -51,7 +51,8 @@ type Coordinator interface {
 	Query(ctx context.Context, query coordinator.Query) (coordinator.Page, error)
 }
 
-// A Cluster is the node's view of the cluster state. Ready, Replicas, Props and
+// A Cluster is the node's view of the cluster state. In a node it is an *admin.Admin,
+// which has Ready from the lifecycle.Member that it embeds. Ready, Replicas, Props and
 // Authenticate are called for every request, and must be quick.
 type Cluster interface {
 	// Ready returns nil when the node is able to serve its cluster's data.

@@ -23,7 +23,7 @@ func said(t testing.TB, hello transport.Hello) []byte {
 
 func FuzzAHandshakeEndsWithItsFrame(f *testing.F) {
 	const magicBytes = len("kvd\r\n")
-	opening := said(f, transport.Hello{MinVersion: 1, MaxVersion: 2, Purpose: 1, Lane: transport.Bulk, To: 5,
+	opening := said(f, transport.Hello{MinVersion: 1, MaxVersion: 2, Purpose: 1, Lane: transport.Background, To: 5,
 		Process: transport.Process{Cluster: 3, ID: 4, Addr: "127.0.0.1:1"}})
 	f.Add(opening)
 	f.Add(transport.AppendFrame(bytes.Clone(opening), []byte("the first message")))

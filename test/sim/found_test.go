@@ -100,7 +100,7 @@ func TestLateTwinOfALastWriteWinsValueDiesInSiblingMode(t *testing.T) {
 			if rig.Is[*wire.Forward](m) {
 				late.CompareAndSwap(nil, &m)
 			}
-			return late.Load() != nil && m.To == late.Load().To && wire.ClassOf(m.Body) <= wire.Bulk
+			return late.Load() != nil && m.To == late.Load().To && wire.ClassOf(m.Body) <= wire.Background
 		})
 		s.ok(origin.Put(ctx, scriptedKey, "old", workload.Options{}))
 		s.check(origin.SetProps(ctx, scriptedKey, `{"allow_mult":true}`))

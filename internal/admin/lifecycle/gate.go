@@ -10,7 +10,7 @@ import (
 	"github.com/kvd/kvd/internal/base/tasks"
 )
 
-// DrainPoll is how often a closed gate counts the requests that are still inside.
+// drainPoll is how often a closed gate counts the requests that are still inside.
 const drainPoll = time.Millisecond
 
 var (

@@ -101,8 +101,8 @@ func (m *Member) passOnRemoval(ctx context.Context) error {
 	return fmt.Errorf("%w; to join again, empty %s", errRemoved, m.cfg.DataDir)
 }
 
-// Admit readies the node for a new cluster state, before anything acts on it.
-func (m *Member) Admit(ctx context.Context, prev, next *ring.State) error {
+// PrepareForState readies the node for a new cluster state, before anything acts on it.
+func (m *Member) PrepareForState(ctx context.Context, prev, next *ring.State) error {
 	self, swept := m.identity.ID, vclock.Time(next.Swept())
 	wasMember := false
 	if prev != nil && prev.Cluster() == next.Cluster() {

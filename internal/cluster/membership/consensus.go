@@ -30,9 +30,9 @@ type Config struct {
 	Random *rand.Rand
 	// Behind returns an error while the node must not vote, because it may have lost votes.
 	Behind func() error
-	// Admit prepares the node for next, before that is stored or seen. Prev may be
+	// PrepareForState prepares the node for next, before that is stored or seen. Prev may be
 	// nil. An error keeps next from being installed.
-	Admit func(ctx context.Context, prev, next *ring.State) error
+	PrepareForState func(ctx context.Context, prev, next *ring.State) error
 	// Learn takes an address that a peer has passed on.
 	Learn func(ring.NodeID, string)
 	// Stop stops the node, because its cluster has gone on to a feature level that it cannot honour.
@@ -131,7 +131,7 @@ func (c *Consensus) store(ctx context.Context, next *ring.State, replaces func(p
 	if !replaces(prev.state) {
 		return nil
 	}
-	if err := c.cfg.Admit(ctx, prev.state, next); err != nil {
+	if err := c.cfg.PrepareForState(ctx, prev.state, next); err != nil {
 		return err
 	}
 	// Once submitted, the write must be waited for, or memory would fall behind the disk.

@@ -94,7 +94,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		Down:    func(ring.NodeID) bool { return false },
 		Handle:  func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, c, r.Body) },
 	})
-	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, Admit: e.admit, Learn: port.Learn}))
+	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, PrepareForState: e.admit, Learn: port.Learn}))
 	if err := c.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}

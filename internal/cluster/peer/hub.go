@@ -104,8 +104,8 @@ func frame(header wire.Header, m wire.Message, bulk bool) (transport.Lane, trans
 	var out transport.Outgoing
 	out.Frame, out.Rest = wire.EncodeParts(header, m)
 	switch class := wire.ClassOf(m); {
-	case class == wire.Bulk:
-		return transport.Bulk, out
+	case class == wire.Background:
+		return transport.Background, out
 	case class == wire.Data && (bulk || out.Size() > budget.Small):
 		return transport.Large, out
 	}

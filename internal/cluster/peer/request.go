@@ -88,6 +88,9 @@ func (h *Hub) acceptRequest(r Request, size int) {
 	})
 }
 
+// serve passes a request to the node's handler. Unless the request is Basic, this node first
+// catches up with the sender's epoch, so that it never answers by an older ring than the
+// sender's, and then checks the sender.
 func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
 	if _, asksEpoch := r.Body.(*wire.GetEpoch); asksEpoch {
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {

@@ -32,8 +32,8 @@ type Lane uint8
 const (
 	// Requests carries whatever a client may be waiting for.
 	Requests Lane = iota
-	// Bulk carries data that moves in the background.
-	Bulk
+	// Background carries data that moves between replicas, for which no client waits.
+	Background
 	// Gossip carries the failure detector's packets, to GossipHandlers.
 	Gossip
 	// Large carries clients' large values, batches and queries, so that single small requests need not wait behind them.
@@ -54,7 +54,7 @@ func (l Lane) limits() laneLimits {
 	switch l {
 	case Requests:
 		return laneLimits{frame: MaxFrame, queuedFrames: 16384, queuedBytes: 64 << 20, readBuffer: 32 << 10}
-	case Bulk, Large:
+	case Background, Large:
 		return laneLimits{frame: MaxFrame, queuedFrames: 4096, queuedBytes: 64 << 20, readBuffer: 1 << 10}
 	default:
 		return laneLimits{frame: 64 << 10, queuedFrames: 128, queuedBytes: 256 << 10, readBuffer: 256}

@@ -73,7 +73,7 @@ func TestFramesArriveInOrderAndTeachTheWayBack(t *testing.T) {
 	var sent [][]byte
 	for i, size := range []int{0, 1, batchSize - headerSize, batchSize, 5, 3 << 20, 9, 9} {
 		sent = append(sent, bytes.Repeat([]byte{byte(i)}, size))
-		a.Send(2, Bulk, sent[i], func(err error) { t.Error(err) })
+		a.Send(2, Background, sent[i], func(err error) { t.Error(err) })
 	}
 	for i, want := range sent {
 		if got := <-b.frames; !bytes.Equal(got, want) {

@@ -134,7 +134,7 @@ func (*Answer) class() Class  { return Data }
 
 func (m *Store) class() Class {
 	if m.Purpose == Hint {
-		return Bulk
+		return Background
 	}
 	return Data
 }

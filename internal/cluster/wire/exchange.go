@@ -91,12 +91,12 @@ func (r Row) Size() int {
 	return overhead + len(r.Key.Name) + r.Copy.Object.Size()
 }
 
-func (*Compare) class() Class   { return Bulk }
-func (*Roots) class() Class     { return Bulk }
-func (*GetLeaves) class() Class { return Bulk }
-func (*Leaves) class() Class    { return Bulk }
-func (*Pull) class() Class      { return Bulk }
-func (*Rows) class() Class      { return Bulk }
+func (*Compare) class() Class   { return Background }
+func (*Roots) class() Class     { return Background }
+func (*GetLeaves) class() Class { return Background }
+func (*Leaves) class() Class    { return Background }
+func (*Pull) class() Class      { return Background }
+func (*Rows) class() Class      { return Background }
 
 func (s Section) validate() error {
 	if s >= Sections {

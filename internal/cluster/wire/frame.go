@@ -23,8 +23,8 @@ type Class uint8
 const (
 	// Data serves a client's request.
 	Data Class = iota
-	// Bulk moves data in the background, on connections of its own.
-	Bulk
+	// Background moves data between replicas, on connections of its own.
+	Background
 	// Control runs the cluster. It is never crowded out by data.
 	Control
 	// Basic is how a node catches up or checks its clock, so it is handled

@@ -20,7 +20,7 @@ func TestACutIsOneWayAndSilent(t *testing.T) {
 		a.send(2, "before")
 		f.Cut("a", "b")
 		a.send(2, "vanishes")
-		a.Send(2, transport.Bulk, []byte("its dial hangs"), a.fail)
+		a.Send(2, transport.Background, []byte("its dial hangs"), a.fail)
 		b.send(1, "back")
 		a.got(t, "back")
 		a.failed(t, 0, nil)

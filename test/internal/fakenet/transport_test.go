@@ -45,7 +45,7 @@ func (n *node) serve() *node {
 		Cluster: func() ring.ClusterID { return ring.ClusterID(n.cluster.Load()) },
 		Name:    func(ring.NodeID) string { return "" },
 		Receive: func(_ ring.NodeID, lane transport.Lane, frame []byte) {
-			if lane == transport.Bulk && n.bulk != nil {
+			if lane == transport.Background && n.bulk != nil {
 				<-n.bulk
 				return
 			}
@@ -134,7 +134,7 @@ func TestAStuckLaneIsBoundedAndDelaysNoOther(t *testing.T) {
 		a.Learn(3, c.serve().Addr())
 		frame := make([]byte, 1<<20)
 		for range 100 {
-			a.Send(3, transport.Bulk, frame, a.fail)
+			a.Send(3, transport.Background, frame, a.fail)
 			synctest.Wait()
 		}
 		// One frame has arrived, one is being written and 64 MiB are queued.
@@ -143,7 +143,7 @@ func TestAStuckLaneIsBoundedAndDelaysNoOther(t *testing.T) {
 		c.got(t, "request")
 		var released atomic.Bool
 		reply := transport.Outgoing{Frame: frame, Urgent: true, Done: func() { released.Store(true) }}
-		if err := a.Enqueue(3, transport.Bulk, reply); err != nil || released.Load() {
+		if err := a.Enqueue(3, transport.Background, reply); err != nil || released.Load() {
 			t.Errorf("a reply to the full queue got %v; released early: %t", err, released.Load())
 		}
 
@@ -165,7 +165,7 @@ func TestASlowReaderIsNotAStalledOne(t *testing.T) {
 		a.Learn(2, b.serve().Addr())
 		const frames = 300
 		for range frames {
-			a.Send(2, transport.Bulk, make([]byte, 2<<10), a.fail)
+			a.Send(2, transport.Background, make([]byte, 2<<10), a.fail)
 		}
 		for range frames { // a lost frame would leave this waiting for ever
 			time.Sleep(time.Second)

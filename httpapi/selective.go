@@ -7,6 +7,14 @@ import (
 	"github.com/kvd/kvd/internal/service"
 )
 
+// selective reports whether the request is a read with a condition or a range.
+func (c *call) selective() bool {
+	h := c.r.Header
+	return (c.r.Method == http.MethodGet || c.r.Method == http.MethodHead) &&
+		(h["Range"] != nil || h["If-None-Match"] != nil || h["If-Match"] != nil ||
+			h["If-Modified-Since"] != nil || h["If-Unmodified-Since"] != nil)
+}
+
 // serveContent has net/http judge the request's conditions and range, against
 // the ETag that has been set and the date since which the key is certainly unchanged.
 func serveContent(w http.ResponseWriter, r *http.Request, found service.Found, content []byte) {
