@@ -85,7 +85,7 @@ func (f *Faults) Kill(name string) {
 	}
 }
 
-// Intercept shows take every frame of the Requests and Bulk lanes that is not
+// Intercept shows take every frame of the Requests and Background lanes that is not
 // cut off, until remove is called. If take returns true the frame is its to
 // deliver or drop, and interceptors added later do not see it.
 //
