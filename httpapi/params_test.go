@@ -64,6 +64,7 @@ func TestAbsenceIsCheckedWithoutNotFoundOK(t *testing.T) {
 
 func TestEveryFlagIgnoresCaseAndRefusesOtherWords(t *testing.T) {
 	s := newSite(t)
+	s.query = steps([]string{"k"})
 	s.do("PUT /riak/b/k?returnbody=True", "v", asText).is(200).holds("v")
 	s.do("PUT /riak/b/k?returnbody=FALSE", "v", asText).is(204)
 	s.do("PUT /riak/b/k?returnbody=yes", "other", asText).is(400).mentions("returnbody")
