@@ -189,6 +189,18 @@ func TestReadersOfOneLargeValueAllGetIt(t *testing.T) {
 	}
 }
 
+func TestMostReadersOfOneLargeValueGetItWithinTheDefaultTimeout(t *testing.T) {
+	if !*full {
+		t.Skip("this depends on the machine's speed; pass -full")
+	}
+	o := newOverload(t)
+	path := o.store(1, valueMiB<<20)
+	statuses := o.run(32, func(ctx context.Context, _ int) { o.bulk(ctx, o.nodes[0], http.MethodGet, path, "", valueMiB<<20) })
+	if statuses[http.StatusOK] <= 16 {
+		t.Errorf("the 32 readers got %v", statuses)
+	}
+}
+
 func TestAnyNumberOfReadersCostBoundedMemory(t *testing.T) {
 	for name, siblings := range sized(map[string]int{"a value": 1}, map[string]int{"a value": 1, "a key at the sibling limit": 4}) {
 		t.Run(name, func(t *testing.T) {
@@ -293,6 +305,9 @@ func TestSingleRequestsGoOnUnderBulkWork(t *testing.T) {
 						o.bulk(ctx, o.via(client), http.MethodGet, path, "", 0)
 					}
 				})
+				if o.statuses[http.StatusNoContent] == 0 || o.statuses[http.StatusMultipleChoices] == 0 {
+					o.t.Errorf("some puts and some gets must succeed, but they got %v", o.statuses)
+				}
 			},
 		})
 	}

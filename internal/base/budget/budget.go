@@ -97,6 +97,7 @@ func (b *Budget) Reserve(ctx context.Context, r *Reservation, bytes int) error {
 		return ErrFull
 	}
 	r.queue, r.bytes = q, n
+	CollectBefore(bytes)
 	return nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/kvd/kvd/internal/base/budget"
 )
 
 const (
@@ -100,6 +102,7 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 		for next > max(readAhead, readGrowth*len(frame)) {
 			next = (next + readGrowth - 1) / readGrowth
 		}
+		budget.CollectBefore(next)
 		grown := make([]byte, next)
 		if _, err := io.ReadFull(r, grown[copy(grown, frame):]); err != nil {
 			return nil, err
