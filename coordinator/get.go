@@ -27,6 +27,8 @@ type get struct {
 	read, writeBack *round
 	// reserveTag is set while the get waits for memory.
 	reserveTag uint32
+	// reserved says that the get has been given memory, for which it may have waited.
+	reserved bool
 
 	// found is the merge of the answers. It includes the receipts of the request, if ask wants them.
 	found   wire.Copy
@@ -70,7 +72,7 @@ func (g *get) stepRead(e *env, reply peer.Reply) bool {
 		g.read.failure = refusal
 		return true
 	case g.reserveTag != 0:
-		g.reserveTag = 0
+		g.reserveTag, g.reserved = 0, true
 	case refused && refusal.Code == wire.TooLarge && reply.Tag == g.read.tag:
 		g.ask.MaxBytes, g.reserveTag = budget.WithSlack(refusal.Size), e.newTag()
 		e.effects = append(e.effects, effect{tag: g.reserveTag, reserve: g.read.needed() * g.ask.MaxBytes})
@@ -81,6 +83,17 @@ func (g *get) stepRead(e *env, reply peer.Reply) bool {
 }
 
 func (g *get) step(e *env, reply peer.Reply) bool {
+	done := g.stepRounds(e, reply)
+	// A get of a large record waits its turn, here and at the replicas. If its time
+	// runs out, the cause is load, and the client should be told to try again.
+	if g.reserved && e.expired() && g.failure != nil && g.failure.Code == wire.Failed {
+		g.failure.Code = wire.Busy
+	}
+	return done
+}
+
+// stepRounds advances the read and then any write-back, and reports whether both have ended.
+func (g *get) stepRounds(e *env, reply peer.Reply) bool {
 	if g.writeBack == nil {
 		ended := g.stepRead(e, reply)
 		if !ended {

@@ -44,3 +44,25 @@ func TestABulkWriteAsksABusyOwnerAgain(t *testing.T) {
 	s.from(c, stored).want("done")
 	s.check(r.failure == nil, "%v", r.failure)
 }
+
+func TestAGetThatHadToReserveMemoryAndRunsOutOfTimeFailsAsBusy(t *testing.T) {
+	for name, c := range map[string]struct {
+		size    int
+		answers []*wire.Found
+	}{
+		"in its read":                       {size: largeRecord},
+		"in its write-back":                 {size: largeRecord, answers: []*wire.Found{found(1), found(2)}},
+		"when many reads share little room": {size: 16 << 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, g := reading(t, a, ownersMajority)
+			s.at(0).from(a, &wire.Refusal{Code: wire.TooLarge, Size: c.size}).want("reserve")
+			s.from(0, &wire.OK{}).want("Read a", "Read b")
+			for i, answer := range c.answers {
+				s.from(roles[i], answer)
+			}
+			s.at(timeout).want("done")
+			s.check(g.failure != nil && errorOf(g.failure).Reason == Overloaded, "%+v", g.failure)
+		})
+	}
+}

@@ -261,9 +261,6 @@ func (r *round) needed() int {
 func (r *round) explain(e *env) *wire.Refusal {
 	short := r.sets[max(0, slices.IndexFunc(r.sets, func(set ownerSet) bool { return count(set.contacts, answered) < set.answers }))]
 	failure := summarizeFailures(e, short.contacts)
-	if r.largeReplies && e.expired() && failure.Code == wire.Failed {
-		failure.Code = wire.Busy // large replies wait their turn at the replicas
-	}
 	failure.Cause = fmt.Sprintf("%d of the %d owners needed answered (%s)", count(short.contacts, answered), short.answers, failure.Cause)
 	return failure
 }
