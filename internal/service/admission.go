@@ -42,6 +42,15 @@ const (
 	Batch
 )
 
+// ClassOfBatch returns the class for a protocol that knows a batch's size before admitting it.
+// A batch of one operation is a single request, since that is how the Go client sends those.
+func ClassOfBatch(ops int) Class {
+	if ops == 1 {
+		return Data
+	}
+	return Batch
+}
+
 type admission struct {
 	lanes                     [Batch + 1]lane
 	queries, steps, batchKeys *semaphore.Weighted

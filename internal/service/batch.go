@@ -146,7 +146,7 @@ func (b *batch) byKey() [][]int {
 func (b *batch) runInOrder(ctx context.Context, indexes []int) {
 	var memory budget.Reservation
 	for n, i := range indexes {
-		delivered := b.attempt(ctx, i, usage{bulk: true, memory: &memory})
+		delivered := b.attempt(ctx, i, usage{bulk: ClassOfBatch(len(b.ops)) == Batch, memory: &memory})
 		memory.Release()
 		if !delivered {
 			b.deferAll(indexes[n:])
