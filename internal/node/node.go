@@ -157,7 +157,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err != nil {
 		return err
 	}
-	err = n.assembleCore(ctx)
+	err = n.assembleCore(ctx, stored)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 
 // assembleCore builds the parts that speak the protocol. They refer to each
 // other, but none is used before all exist.
-func (n *Node) assembleCore(ctx context.Context) (err error) {
+func (n *Node) assembleCore(ctx context.Context, stored *ring.State) (err error) {
 	s, self := n.settings, n.ID()
 	state := func() *ring.State { return n.Consensus.State() }
 	n.Hub = peer.NewHub(peer.Config{
@@ -201,7 +201,7 @@ func (n *Node) assembleCore(ctx context.Context) (err error) {
 	n.Consensus, err = membership.Open(membership.Config{
 		DB: n.DB, Hub: n.Hub, Tasks: n.Tasks, Random: n.Random, Behind: n.Witness.BehindAsVoter,
 		PrepareForState: n.PrepareForState, Learn: n.Transport.Learn, Stop: n.Halt,
-	})
+	}, stored)
 	if err != nil {
 		return err
 	}

@@ -60,11 +60,10 @@ type snapshot struct {
 	superseded chan struct{}
 }
 
-// Open loads what the node has stored.
-func Open(cfg Config) (*Consensus, error) {
-	state, err1 := Load(cfg.DB)
-	acceptor, err2 := loadAcceptor(cfg.DB)
-	if err := errors.Join(err1, err2); err != nil {
+// Open loads the node's votes. The state must be what Load has returned.
+func Open(cfg Config, state *ring.State) (*Consensus, error) {
+	acceptor, err := loadAcceptor(cfg.DB)
+	if err != nil {
 		return nil, err
 	}
 	c := &Consensus{

@@ -94,7 +94,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		Down:    func(ring.NodeID) bool { return false },
 		Handle:  func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, c, r.Body) },
 	})
-	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, PrepareForState: e.admit, Learn: port.Learn}))
+	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, PrepareForState: e.admit, Learn: port.Learn}, nil))
 	if err := c.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}
@@ -191,10 +191,10 @@ func TestAVoterKeepsItsWordAcrossRestarts(t *testing.T) {
 	c := newElectorate(t, 0).voters[0]
 	next := must(addBucket("b")(c.State()))
 	prepare := func(round uint64) *wire.Vote {
-		return must(must(Open(c.cfg)).Prepare(t.Context(), &wire.Prepare{Epoch: next.Epoch(), Ballot: wire.Ballot{Round: round}}))
+		return must(must(Open(c.cfg, must(Load(c.cfg.DB)))).Prepare(t.Context(), &wire.Prepare{Epoch: next.Epoch(), Ballot: wire.Ballot{Round: round}}))
 	}
 	accept := func(round uint64) *wire.Vote {
-		return must(must(Open(c.cfg)).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, Delta: next.Since(next.Epoch() - 1)}))
+		return must(must(Open(c.cfg, must(Load(c.cfg.DB)))).Accept(t.Context(), &wire.Accept{Ballot: wire.Ballot{Round: round}, Delta: next.Since(next.Epoch() - 1)}))
 	}
 	granted := [...]bool{prepare(2).Granted, prepare(2).Granted, accept(1).Granted, accept(2).Granted, accept(4).Granted, prepare(3).Granted}
 	if granted != [...]bool{true, false, false, true, true, false} {

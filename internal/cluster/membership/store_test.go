@@ -64,7 +64,7 @@ func TestAStateThatWasChosenInFormatOneIsInstalledAfterAnUpgrade(t *testing.T) {
 		if err := meta.Save(t.Context(), c.cfg.DB, meta.Acceptor, record{base.Cluster(), chosen.Epoch(), ballot, &accept{ballot, chosen}}); err != nil {
 			t.Fatal(err)
 		}
-		upgraded := must(Open(c.cfg)).acceptor
+		upgraded := must(Open(c.cfg, c.State())).acceptor
 		if upgraded.Promised != ballot || upgraded.Accepted.Ballot != ballot || upgraded.Accepted.Delta == nil {
 			t.Fatalf("the vote was lost: %+v", upgraded)
 		}
