@@ -82,12 +82,13 @@ func (v *vnode) floor(run *run, old row) vclock.Time {
 // checkSiblingLimits refuses a write that takes the key past a limit, but never one that resolves siblings.
 func (v *vnode) checkSiblingLimits(old, next object.Object) error {
 	before, after := len(old.Values())+old.Hidden(), len(next.Values())+next.Hidden()
+	limits := object.SiblingLimits{Count: v.cfg.MaxSiblings, Bytes: v.cfg.MaxSiblingBytes}
 	switch {
-	case after > before && after > v.cfg.MaxSiblings:
+	case after > before && limits.TooMany(after):
 		return wire.Refuse(wire.TooManySiblings,
 			"the key has %d siblings, and the limit is %d; read it, and write back with its context to resolve them",
 			before, v.cfg.MaxSiblings)
-	case after >= max(before, 2) && next.Size() > old.Size() && int64(next.Size()) > v.cfg.MaxSiblingBytes:
+	case after >= before && next.Size() > old.Size() && limits.TooLarge(after, next.Size()):
 		return wire.Refuse(wire.TooManySiblings,
 			"the key's siblings would have %d bytes, and the limit is %d; read it, and write back with its context to resolve them",
 			next.Size(), v.cfg.MaxSiblingBytes)

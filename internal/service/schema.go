@@ -14,10 +14,17 @@ type property struct {
 	plain, named string
 	// normal returns the stored form of a value, or "" if there is nothing to store.
 	normal func(value string, replicas int) (string, error)
+	// countsCopies says that a number may not exceed the cluster's replicas.
+	countsCopies bool
 }
 
 func always(value string, normal func(string, int) (string, error)) property {
-	return property{value, value, normal}
+	return property{plain: value, named: value, normal: normal}
+}
+
+// quorum is a property that says how many copies must answer, and at least so many.
+func quorum(value string, least int) property {
+	return property{plain: value, named: value, normal: normalQuorum(least), countsCopies: true}
 }
 
 // fixed is a property that Riak reports and that kvd can honour at this value only.
@@ -27,21 +34,21 @@ const noPruning = "kvd trims clocks only where that is provably safe"
 
 // schema holds every property. The default of n_val is the cluster's replicas.
 var schema = map[string]property{
-	"allow_mult":      {"false", "true", normalBool},
-	"dvv_enabled":     {"false", "true", normalBool},
+	"allow_mult":      {plain: "false", named: "true", normal: normalBool},
+	"dvv_enabled":     {plain: "false", named: "true", normal: normalBool},
 	"last_write_wins": always("false", normalBool),
 	"basic_quorum":    always("false", normalBool),
 	"sloppy_quorum":   always("false", normalBool),
 	"notfound_ok":     always("true", normalBool),
-	"r":               always(`"quorum"`, normalQuorum(1)),
-	"w":               always(`"quorum"`, normalQuorum(1)),
-	"rw":              always(`"quorum"`, normalQuorum(1)),
-	"dw":              always(`"quorum"`, normalQuorum(0)),
-	"pr":              always("0", normalQuorum(0)),
-	"pw":              always("0", normalQuorum(0)),
-	"node_confirms":   always("0", normalQuorum(0)),
+	"r":               quorum(`"quorum"`, 1),
+	"w":               quorum(`"quorum"`, 1),
+	"rw":              quorum(`"quorum"`, 1),
+	"dw":              quorum(`"quorum"`, 0),
+	"pr":              quorum("0", 0),
+	"pw":              quorum("0", 0),
+	"node_confirms":   quorum("0", 0),
 	"sync_on_write":   always(`"backend"`, normalSyncMode),
-	"n_val":           {normal: normalCopies},
+	"n_val":           {normal: normalCopies, countsCopies: true},
 	"ttl":             {normal: normalTTL},
 
 	// The path names the bucket, so one bucket's document can be put to another.
@@ -64,6 +71,9 @@ var schema = map[string]property{
 	"datatype":     {normal: never("kvd has no data types")},
 	"backend":      {normal: never("kvd has one storage engine")},
 }
+
+// CountsCopies reports whether the named property is a number of copies, which may not exceed the cluster's replicas.
+func CountsCopies(name string) bool { return schema[name].countsCopies }
 
 // word returns a value without its quotes: Riak takes "true" for true and "2" for 2.
 func word(value string) string { return strings.Trim(value, `"`) }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kvd/kvd/client"
@@ -39,7 +38,7 @@ func (l *loader) add(ctx context.Context, o client.Object) error {
 	}
 	l.keys, l.wanted[o.Key] = append(l.keys, o.Key), o.Values
 	for _, v := range o.Values {
-		l.bytes += len(v.Data) + metadataBytes(v)
+		l.bytes += contentOf(v).Size()
 	}
 	return nil
 }
@@ -130,21 +129,4 @@ func sameValues(a, b []client.Value) bool {
 func sameValue(v, w client.Value) bool {
 	return bytes.Equal(v.Data, w.Data) && v.ContentType == w.ContentType && v.Encoding == w.Encoding && v.Expires.Equal(w.Expires) &&
 		maps.Equal(v.Meta, w.Meta) && maps.EqualFunc(v.Indexes, w.Indexes, slices.Equal) && slices.Equal(v.Links, w.Links)
-}
-
-// metadataBytes counts as a node does.
-func metadataBytes(v client.Value) int {
-	size := len(strings.Replace(v.ContentType, "; charset=", "", 1)) + len(v.Encoding)
-	for name, value := range v.Meta {
-		size += len(name) + len(value)
-	}
-	for name, terms := range v.Indexes {
-		for _, term := range terms {
-			size += len(name) + len(term)
-		}
-	}
-	for _, l := range v.Links {
-		size += len(l.Bucket) + len(l.Key) + len(l.Tag)
-	}
-	return size
 }

@@ -9,18 +9,20 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/cli/riak"
+	"github.com/kvd/kvd/internal/service"
 )
 
 // riakReaders is how many keys are read from Riak at once.
 const riakReaders = 8
 
-// carriedProps mean the same in kvd as in Riak.
-var carriedProps = append([]string{"allow_mult", "last_write_wins", "dvv_enabled", "notfound_ok", "basic_quorum", "sync_on_write"}, copyCounts...)
+// carriedProps mean the same in kvd as in Riak, as do those that count copies.
+var carriedProps = []string{"allow_mult", "last_write_wins", "dvv_enabled", "notfound_ok", "basic_quorum", "sync_on_write"}
 
 // lostProps are features that kvd lacks, with the values that turn them off.
 var lostProps = []struct {
@@ -89,8 +91,8 @@ func (m *migration) copyProps(ctx context.Context, b client.Bucket) error {
 		}
 	}
 	wanted := client.Props{}
-	for _, name := range carriedProps {
-		if value, ok := theirs[name]; ok {
+	for name, value := range theirs {
+		if slices.Contains(carriedProps, name) || service.CountsCopies(name) {
 			wanted[name] = value
 		}
 	}

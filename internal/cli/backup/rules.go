@@ -37,34 +37,36 @@ func (r rules) admit(o client.Object) error {
 	if err := (object.Key{Type: o.Key.Bucket.Type, Bucket: o.Key.Bucket.Name, Name: o.Key.Name}).Validate(); err != nil {
 		return err
 	}
-	together := int64(0)
+	together := 0
 	for i := range o.Values {
 		v := &o.Values[i]
 		if int64(len(v.Data)) > r.MaxValueBytes {
 			return fmt.Errorf("the value has %d bytes, and --max-value-bytes is %d", len(v.Data), r.MaxValueBytes)
 		}
-		if err := normalize(v, len(o.Key.Name)); err != nil {
+		stored, err := normalize(v, len(o.Key.Name))
+		if err != nil {
 			return err
 		}
-		together += int64(len(v.Data) + metadataBytes(*v))
+		together += stored.Size()
 	}
+	limits := object.SiblingLimits{Count: r.MaxSiblings, Bytes: r.MaxSiblingBytes}
 	switch n := len(o.Values); {
 	case n > 1 && !r.siblings:
 		return fmt.Errorf("it has %d siblings, and the bucket would keep one; give the bucket allow_mult=true and last_write_wins=false", n)
-	case n > r.MaxSiblings:
+	case limits.TooMany(n):
 		return fmt.Errorf("it has %d siblings, and --max-siblings is %d", n, r.MaxSiblings)
-	case n > 1 && together > r.MaxSiblingBytes:
+	case limits.TooLarge(n, together):
 		return fmt.Errorf("its siblings have %d bytes, and --max-sibling-bytes is %d", together, r.MaxSiblingBytes)
 	}
 	return nil
 }
 
-// normalize takes a value through the form in which a node stores it, and back.
-func normalize(v *client.Value, keyBytes int) error {
+// normalize takes a value through the form in which a node stores it, and back. It returns that form.
+func normalize(v *client.Value, keyBytes int) (*object.Content, error) {
 	content, contentErr := contentOf(*v).Normalize(keyBytes)
 	_, expiryErr := object.ExpiryAt(v.Expires)
 	if err := cmp.Or(contentErr, expiryErr, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil {
-		return err
+		return nil, err
 	}
 	v.ContentType, v.Meta, v.Indexes = content.ContentType(), map[string]string{}, map[string][]string{}
 	for _, p := range content.Meta {
@@ -73,7 +75,7 @@ func normalize(v *client.Value, keyBytes int) error {
 	for _, p := range content.Indexes {
 		v.Indexes[p.Name] = append(v.Indexes[p.Name], p.Value)
 	}
-	return content.CheckHeaders()
+	return content, content.CheckHeaders()
 }
 
 func contentOf(v client.Value) *object.Content {

@@ -12,9 +12,6 @@ import (
 	"github.com/kvd/kvd/internal/service"
 )
 
-// copyCounts are the properties that may not exceed the cluster's replicas.
-var copyCounts = []string{"n_val", "r", "w", "rw", "dw", "pr", "pw", "node_confirms"}
-
 func overlay(layers ...client.Props) client.Props {
 	all := client.Props{}
 	for _, layer := range layers {
@@ -108,7 +105,7 @@ func (s *settings) fit(b client.Bucket, wanted client.Props) client.Props {
 	props := overlay(wanted)
 	replicas, _ := s.defaults["n_val"].(float64)
 	for _, name := range slices.Sorted(maps.Keys(props)) {
-		if n, ok := props[name].(float64); ok && n > replicas && slices.Contains(copyCounts, name) {
+		if n, ok := props[name].(float64); ok && n > replicas && service.CountsCopies(name) {
 			s.job.report.Note(fmt.Sprintf("%s had %s %v, which is lowered to this cluster's replicas, %v", b, name, n, replicas))
 			props[name] = replicas
 		}
