@@ -3,8 +3,11 @@ package peer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -151,5 +154,64 @@ func TestBulkWorkSharesNoQueueOrQuotaWithSingleRequests(t *testing.T) {
 		if lane, out := frame(wire.Header{}, m, wire.IsBulk(m)); lane == transport.Requests || q.of(m, out.Size()) == q.of(single, 1) {
 			t.Errorf("%+v competes with single requests", m)
 		}
+	}
+}
+
+// A gatedNetwork completes no dial until it is opened, so frames stay in their queues.
+type gatedNetwork struct {
+	transport.TCP
+	open chan struct{}
+}
+
+func (n gatedNetwork) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	<-n.open
+	return n.TCP.Dial(ctx, addr)
+}
+
+func TestAReplyDoesNotVanishAtAFullQueue(t *testing.T) {
+	h, network, arrived := newHub(t), gatedNetwork{open: make(chan struct{})}, make(chan wire.Message, 3)
+	listen := func(id ring.NodeID) *transport.Transport {
+		port := must(transport.Listen(transport.Config{Network: network, Addr: "127.0.0.1:0", Self: id, Witness: new(witness.Log)}))
+		t.Cleanup(func() { _ = port.Close() })
+		port.Serve(transport.Handlers{
+			Cluster: h.State().Cluster, Name: func(ring.NodeID) string { return "" },
+			Receive: func(_ ring.NodeID, _ transport.Lane, frame []byte) {
+				if _, m, err := wire.Decode(frame); err == nil {
+					arrived <- m
+				}
+			},
+		})
+		return port
+	}
+	port := listen(self)
+	port.Learn(member, listen(member).Addr())
+	h.cfg.Transport = port
+
+	var full error
+	for full == nil {
+		full = port.Enqueue(member, transport.Requests, transport.Outgoing{Frame: []byte("filler")})
+	}
+	header := wire.Header{ReplyTo: wire.Address{Node: member}}
+	Request{Body: &wire.Store{}, header: header, hub: h}.reply(&wire.Stored{})
+	Request{Body: &wire.Read{}, header: header, hub: h}.reply(&wire.Found{})
+	last := port.Enqueue(member, transport.Requests, transport.Outgoing{Frame: wire.Encode(header, &wire.Ping{}), Urgent: true})
+	close(network.open)
+	if !errors.Is(full, transport.ErrQueueFull) || last != nil {
+		t.Fatalf("filling the queue ended with %v, and its last frame got %v", full, last)
+	}
+
+	var got []string
+	for !slices.Contains(got, "the last frame") {
+		switch m := (<-arrived).(type) {
+		case *wire.Stored:
+			got = append(got, "stored")
+		case *wire.Refusal:
+			got = append(got, fmt.Sprint("refusal ", m.Code))
+		default:
+			got = append(got, "the last frame")
+		}
+	}
+	if want := []string{"stored", fmt.Sprint("refusal ", wire.Busy), "the last frame"}; !slices.Equal(got, want) {
+		t.Errorf("a reply vanished: got %q, want %q", got, want)
 	}
 }

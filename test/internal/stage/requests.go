@@ -60,6 +60,11 @@ func (s *Stage) TryPut(via int, key, value string, opts ...Option) workload.Resp
 	return answer(s.Client(via).Put(s.t.Context(), address(key), value, options(opts)))
 }
 
+// TryDelete is as TryGet, for a delete.
+func (s *Stage) TryDelete(via int, key string, opts ...Option) workload.Response {
+	return answer(s.Client(via).Delete(s.t.Context(), address(key), options(opts)))
+}
+
 // StartPut sends a write, and returns where its answer will arrive.
 func (s *Stage) StartPut(via int, key, value string, opts ...Option) <-chan workload.Response {
 	answered := make(chan workload.Response, 1)
@@ -90,7 +95,7 @@ func (s *Stage) Put(via int, key, value string, opts ...Option) workload.Respons
 // Delete deletes a key that has a value.
 func (s *Stage) Delete(via int, key string, opts ...Option) {
 	s.t.Helper()
-	if r := answer(s.Client(via).Delete(s.t.Context(), address(key), options(opts))); !r.OK() {
+	if r := s.TryDelete(via, key, opts...); !r.OK() {
 		s.t.Fatalf("delete %s through n%d: %v", key, via, r)
 	}
 }
