@@ -40,7 +40,7 @@ var admissionMutants = []mutant{{
 	pkg:   fakediskTests, scenario: "TestBulkBatchesAreRefusedFirstAndLeaveRoomForOthers", symptom: "too many writes are waiting",
 }, {
 	name:  "transfers-share-the-connection",
-	edits: []edit{{"internal/cluster/peer/hub.go", "return transport.Bulk, out", "return transport.Requests, out"}},
+	edits: []edit{{"internal/cluster/peer/hub.go", "return transport.Background, out", "return transport.Requests, out"}},
 	pkg:   edges, scenario: "TestSingleRequestsGoOnDuringATransfer", symptom: "competes with single requests",
 }, {
 	name:  "hints-are-not-bulk",
