@@ -45,9 +45,9 @@ type conditionalPut struct {
 	err  *Error
 }
 
-func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time) (Ack, error) {
+func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time, deadline time.Time) (Ack, error) {
 	p := newConditionalPut(w, began)
-	e := c.newEnv(w.Timeout)
+	e := c.newEnv(time.Until(deadline))
 	defer e.memory.Release()
 	c.drive(ctx, e, p)
 	if p.err != nil {

@@ -42,6 +42,15 @@ const (
 	Batch
 )
 
+// ClassOfBatch returns the class for a protocol that knows a batch's size before admitting it.
+// A batch of one operation is a single request, since that is how the Go client sends those.
+func ClassOfBatch(ops int) Class {
+	if ops == 1 {
+		return Data
+	}
+	return Batch
+}
+
 type admission struct {
 	lanes                     [Batch + 1]lane
 	queries, steps, batchKeys *semaphore.Weighted
@@ -113,7 +122,8 @@ func (r *Request) Hold(bytes int64) error {
 	if r.ticket.bytes+bytes > budget.Small {
 		limit = l.maxLarge
 	}
-	if l.bytes.Add(bytes) > limit {
+	held := l.bytes.Add(bytes)
+	if held > limit {
 		l.bytes.Add(-bytes)
 		return overloaded("bytes of request bodies and batch results")
 	}
@@ -138,7 +148,8 @@ func (s *Service) admitStep(ctx context.Context, timeout time.Duration, started 
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	if s.admission.steps.Acquire(ctx, 1) != nil {
+	err := s.admission.steps.Acquire(ctx, 1)
+	if err != nil {
 		return overloaded("queries")
 	}
 	return nil
