@@ -37,7 +37,7 @@ type Config struct {
 	Name  string
 	Hub   *peer.Hub
 	Clock *clock.Clock
-	// Random draws the actors with which the node mints as a fallback, and the pauses of proposers.
+	// Random draws the actors with which the node mints as a fallback, and the pauses and winners of proposers.
 	Random *rand.Rand
 	Tasks  *tasks.Group
 	// Fits reports whether a write that turns old into next is within the limits on siblings.
@@ -73,7 +73,7 @@ func (c *Coordinator) Counts() Counts {
 // New returns a coordinator. Each request runs on its caller's goroutine, and each key's proposers on one of Tasks.
 func New(cfg Config) *Coordinator {
 	return &Coordinator{
-		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{waiting: map[object.Key][]*waiter{}},
+		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }

@@ -18,14 +18,21 @@ const (
 	maxVerdicts = 64
 	// maxOutbidPause bounds the pause of a proposer that has been outbid.
 	maxOutbidPause = 250 * time.Millisecond
+	// maxGatherPause bounds the wait for contenders, which is otherwise as long as the last ballot took.
+	maxGatherPause = 20 * time.Millisecond
 )
 
-// queues holds, for each key that this node is proposing for, the requests that have
-// arrived since its present ballot began. They only spare the node duels with itself,
-// and let it decide many requests at once: any node may propose at any time.
+// queues holds a queue for each key that this node is proposing for. They only spare the node
+// duels with itself, and let it decide many requests at once: any node may propose at any time.
 type queues struct {
-	mu      sync.Mutex
-	waiting map[object.Key][]*waiter
+	mu    sync.Mutex
+	byKey map[object.Key]*queue
+}
+
+// A queue holds the requests for a key that no ballot has taken up yet.
+type queue struct {
+	waiting []*waiter
+	arrived tasks.Signal
 }
 
 // A waiter is a conditional write that waits for its verdict.
@@ -44,24 +51,42 @@ type waiter struct {
 
 func (w *waiter) id() object.RequestID { return w.Write.Sibling.Stamp.Request }
 
+func (w *waiter) refused() bool {
+	return w.decided != nil && object.VerdictOf(*w.decided) > object.Passed
+}
+
 // add queues a request, and reports whether the caller must start to serve its key.
-func (q *queues) add(w *waiter) (first bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	waiting, served := q.waiting[w.Write.Key]
-	q.waiting[w.Write.Key] = append(waiting, w)
+func (qs *queues) add(w *waiter) (first bool) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q, served := qs.byKey[w.Write.Key]
+	if !served {
+		q = &queue{arrived: tasks.NewSignal()}
+		qs.byKey[w.Write.Key] = q
+	}
+	q.waiting = append(q.waiting, w)
+	q.arrived.Notify()
 	return !served
 }
 
-// take adds a key's queue to the requests that are still undecided. If that leaves none, the key is no longer served.
-func (q *queues) take(key object.Key, undecided []*waiter) []*waiter {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	undecided, q.waiting[key] = append(undecided, q.waiting[key]...), nil
-	if len(undecided) == 0 {
-		delete(q.waiting, key)
+// take moves a key's queue to the end of waiting. It also returns what signals the next arrival.
+func (qs *queues) take(key object.Key, waiting []*waiter) ([]*waiter, tasks.Signal) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byKey[key]
+	waiting, q.waiting = append(waiting, q.waiting...), nil
+	return waiting, q.arrived
+}
+
+// closeIfEmpty ends the serving of a key, unless a request has arrived. It reports whether it did.
+func (qs *queues) closeIfEmpty(key object.Key) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	empty := len(qs.byKey[key].waiting) == 0
+	if empty {
+		delete(qs.byKey, key)
 	}
-	return undecided
+	return empty
 }
 
 // Propose has a conditional write decided, for its origin. It returns nil if the node stops first.
@@ -81,21 +106,53 @@ func (c *Coordinator) Propose(ctx context.Context, m *wire.Propose) wire.Message
 
 // serveKey runs one ballot after another, for as long as requests wait for a key.
 func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
+	var waiting []*waiter
 	var settled vclock.Time
 	var pause time.Duration
-	for waiting := c.queues.take(key, nil); len(waiting) > 0 && ctx.Err() == nil; waiting = c.queues.take(key, waiting) {
-		start := time.Now()
-		p := &proposer{self: c.baseEnv.self.ID, key: key, settled: settled, fits: c.cfg.Fits, requests: slices.Clone(waiting[:min(len(waiting), maxVerdicts)])}
-		c.runBallot(ctx, p)
-		settled = p.settled
-		waiting = slices.DeleteFunc(waiting, func(w *waiter) bool { return w.conclude(p.failure, time.Now()) })
-		if p.failure == nil || p.failure.Code != wire.Outbid {
-			pause = 0
+	for ctx.Err() == nil {
+		waiting, _ = c.queues.take(key, waiting)
+		if len(waiting) == 0 {
+			closed := c.queues.closeIfEmpty(key)
+			if closed {
+				return
+			}
 			continue
 		}
-		// Two proposers that went on at once could outbid each other for ever.
-		pause = min(2*max(pause, time.Since(start), time.Millisecond), maxOutbidPause)
-		tasks.Sleep(ctx, time.Duration(c.cfg.Random.Int64N(int64(pause))), nil)
+		p := &proposer{self: c.baseEnv.self.ID, key: key, settled: settled, fits: c.cfg.Fits, requests: slices.Clone(waiting[:min(len(waiting), maxVerdicts)])}
+		c.cfg.Random.Shuffle(len(p.requests), func(i, j int) { p.requests[i], p.requests[j] = p.requests[j], p.requests[i] })
+		start := time.Now()
+		c.runBallot(ctx, p)
+		took := time.Since(start)
+		settled = p.settled
+
+		meanwhile, _ := c.queues.take(key, nil)
+		contenders := len(waiting) + len(meanwhile)
+		waiting = append(slices.DeleteFunc(waiting, func(w *waiter) bool { return w.conclude(p.failure, time.Now()) }), meanwhile...)
+		if p.failure != nil && p.failure.Code == wire.Outbid {
+			// Two proposers that went on at once could outbid each other for ever.
+			pause = min(2*max(pause, took, time.Millisecond), maxOutbidPause)
+			tasks.Sleep(ctx, time.Duration(c.cfg.Random.Int64N(int64(pause))), nil)
+			continue
+		}
+		pause = 0
+		if slices.ContainsFunc(p.requests, (*waiter).refused) {
+			waiting = c.gather(ctx, key, waiting, min(contenders, maxVerdicts), min(took, maxGatherPause))
+		}
+	}
+}
+
+// gather waits a moment for clients that have been refused to try again, until so many requests wait.
+//
+// Otherwise one client would win every time. Its swap would have a ballot to itself, and the
+// others' would be refused in the next, during which it would read and be first in line again.
+func (c *Coordinator) gather(ctx context.Context, key object.Key, waiting []*waiter, want int, limit time.Duration) []*waiter {
+	for deadline := time.Now().Add(limit); ; {
+		var arrived tasks.Signal
+		waiting, arrived = c.queues.take(key, waiting)
+		if len(waiting) >= want || !time.Now().Before(deadline) || ctx.Err() != nil {
+			return waiting
+		}
+		tasks.Sleep(ctx, time.Until(deadline), arrived)
 	}
 }
 

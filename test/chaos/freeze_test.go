@@ -109,7 +109,7 @@ func failures(ops []history.Op) []history.Op {
 
 // succeeded includes a delete that found nothing to delete.
 func succeeded(op history.Op) bool {
-	return op.Outcome == history.OK || op.Kind == history.Delete && strings.HasPrefix(op.Note, "404 ")
+	return op.Outcome == history.OK || op.Refused || op.Kind == history.Delete && strings.HasPrefix(op.Note, "404 ")
 }
 
 func readAll(n *node, targets []workload.Target, query string) (found []string) {

@@ -50,6 +50,15 @@ var plans = map[string]plan{
 		modes: []history.Mode{history.Siblings}, sets: true,
 		round: func(tr *trial) { tr.joinAndLeave(func([]*node) {}) },
 	},
+	"conditions": {
+		about: "Conditional and plain writes, leases and keyed retries on registers and siblings, while two more nodes join and leave, and one node is killed or frozen in each move.",
+		load: workload.Config{
+			Clients: 20, Pause: 200 * time.Millisecond, Mix: slices.Concat(workload.Everything, workload.Conditional, workload.Conditional),
+			Keyed: 0.6, RetryFor: 10 * time.Second,
+		},
+		modes: []history.Mode{history.Register, history.Siblings},
+		round: func(tr *trial) { tr.joinAndLeave(tr.killOrFreeze) },
+	},
 	"copies": {
 		about: "Reads and writes on registers and siblings, while second processes start on copies of the nodes' directories, and old copies are put back.",
 		load: workload.Config{
@@ -59,9 +68,9 @@ var plans = map[string]plan{
 		round: (*trial).misuseCopy,
 	},
 	"links": {
-		about: "Reads, writes, deletes and keyed retries on registers and siblings, while links are cut, slowed and reset.",
+		about: "Reads, writes, deletes, conditions and keyed retries on registers and siblings, while links are cut, slowed and reset.",
 		load: workload.Config{
-			Clients: 20, Pause: 200 * time.Millisecond, Mix: workload.Everything, Timeout: time.Second,
+			Clients: 20, Pause: 200 * time.Millisecond, Mix: slices.Concat(workload.Everything, workload.Conditional), Timeout: time.Second,
 			Quorums: []workload.Quorum{workload.Sloppy, workload.Default}, Keyed: 0.3, RetryFor: 3 * time.Second,
 		},
 		modes: []history.Mode{history.Register, history.Siblings},
@@ -90,7 +99,7 @@ func TestProfile(t *testing.T) {
 	}
 	shareMachine(t)
 	// The small run leaves out the workloads without faults, which the simulation has too.
-	for _, name := range sized([]string{"riak1754-kills", "links", "copies"}, slices.Sorted(maps.Keys(plans))) {
+	for _, name := range sized([]string{"riak1754-kills", "links", "copies", "conditions"}, slices.Sorted(maps.Keys(plans))) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			runProfile(t, name, cmp.Or(*seed, 1), sized(0, time.Minute))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
@@ -221,5 +223,30 @@ func TestABatchTakesConditions(t *testing.T) {
 		second := batch(put+match, `"op":"delete",`+match, `"op":"delete","if_match":"*"`, `"op":"get"`)
 		s.require(statuses(second) == "204 412 204 404", "got %+v", second)
 		s.require(first[0].Fence > 0 && second[0].Fence > first[0].Fence && second[1].Fence == 0 && second[2].Fence > second[0].Fence, "got %+v and %+v", first, second)
+	})
+}
+
+func TestNoClientOfAContendedKeyStarves(t *testing.T) {
+	setup{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
+		s.put(ownerA, "0", options{})
+		s.SlowDisks(time.Millisecond)
+		s.Intercept(func(m rig.Message) bool {
+			time.AfterFunc(100*time.Microsecond, m.Deliver)
+			return true
+		})
+		const clients, swaps = 6, 120
+		wins := make([]int, clients)
+		var total atomic.Int64
+		s.race(clients, func(i int, c workload.Client) {
+			for total.Load() < swaps {
+				read, _ := c.Get(s.t.Context(), s.key, options{}) // a failure leaves the client without a win
+				if r, _ := c.Put(s.t.Context(), s.key, "next", ifStill(read)); r.OK() {
+					wins[i]++
+					total.Add(1)
+				}
+			}
+		})
+		s.require(slices.Min(wins) > 0, "a client starved: the wins are %v", wins)
+		s.t.Log(wins)
 	})
 }
