@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 )
 
@@ -23,23 +24,32 @@ func TestAChosenWriteIsFinishedBeforeAnotherIsJudged(t *testing.T) {
 	})
 }
 
-func TestAnOwnerThatHasPromisedAcceptsNoLowerBallot(t *testing.T) {
-	setup{nodes: 4}.playInBothModes(t, func(s *script) {
-		lowAccepts, highAccepts := s.Hold(accepts.From(ownerA)), s.Hold(accepts.From(ownerC))
-		s.Hold(prepares.To(ownerA))
-		low := s.startAt(ownerA, "low", ifAbsent())
-		high := s.startAt(ownerC, "high", ifAbsent())
-		retries := s.Hold(prepares.From(ownerA))
+func TestAnOwnerAcceptsNoBallotBelowOneThatItHasPromisedOrAccepted(t *testing.T) {
+	for _, when := range []string{"promised", "accepted"} {
+		t.Run(when, func(t *testing.T) {
+			setup{nodes: 4}.playInBothModes(t, func(s *script) {
+				lowAccepts, highAccepts := s.Hold(accepts.From(ownerA)), s.Hold(accepts.From(ownerC))
+				apart := s.Hold(anyOf(prepares, stores).To(ownerA))
+				low := s.startAt(ownerA, "low", ifAbsent())
+				high := s.startAt(ownerC, "high", ifAbsent())
+				retries := s.Hold(prepares.From(ownerA))
 
-		deliver(s.caught(lowAccepts, ownerB))
-		highAccepts.Release()
+				order := []*rig.Trap{lowAccepts, highAccepts}
+				if when == "accepted" {
+					slices.Reverse(order)
+				}
+				deliver(s.caught(order[0], ownerB))
+				deliver(s.caught(order[1], ownerB))
 
-		s.succeeded(high.finish())
-		lowAccepts.Lift()
-		retries.Release()
-		s.refused(low.finish())
-		s.shows(ownerB, "r=all", "high")
-	})
+				s.succeeded(high.finish())
+				apart.Lift()
+				lowAccepts.Lift()
+				retries.Release()
+				s.refused(low.finish())
+				s.shows(ownerB, "r=all", "high")
+			})
+		})
+	}
 }
 
 func TestARestartDoesNotUndoAPromise(t *testing.T) {
@@ -117,14 +127,13 @@ func TestARefusalIsNotForgottenWhileOnlyOneOwnerHasAppliedIt(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "taken", options{})
 		s.abandonAt(ownerA, "refused", once(ifAbsent()), applies)
-		s.without(ownerC, func() { s.refused(s.tryAt(ownerA, "refused", once(ifAbsent()))) })
+		s.without(ownerC, func() {
+			s.refused(s.tryAt(ownerA, "refused", once(ifAbsent())))
+			s.refused(s.tryAt(ownerA, "other", ifAbsent()))
+		})
 		s.delete(ownerA, options{})
 
-		s.without(ownerA, func() {
-			s.succeeded(s.tryAt(ownerB, "other", ifAbsent()))
-			s.delete(ownerB, options{})
-			s.refused(s.tryAt(ownerC, "refused", once(ifAbsent())))
-		})
+		s.without(ownerA, func() { s.refused(s.tryAt(ownerC, "refused", once(ifAbsent()))) })
 	})
 }
 
@@ -260,6 +269,29 @@ func TestARefusedWriteNeverTakesEffectWhoeverForgetsFirst(t *testing.T) {
 		s.Until("owner B has forgotten", func() bool { return len(s.rowsAt(ownerB)) == 0 })
 		s.succeeded(s.tryAt(ownerA, "later", ifAbsent()))
 		s.shows(ownerB, "r=all", "later")
+	})
+}
+
+func TestATryThatArrivesAfterItsRefusalIsForgottenHasNoEffect(t *testing.T) {
+	setup{nodes: 4, mode: siblings, settings: quickSweeps}.play(t, func(s *script) {
+		s.put(ownerA, "taken", options{})
+		held := s.Hold(prepares.From(ownerB))
+		create := s.startAt(ownerB, "late", ifAbsent())
+		delayed := s.caught(create.tries, ownerC)
+		held.Release()
+		s.refused(create.finish())
+		s.delete(ownerA, options{})
+		s.exchanges.Lift()
+		s.Until("all is forgotten", s.Forgotten)
+
+		// It is sent anew, as if it had been held up after the checks on its frame.
+		create.tries.Lift()
+		box := s.Machine(outsider).Node().Hub.Open(1)
+		defer box.Close()
+		box.Send(s.Machine(ownerC).Node().ID(), 0, delayed.Body)
+		s.Pass(time.Second)
+
+		s.shows(ownerA, "r=all")
 	})
 }
 

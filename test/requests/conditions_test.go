@@ -247,6 +247,5 @@ func TestNoClientOfAContendedKeyStarves(t *testing.T) {
 			}
 		})
 		s.require(slices.Min(wins) > 0, "a client starved: the wins are %v", wins)
-		s.t.Log(wins)
 	})
 }

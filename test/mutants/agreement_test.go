@@ -1,0 +1,134 @@
+package mutants
+
+const (
+	// notRefused is the complaint about a conditional write that won, though another had.
+	notRefused = "want 412"
+	notOutbid  = "want a refusal with code"
+)
+
+// The rules of the agreement on a key's conditional writes.
+var agreementMutants = []mutant{{
+	name:  "condition-not-finished-first",
+	edits: []edit{{"coordinator/proposer.go", "case unsettled && last.Open():", "case unsettled && last.Open():\n\t\tp.propose(e)\n\tcase false:"}},
+	pkg:   requests, scenario: "TestAChosenWriteIsFinishedBeforeAnotherIsJudged", symptom: notRefused,
+}, {
+	name:  "applied-on-one-owner-is-settled",
+	edits: []edit{{"coordinator/proposer.go", "case unsettled:", "case false:"}},
+	pkg:   requests, scenario: "TestARefusalIsNotForgottenWhileOnlyOneOwnerHasAppliedIt", symptom: notRefused,
+}, {
+	name:  "retry-judged-again",
+	edits: []edit{{"coordinator/proposer.go", "p.decide(p.found.Receipts)", "0"}},
+	pkg:   requests, scenario: "TestARetryOfAReplacedConditionalWriteSucceedsWithNoEffect", symptom: "got 412",
+}, {
+	name:  "refusal-not-agreed",
+	edits: []edit{{"coordinator/judge.go", "if verdict == object.Passed {", "if verdict != object.Passed { w.decided = new(verdict.Dot(p.ballot)); continue } else {"}},
+	pkg:   requests, scenario: "TestARefusedWriteThatOneOwnerHadAcceptedNeverTakesEffect", symptom: "got 412",
+}, {
+	name:  "refusal-leaves-no-receipt",
+	edits: []edit{{"vnode/merge.go", "slices.Concat(in.Receipts, in.Slot.Receipts)", "slices.Concat(in.Receipts)"}},
+	pkg:   requests, scenario: "TestADelayedTryOfARefusedCreateHasNoEffect", symptom: wrongRead,
+}, {
+	name:  "try-outlives-its-receipt",
+	edits: []edit{{"coordinator/queue.go", "w.Write.Began <= swept", "false"}},
+	pkg:   requests, scenario: "TestATryThatArrivesAfterItsRefusalIsForgottenHasNoEffect", symptom: wrongRead,
+}, {
+	name:  "judged-without-write-back",
+	edits: []edit{{"coordinator/proposer.go", "return !a.Copy.Object.Equal(p.found.Object)", "return false"}},
+	pkg:   requests, scenario: "TestWhatARefusalSawIsShownFromThenOn", symptom: wrongRead,
+}, {
+	name:  "promise-ignored",
+	edits: []edit{{"vnode/agree.go", "ballot < v.promises[key].ballot || ", ""}},
+	pkg:   requests, scenario: "TestAnOwnerAcceptsNoBallotBelowOneThatItHasPromisedOrAccepted", symptom: notRefused,
+}, {
+	name:  "accepted-ballot-ignored",
+	edits: []edit{{"vnode/agree.go", "ballot < r.Slot.AcceptedAt() || ", ""}},
+	pkg:   requests, scenario: "TestAnOwnerAcceptsNoBallotBelowOneThatItHasPromisedOrAccepted", symptom: notRefused,
+}, {
+	name:  "restart-forgets-promises",
+	edits: []edit{{"vnode/agree.go", "max(v.run.Load().began, v.forgotPromises)", "v.forgotPromises"}},
+	pkg:   requests, scenario: "TestARestartDoesNotUndoAPromise", symptom: "want one winner",
+}, {
+	name:  "promise-outruns-the-stored-clock",
+	edits: []edit{{"vnode/agree.go", "h.cfg.Clock.Reserve(ctx, m.Ballot)", "ctx.Err()"}},
+	pkg:   "vnode", scenario: "TestAPromiseHoldsWhenTheVnodeForgetsIt", symptom: notOutbid,
+}, {
+	name:  "evicted-promise-forgotten",
+	edits: []edit{{"vnode/agree.go", "v.promises, v.forgotPromises = nil, v.cfg.Clock.Now()", "v.promises = nil"}},
+	pkg:   "vnode", scenario: "TestAPromiseHoldsWhenTheVnodeForgetsIt", symptom: notOutbid,
+}, {
+	name:  "new-owner-takes-old-ballots",
+	edits: []edit{{"vnode/agree.go", "v.forgotPromises = max(v.forgotPromises, now)", ""}},
+	pkg:   "vnode", scenario: "TestARefilledVnodeRefusesBallotsThatOthersMayHaveOutbid", symptom: notOutbid,
+}, {
+	name:  "one-ballot-for-two-proposers",
+	edits: []edit{{"vnode/agree.go", "last.proposer != m.Proposer", "false"}},
+	pkg:   "vnode", scenario: "TestABallotIsPromisedToOneProposerOnly", symptom: notOutbid,
+}, {
+	name:  "promise-shows-syncing-state",
+	edits: []edit{{"vnode/agree.go", "err == nil && unsynced != nil", "false"}},
+	pkg:   "vnode", scenario: "TestAPromiseShowsOnlyWhatIsDurable", symptom: "wait for the disk",
+}, {
+	name:  "slots-stay-behind",
+	edits: []edit{{"vnode/exchange.go", ", Slot: r.Slot}", "}"}},
+	pkg:   requests, scenario: "TestAChosenWriteMovesWithItsPartition", symptom: notRefused,
+}, {
+	name:  "damaged-owner-agrees",
+	edits: []edit{{"vnode/agree.go", "case r.Damaged:", "case false:"}},
+	pkg:   requests, scenario: "TestADamagedOwnerDoesNotDenyWhatItAccepted", symptom: "want 503",
+}, {
+	name:  "slot-not-mended",
+	edits: []edit{{"handoff/mend.go", "theirs.Slot.Merge(found.Copy.Slot)", "nil"}},
+	pkg:   requests, scenario: "TestADamagedOwnerDoesNotDenyWhatItAccepted", symptom: notRefused,
+}, {
+	name:  "lost-receipt-leaves-no-gap",
+	edits: []edit{{"vnode/damage.go", "c.markGap()", ""}},
+	pkg:   requests, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict", symptom: "want 503",
+}, {
+	name:  "restart-forgets-a-gap",
+	edits: []edit{{"vnode/host.go", ", h.loadGaps()", ""}},
+	pkg:   requests, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict", symptom: "want 503",
+}, {
+	name:  "old-copy-agrees",
+	edits: []edit{{"vnode/agree.go", "v.checkCaughtUp(), ", ""}},
+	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: "want 503",
+}, {
+	name:  "agreed-write-stamped-now",
+	edits: []edit{{"coordinator/judge.go", "p.stampAfter(e, o) + 1", "max(p.ballot, p.stampAfter(e, o)+1)"}},
+	pkg:   requests, scenario: "TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost", symptom: wrongRead,
+}, {
+	name:  "agreed-write-ignores-retries",
+	edits: []edit{{"coordinator/judge.go", "p.retried, ", ""}},
+	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
+}, {
+	name:  "restart-forgets-probes",
+	edits: []edit{{"vnode/host.go", "probes{forgotten: h.started}", "probes{}"}},
+	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
+}, {
+	name:  "agreed-write-stamped-before-the-sweep",
+	edits: []edit{{"coordinator/judge.go", "vclock.Time(e.state.Swept()), ", ""}},
+	pkg:   "coordinator", scenario: "TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat", symptom: "a forgotten tombstone",
+}, {
+	name:  "agreed-write-dated-by-its-stamp",
+	edits: []edit{{"object/condition.go", "VerdictOf(s.Dot) == Passed", "false"}},
+	pkg:   requests, scenario: "TestAConditionalWriteIsDatedByWhenItWasMade", symptom: "Last-Modified is",
+}, {
+	name:  "condition-adds-a-sibling",
+	edits: []edit{{"coordinator/judge.go", "m.Write.Sibling, o.Clock", "m.Write.Sibling, vclock.Clock{}"}},
+	pkg:   requests, scenario: "TestAConditionalWriteReplacesItsContextOrElseWhatItJudged", symptom: wrongRead,
+}, {
+	name:  "sweep-voids-nothing",
+	edits: []edit{{"coordinator/queue.go", "max(p.settled, swept)", "p.settled"}},
+	pkg:   requests, scenario: "TestASweepVoidsAProposalThatWasNeverApplied", symptom: "got 412",
+}, {
+	name:  "floor-under-an-open-slot",
+	edits: []edit{{"vnode/mint.go", " && !old.Slot.Open()", ""}},
+	pkg:   requests, scenario: "TestASweepDoesNotKillAWriteThatIsBeingFinished", symptom: wrongRead,
+}, {
+	name:  "slots-never-forgotten",
+	edits: []edit{{"vnode/layout.go", "r.Slot != nil && r.Slot.Ballot < horizon", "false"}},
+	pkg:   requests, scenario: "TestAKeyThatWasOnlyRefusedLeavesNothingBehind", symptom: "no owner has a row",
+}, {
+	name:  "no-wait-for-contenders",
+	edits: []edit{{"coordinator/queue.go", "min(took, maxGatherPause)", "0"}},
+	pkg:   requests, scenario: "TestNoClientOfAContendedKeyStarves", symptom: "a client starved",
+}}
