@@ -15,7 +15,7 @@ import (
 func TestAChosenWriteIsFinishedBeforeAnotherIsJudged(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		// Owner A has applied the write, so a read may have shown it. The others cannot know.
-		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
 		s.Crash(ownerA)
 
 		s.refused(s.tryAt(ownerC, "second", ifAbsent()))
@@ -126,7 +126,7 @@ func TestADelayedTryOfARefusedCreateHasNoEffect(t *testing.T) {
 func TestARefusalIsNotForgottenWhileOnlyOneOwnerHasAppliedIt(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "taken", options{})
-		s.abandonAt(ownerA, "refused", once(ifAbsent()), applies)
+		s.abandon("refused", once(ifAbsent()), applies)
 		s.without(ownerC, func() {
 			s.refused(s.tryAt(ownerA, "refused", once(ifAbsent())))
 			s.refused(s.tryAt(ownerA, "other", ifAbsent()))
@@ -336,7 +336,7 @@ func TestASweepDoesNotKillAWriteThatIsBeingFinished(t *testing.T) {
 
 func TestADamagedOwnerDoesNotDenyWhatItAccepted(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
-		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
 		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
 
 		s.without(ownerA, func() {
@@ -374,7 +374,7 @@ func TestAnOldCopyDoesNotDenyWhatItAccepted(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		old := s.Machine(ownerB).Disk.Clone()
 		s.Pass(7 * time.Second)
-		s.abandonAt(ownerA, "first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
 		s.Crash(ownerB)
 		s.Machine(ownerB).Disk = old
 		s.Start(ownerB)

@@ -1,7 +1,6 @@
 package requests
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 
 var (
 	prepares = stage.Any[*wire.PrepareKey]()
-	promises = stage.Any[*wire.KeyPromise]()
 	accepts  = stage.Any[*wire.AcceptKey]()
 	applies  = stage.Stores(wire.Agreed)
 )
@@ -53,11 +51,6 @@ type steered struct {
 // startAt sends a conditional put through the outsider, and returns when the owner has got as far as it can.
 func (s *script) startAt(owner int, value string, o options) steered {
 	s.t.Helper()
-	return s.steer(owner, func(ctx context.Context) (response, error) { return s.Client(outsider).Put(ctx, s.key, value, o) })
-}
-
-func (s *script) steer(owner int, send func(context.Context) (response, error)) steered {
-	s.t.Helper()
 	// The tries of this request are told from those of earlier ones by when it began.
 	earliest := int64(s.Machine(outsider).Node().Clock.Now())
 	var began atomic.Int64
@@ -70,7 +63,7 @@ func (s *script) steer(owner int, send func(context.Context) (response, error)) 
 	// Without answers to its pings the origin soon tries the next owner.
 	pings := s.Hold(stage.Any[*wire.Ping]().From(outsider))
 	defer pings.Lift()
-	w.finish = s.start(send)
+	w.finish = s.startPut(outsider, value, o)
 	deliver(s.caught(w.tries, owner))
 	return w
 }
@@ -80,27 +73,25 @@ func (s *script) tryAt(owner int, value string, o options) response {
 	return s.startAt(owner, value, o).finish()
 }
 
-// abandonAt has an owner propose a write until the lost messages have made it time out.
-func (s *script) abandonAt(owner int, value string, o options, lost stage.Match) steered {
+// abandon has owner A propose a write until the lost messages have made it time out.
+func (s *script) abandon(value string, o options, lost stage.Match) {
 	s.t.Helper()
 	trap := s.Hold(lost)
-	w := s.startAt(owner, value, within(400, o))
-	s.failed(w.finish(), http.StatusServiceUnavailable, workload.Unknown)
+	s.failed(s.tryAt(ownerA, value, within(400, o)), http.StatusServiceUnavailable, workload.Unknown)
 	s.Pass(resendsEnd)
 	s.lose(trap)
-	return w
 }
 
 // leaveChosen leaves a write that owners A and B have accepted, and that has been applied nowhere.
 func (s *script) leaveChosen(value string, o options) {
 	s.t.Helper()
-	s.abandonAt(ownerA, value, o, anyOf(accepts.To(ownerC), stage.Any[*wire.Stored]().To(ownerA)))
+	s.abandon(value, o, anyOf(accepts.To(ownerC), stage.Any[*wire.Stored]().To(ownerA)))
 }
 
 // leaveAccepted leaves a write that only owner A has accepted.
-func (s *script) leaveAccepted(value string, o options) steered {
+func (s *script) leaveAccepted(value string, o options) {
 	s.t.Helper()
-	return s.abandonAt(ownerA, value, o, accepts)
+	s.abandon(value, o, accepts)
 }
 
 func anyOf(a, b stage.Match) stage.Match { return func(m rig.Message) bool { return a(m) || b(m) } }
