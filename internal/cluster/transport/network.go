@@ -22,12 +22,24 @@ type TCP struct{}
 
 // Listen binds a TCP port.
 func (TCP) Listen(addr string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(context.Background(), "tcp", addr)
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return directListener{l}, nil
+}
+
+type directListener struct{ net.Listener }
+
+func (l directListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return direct(conn), err
 }
 
 // Dial connects to a TCP port. The context bounds only the connecting.
 func (TCP) Dial(ctx context.Context, addr string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return direct(conn), err
 }
 
 // checkAddr says why another node could not dial addr.

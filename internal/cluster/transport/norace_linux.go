@@ -1,0 +1,6 @@
+//go:build !race
+
+package transport
+
+func raceSending([]byte)  {}
+func raceReceived([]byte) {}
