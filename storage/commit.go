@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kvd/kvd/storage/internal/kv"
@@ -24,6 +25,34 @@ const (
 type Commit struct {
 	done chan struct{}
 	err  error
+
+	mu        sync.Mutex // orders Then against finish
+	callbacks []func(error)
+}
+
+// Then calls f with what Wait would return, so that no goroutine need wait.
+// The call may come at once, or from the committer, so f must not block.
+func (c *Commit) Then(f func(error)) {
+	c.mu.Lock()
+	done := kv.IsClosed(c.done)
+	if !done {
+		c.callbacks = append(c.callbacks, f)
+	}
+	c.mu.Unlock()
+	if done {
+		f(c.err)
+	}
+}
+
+// notify makes the calls that Then has put off. The commit must be done.
+func (c *Commit) notify() {
+	c.mu.Lock()
+	callbacks := c.callbacks
+	c.callbacks = nil
+	c.mu.Unlock()
+	for _, f := range callbacks {
+		f(c.err)
+	}
 }
 
 // Wait returns nil once the batch is durable. After an error, from ctx or from
@@ -175,6 +204,7 @@ func (db *DB) commitLoop() {
 		err := db.measure()
 		db.writing.end()
 		db.finishGroup()
+		g.commit.notify()
 		if err != nil {
 			db.fail(err)
 		}

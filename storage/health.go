@@ -69,6 +69,7 @@ func (db *DB) fail(cause error) {
 	err := fmt.Errorf("the disk failed: %w", cause)
 	db.mu.Lock()
 	first := db.err == nil
+	var failed []*Commit
 	if first {
 		db.err = err
 		close(db.failed)
@@ -76,11 +77,15 @@ func (db *DB) fail(cause error) {
 			if g != nil {
 				g.commit.err = err
 				close(g.commit.done)
+				failed = append(failed, g.commit)
 			}
 		}
 		db.syncing, db.queue, db.unsynced = nil, nil, nil
 	}
 	db.mu.Unlock()
+	for _, commit := range failed {
+		commit.notify()
+	}
 	if first {
 		db.log.Error("the disk failed; repair it or free space, then restart the node", "cause", cause)
 	}

@@ -63,20 +63,36 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	return found, nil
 }
 
-// Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
-func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, err error) {
+// Store merges a copy, or as a fallback keeps it as a hint. If it returns a commit,
+// the answer may be sent only once that has succeeded. Otherwise the copy is durable.
+func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, pending *storage.Commit, err error) {
 	h.served.Add(1)
+	v := h.vnodeOf(m.Key)
+	stored = &wire.Stored{}
 	err = h.withMemory(ctx, m.Copy.Object.Size(), m.Bulk || m.Purpose == wire.Hint, func(limits writeLimits) error {
-		stored, err = h.vnodeOf(m.Key).store(ctx, m, limits)
+		if !v.held() {
+			return v.storeHint(ctx, m, limits)
+		}
+		result, err := v.store(ctx, m, limits)
+		if err != nil {
+			return err
+		}
+		// A large copy keeps its memory until it is synced, and a write-back has more to do then.
+		if !limits.large() && m.Purpose != wire.WriteBack {
+			pending = result.commit
+			return nil
+		}
+		err = result.commit.Wait(ctx)
+		if err == nil && m.Purpose == wire.WriteBack {
+			stored, err = v.reportWriteBack(ctx, m, result)
+		}
 		return err
 	})
-	return stored, err
+	return stored, pending, err
 }
 
-func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*wire.Stored, error) {
-	if !v.held() {
-		return &wire.Stored{}, v.storeHint(ctx, m, limits)
-	}
+// store submits the merge of a copy, without waiting for the disk.
+func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (mergeResult, error) {
 	var result mergeResult
 	err := v.locked(ctx, limits, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
@@ -94,16 +110,7 @@ func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*
 		result, err = v.mergeCopy(ctx, m.Key, m.Copy, m.Began, limits)
 		return err
 	})
-	if err == nil {
-		err = result.commit.Wait(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if m.Purpose != wire.WriteBack {
-		return &wire.Stored{}, nil
-	}
-	return v.reportWriteBack(ctx, m, result)
+	return result, err
 }
 
 // reportWriteBack tells a reader what this replica's receipts say about its merge.

@@ -19,7 +19,11 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 		return n.Host.Read(ctx, m)
 	case *wire.Store:
 		n.trace(ctx, "store", m.Request)
-		return n.Host.Store(ctx, m)
+		stored, commit, err := n.Host.Store(ctx, m)
+		if commit != nil {
+			return peer.Deferred{Message: stored, Until: commit}, nil
+		}
+		return stored, err
 	case *wire.Forward:
 		n.trace(ctx, "forward", m.Write.Sibling.Stamp.Request)
 		return n.coordinator.Forward(ctx, r, m), nil

@@ -61,7 +61,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestTheThirdHopAnswersTheOrigin", symptom: "got 503 unknown",
 }, {
 	name:  "acknowledge-before-fsync",
-	edits: []edit{{"vnode/serve.go", "err = result.commit.Wait(ctx)", ""}},
+	edits: []edit{{"vnode/serve.go", "pending = result.commit", ""}},
 	pkg:   requests, scenario: "TestAcknowledgedWritesSurviveACrashOfAllNodes", symptom: wrongRead,
 }, {
 	name:  "acknowledge-hint-before-fsync",

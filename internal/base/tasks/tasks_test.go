@@ -3,6 +3,7 @@ package tasks
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,4 +63,29 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 		}
 		b.Reset()
 	}
+}
+
+func TestNoJobWaitsForOneThatBlocksAndStopEndsIdleWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewGroup()
+		p := NewPool(g)
+		for round := range 3 {
+			var started atomic.Int64
+			release := make(chan struct{})
+			for i := range 3 * maxIdle {
+				p.Go(func(context.Context) {
+					if started.Add(1); i%2 == 0 {
+						<-release
+					}
+				})
+			}
+			if synctest.Wait(); started.Load() != 3*maxIdle {
+				t.Fatalf("round %d: %d of %d jobs started", round, started.Load(), 3*maxIdle)
+			}
+			close(release)
+		}
+		g.Stop()
+		synctest.Wait()
+		p.Go(func(context.Context) { t.Error("a job ran after Stop") })
+	})
 }

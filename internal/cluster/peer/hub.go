@@ -46,6 +46,7 @@ type Config struct {
 // A Hub is one node's end of all its conversations.
 type Hub struct {
 	cfg         Config
+	workers     *tasks.Pool
 	quotas      quotas
 	replyMemory *budget.Budget
 	idle        sync.Pool // of *Mailbox
@@ -60,7 +61,7 @@ type Hub struct {
 func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
-		cfg: cfg, mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
+		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
 		lastReply: map[ring.NodeID]sign{}, replyMemory: budget.New(mediumReplyMemory, largeReplyMemory),
 	}
 }

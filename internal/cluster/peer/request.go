@@ -20,6 +20,13 @@ type Request struct {
 	hub    *Hub
 }
 
+// A Deferred reply is one that a handler returns early. It is sent when Until has
+// succeeded, and a refusal is sent if that fails.
+type Deferred struct {
+	wire.Message
+	Until interface{ Then(func(error)) }
+}
+
 // Relay passes the duty to answer on to another node, keeping no state. If m
 // cannot be sent, the origin gets what undelivered makes of the cause.
 func (r Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Refusal) wire.Message) {
@@ -69,28 +76,32 @@ func (h *Hub) acceptRequest(r Request, size int) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
-	h.cfg.Tasks.Go(func(ctx context.Context) {
-		defer quota.give(size)
-		var reply wire.Message
+	h.workers.Go(func(ctx context.Context) {
 		memory, err := h.reserveReply(ctx, r)
+		var reply wire.Message
 		if err == nil {
 			reply, err = h.serve(ctx, r)
 		}
-		if err != nil {
-			reply = wire.AsRefusal(err)
+		finish := func(reply wire.Message, err error) {
+			defer quota.give(size)
+			if err != nil {
+				reply = wire.AsRefusal(err)
+			}
+			// A node that is stopping says nothing, so that the sender turns elsewhere.
+			if reply == nil || ctx.Err() != nil {
+				release(memory)
+				return
+			}
+			r.replyHolding(reply, memory)
 		}
-		// A node that is stopping says nothing, so that the sender turns elsewhere.
-		if reply == nil || ctx.Err() != nil {
-			release(memory)
-			return
+		if deferred, ok := reply.(Deferred); ok {
+			deferred.Until.Then(func(err error) { finish(deferred.Message, err) })
+		} else {
+			finish(reply, err)
 		}
-		r.replyHolding(reply, memory)
 	})
 }
 
-// serve passes a request to the node's handler. Unless the request is Basic, this node first
-// catches up with the sender's epoch, so that it never answers by an older ring than the
-// sender's, and then checks the sender.
 func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
 	if _, asksEpoch := r.Body.(*wire.GetEpoch); asksEpoch {
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {
