@@ -3,7 +3,6 @@ package vnode
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -97,7 +96,8 @@ func (r row) with(rec record) row {
 func (r row) leaf() leafID { return leafID{r.section, byte(xxhash.Sum64(r.name))} }
 
 func (r row) storageKey(p ring.Partition) []byte {
-	return slices.Concat(r.leaf().prefix(dataPrefix, p), r.name)
+	key := make([]byte, 0, leafPrefixSize+len(r.name))
+	return append(append(key, r.leaf().prefix(dataPrefix, p)...), r.name...)
 }
 
 // parseRow finds the place of the row that is stored under storageKey.
@@ -124,7 +124,7 @@ func (r *row) decode(value []byte) error {
 }
 
 // digest is the same on two replicas exactly when the row is.
-func (r row) digest() uint64 {
+func (r *row) digest() uint64 {
 	clock, _ := r.Object.Clock.AppendBinary(make([]byte, 0, 128))
 	b := binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(r.name)))
 	b = binary.BigEndian.AppendUint32(append(b, r.name...), uint32(len(clock)))

@@ -35,7 +35,7 @@ func (s *summary) Code(c *codec.Coder) {
 	})
 }
 
-func (r row) summary() summary {
+func (r *row) summary() summary {
 	if !r.exists() {
 		return summary{}
 	}

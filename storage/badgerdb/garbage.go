@@ -13,13 +13,17 @@ import (
 	"github.com/kvd/kvd/storage/internal/kv"
 )
 
-const opsPerSample = 16
+const (
+	opsPerSample = 16
+	// fewLargeBytes is so little space in large values that a sample may miss all of it.
+	fewLargeBytes = 256 << 10
+)
 
 // garbage estimates the bytes replaced or deleted since the last pass of reclaim.
 // Every commit stores the estimate, so a restart does not forget it.
 type garbage struct {
 	large, small atomic.Int64
-	anyLarge     atomic.Bool  // the store may hold a large value
+	largeHeld    atomic.Int64 // at least the bytes of large values in the store
 	written      atomic.Int64 // bytes since the last tick
 }
 
@@ -29,13 +33,13 @@ func (g *garbage) encode() []byte {
 
 func (s *Store) loadGarbage() error {
 	g, logs := &s.garbage, s.usage().logs
-	g.anyLarge.Store(logs >= kv.LargeRecordBytes)
+	g.largeHeld.Store(logs)
 	txn := s.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	item, err := s.lookUp(txn, []byte(latestKey))
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		// Format 1 kept no estimate, so any of its large values may be dead.
-		if g.anyLarge.Load() {
+		if logs >= kv.LargeRecordBytes {
 			g.large.Store(logs)
 		}
 		return nil
@@ -58,10 +62,13 @@ func (s *Store) Busy(bytes int64) { s.garbage.written.Add(bytes) }
 // neighbours. It looks at all if one of them alone may free much.
 func (s *Store) sampleGarbage(txn *badger.Txn, ops []kv.Op) {
 	g, stride := &s.garbage, opsPerSample
-	if g.anyLarge.Load() {
+	if g.largeHeld.Load() > fewLargeBytes {
 		stride = 1
-	} else if slices.ContainsFunc(ops, func(op kv.Op) bool { return len(op.Value) >= kv.LargeRecordBytes }) {
-		g.anyLarge.Store(true)
+	}
+	for _, op := range ops {
+		if len(op.Value) >= kv.LargeRecordBytes {
+			g.largeHeld.Add(int64(len(op.Value)))
+		}
 	}
 	for run := range slices.Chunk(ops, stride) {
 		item, err := s.lookUp(txn, rowKey(run[rand.IntN(len(run))].Key))

@@ -56,7 +56,9 @@ func (l Lane) limits() laneLimits {
 	switch l {
 	case Requests:
 		return laneLimits{frame: MaxFrame, queuedFrames: 16384, queuedBytes: 64 << 20, readBuffer: 32 << 10}
-	case Background, Large:
+	case Large:
+		return laneLimits{frame: MaxFrame, queuedFrames: 4096, queuedBytes: 64 << 20, readBuffer: 32 << 10}
+	case Background:
 		return laneLimits{frame: MaxFrame, queuedFrames: 4096, queuedBytes: 64 << 20, readBuffer: 1 << 10}
 	default:
 		return laneLimits{frame: 64 << 10, queuedFrames: 128, queuedBytes: 256 << 10, readBuffer: 256}
