@@ -69,7 +69,7 @@ func (c *call) serve() error {
 	case adminRoute:
 		class = service.Admin
 	case batchRoute:
-		class = service.Batch
+		class = service.ClassOfBatch(c.r.ContentLength)
 	}
 	c.request, err = c.Service.Admit(c.r.Context(), c.caller, class)
 	if err != nil {

@@ -79,7 +79,7 @@ func stopped(node Node) bool {
 
 func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.Failure) {
 	results := make([]api.Result, len(ops))
-	return results, c.try(ctx, service.ClassOfBatch(len(ops)), func(r *service.Request) error {
+	return results, c.try(ctx, service.Data, func(r *service.Request) error {
 		// The cap lets a value of any size get as far as the check that calls it too large.
 		if err := r.Hold(min(valueBytes(ops), api.MaxBatchBytes)); err != nil {
 			return err

@@ -42,10 +42,14 @@ const (
 	Batch
 )
 
-// ClassOfBatch returns the class for a protocol that knows a batch's size before admitting it.
-// A batch of one operation is a single request, since that is how the Go client sends those.
-func ClassOfBatch(ops int) Class {
-	if ops == 1 {
+// maxSingleCallBytes is the largest batch that may yet prove to be a single request.
+const maxSingleCallBytes = 64 << 10
+
+// ClassOfBatch returns the class in which to admit a batch that has yet to be read; its size
+// is negative if unknown. The Go client sends each single call as a batch of one operation.
+// So a small batch starts as Data, and takes a place among the batches once it proves to have more.
+func ClassOfBatch(bytes int64) Class {
+	if bytes >= 0 && bytes <= maxSingleCallBytes {
 		return Data
 	}
 	return Batch
@@ -105,6 +109,20 @@ func (s *Service) Admit(_ context.Context, caller Caller, class Class) (*Request
 		return nil, overloaded(l.name)
 	}
 	return &Request{service: s, caller: caller, ticket: ticket{lane: l}}, nil
+}
+
+// admitAsBatch moves a request to the lane of batches, which shares its count of bytes with that of Data.
+func (r *Request) admitAsBatch() error {
+	l := &r.service.admission.lanes[Batch]
+	if r.ticket.lane == l {
+		return nil
+	}
+	if !l.requests.TryAcquire(1) {
+		return overloaded(l.name)
+	}
+	r.ticket.lane.requests.Release(1)
+	r.ticket.lane = l
+	return nil
 }
 
 // Release gives back all that the request holds, including the memory of the values that it read.

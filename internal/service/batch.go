@@ -71,6 +71,11 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	if countItems(ops) > MaxBatchItems {
 		return refuse(TooLarge, "the batch has more than the limit of %d metadata entries, indexes, terms and links", MaxBatchItems)
 	}
+	if len(ops) > 1 {
+		if err := r.admitAsBatch(); err != nil {
+			return err
+		}
+	}
 	p, err := r.service.policy(Get, object.Key{}, options)
 	if err != nil {
 		return err
@@ -146,7 +151,7 @@ func (b *batch) byKey() [][]int {
 func (b *batch) runInOrder(ctx context.Context, indexes []int) {
 	var memory budget.Reservation
 	for n, i := range indexes {
-		delivered := b.attempt(ctx, i, usage{bulk: ClassOfBatch(len(b.ops)) == Batch, memory: &memory})
+		delivered := b.attempt(ctx, i, usage{bulk: len(b.ops) > 1, memory: &memory})
 		memory.Release()
 		if !delivered {
 			b.deferAll(indexes[n:])

@@ -21,10 +21,14 @@ import (
 	"github.com/kvd/kvd/test/internal/stage"
 )
 
-func TestAnEmbeddedClientsBatchesAreBulkWorkAndItsSingleCallsAreNot(t *testing.T) {
+func TestAClientsBatchesAreBulkWorkAndItsSingleCallsAreNot(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
 		ctx, node, bucket := t.Context(), s.Machine(0).Node(), client.Bucket{Name: "b"}
-		c := client.Over(local.Backend(func(context.Context) (local.Node, error) { return node, nil }))
+		embedded := client.Over(local.Backend(func(context.Context) (local.Node, error) { return node, nil }))
+		remote, err := client.New(client.Config{URLs: []string{s.URL(0)}, HTTPClient: s.HTTP})
+		if err != nil {
+			t.Fatal(err)
+		}
 		for range service.MaxBatches {
 			batch, err := node.Service().Admit(ctx, service.Trusted, service.Batch)
 			if err != nil {
@@ -32,14 +36,16 @@ func TestAnEmbeddedClientsBatchesAreBulkWorkAndItsSingleCallsAreNot(t *testing.T
 			}
 			t.Cleanup(batch.Release)
 		}
-		for _, r := range c.Batch(ctx, []client.Op{{Verb: client.OpPut, Key: bucket.Key("1")}, {Verb: client.OpPut, Key: bucket.Key("2")}}) {
-			if r.Err == nil || !strings.Contains(r.Err.Error(), "too many batches") {
-				t.Errorf("a batch beyond the limit got %v", r.Err)
-			}
-		}
 		bulk := s.Watch(func(m rig.Message) bool { return wire.IsBulk(m.Body) })
-		if err := c.Put(ctx, bucket.Key("single"), client.Value{}); err != nil || len(bulk.Caught()) > 0 {
-			t.Errorf("a single put got %v, and sent %d messages as bulk work", err, len(bulk.Caught()))
+		for name, c := range map[string]*client.Client{"embedded": embedded, "over HTTP": remote} {
+			for _, r := range c.Batch(ctx, []client.Op{{Verb: client.OpPut, Key: bucket.Key("1")}, {Verb: client.OpPut, Key: bucket.Key("2")}}) {
+				if r.Err == nil || !strings.Contains(r.Err.Error(), "too many batches") {
+					t.Errorf("%s: a batch beyond the limit got %v", name, r.Err)
+				}
+			}
+			if err := c.Put(ctx, bucket.Key("single"), client.Value{}); err != nil || len(bulk.Caught()) > 0 {
+				t.Errorf("%s: a single put got %v, and sent %d messages as bulk work", name, err, len(bulk.Caught()))
+			}
 		}
 	})
 }

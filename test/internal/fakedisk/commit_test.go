@@ -1,6 +1,7 @@
 package fakedisk_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,4 +127,33 @@ func TestBulkBatchesAreRefusedFirstAndLeaveRoomForOthers(t *testing.T) {
 		wantIs(t, err, storage.ErrBusy)
 		submit(t, db, setting("single", "v"))
 	})
+}
+
+func TestACallbackGetsTheOutcomeOfItsSyncOnce(t *testing.T) {
+	for _, failure := range []error{nil, errors.New("input/output error")} {
+		simulated(t, func(t *testing.T, disk *fakedisk.Disk, db *storage.DB) {
+			release := disk.Hold()
+			outcomes := make(chan error, 4)
+			report := func(err error) { outcomes <- err }
+			syncing := submit(t, db, setting("first", "v"))
+			synctest.Wait()
+			queued := submit(t, db, setting("second", "v"))
+			syncing.Then(report)
+			queued.Then(report)
+			synctest.Wait()
+			if len(outcomes) > 0 {
+				t.Fatal("a callback ran before the sync")
+			}
+			disk.FailWrites(failure)
+			release()
+			synctest.Wait()
+			queued.Then(report)
+			if len(outcomes) != 3 {
+				t.Fatalf("%d of the 3 callbacks ran", len(outcomes))
+			}
+			<-outcomes // the first write had begun before the disk failed
+			wantIs(t, <-outcomes, failure)
+			wantIs(t, <-outcomes, failure)
+		})
+	}
 }
