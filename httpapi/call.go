@@ -83,7 +83,7 @@ func (c *call) scope() ring.Scope { return ring.Scope{Type: c.key.Type, Bucket: 
 
 func (c *call) identify(id object.RequestID) {
 	c.caller.ID = id
-	c.header.Set("X-Request-Id", id.String())
+	c.header["X-Request-Id"] = []string{id.String()}
 }
 
 // singleHeader returns a header that makes no sense twice, or "". The name is in canonical form.
@@ -104,9 +104,9 @@ func (c *call) send(status int, contentType string, body ...[]byte) {
 	for _, piece := range body {
 		size += len(piece)
 	}
-	c.header.Set("Content-Type", contentType)
+	c.header["Content-Type"] = []string{contentType}
 	if status != http.StatusNoContent {
-		c.header.Set("Content-Length", strconv.Itoa(size))
+		c.header["Content-Length"] = []string{strconv.Itoa(size)}
 	}
 	c.limitSending()
 	c.w.WriteHeader(status)

@@ -50,8 +50,8 @@ func (c *call) readValue() ([]byte, error) {
 // setMetadata sets the headers that a value has both alone and as one part of
 // many. Each index term gets a line of its own.
 func (c *call) setMetadata(h http.Header, s object.Sibling) {
-	h.Set("Content-Type", s.Content.ContentType())
-	h.Set("Last-Modified", lastModified(s))
+	h["Content-Type"] = []string{s.Content.ContentType()}
+	h["Last-Modified"] = []string{lastModified(s)}
 	h["Link"] = joinLines(c.formatLinks(s.Content.Links))
 	if s.Content.Encoding != "" {
 		h.Set("Content-Encoding", s.Content.Encoding)

@@ -61,8 +61,8 @@ func New(cfg Config) http.Handler {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{server: s, w: w, header: w.Header(), r: r}
 	c.identify(service.NewID())
-	c.header.Set("X-Content-Type-Options", "nosniff")
-	c.header.Set("Cache-Control", "no-store") // without it, a cache may keep even a 404 or a listing
+	c.header["X-Content-Type-Options"] = []string{"nosniff"}
+	c.header["Cache-Control"] = []string{"no-store"} // without it, a cache may keep even a 404 or a listing
 	if err := c.serve(); err != nil {
 		c.fail(err)
 	}

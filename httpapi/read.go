@@ -15,7 +15,7 @@ func (c *call) getObject() error {
 	found, err := c.request.Get(c.r.Context(), service.Read{Key: c.key, Options: options, VTag: c.query.Get("vtag")})
 	c.setSloppy(found.Sloppy)
 	if found.Context != "" {
-		c.header.Set("X-Riak-Vclock", found.Context)
+		c.header["X-Riak-Vclock"] = []string{found.Context}
 		if len(found.Values) == 0 {
 			c.header.Set("X-Riak-Deleted", "true")
 		}
@@ -46,17 +46,17 @@ func (c *call) describe(s object.Sibling) {
 	if len(s.Content.Indexes) > 0 {
 		joinIndexTerms(h)
 	}
-	h.Set("Etag", etag(s))
-	h.Set("Accept-Ranges", "bytes")
+	h["Etag"] = []string{etag(s)}
+	h["Accept-Ranges"] = []string{"bytes"}
 	revalidate(h)
 	sandbox(h)
 }
 
 // revalidate lets a cache keep a value, but not serve it without asking. The 304 brings the current context.
-func revalidate(h http.Header) { h.Set("Cache-Control", "no-cache") }
+func revalidate(h http.Header) { h["Cache-Control"] = []string{"no-cache"} }
 
 // sandbox keeps a stored page from acting as this origin, which the status page shares.
-func sandbox(h http.Header) { h.Set("Content-Security-Policy", "sandbox") }
+func sandbox(h http.Header) { h["Content-Security-Policy"] = []string{"sandbox"} }
 
 func (c *call) sendValue(status int, s object.Sibling) {
 	c.describe(s)

@@ -28,8 +28,8 @@ type Pool struct {
 	most  int
 
 	mu    sync.Mutex
-	conns map[net.Conn]*list.Element // each one's place in idle, or nil
-	idle  list.List                  // of idleConn, the oldest first
+	conns map[net.Conn]*list.Element // each one's place in order
+	order list.List                  // of *entry, by when each last fell idle
 
 	freed   chan struct{}
 	crowded atomic.Bool
@@ -39,8 +39,9 @@ type Pool struct {
 	counted time.Time
 }
 
-type idleConn struct {
+type entry struct {
 	conn  net.Conn
+	idle  bool
 	since time.Time
 }
 
@@ -79,20 +80,23 @@ func (p *Pool) tryAdmit(conn net.Conn, capacity int) (admitted bool, shed net.Co
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.conns) < capacity {
-		p.conns[conn] = p.idle.PushBack(idleConn{conn, time.Now()})
+		p.conns[conn] = p.order.PushBack(&entry{conn, true, time.Now()})
 		return true, nil, 0
 	}
-	if p.idle.Len() == 0 {
-		return false, nil, grace
+	for place := p.order.Front(); place != nil; place = place.Next() {
+		oldest := place.Value.(*entry)
+		if !oldest.idle {
+			continue
+		}
+		wait = grace - time.Since(oldest.since)
+		if wait > 0 {
+			return false, nil, wait
+		}
+		p.order.Remove(place)
+		delete(p.conns, oldest.conn)
+		return false, oldest.conn, 0
 	}
-	oldest := p.idle.Front().Value.(idleConn)
-	wait = grace - time.Since(oldest.since)
-	if wait > 0 {
-		return false, nil, wait
-	}
-	p.idle.Remove(p.idle.Front())
-	delete(p.conns, oldest.conn)
-	return false, oldest.conn, 0
+	return false, nil, grace
 }
 
 func (p *Pool) capacity() int {
@@ -118,12 +122,11 @@ func (p *Pool) SetIdle(conn net.Conn, idle bool) {
 	if !held {
 		return
 	}
-	if place != nil {
-		p.idle.Remove(place)
-	}
-	p.conns[conn] = nil
+	e := place.Value.(*entry)
+	e.idle = idle
 	if idle {
-		p.conns[conn] = p.idle.PushBack(idleConn{conn, time.Now()})
+		e.since = time.Now()
+		p.order.MoveToBack(place)
 	}
 }
 
@@ -132,7 +135,7 @@ func (p *Pool) Release(conn net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if place := p.conns[conn]; place != nil {
-		p.idle.Remove(place)
+		p.order.Remove(place)
 	}
 	delete(p.conns, conn)
 	select {
