@@ -15,6 +15,8 @@ import (
 var (
 	// ErrNotFound means that the key has no row.
 	ErrNotFound = kv.ErrNotFound
+	// ErrNotCached means that only the disk can tell.
+	ErrNotCached = errors.New("storage: the row is not in memory")
 	// ErrCorrupt means that what is on the disk is not what was written.
 	ErrCorrupt = kv.ErrCorrupt
 	// ErrBusy means that the disk is behind, and the batch may fit later.
@@ -36,6 +38,9 @@ type Engine interface {
 	// GetUpTo is Get, but fails with a SizeError rather than allocate more than maxBytes,
 	// unless that is 0. It may return a larger value that is in memory anyway.
 	GetUpTo(key []byte, maxBytes int) ([]byte, error)
+	// Cached returns the durable value of key if there is one in memory, and otherwise
+	// nil. It never waits for the disk.
+	Cached(key []byte) []byte
 	// Scan visits, in key order, a snapshot of the durable rows that have the
 	// prefix and are not before from, until visit returns false. Visit may
 	// call the engine.

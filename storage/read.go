@@ -26,6 +26,16 @@ func (db *DB) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	return db.read(key, maxBytes)
 }
 
+// Cached is GetUpTo for a caller that must not wait for the disk. It fails with
+// [ErrNotCached] unless the row is in memory.
+func (db *DB) Cached(key []byte, maxBytes int) ([]byte, error) {
+	record := db.engine.Cached(key)
+	if record == nil || db.usable() != nil {
+		return nil, ErrNotCached
+	}
+	return unseal(key, record, maxBytes)
+}
+
 // Latest is like Get, but also sees the batches that are submitted and not yet
 // durable.
 func (db *DB) Latest(key []byte) ([]byte, error) { return db.LatestUpTo(key, 0) }
@@ -53,11 +63,15 @@ func (db *DB) LatestUpTo(key []byte, maxBytes int) ([]byte, error) {
 
 func (db *DB) read(key []byte, maxBytes int) ([]byte, error) {
 	record, err := db.engine.GetUpTo(key, maxBytes)
-	if err == nil {
-		err = kv.CheckSize(len(record), maxBytes)
-	}
 	if err != nil {
 		return nil, cmp.Or(db.usable(), err)
+	}
+	return unseal(key, record, maxBytes)
+}
+
+func unseal(key, record []byte, maxBytes int) ([]byte, error) {
+	if err := kv.CheckSize(len(record), maxBytes); err != nil {
+		return nil, err
 	}
 	value, ok := kv.Unseal(key, record)
 	if !ok {

@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -122,6 +123,15 @@ func mintedElsewhere(s object.Sibling) wire.Copy {
 
 func (r *replica) storing(c wire.Copy) *wire.Store {
 	return &wire.Store{Key: testKey, Epoch: r.state.Epoch(), Began: r.now(), Purpose: wire.WriteBack, Copy: c}
+}
+
+// Store answers only when the copy is durable, as the node does.
+func (r *replica) Store(ctx context.Context, m *wire.Store) (*wire.Stored, error) {
+	stored, commit, err := r.Host.Store(ctx, m)
+	if commit != nil {
+		err = commit.Wait(ctx)
+	}
+	return stored, err
 }
 
 func (r *replica) store(c wire.Copy) *wire.Stored { return must(r.Store(r.t.Context(), r.storing(c))) }

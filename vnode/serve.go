@@ -21,12 +21,30 @@ func (h *Host) Served() int64 { return h.served.Load() }
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	var found *wire.Found
-	var err error
+	return v.answer(m, func(r row) (row, error) { return v.durable(ctx, r) })
+}
+
+// ReadCached is Read for the usual case, in which an owner is asked only for a record that is
+// in memory. It does not wait. In every other case it returns nil, and Read must answer.
+func (h *Host) ReadCached(m *wire.Read) *wire.Found {
+	v := h.vnodeOf(m.Key)
+	if m.WantReceipts || !v.held() {
+		return nil
+	}
+	found, err := v.answer(m, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
+	if err != nil {
+		return nil
+	}
+	h.served.Add(1)
+	return found
+}
+
+// answer takes a function that fills in a row from durable state.
+func (v *vnode) answer(m *wire.Read, durable func(row) (row, error)) (found *wire.Found, err error) {
 	if v.held() {
-		found, err = v.read(ctx, m)
+		found, err = v.read(m, durable)
 	} else {
-		found, err = h.readHint(m.Key, m.MaxBytes)
+		found, err = v.readHint(m.Key, m.MaxBytes)
 	}
 	// The epoch is checked after the read. If the partition has moved away and been
 	// dropped meanwhile, the key must not be reported as absent.
@@ -36,11 +54,11 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	return found, err
 }
 
-func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found, error) {
 	if err := v.checkCaughtUp(); err != nil {
 		return nil, err
 	}
-	r, err := v.durable(ctx, objectRow(m.Key).upTo(m.MaxBytes))
+	r, err := durable(objectRow(m.Key).upTo(m.MaxBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +69,7 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if m.WantReceipts {
 		// The receipts are read after the object. A sibling that dies in between leaves its
 		// receipt in this row, so it is seen in one place or the other.
-		stored, err := v.durable(ctx, receiptRow(m.Key, m.Request))
+		stored, err := durable(receiptRow(m.Key, m.Request))
 		if err != nil {
 			return nil, err
 		}

@@ -65,6 +65,14 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	return nil, fmt.Errorf("%T is not a request", r.Body)
 }
 
+func (n *Node) readCached(m *wire.Read) *wire.Found {
+	found := n.Host.ReadCached(m)
+	if found != nil {
+		n.trace(context.Background(), "read", m.Request)
+	}
+	return found
+}
+
 func (n *Node) trace(ctx context.Context, what string, id object.RequestID) {
 	if n.Log.Enabled(ctx, slog.LevelDebug) {
 		n.Log.Debug(what, "request", id.String())

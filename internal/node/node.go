@@ -190,7 +190,7 @@ func (n *Node) assembleCore(ctx context.Context, stored *ring.State) (err error)
 	state := func() *ring.State { return n.Consensus.State() }
 	n.Hub = peer.NewHub(peer.Config{
 		Self: self, Transport: n.Transport, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
-		State: state, Handle: n.handle,
+		State: state, Handle: n.handle, ReadCached: n.readCached,
 		CatchUp: func(ctx context.Context, from ring.NodeID, e ring.Epoch) error {
 			return n.Consensus.CatchUp(ctx, from, e)
 		},

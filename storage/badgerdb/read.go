@@ -43,6 +43,17 @@ func (s *Store) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	return op.Row()
 }
 
+// Cached returns the value of a key if the cache has one, and otherwise nil.
+func (s *Store) Cached(key []byte) []byte {
+	s.mu.Lock()
+	op, _ := s.cache.get(key)
+	s.mu.Unlock()
+	if op.Delete || s.Err() != nil {
+		return nil
+	}
+	return op.Value
+}
+
 func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	op := kv.Op{Key: key}
 	var tooLarge error

@@ -58,6 +58,7 @@ type Dir interface {
 // A Base is the store behind a journal. Its health stands for that of both.
 type Base interface {
 	GetUpTo(key []byte, maxBytes int) ([]byte, error)
+	Cached(key []byte) []byte
 	Snapshot() (kv.Snapshot, error)
 	// Write applies the ops, all or none, and syncs them. It may leave the names of
 	// the files that it creates unsynced.
@@ -290,6 +291,20 @@ func (j *Journal) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 		return nil, err
 	}
 	return op.Row()
+}
+
+// Cached returns the durable value of a key if there is one in memory, and otherwise nil.
+func (j *Journal) Cached(key []byte) []byte {
+	j.view.Lock()
+	op, found := j.overlays.get(key)
+	j.view.Unlock()
+	if !found {
+		return j.base.Cached(key)
+	}
+	if op.Delete || j.base.Err() != nil {
+		return nil
+	}
+	return op.Value
 }
 
 // Scan visits a snapshot of the durable rows that have the prefix and are not before from.

@@ -29,6 +29,9 @@ func (e countingEngine) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	return e.Engine.GetUpTo(key, maxBytes)
 }
 
+// Cached has nothing, so that every read is counted.
+func (countingEngine) Cached([]byte) []byte { return nil }
+
 func (e countingEngine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
 	e.work.Add(1)
 	return e.Engine.Scan(prefix, from, func(key, value []byte) bool {

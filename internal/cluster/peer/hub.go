@@ -41,6 +41,8 @@ type Config struct {
 	Down func(ring.NodeID) bool
 	// Handle answers a request. It returns nil, nil if it has relayed it.
 	Handle func(context.Context, Request) (wire.Message, error)
+	// ReadCached answers a read if it can do so without waiting, and otherwise returns nil.
+	ReadCached func(*wire.Read) *wire.Found
 }
 
 // A Hub is one node's end of all its conversations.

@@ -51,9 +51,10 @@ func newHub(t *testing.T) *Hub {
 	return NewHub(Config{
 		Self: self, Clock: must(clock.Open(t.Context(), db, time.Now, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(witness.Config{DB: db})), Random: rand.New(rand.NewPCG(1, 1)),
-		State:   func() *ring.State { return state },
-		CatchUp: func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
-		Fenced:  func() vclock.Time { return swept },
+		State:      func() *ring.State { return state },
+		CatchUp:    func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
+		Fenced:     func() vclock.Time { return swept },
+		ReadCached: func(*wire.Read) *wire.Found { return nil },
 		Handle: func(ctx context.Context, r Request) (wire.Message, error) {
 			if _, silent := r.Body.(*wire.GetSizes); silent {
 				<-ctx.Done()

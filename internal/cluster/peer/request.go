@@ -71,6 +71,10 @@ func release(memory *budget.Reservation) {
 }
 
 func (h *Hub) acceptRequest(r Request, size int) {
+	if found := h.answerAtOnce(r); found != nil {
+		r.reply(found)
+		return
+	}
 	quota := h.quotas.of(r.Body, size)
 	if !quota.take(size) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
@@ -100,6 +104,19 @@ func (h *Hub) acceptRequest(r Request, size int) {
 			finish(reply, err)
 		}
 	})
+}
+
+// answerAtOnce serves a small read on the goroutine that brought it, which spares the
+// hand-over to a worker. It returns nil if serve would have to wait, or would refuse.
+func (h *Hub) answerAtOnce(r Request) *wire.Found {
+	read, ok := r.Body.(*wire.Read)
+	if !ok || wire.MaxReply(read) > budget.Small || h.behind(r.header.Epoch) {
+		return nil
+	}
+	if doubted, _ := h.cfg.Clock.Doubt(); doubted || h.checkSender(r.from, r.header, wire.Data) != nil {
+		return nil
+	}
+	return h.cfg.ReadCached(read)
 }
 
 func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {

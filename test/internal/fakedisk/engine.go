@@ -2,6 +2,7 @@ package fakedisk
 
 import (
 	"cmp"
+	"hash/crc32"
 	"time"
 
 	"github.com/kvd/kvd/storage"
@@ -46,6 +47,15 @@ func (e *engine) Get(key []byte) ([]byte, error) {
 
 // GetUpTo has every value in memory anyway.
 func (e *engine) GetUpTo(key []byte, _ int) ([]byte, error) { return e.Get(key) }
+
+// Cached has about half of the rows, so that tests take both ways of reading.
+func (e *engine) Cached(key []byte) []byte {
+	value, err := e.Get(key)
+	if err != nil || crc32.ChecksumIEEE(value)%2 == 0 {
+		return nil
+	}
+	return value
+}
 
 func (e *engine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
 	scan(e.disk.snapshot(), prefix, from, func(key, value []byte) bool {
