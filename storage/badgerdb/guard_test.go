@@ -20,7 +20,7 @@ func guardedValue(generation string) []byte { return append([]byte(generation), 
 func twoTables(t *testing.T) string {
 	dir := t.TempDir()
 	for _, generation := range []string{"old", "new"} {
-		s := stillBadger(t, dir)
+		s := uncompacted(t, dir)
 		must(t, s.Write(rows("k", guardedRows, guardedValue(generation))))
 		must(t, s.Close())
 	}
