@@ -44,14 +44,14 @@ type call struct {
 }
 
 // try runs work as one admitted request.
-func (c *call) try(ctx context.Context, class service.Class, work func(*service.Request) error) *backend.Failure {
+func (c *call) try(ctx context.Context, work func(*service.Request) error) *backend.Failure {
 	node, err := c.find(ctx)
 	if err != nil {
 		return &backend.Failure{Cause: err}
 	}
 	caller := service.Trusted
 	caller.ID = service.NewID()
-	request, err := node.Service().Admit(ctx, caller, class)
+	request, err := node.Service().Admit(ctx, caller, service.Data)
 	if err == nil {
 		defer request.Release()
 		err = work(request)
@@ -79,7 +79,7 @@ func stopped(node Node) bool {
 
 func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.Failure) {
 	results := make([]api.Result, len(ops))
-	return results, c.try(ctx, service.Data, func(r *service.Request) error {
+	return results, c.try(ctx, func(r *service.Request) error {
 		// The cap lets a value of any size get as far as the check that calls it too large.
 		if err := r.Hold(min(valueBytes(ops), api.MaxBatchBytes)); err != nil {
 			return err
@@ -126,7 +126,7 @@ func (c *call) List(ctx context.Context, q backend.Query) (page api.Listing, fai
 		}
 		return nil
 	}
-	failure = c.try(ctx, service.Data, func(r *service.Request) (err error) {
+	failure = c.try(ctx, func(r *service.Request) (err error) {
 		if q.Bucket == "" {
 			page.Continuation, err = r.Buckets(ctx, q.Type, query.Paging, collect)
 		} else {
@@ -138,7 +138,7 @@ func (c *call) List(ctx context.Context, q backend.Query) (page api.Listing, fai
 }
 
 func (c *call) Props(ctx context.Context, s backend.Scope) (props backend.Props, failure *backend.Failure) {
-	failure = c.try(ctx, service.Data, func(r *service.Request) (err error) {
+	failure = c.try(ctx, func(r *service.Request) (err error) {
 		props, err = httpapi.ExportProps(r, ring.Scope(s))
 		return err
 	})
@@ -146,17 +146,17 @@ func (c *call) Props(ctx context.Context, s backend.Scope) (props backend.Props,
 }
 
 func (c *call) SetProps(ctx context.Context, s backend.Scope, changes backend.Props) *backend.Failure {
-	return c.try(ctx, service.Data, func(r *service.Request) error {
+	return c.try(ctx, func(r *service.Request) error {
 		return r.SetProps(ctx, ring.Scope(s), httpapi.ImportProps(changes), 0)
 	})
 }
 
 func (c *call) ResetProps(ctx context.Context, s backend.Scope) *backend.Failure {
-	return c.try(ctx, service.Data, func(r *service.Request) error { return r.ResetProps(ctx, ring.Scope(s), 0) })
+	return c.try(ctx, func(r *service.Request) error { return r.ResetProps(ctx, ring.Scope(s), 0) })
 }
 
 func (c *call) StoredProps(ctx context.Context) (scopes []api.Scope, failure *backend.Failure) {
-	failure = c.try(ctx, service.Data, func(r *service.Request) error {
+	failure = c.try(ctx, func(r *service.Request) error {
 		scopes = httpapi.ExportOverrides(r)
 		return nil
 	})

@@ -56,7 +56,6 @@ func (s *Store) Cached(key []byte) []byte {
 
 func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	op := kv.Op{Key: key}
-	var tooLarge error
 	txn := s.db.NewTransactionAt(version, false)
 	defer txn.Discard()
 	err := shielded(func() error {
@@ -64,9 +63,8 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 		if err != nil {
 			return err
 		}
-		tooLarge = kv.CheckSize(int(item.ValueSize()), maxBytes)
-		if tooLarge != nil {
-			return nil
+		if err := kv.CheckSize(int(item.ValueSize()), maxBytes); err != nil {
+			return err
 		}
 		op.Value, err = s.readValue(txn, item)
 		if err == nil && len(op.Value) == 0 && item.UserMeta() == needsWitness {
@@ -78,7 +76,10 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	if op.Delete {
 		return op, nil
 	}
-	return op, cmp.Or(tooLarge, s.unreadable(err))
+	if _, tooLarge := errors.AsType[*kv.SizeError](err); tooLarge {
+		return op, err
+	}
+	return op, s.unreadable(err)
 }
 
 // Snapshot returns the durable rows as they are now.

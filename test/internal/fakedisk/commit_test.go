@@ -151,9 +151,9 @@ func TestACallbackGetsTheOutcomeOfItsSyncOnce(t *testing.T) {
 			if len(outcomes) != 3 {
 				t.Fatalf("%d of the 3 callbacks ran", len(outcomes))
 			}
-			<-outcomes // the first write had begun before the disk failed
-			wantIs(t, <-outcomes, failure)
-			wantIs(t, <-outcomes, failure)
+			for range 3 {
+				wantIs(t, <-outcomes, failure)
+			}
 		})
 	}
 }
