@@ -21,12 +21,30 @@ func (h *Host) Served() int64 { return h.served.Load() }
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	var found *wire.Found
-	var err error
+	return v.answer(m, func(r row) (row, error) { return v.durable(ctx, r) })
+}
+
+// ReadCached is Read for the usual case, in which an owner is asked only for a record that is
+// in memory. It does not wait. In every other case it returns nil, and Read must answer.
+func (h *Host) ReadCached(m *wire.Read) *wire.Found {
+	v := h.vnodeOf(m.Key)
+	if m.WantReceipts || !v.held() {
+		return nil
+	}
+	found, err := v.answer(m, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
+	if err != nil {
+		return nil
+	}
+	h.served.Add(1)
+	return found
+}
+
+// answer takes a function that fills in a row from durable state.
+func (v *vnode) answer(m *wire.Read, durable func(row) (row, error)) (found *wire.Found, err error) {
 	if v.held() {
-		found, err = v.read(ctx, m)
+		found, err = v.read(m, durable)
 	} else {
-		found, err = h.readHint(m.Key, m.MaxBytes)
+		found, err = v.readHint(m.Key, m.MaxBytes)
 	}
 	// The epoch is checked after the read. If the partition has moved away and been
 	// dropped meanwhile, the key must not be reported as absent.
@@ -36,7 +54,7 @@ func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	return found, err
 }
 
-func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
+func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found, error) {
 	if err := v.checkCaughtUp(); err != nil {
 		return nil, err
 	}
@@ -44,7 +62,7 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if m.WantReceipts {
 		place = v.probes.add(asked)
 	}
-	r, err := v.durable(ctx, objectRow(m.Key).upTo(m.MaxBytes))
+	r, err := durable(objectRow(m.Key).upTo(m.MaxBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +73,7 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	if m.WantReceipts {
 		// The receipts are read after the object. A sibling that dies in between leaves its
 		// receipt in this row, so it is seen in one place or the other.
-		stored, err := v.durable(ctx, receiptRow(m.Key, m.Request))
+		stored, err := durable(receiptRow(m.Key, m.Request))
 		if err != nil {
 			return nil, err
 		}
@@ -70,20 +88,36 @@ func (v *vnode) read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	return found, nil
 }
 
-// Store merges a copy, or as a fallback keeps it as a hint, and answers when that is durable.
-func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, err error) {
+// Store merges a copy, or as a fallback keeps it as a hint. If it returns a commit,
+// the answer may be sent only once that has succeeded. Otherwise the copy is durable.
+func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, pending *storage.Commit, err error) {
 	h.served.Add(1)
+	v := h.vnodeOf(m.Key)
+	stored = &wire.Stored{}
 	err = h.withMemory(ctx, m.Copy.Object.Size(), m.Bulk || m.Purpose == wire.Hint, func(limits writeLimits) error {
-		stored, err = h.vnodeOf(m.Key).store(ctx, m, limits)
+		if !v.held() {
+			return v.storeHint(ctx, m, limits)
+		}
+		result, err := v.store(ctx, m, limits)
+		if err != nil {
+			return err
+		}
+		// A large copy keeps its memory until it is synced, and a write-back has more to do then.
+		if !limits.large() && m.Purpose != wire.WriteBack {
+			pending = result.commit
+			return nil
+		}
+		err = result.commit.Wait(ctx)
+		if err == nil && m.Purpose == wire.WriteBack {
+			stored, err = v.reportWriteBack(ctx, m, result)
+		}
 		return err
 	})
-	return stored, err
+	return stored, pending, err
 }
 
-func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*wire.Stored, error) {
-	if !v.held() {
-		return &wire.Stored{}, v.storeHint(ctx, m, limits)
-	}
+// store submits the merge of a copy, without waiting for the disk.
+func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (mergeResult, error) {
 	var result mergeResult
 	err := v.locked(ctx, limits, func() (err error) {
 		if err := v.checkEpoch(m.Epoch); err != nil {
@@ -101,16 +135,7 @@ func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (*
 		result, err = v.mergeCopy(ctx, m.Key, m.Copy, m.Began, limits)
 		return err
 	})
-	if err == nil {
-		err = result.commit.Wait(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if m.Purpose != wire.WriteBack {
-		return &wire.Stored{}, nil
-	}
-	return v.reportWriteBack(ctx, m, result)
+	return result, err
 }
 
 // reportWriteBack tells a reader what this replica's receipts say about its merge.

@@ -43,9 +43,19 @@ func (s *Store) GetUpTo(key []byte, maxBytes int) ([]byte, error) {
 	return op.Row()
 }
 
+// Cached returns the value of a key if the cache has one, and otherwise nil.
+func (s *Store) Cached(key []byte) []byte {
+	s.mu.Lock()
+	op, _ := s.cache.get(key)
+	s.mu.Unlock()
+	if op.Delete || s.Err() != nil {
+		return nil
+	}
+	return op.Value
+}
+
 func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	op := kv.Op{Key: key}
-	var tooLarge error
 	txn := s.db.NewTransactionAt(version, false)
 	defer txn.Discard()
 	err := shielded(func() error {
@@ -53,9 +63,8 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 		if err != nil {
 			return err
 		}
-		tooLarge = kv.CheckSize(int(item.ValueSize()), maxBytes)
-		if tooLarge != nil {
-			return nil
+		if err := kv.CheckSize(int(item.ValueSize()), maxBytes); err != nil {
+			return err
 		}
 		op.Value, err = s.readValue(txn, item)
 		if err == nil && len(op.Value) == 0 && item.UserMeta() == needsWitness {
@@ -67,7 +76,10 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	if op.Delete {
 		return op, nil
 	}
-	return op, cmp.Or(tooLarge, s.unreadable(err))
+	if _, tooLarge := errors.AsType[*kv.SizeError](err); tooLarge {
+		return op, err
+	}
+	return op, s.unreadable(err)
 }
 
 // Snapshot returns the durable rows as they are now.

@@ -20,6 +20,13 @@ type Request struct {
 	hub    *Hub
 }
 
+// A Deferred reply is one that a handler returns early. It is sent when Until has
+// succeeded, and a refusal is sent if that fails.
+type Deferred struct {
+	wire.Message
+	Until interface{ Then(func(error)) }
+}
+
 // Relay passes the duty to answer on to another node, keeping no state. If m
 // cannot be sent, the origin gets what undelivered makes of the cause.
 func (r Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Refusal) wire.Message) {
@@ -64,33 +71,54 @@ func release(memory *budget.Reservation) {
 }
 
 func (h *Hub) acceptRequest(r Request, size int) {
+	if found := h.answerAtOnce(r); found != nil {
+		r.reply(found)
+		return
+	}
 	quota := h.quotas.of(r.Body, size)
 	if !quota.take(size) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
-	h.cfg.Tasks.Go(func(ctx context.Context) {
-		defer quota.give(size)
-		var reply wire.Message
+	h.workers.Go(func(ctx context.Context) {
 		memory, err := h.reserveReply(ctx, r)
+		var reply wire.Message
 		if err == nil {
 			reply, err = h.serve(ctx, r)
 		}
-		if err != nil {
-			reply = wire.AsRefusal(err)
+		finish := func(reply wire.Message, err error) {
+			defer quota.give(size)
+			if err != nil {
+				reply = wire.AsRefusal(err)
+			}
+			// A node that is stopping says nothing, so that the sender turns elsewhere.
+			if reply == nil || ctx.Err() != nil {
+				release(memory)
+				return
+			}
+			r.replyHolding(reply, memory)
 		}
-		// A node that is stopping says nothing, so that the sender turns elsewhere.
-		if reply == nil || ctx.Err() != nil {
-			release(memory)
-			return
+		if deferred, ok := reply.(Deferred); ok {
+			deferred.Until.Then(func(err error) { finish(deferred.Message, err) })
+		} else {
+			finish(reply, err)
 		}
-		r.replyHolding(reply, memory)
 	})
 }
 
-// serve passes a request to the node's handler. Unless the request is Basic, this node first
-// catches up with the sender's epoch, so that it never answers by an older ring than the
-// sender's, and then checks the sender.
+// answerAtOnce serves a small read on the goroutine that brought it, which spares the
+// hand-over to a worker. It returns nil if serve would have to wait, or would refuse.
+func (h *Hub) answerAtOnce(r Request) *wire.Found {
+	read, ok := r.Body.(*wire.Read)
+	if !ok || wire.MaxReply(read) > budget.Small || h.behind(r.header.Epoch) {
+		return nil
+	}
+	if doubted, _ := h.cfg.Clock.Doubt(); doubted || h.checkSender(r.from, r.header, wire.Data) != nil {
+		return nil
+	}
+	return h.cfg.ReadCached(read)
+}
+
 func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
 	if _, asksEpoch := r.Body.(*wire.GetEpoch); asksEpoch {
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {
