@@ -90,7 +90,7 @@ var agreementMutants = []mutant{{
 }, {
 	name:  "old-copy-agrees",
 	edits: []edit{{"vnode/agree.go", "v.checkCaughtUp(), ", ""}},
-	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: "want 503",
+	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: wrongRead,
 }, {
 	name:  "agreed-write-stamped-now",
 	edits: []edit{{"coordinator/judge.go", "p.stampAfter(e, o) + 1", "max(p.ballot, p.stampAfter(e, o)+1)"}},

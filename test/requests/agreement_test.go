@@ -336,7 +336,7 @@ func TestASweepDoesNotKillAWriteThatIsBeingFinished(t *testing.T) {
 
 func TestADamagedOwnerDoesNotDenyWhatItAccepted(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
-		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.leaveChosen("first", ifAbsent())
 		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
 
 		s.without(ownerA, func() {
@@ -351,9 +351,10 @@ func TestADamagedOwnerDoesNotDenyWhatItAccepted(t *testing.T) {
 func TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "taken", options{})
-		s.without(ownerC, func() { s.refused(s.tryAt(ownerA, "refused", once(ifAbsent()))) })
-		s.delete(ownerA, options{})
-		s.put(ownerA, "other", ifAbsent())
+		s.without(ownerC, func() {
+			s.refused(s.tryAt(ownerA, "refused", once(ifAbsent())))
+			s.refused(s.tryAt(ownerA, "other", ifAbsent()))
+		})
 		s.delete(ownerA, options{})
 		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' && wire.Section(row[3]) == wire.Receipts })
 
@@ -386,5 +387,6 @@ func TestAnOldCopyDoesNotDenyWhatItAccepted(t *testing.T) {
 			s.Until("owner B has caught up", s.Healthy)
 			s.refused(s.tryAt(ownerC, "second", ifAbsent()))
 		})
+		s.shows(ownerC, "r=all", "first")
 	})
 }
