@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
@@ -38,14 +36,14 @@ func (l *lab) compare(ctx context.Context, s subject) (puts float64, err error) 
 }
 
 // freeze stops one server under the puts of clients that talk only to the others.
-func (l *lab) freeze(ctx context.Context, system string, victim *process, others load.Store) {
+func (l *lab) freeze(ctx context.Context, workload, system string, victim *process, others load.Store) {
 	plan := l.usual()
 	plan.Duration = time.Second + freezeFor
 	stop := time.AfterFunc(time.Second, func() { _ = victim.cmd.Process.Signal(syscall.SIGSTOP) })
 	defer stop.Stop()
 	report := load.Run(ctx, others, plan)
-	l.results.add("one node freezes", "slowest put ms", system, report.Puts.Max)
-	l.results.add("one node freezes", "failed", system, float64(report.Puts.Failed))
+	l.results.add(workload, "slowest put ms", system, report.Puts.Max)
+	l.results.add(workload, "failed", system, float64(report.Puts.Failed))
 }
 
 func (l *lab) measureKvd(ctx context.Context) error {
@@ -60,7 +58,7 @@ func (l *lab) measureKvd(ctx context.Context) error {
 	}
 	const workload = "puts in batches of 100, 8 clients"
 	l.results.add(workload, "times single puts", "kvd", l.measure(ctx, c.subject(), workload, l.batched())/puts)
-	l.freeze(ctx, "kvd", c.servers[0], c.client(c.urls[1:]))
+	l.freeze(ctx, "one node freezes", "kvd", c.servers[0], c.client(c.urls[1:]))
 	return ctx.Err()
 }
 
@@ -79,11 +77,11 @@ func (l *lab) measureEtcd(ctx context.Context) error {
 	if _, err := l.compare(ctx, subject{"etcd", c.servers, c.clients}); err != nil {
 		return err
 	}
-	leader := c.leader(ctx)
-	if leader < 0 {
-		return errors.New("no member is the leader")
+	leader, followers, err := c.roles(ctx)
+	if err != nil {
+		return err
 	}
-	l.freeze(ctx, "etcd", c.servers[leader], slices.Delete(slices.Clone(c.clients), leader, leader+1))
+	l.freeze(ctx, "one node freezes", "etcd", leader, followers)
 	return ctx.Err()
 }
 

@@ -56,11 +56,16 @@ func (l *lab) startEtcd(ctx context.Context) (*etcdCluster, error) {
 	return c, nil
 }
 
-func (c *etcdCluster) leader(ctx context.Context) int {
-	return slices.IndexFunc(c.clients, func(client *clientv3.Client) bool {
+// roles returns the leader's process, and the clients of the other members.
+func (c *etcdCluster) roles(ctx context.Context) (leader *process, followers etcdClients, err error) {
+	i := slices.IndexFunc(c.clients, func(client *clientv3.Client) bool {
 		status, err := client.Status(ctx, client.Endpoints()[0])
 		return err == nil && status.Leader == status.Header.MemberId
 	})
+	if i < 0 {
+		return nil, nil, errors.New("no member is the leader")
+	}
+	return c.servers[i], slices.Delete(slices.Clone(c.clients), i, i+1), nil
 }
 
 func (c *etcdCluster) close() {
@@ -71,7 +76,7 @@ func (c *etcdCluster) close() {
 	_ = os.RemoveAll(c.dir)
 }
 
-// etcdClients is a load.Store for single keys. Its gets are linearizable, which is the default.
+// etcdClients is a swapper, and a load.Store for single keys. Its gets are linearizable, which is the default.
 type etcdClients []*clientv3.Client
 
 func (e etcdClients) Get(ctx context.Context, client int, keys []string) error {

@@ -39,6 +39,7 @@ var experiments = []experiment{
 	{name: "kvd", run: (*lab).measureKvd},
 	{name: "etcd", run: (*lab).measureEtcd},
 	{name: "ceiling", run: (*lab).measureCeiling},
+	{name: "conditions", run: (*lab).measureConditions},
 	{name: "handoff", run: (*lab).measureHandoff},
 	{name: "strain", run: (*lab).measureStrain},
 	{name: "growth", run: (*lab).measureGrowth, once: true},
@@ -46,7 +47,7 @@ var experiments = []experiment{
 
 func main() {
 	l := &lab{}
-	only := flag.String("only", "kvd,etcd,ceiling,handoff,strain,growth", "the experiments to run")
+	only := flag.String("only", "kvd,etcd,ceiling,conditions,handoff,strain,growth", "the experiments to run")
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
 	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
@@ -80,7 +81,7 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 	if _, err := output(ctx, "go", "build", "-C", "../..", "-o", l.kvd, "./cmd/kvd"); err != nil {
 		return err
 	}
-	if slices.Contains(names, "etcd") {
+	if slices.Contains(names, "etcd") || slices.Contains(names, "conditions") {
 		if l.etcd, err = output(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3"); err != nil {
 			return err
 		}
