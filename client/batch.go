@@ -26,8 +26,13 @@ type Op struct {
 	// Value is what a put stores.
 	Value Value
 	// Context, from an Object, is what a put or delete replaces. Without one a
-	// put is an Add, and a delete removes what the node finds.
+	// put is an Add, and a delete removes what the node finds. With a condition
+	// and no Context, either replaces all that the condition was judged on.
 	Context string
+	// IfAbsent gives a put the condition of Create. IfMatch, such as new(found.ETag), gives a put or
+	// delete that of CompareAndSwap. It is a pointer so that an empty ETag cannot turn the condition off.
+	IfAbsent bool
+	IfMatch  *string
 	// IdempotencyKey is random by default. Choose one to be able to send the
 	// very same Op again, after ErrUnknown or from another process.
 	IdempotencyKey string
@@ -40,12 +45,14 @@ type Op struct {
 type Result struct {
 	// Object is what a get found. After a write it has only its Key and Sloppy.
 	Object Object
-	Err    error
+	// Written is set if a write with a condition has succeeded.
+	Written Written
+	Err     error
 }
 
 // Batch runs any number of operations in few requests, and returns their results
-// in the same order. It is not atomic: check each result. Operations on one key
-// run in order, retries included, and the others concurrently.
+// in the same order. It is not a transaction: each operation succeeds or fails alone.
+// Those on one key run in order, retries included, and the others concurrently.
 func (c *Client) Batch(ctx context.Context, ops []Op) []Result {
 	results := make([]Result, len(ops))
 	c.run(ctx, ops, func(i int, r Result) bool {
@@ -57,10 +64,17 @@ func (c *Client) Batch(ctx context.Context, ops []Op) []Result {
 
 // encode copies all that it takes from op, so a backend never sees the caller's slices and maps.
 func (op *Op) encode(o Options) (_ *api.Op, err error) {
+	if err := op.checkCondition(); err != nil {
+		return nil, err
+	}
 	key := op.Key.canonical()
 	request := &api.Op{
 		Verb: api.Verb(op.Verb), Type: api.Bytes(key.Bucket.Type), Bucket: api.Bytes(key.Bucket.Name), Key: api.Bytes(key.Name),
 		R: api.Quorum(o.R), W: api.Quorum(o.W), PR: api.Quorum(o.PR), PW: api.Quorum(o.PW), SloppyQuorum: o.SloppyQuorum,
+		IfAbsent: op.IfAbsent,
+	}
+	if op.IfMatch != nil {
+		request.IfMatch = new(*op.IfMatch)
 	}
 	switch op.Verb {
 	case OpGet:
@@ -79,10 +93,14 @@ func (op *Op) encode(o Options) (_ *api.Op, err error) {
 	return request, nil
 }
 
-func decodeObject(key Key, r api.Result) Object {
-	o := Object{Key: key, Context: r.Context, Sloppy: r.Sloppy}
+func decodeResult(op *Op, r api.Result, err error) Result {
+	o := Object{Key: op.Key, Context: r.Context, Sloppy: r.Sloppy}
+	if op.Verb != OpGet {
+		return Result{Object: o, Written: Written{ETag: r.ETag, Fence: r.Fence}, Err: err}
+	}
+	o.ETag = r.ETag
 	for _, s := range r.Siblings {
 		o.Values = append(o.Values, decodeValue(s))
 	}
-	return o
+	return Result{Object: o, Err: err}
 }

@@ -5,8 +5,8 @@
 // key, so the write takes effect at most once.
 //
 // A bucket with the property allow_mult keeps concurrent writes to a key as
-// siblings. [Client.Update] merges them, and loses no write. In any other bucket
-// the last write wins.
+// siblings. In any other the last write wins. In both, [Client.Update] loses no
+// write, and [Client.Create] and [Client.CompareAndSwap] are atomic.
 //
 // Write the structs of this package with field names: they will gain fields.
 package client
@@ -51,6 +51,7 @@ type Config struct {
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	backend  backend.Backend
+	turns    *turns
 	options  Options
 	onSloppy func(Verb, Key)
 	// overwriting is set for the read of a Put. That wants only a context, so in a
@@ -82,7 +83,9 @@ func New(cfg Config) (*Client, error) {
 }
 
 // Over is for kvd's own packages. Programs call New, or the method Client of a node that they embed.
-func Over(b backend.Backend) *Client { return &Client{backend: b} }
+func Over(b backend.Backend) *Client {
+	return &Client{backend: b, turns: &turns{lines: map[Key]*line{}}}
+}
 
 // Close releases idle connections, unless they are those of Config.HTTPClient.
 func (c *Client) Close() { c.backend.Close() }

@@ -21,6 +21,9 @@ var (
 	ErrUnknown = errors.New("outcome unknown")
 )
 
+// ErrConflict says that a write's condition does not hold. An error matches it beside ErrNotApplied.
+var ErrConflict = errors.New("conflict")
+
 // ErrDenied says that the token is missing, unknown or revoked (Error.Status is
 // 401), or has too few rights (403). An error matches it beside its outcome.
 var ErrDenied = errors.New("access denied")
@@ -32,9 +35,10 @@ type Error struct {
 	// RequestID finds the request in the nodes' logs. It may be empty.
 	RequestID string
 
-	action  string
-	cause   error
-	outcome error // one of the sentinels, or nil
+	action   string
+	cause    error
+	outcome  error // one of the sentinels, or nil
+	conflict bool
 }
 
 // Error says what failed, why, and what is known of the outcome.
@@ -45,10 +49,13 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("cannot %s (%v): %v", e.action, e.outcome, e.cause)
 }
 
-// Is reports whether target is the sentinel for this error's outcome, or ErrDenied for a refused token.
+// Is reports whether target is the sentinel for this error's outcome, or the one for its cause: ErrDenied or ErrConflict.
 func (e *Error) Is(target error) bool {
 	if target == ErrDenied {
 		return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+	}
+	if target == ErrConflict {
+		return e.conflict
 	}
 	return e.outcome != nil && e.outcome == target
 }
@@ -61,6 +68,8 @@ type history struct {
 	last backend.Failure
 	// notFound says that the last failure is a node's word that the key has no value.
 	notFound bool
+	// conflict says that it is a node's word that the condition does not hold.
+	conflict bool
 	// mayHaveApplied stays true once any try may have taken effect. A try that times
 	// out and a second that is refused thus add up to ErrUnknown, not ErrNotApplied.
 	mayHaveApplied bool
@@ -71,12 +80,21 @@ func (h *history) add(f backend.Failure) {
 }
 
 // addResult records the failure of one operation in a batch.
-func (h *history) addResult(r api.Result) {
+func (h *history) addResult(op *Op, r api.Result) {
 	h.add(backend.Failure{
 		Cause: errors.New(r.Error), Status: r.Status, RequestID: r.Request,
 		Transient: failover.Transient(r.Status), MayHaveApplied: r.Outcome != api.NotApplied,
 	})
 	h.notFound = r.Status == http.StatusNotFound && r.Error == "not found" // a missing bucket type is a 404 too
+	h.conflict = r.Status == http.StatusPreconditionFailed
+	if h.conflict {
+		h.last.Cause = op.unmetCondition()
+	}
+	// The key's owners agree on one verdict for all tries of a conditional write. So a
+	// refusal also says that no earlier try has taken effect, and that none will.
+	if op.conditional() && (h.conflict || h.notFound || r.Status == http.StatusConflict) {
+		h.mayHaveApplied = false
+	}
 }
 
 // interrupt records why there will be no more tries, if the caller's context has ended.
@@ -91,7 +109,7 @@ func (h *history) interrupt(cause error) {
 }
 
 func (h *history) err(action string, write bool) *Error {
-	e := &Error{Status: h.last.Status, RequestID: h.last.RequestID, action: action, cause: h.last.Cause}
+	e := &Error{Status: h.last.Status, RequestID: h.last.RequestID, action: action, cause: h.last.Cause, conflict: h.conflict}
 	switch {
 	case write && h.mayHaveApplied:
 		e.outcome = ErrUnknown

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/client"
@@ -75,6 +76,27 @@ func ExampleClient_Update() {
 	check(err)
 	fmt.Printf("%d value: %s\n", len(found.Values), found.Values[0].Data)
 	// Output: 1 value: asleep cat sofa
+}
+
+func ExampleClient_Create() {
+	c, stop := tryOut()
+	defer stop()
+	ctx, key := context.Background(), client.Bucket{Name: "leases"}.Key("backup")
+
+	lease, err := c.Create(ctx, key, client.Value{Data: []byte("ada"), TTL: time.Minute})
+	check(err)
+	_, err = c.Create(ctx, key, client.Value{Data: []byte("alan"), TTL: time.Minute})
+	fmt.Println("taken:", errors.Is(err, client.ErrConflict))
+
+	// The ETag of its last write lets the holder renew the lease, or end it.
+	renewed, err := c.CompareAndSwap(ctx, key, lease.ETag, client.Value{Data: []byte("ada"), TTL: time.Minute})
+	check(err)
+	fmt.Println("the fence grows:", renewed.Fence > lease.Fence)
+	_, err = c.CompareAndDelete(ctx, key, renewed.ETag)
+	check(err)
+	// Output:
+	// taken: true
+	// the fence grows: true
 }
 
 func ExampleClient_Query() {

@@ -35,7 +35,7 @@ func (c *Client) GetMany(ctx context.Context, keys []Key) iter.Seq2[Object, erro
 func (c *Client) Put(ctx context.Context, key Key, value Value) error {
 	putter := *c
 	putter.overwriting = true
-	return putter.Update(ctx, key, func([]Value) (Value, error) { return value, nil })
+	return putter.replaceAll(ctx, key, func([]Value) (Value, error) { return value, nil })
 }
 
 // Add stores a value without reading the key. In a bucket with allow_mult it
@@ -49,25 +49,6 @@ func (c *Client) Add(ctx context.Context, key Key, value Value) error {
 // allow_mult, what others have written since that read stays, as siblings.
 func (c *Client) Replace(ctx context.Context, read Object, value Value) error {
 	return c.Batch(ctx, []Op{{Verb: OpPut, Key: read.Key, Value: value, Context: read.Context}})[0].Err
-}
-
-// Update reads a key, calls change once with its values (none if it is not
-// found), and replaces them with the result. If change returns an error, Update
-// writes nothing and returns that error.
-//
-// It is not a compare-and-swap. In a bucket with allow_mult, concurrent updates
-// become siblings, which the next change is given to merge. In any other, one
-// of them wins.
-func (c *Client) Update(ctx context.Context, key Key, change func(siblings []Value) (Value, error)) error {
-	read, err := c.Get(ctx, key)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return notApplied(err)
-	}
-	value, err := change(read.Values)
-	if err != nil {
-		return err
-	}
-	return c.Replace(ctx, read, value)
 }
 
 // Delete removes whatever the key holds, which it reads first. If that is nothing, it returns ErrNotFound.

@@ -122,7 +122,7 @@ func (r *run) send(ctx context.Context, tasks []*task) (transient error) {
 			r.finish(t, result, nil)
 			continue
 		default:
-			t.addResult(result)
+			t.addResult(t.Op, result)
 		}
 		if t.last.Transient {
 			transient = t.last.Cause
@@ -143,5 +143,5 @@ func (r *run) finish(t *task, result api.Result, err error) {
 	if result.Sloppy && r.client.onSloppy != nil {
 		r.client.onSloppy(t.Verb, t.Key)
 	}
-	r.stopped = r.stopped || !r.report(t.index, Result{Object: decodeObject(t.Key, result), Err: err})
+	r.stopped = r.stopped || !r.report(t.index, decodeResult(t.Op, result, err))
 }

@@ -47,6 +47,8 @@ type Object struct {
 	// Context stands for all that the read saw. It is opaque text, good for this
 	// key on any node, so it can be kept in a form or a cookie until the write.
 	Context string
+	// ETag names all of Values, for CompareAndSwap and CompareAndDelete. It is empty if there are none.
+	ETag string
 	// Sloppy says that the answer rests on too few of the key's owners: a read may be
 	// stale, and a write unseen for now. It takes sloppy_quorum for that to happen.
 	Sloppy bool

@@ -98,12 +98,14 @@ func (p *Pool) Begin() *Call {
 	return &Call{Backoff: Backoff{Nodes: len(p.nodes), RetryFor: p.cfg.RetryFor}, pool: p, patience: p.cfg.Patience}
 }
 
-// Retry is [Backoff.Retry], and also has the pool avoid the node that failed.
+// Retry is [Backoff.Retry], and also has the pool avoid the node of the last try, if there was one.
 func (c *Call) Retry(ctx context.Context) bool {
 	if ctx.Err() != nil { // the node is not to blame
 		return false
 	}
-	c.last.avoidUntil.Store(c.pool.now() + int64(avoidFor))
+	if c.last != nil {
+		c.last.avoidUntil.Store(c.pool.now() + int64(avoidFor))
+	}
 	return c.Backoff.Retry(ctx)
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -52,6 +53,37 @@ func TestCommandsOnKeys(t *testing.T) {
 		s.kvd("get", "b", "brief").exits(exitFailed, "not found")
 		s.kvd("delete", "b", "brief", "--json").exits(exitFailed, `"outcome":"not-found"`)
 		s.kvd("put", "b", "k", "x", "--w", "9", "--json").exits(exitFailed, `"outcome":"not-applied"`)
+	})
+
+	t.Run("a condition that does not hold has its own status", func(t *testing.T) {
+		s := node.in(t)
+		type report struct {
+			ETag  string
+			Fence int64 `json:",string"`
+		}
+		write := func(args ...string) (r report) {
+			must(t, json.Unmarshal([]byte(s.kvd(append(args, "--json")...).exits(exitDone, `"applied"`).stdout.String()), &r))
+			return r
+		}
+		s.kvd("get", "locks", "k", "--etag").exits(exitFailed, "not found")
+		s.kvd("put", "locks", "k", "x", "--if-match", "*").exits(exitConflict, "no value")
+		created := write("put", "locks", "k", "one", "--if-absent")
+		s.kvd("put", "locks", "k", "x", "--if-absent", "--json").exits(exitConflict, "already has a value", `{"key":"k","outcome":"conflict"}`)
+		s.kvd("get", "locks", "k", "--etag").prints(created.ETag + "\n")
+		swapped := write("put", "locks", "k", "two", "--if-match", `"`+created.ETag+`"`)
+		s.kvd("put", "locks", "k", "x", "--if-match", created.ETag).exits(exitConflict, "another ETag")
+		s.kvd("delete", "locks", "k", "--if-match", created.ETag).exits(exitConflict, "another ETag")
+		s.kvd("put", "locks", "k", "x", "--if-match", "").exits(exitUsage, "ETag is empty")
+		s.kvd("delete", "locks", "k", "--if-match", "").exits(exitUsage, "ETag is empty")
+		s.kvd("put", "locks", "k", "x", "--if-match", swapped.ETag, "--if-absent").exits(exitUsage, "cannot both hold")
+		s.kvd("put", "locks", "k", "x", "--if-absent", "--add").exits(exitUsage, "no condition")
+		s.kvd("get", "locks", "k", "--etag", "--json").exits(exitUsage, "only the ETag")
+		s.kvd("get", "locks", "k").prints("two")
+		deleted := write("delete", "locks", "k", "--if-match", swapped.ETag)
+		s.kvd("get", "locks", "k").exits(exitFailed, "not found")
+		if created.Fence <= 0 || swapped.Fence <= created.Fence || deleted.Fence <= swapped.Fence {
+			t.Errorf("the fences are %d, %d and %d", created.Fence, swapped.Fence, deleted.Fence)
+		}
 	})
 
 	t.Run("get shows siblings, and put replaces them", func(t *testing.T) {

@@ -20,22 +20,31 @@ func getCommand(p *process) *cobra.Command {
 		Long: `Print a key's value: to a file or a pipe, exactly its bytes.
 
 A key with siblings has no one value, so get lists them and fails. Choose one
-with --sibling, or see all with --json. A put then replaces them all.`,
+with --sibling, or see all with --json. A put then replaces them all.
+
+--etag prints what put and delete take as --if-match. A script that changes a value
+gets the ETag first and the value second, so that a write between the two fails its put.`,
 		Example: `  kvd get demo greeting
   kvd get photos cat > cat.jpg
   kvd get --type carts eu ada --json`,
 	}
 	var t target
 	var sibling int
-	var asJSON bool
+	var asJSON, etag bool
 	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		if cmd.Flags().Changed("sibling") && sibling < 1 {
 			return usagef("--sibling counts from 1")
+		}
+		if etag && (asJSON || sibling > 0) {
+			return usagef("--etag prints only the ETag of all the key's values, so it takes neither --json nor --sibling")
 		}
 		found, err := c.Get(ctx, t.bucket(args[0]).Key(args[1]))
 		switch {
 		case err != nil:
 			return err
+		case etag:
+			p.printf("%s\n", found.ETag)
+			return nil
 		case sibling > len(found.Values):
 			return fmt.Errorf("%s has only %s", found.Key, screen.Count(len(found.Values), "value"))
 		case sibling > 0:
@@ -55,6 +64,7 @@ with --sibling, or see all with --json. A put then replaces them all.`,
 	})
 	t.addBucketFlags(p, cmd, 2)
 	cmd.Flags().IntVar(&sibling, "sibling", 0, "print only sibling `N`; 1 is the oldest")
+	cmd.Flags().BoolVar(&etag, "etag", false, "print the value's ETag instead of the value")
 	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print all values and their metadata, as a line of kvd export")
 	return cmd

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/kvd/kvd"
+	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/cli/screen"
 )
 
@@ -22,6 +23,8 @@ const (
 	exitDone   = 0
 	exitFailed = 1
 	exitUsage  = 2
+	// exitConflict lets a script tell a lost race from a failure, after which it may have won.
+	exitConflict = 3
 )
 
 // Main runs the command that the process was given, and exits with its status.
@@ -52,6 +55,9 @@ func run(ctx context.Context, args, environ []string, stdin io.Reader, stdout, s
 		p.jsonLog.Error("stopped", "err", err)
 	} else {
 		p.notef("kvd: %s", errorText(err))
+	}
+	if errors.Is(err, client.ErrConflict) {
+		return exitConflict
 	}
 	return exitFailed
 }

@@ -24,16 +24,28 @@ func putCommand(p *process) *cobra.Command {
 		Short: "Store a value under a key",
 		Long: `Store a value under a key: VALUE, or without it (or with -) all of standard input.
 
-It reads the key first and replaces all that it finds, siblings and metadata included.`,
+It reads the key first and replaces all that it finds, siblings and metadata included.
+
+With --if-absent or --if-match the test and the write are one atomic step. If the
+condition does not hold, nothing changes and the exit status is 3.`,
 		Example: `  kvd put demo greeting hello
   kvd put photos cat --content-type image/jpeg < cat.jpg
   kvd put users ada '{"name":"Ada"}' --content-type application/json --index born_int=1815
-  kvd put sessions 7f3a ada --ttl 30m`,
+  kvd put sessions 7f3a ada --ttl 30m
+  kvd put leases backup "$HOSTNAME" --if-absent --ttl 1m --json
+  kvd put demo greeting hi --if-match "$(kvd get demo greeting --etag)"`,
 	}
 	var t target
 	var flags valueFlags
-	var add, asJSON bool
+	var ifMatch etagFlag
+	var add, ifAbsent, asJSON bool
 	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
+		switch {
+		case ifAbsent && ifMatch != "":
+			return usagef("--if-absent and --if-match cannot both hold")
+		case add && (ifAbsent || ifMatch != ""):
+			return usagef("--add takes no condition: a conditional put replaces all that the key holds")
+		}
 		value, err := flags.value()
 		if err != nil {
 			return err
@@ -43,11 +55,19 @@ It reads the key first and replaces all that it finds, siblings and metadata inc
 			return err
 		}
 		value.ContentType = cmp.Or(value.ContentType, backup.PlainType(value.Data))
-		key, write := t.bucket(args[0]).Key(args[1]), c.Put
-		if add {
-			write = c.Add
+		key := t.bucket(args[0]).Key(args[1])
+		var written client.Written
+		switch {
+		case ifAbsent:
+			written, err = c.Create(ctx, key, value)
+		case ifMatch != "":
+			written, err = c.CompareAndSwap(ctx, key, string(ifMatch), value)
+		case add:
+			err = c.Add(ctx, key, value)
+		default:
+			err = c.Put(ctx, key, value)
 		}
-		return p.reportWrite(asJSON, key, write(ctx, key, value))
+		return p.reportWrite(asJSON, key, written, err)
 	})
 	t.addBucketFlags(p, cmd, 2)
 	cmd.Flags().StringVar(&flags.contentType, "content-type", "", "the value's media `TYPE` (default: text/plain if it is UTF-8, else application/octet-stream)")
@@ -55,24 +75,36 @@ It reads the key first and replaces all that it finds, siblings and metadata inc
 	cmd.Flags().StringArrayVar(&flags.indexes, "index", nil, "an index term, as `NAME_bin=TERM` or NAME_int=N; may be repeated")
 	cmd.Flags().StringVar(&flags.ttl, "ttl", "", "the `TIME` until it expires, or never (default: the bucket's)")
 	cmd.Flags().BoolVar(&add, "add", false, "do not read first: in a bucket with allow_mult, add a sibling")
+	cmd.Flags().BoolVar(&ifAbsent, "if-absent", false, "only if the key has no value, or one that has expired")
+	ifMatch.define(cmd)
 	writeFlags(cmd, &t, &asJSON)
 	return cmd
 }
 
 func deleteCommand(p *process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "delete BUCKET KEY",
-		Short:   "Delete a key",
-		Long:    "Delete a key, with all its siblings. It fails if the key holds no value.",
-		Example: "  kvd delete demo greeting",
+		Use:   "delete BUCKET KEY",
+		Short: "Delete a key",
+		Long: `Delete a key, with all its siblings. It fails if the key holds no value.
+
+With --if-match the test and the delete are one atomic step. If the condition does
+not hold, nothing changes and the exit status is 3.`,
+		Example: `  kvd delete demo greeting
+  kvd delete leases backup --if-match "$etag"`,
 	}
 	var t target
+	var ifMatch etagFlag
 	var asJSON bool
 	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
 		key := t.bucket(args[0]).Key(args[1])
-		return p.reportWrite(asJSON, key, c.Delete(ctx, key))
+		if ifMatch == "" {
+			return p.reportWrite(asJSON, key, client.Written{}, c.Delete(ctx, key))
+		}
+		written, err := c.CompareAndDelete(ctx, key, string(ifMatch))
+		return p.reportWrite(asJSON, key, written, err)
 	})
 	t.addBucketFlags(p, cmd, 2)
+	ifMatch.define(cmd)
 	writeFlags(cmd, &t, &asJSON)
 	return cmd
 }
@@ -80,23 +112,27 @@ func deleteCommand(p *process) *cobra.Command {
 func writeFlags(cmd *cobra.Command, t *target, asJSON *bool) {
 	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer the read")
 	quorumFlag(cmd, &t.options.W, "w", "the `QUORUM` of nodes that must store the write")
-	cmd.Flags().BoolVar(asJSON, "json", false, "print the outcome as JSON, also of a failure")
+	cmd.Flags().BoolVar(asJSON, "json", false, "print the outcome as JSON, also of a failure, and after a condition the new ETag and the fence")
 }
 
 // reportWrite returns the write's error. A script needs the outcome most when there is one.
-func (p *process) reportWrite(asJSON bool, key client.Key, err error) error {
+func (p *process) reportWrite(asJSON bool, key client.Key, written client.Written, err error) error {
 	if !asJSON {
 		return err
 	}
 	report := struct {
 		Key     api.Bytes   `json:"key"`
 		Outcome api.Outcome `json:"outcome"`
-	}{api.Bytes(key.Name), api.Unknown}
+		ETag    string      `json:"etag,omitempty"`
+		Fence   int64       `json:"fence,omitempty,string"`
+	}{api.Bytes(key.Name), api.Unknown, written.ETag, written.Fence}
 	switch {
 	case err == nil:
 		report.Outcome = "applied"
 	case errors.Is(err, client.ErrNotFound):
 		report.Outcome = "not-found"
+	case errors.Is(err, client.ErrConflict):
+		report.Outcome = "conflict"
 	case errors.Is(err, client.ErrNotApplied):
 		report.Outcome = api.NotApplied
 	}

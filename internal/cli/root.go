@@ -21,7 +21,7 @@ func rootCommand(p *process) *cobra.Command {
 		Long: `kvd is a leaderless, replicated key/value store with an HTTP API.
 
 A flag beats KVD_* in the environment, which beats the config file.
-Exit status: 0 done, 1 failed, 2 wrong usage.`,
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 a condition does not hold.`,
 		Example: `  kvd dev                        # three nodes in one process, to try things out
   kvd serve --data /var/lib/kvd  # one node of a real cluster
   kvd status`,

@@ -20,6 +20,28 @@ var described = client.Value{
 	Links:   []client.Link{{Bucket: "people", Key: "ada", Tag: "owner"}},
 }
 
+func createSwapAndDelete(s session) {
+	s.conflicts(ifMatch("*", put(text("a"), "")))
+	created := s.succeeds(ifAbsent(put(text("a"), ""))).written
+	s.conflicts(ifAbsent(put(text("b"), "")))
+	s.conflicts(ifMatch("", put(text("b"), "")))
+	if read := s.holds("a").ETag; read == "" || read != created.ETag {
+		s.Errorf("the put gave the ETag %q, and the get %q", created.ETag, read)
+	}
+	swapped := s.succeeds(ifMatch(created.ETag, put(text("b"), ""))).written
+	s.conflicts(ifMatch(created.ETag, put(text("c"), "")))
+	s.conflicts(ifMatch(created.ETag, remove("")))
+	s.holds("b")
+	deleted := s.succeeds(ifMatch(swapped.ETag, remove(""))).written
+	s.holds()
+	s.conflicts(ifMatch(swapped.ETag, remove("")))
+	again := s.succeeds(ifAbsent(put(text("d"), ""))).written
+	s.holds("d")
+	if created.Fence <= 0 || swapped.Fence <= created.Fence || deleted.Fence <= swapped.Fence || again.Fence <= deleted.Fence || deleted.ETag != "" {
+		s.Errorf("the writes gave %+v, %+v, %+v and %+v", created, swapped, deleted, again)
+	}
+}
+
 var cases = []struct {
 	name, bucketType string
 	run              func(session)
@@ -50,6 +72,34 @@ var cases = []struct {
 		s.succeeds(put(text("one"), ""))
 		s.key.Bucket.Type = "default"
 		s.holds("one")
+	}},
+	{"conditions where the last write wins", plain, createSwapAndDelete},
+	{"conditions where siblings are kept", multi, createSwapAndDelete},
+	{"a swap is for all siblings", multi, func(s session) {
+		s.succeeds(put(text("a"), ""))
+		sawA := s.holds("a").ETag
+		s.succeeds(put(text("b"), ""))
+		s.conflicts(ifMatch(sawA, put(text("c"), "")))
+		s.succeeds(ifMatch(s.holds("a", "b").ETag, put(text("c"), "")))
+		s.holds("c")
+	}},
+	{"a plain write fails a swap", plain, func(s session) {
+		created := s.succeeds(ifAbsent(put(text("a"), ""))).written
+		s.succeeds(put(text("a"), ""))
+		s.conflicts(ifMatch(created.ETag, put(text("b"), "")))
+		s.succeeds(ifMatch("*", put(text("c"), "")))
+		s.holds("c")
+	}},
+	{"a repeat gets the first verdict", plain, func(s session) {
+		winner, loser := keyed(ifAbsent(put(text("a"), ""))), keyed(ifAbsent(put(text("b"), "")))
+		first := s.succeeds(winner).written
+		s.conflicts(loser)
+		s.succeeds(remove(""))
+		s.conflicts(loser)
+		if again := s.succeeds(winner).written; again != first {
+			s.Errorf("the first try got %+v, and the second %+v", first, again)
+		}
+		s.holds()
 	}},
 	{"a context replaces what it covers", multi, func(s session) {
 		s.succeeds(put(text("a"), ""))
@@ -199,6 +249,10 @@ func TestARetryIsTheSameRequestThroughAnyProtocol(t *testing.T) {
 					s.succeeds(put(text("new"), s.holds(string(tries[0].Data)).Context))
 					retry.succeeds(write) // it must not come back after it has been replaced
 					s.holds("new")
+				}
+				swap := keyed(ifMatch(s.holds("new").ETag, put(text("swapped"), "")))
+				if one, two := s.succeeds(swap).written, retry.succeeds(swap).written; one != two {
+					t.Errorf("a swap got %+v, and its retry %+v", one, two)
 				}
 				s.succeeds(keyed(remove("")))
 				s.succeeds(put(text("later"), ""))

@@ -23,6 +23,7 @@ import (
 // An answer is what became of an operation, in terms that every protocol has.
 type answer struct {
 	client.Object
+	written client.Written
 	// status is 0 for success. The outcome is one of the client's sentinels, or nil.
 	status  int
 	outcome error
@@ -55,7 +56,7 @@ func through(c *client.Client) func(context.Context, client.Op, client.Options) 
 	return func(ctx context.Context, op client.Op, options client.Options) answer {
 		result := c.With(options).Batch(ctx, []client.Op{op})[0]
 		a := answerOf(result.Err)
-		a.Object = result.Object
+		a.Object, a.written = result.Object, result.Written
 		return a
 	}
 }
@@ -122,6 +123,14 @@ func headersOf(op client.Op) http.Header {
 	}
 	set("X-Riak-Vclock", op.Context)
 	set("Idempotency-Key", op.IdempotencyKey)
+	if op.IfAbsent {
+		set("If-None-Match", "*")
+	}
+	if op.IfMatch != nil && *op.IfMatch == "*" {
+		set("If-Match", "*")
+	} else if op.IfMatch != nil {
+		set("If-Match", `"`+*op.IfMatch+`"`)
+	}
 	if op.Verb != client.OpPut {
 		return h
 	}
@@ -148,12 +157,17 @@ func headersOf(op client.Op) http.Header {
 
 func readAnswer(resp *http.Response) (answer, error) {
 	a := answer{Object: client.Object{Context: resp.Header.Get("X-Riak-Vclock"), Sloppy: resp.Header.Get("X-Kvd-Sloppy") == "true"}}
+	etag := strings.Trim(resp.Header.Get("ETag"), `"`)
 	switch resp.StatusCode {
 	case http.StatusNoContent:
-		return a, nil
+		fence, err := strconv.ParseInt(cmp.Or(resp.Header.Get("X-Kvd-Fence"), "0"), 10, 64)
+		a.written = client.Written{ETag: etag, Fence: fence}
+		return a, err
 	case http.StatusOK:
+		a.ETag = etag
 		return a, a.addValue(resp.Header, resp.Body)
 	case http.StatusMultipleChoices:
+		a.ETag = etag
 		_, params, err := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 		for parts := multipart.NewReader(resp.Body, params["boundary"]); err == nil; {
 			var part *multipart.Part

@@ -69,6 +69,16 @@ func keyed(op client.Op) client.Op {
 	return op
 }
 
+func ifAbsent(op client.Op) client.Op {
+	op.IfAbsent = true
+	return op
+}
+
+func ifMatch(etag string, op client.Op) client.Op {
+	op.IfMatch = &etag
+	return op
+}
+
 var get = client.Op{Verb: client.OpGet}
 
 // fails runs an operation, and checks its status, its outcome and a phrase of its cause.
@@ -85,6 +95,13 @@ func (s session) fails(op client.Op, status int, outcome error, phrase string) a
 func (s session) succeeds(op client.Op) answer {
 	s.Helper()
 	return s.fails(op, 0, nil, "")
+}
+
+func (s session) conflicts(op client.Op) {
+	s.Helper()
+	if a := s.fails(op, 412, client.ErrNotApplied, "the key"); a.written != (client.Written{}) {
+		s.Fatalf("through %s a refused write has %+v", s.protocol.name, a.written)
+	}
 }
 
 // holds checks the key's values, oldest first.
