@@ -101,15 +101,15 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 
 // runBallot draws a ballot, and drives the proposer until it ends or its last request has no time left.
 func (c *Coordinator) runBallot(ctx context.Context, p *proposer) {
-	limit := time.Until(slices.MaxFunc(p.requests, func(a, b *waiter) int { return a.deadline.Compare(b.deadline) }).deadline)
+	deadline := slices.MaxFunc(p.requests, func(a, b *waiter) int { return a.deadline.Compare(b.deadline) }).deadline
 	var err error
-	p.ballot, err = c.begin(ctx, limit)
+	p.ballot, err = c.begin(ctx, deadline)
 	if err != nil {
 		p.failure = wire.AsRefusal(err)
 		return
 	}
 	defer c.cfg.Clock.End(p.ballot)
-	e := c.newEnv(limit)
+	e := c.newEnv(time.Until(deadline))
 	defer e.memory.Release()
 
 	// A sweep has spread every proposal up to its mark that was ever applied. The others are void.

@@ -17,10 +17,11 @@ func (c *call) putObject() error {
 	w, writeErr := c.parseWrite()
 	ttl, ttlErr := c.parseTTL()
 	content, contentErr := c.parseContent()
-	if err := cmp.Or(writeErr, ttlErr, contentErr); err != nil {
+	readBack, readBackErr := c.boolParam("returnbody")
+	if err := cmp.Or(writeErr, ttlErr, contentErr, readBackErr); err != nil {
 		return err
 	}
-	w.Content, w.TTL, w.GenerateKey, w.ReadBack = &content, service.TTL(ttl), c.key.Name == "", c.query.Get("returnbody") == "true"
+	w.Content, w.TTL, w.GenerateKey, w.ReadBack = &content, service.TTL(ttl), c.key.Name == "", readBack
 	pending, err := c.request.PreparePut(w)
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (c *call) deleteObject() error {
 
 // parseWrite reads the parameters and headers that a put and a delete share.
 func (c *call) parseWrite() (service.Write, error) {
-	token, tokenErr := c.single("X-Riak-Vclock")
+	token, tokenErr := c.singleHeader("X-Riak-Vclock")
 	options, optionsErr := c.options()
 	condition, conditionErr := c.parseCondition()
 	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition}
