@@ -114,27 +114,7 @@ func TestRacesOnThreeNodes(t *testing.T) {
 		wantValues(t, shared, key, "0")
 	})
 
-	t.Run("150 updates pass the limit of 100 siblings", func(t *testing.T) {
-		const updates = 150
-		key := multi.Key("set")
-		var calls atomic.Int64
-		var allHaveRead sync.WaitGroup
-		allHaveRead.Add(updates)
-		must(t, errors.Join(race(updates, func(i int) error {
-			hasRead := sync.OnceFunc(allHaveRead.Done)
-			defer hasRead()
-			return clients[i%len(clients)].Update(ctx, key, func(siblings []client.Value) (client.Value, error) {
-				calls.Add(1)
-				hasRead()
-				allHaveRead.Wait()
-				return text(strings.Join(union(append(siblings, text(strconv.Itoa(i)))), " ")), nil
-			})
-		})...))
-		found, err := shared.Get(ctx, key)
-		if items := union(found.Values); err != nil || len(items) != updates {
-			t.Errorf("the set has %d items (%v), after %d calls of the function", len(items), err, calls.Load())
-		}
-	})
+	t.Run("150 updates in a sibling bucket all succeed", func(t *testing.T) { updateSiblingsAtOnce(t, clients) })
 
 	t.Run("a lease has one successor, with a greater fence", func(t *testing.T) {
 		key, value := plain.Key("lease"), client.Value{TTL: time.Hour}
@@ -157,6 +137,30 @@ func TestRacesOnThreeNodes(t *testing.T) {
 			}
 		}
 	})
+}
+
+// updateSiblingsAtOnce has 150 updates add an item each to a set, none writing until all have read. It returns how many started again.
+func updateSiblingsAtOnce(t *testing.T, clients []*client.Client) int64 {
+	const updates = 150
+	ctx, key := t.Context(), multi.Key("set")
+	var calls atomic.Int64
+	var allHaveRead sync.WaitGroup
+	allHaveRead.Add(updates)
+	must(t, errors.Join(race(updates, func(i int) error {
+		hasRead := sync.OnceFunc(allHaveRead.Done)
+		defer hasRead()
+		return clients[i%len(clients)].Update(ctx, key, func(siblings []client.Value) (client.Value, error) {
+			calls.Add(1)
+			hasRead()
+			allHaveRead.Wait()
+			return text(strings.Join(union(append(siblings, text(strconv.Itoa(i)))), " ")), nil
+		})
+	})...))
+	found, err := clients[0].Get(ctx, key)
+	if items := union(found.Values); err != nil || len(items) != updates {
+		t.Errorf("the set has %d items (%v)", len(items), err)
+	}
+	return calls.Load() - updates
 }
 
 func union(values []client.Value) (words []string) {
@@ -245,6 +249,13 @@ func TestConditionsAndUpdate(t *testing.T) {
 			return plus(1)(values)
 		}))
 		wantValues(t, c, key, "11")
+	})
+
+	// Several owners that take writes at once can together pass the limit. A lone node cannot.
+	t.Run("update starts again at the limit of 100 siblings", func(t *testing.T) {
+		if updateSiblingsAtOnce(t, []*client.Client{c, other}) == 0 {
+			t.Error("no update met the limit")
+		}
 	})
 
 	t.Run("the updates of one client do not race", func(t *testing.T) {
