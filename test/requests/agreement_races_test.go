@@ -1,0 +1,247 @@
+package requests
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+func TestASweepThatEndsDuringABallotDoesNotLoseAPlainWrite(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins, settings: func(n *node.Settings) { n.SweepInterval = sweepInterval }}.play(t, func(s *script) {
+		var read response
+		s.without(ownerB, func() {
+			s.put(ownerA, "old", options{})
+			read = s.shows(ownerA, "", "old")
+		})
+		collects := s.Hold(stage.SweepStep(wire.Collect))
+		s.caught(collects)
+		delayed, drains := s.Hold(forwards), s.Watch(stage.SweepStep(wire.Drain))
+		plain := s.startPut(outsider, "plain", options{})
+		s.Pass(time.Millisecond)
+		collects.Release()
+		s.caught(drains)
+		mark := s.State(ownerA).Swept()
+		slow := s.Hold(anyOf(prepares.To(ownerC), writeBacks.From(ownerA)))
+		swap := s.startAt(ownerA, "swapped", within(20_000, ifStill(read)))
+		delayed.Release()
+		s.succeeded(plain())
+		s.shows(ownerB, "r=all", "plain")
+		s.exchanges.Lift()
+		s.Until("the sweep has finished", func() bool { return s.State(ownerA).Swept() > mark })
+
+		slow.Release()
+
+		r := swap.finish()
+		s.require(r.OK() || r.Status == http.StatusPreconditionFailed, "the swap got %s", r)
+		s.shows(ownerC, "r=all", "plain")
+	})
+}
+
+func TestAMendedOwnerDoesNotDenyAWriteThatWasItsOwnReceipt(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.without(ownerC, func() {
+			s.succeeded(s.tryAt(ownerA, "first", once(ifAbsent())))
+			s.refused(s.tryAt(ownerA, "other", ifAbsent()))
+		})
+		read := s.succeeded(s.tryGet(ownerA, "r=1"))
+		s.without(ownerB, func() { s.put(ownerA, "plain", options{Context: read.Context}) })
+		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' && wire.Section(row[3]) == wire.Objects })
+		s.shows(ownerB, "", "plain")
+		s.require(s.Machine(ownerB).Node().Host.Usage().Damaged == 1, "owner B has not noticed the damage")
+		s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+
+		s.without(ownerA, func() {
+			r := s.tryAt(ownerC, "first", within(1000, once(ifAbsent())))
+			s.require(r.OK() || r.Status == http.StatusServiceUnavailable, "the retry of a success got %s", r)
+		})
+	})
+}
+
+func TestAProbeThatMissesAWriteWhichIsStillSyncingIsReported(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		firstTry, retryTry := s.Hold(stage.Stores(wire.NewValue).From(ownerA)), s.Hold(stores.From(ownerC))
+		first := s.startPut(ownerA, "old", keyed)
+		s.Pass(10 * time.Millisecond)
+		probes := s.Hold(reads.From(ownerC))
+		retry := s.startPut(ownerC, "old", within(20_000, keyed))
+		probe := s.caught(probes, ownerB)
+		asked := s.Hold(prepares)
+		swap := s.startAt(ownerA, "new", options{Header: http.Header{"If-Match": {"*"}}})
+
+		// Owner B's promise shows the write, but the probe that comes after it does not.
+		release := s.Machine(ownerB).Disk.Hold()
+		deliver(s.caught(firstTry, ownerB))
+		deliver(s.caught(asked, ownerB))
+		deliver(probe)
+		release()
+		synctest.Wait()
+		s.succeeded(first())
+		s.succeeded(swap.finish())
+		s.without(ownerC, func() { s.shows(ownerA, "", "new") })
+
+		retryTry.Release()
+
+		s.succeeded(retry())
+		s.shows(ownerA, "r=all", "new")
+	})
+}
+
+// In each case the plain write begins after "old" was acknowledged and read, and is read before the swap ends.
+func TestAPlainWriteIsNotLostToARetryThatNeverWas(t *testing.T) {
+	for name, between := range map[string]func(*script){
+		"nothing":   func(*script) {},
+		"a restart": func(s *script) { s.Restart(ownerB) },
+		"keyed writes to other keys": func(s *script) {
+			defer func(key workload.Key) { s.key = key }(s.key)
+			for i := range 1100 {
+				s.key.Name = fmt.Sprint("other-", i)
+				s.put(ownerA, "v", keyed)
+			}
+		},
+		"a retry that finds its receipt": func(s *script) { s.put(ownerB, "old", keyed) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			setup{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
+				var read response
+				s.without(ownerB, func() {
+					s.put(ownerA, "old", keyed)
+					read = s.shows(ownerA, "", "old")
+				})
+				s.Pass(time.Second)
+				delayed := s.Hold(forwards.From(otherOutsider))
+				plain := s.startPut(otherOutsider, "plain", within(20_000, options{}))
+				s.Pass(time.Millisecond)
+				between(s)
+				s.Pass(100 * time.Millisecond)
+				s.Hold(anyOf(prepares, writeBacks).To(ownerC))
+				judged := s.Hold(accepts)
+				swap := s.startAt(ownerA, "swapped", within(20_000, ifStill(read)))
+				s.caught(judged)
+				delayed.Release()
+				s.succeeded(plain())
+				s.shows(ownerC, "", "plain")
+
+				judged.Release()
+
+				r := swap.finish()
+				s.require(r.OK() || r.Status == http.StatusPreconditionFailed, "the swap got %s", r)
+				s.shows(ownerC, "r=all", "plain")
+			})
+		})
+	}
+}
+
+func TestAPlainWriteIsNotLostToAConditionalOneAfterAMove(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		s.put(ownerA, "old", keyed)
+		read := s.shows(ownerA, "r=all", "old")
+		s.Pass(time.Second)
+		delayed := s.Hold(forwards)
+		plain := s.startPut(outsider, "plain", within(20_000, options{}))
+		s.exchanges.Lift()
+		s.Change(ownerA, admin.Change{Action: admin.Leave, Name: stage.Name(ownerC)})
+		s.Until("the move is over", func() bool { return !slices.Contains(s.numbers(s.placement(ownerA).All()), ownerC) })
+		s.put(ownerA, "swapped", ifStill(read))
+
+		delayed.Release()
+
+		s.succeeded(plain())
+		s.shows(ownerA, "r=all", "plain")
+	})
+}
+
+func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.leaveChosen("v", once(ifAbsent()))
+		s.shows(ownerA, "r=all")
+
+		lost := s.Hold(applies)
+		r := s.tryPut(outsider, "v", within(400, once(ifAbsent())))
+		s.Pass(resendsEnd)
+		s.lose(lost)
+
+		s.shows(ownerA, "r=all", "v")
+		s.failed(r, http.StatusServiceUnavailable, workload.Unknown)
+	})
+}
+
+func TestALeaseThatWasSeenToExpireIsNotRenewed(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		lease := ifAbsent()
+		lease.Header.Set("X-Kvd-TTL", "2")
+		renewal := once(ifStill(s.put(ownerA, "held", lease)))
+		renewal.Header.Set("X-Kvd-TTL", "60")
+		s.leaveAccepted("renewed", renewal)
+		s.Pass(10 * time.Second)
+		s.shows(ownerB, "r=all")
+
+		// Nobody holds the lease, by a read of all owners, and nobody else is asking for it.
+		s.succeeded(s.tryAt(ownerA, "successor", lease))
+	})
+}
+
+func TestAnOwnerThatStartedWithAWrongClockAgreesOnceThatIsRight(t *testing.T) {
+	for _, skew := range []time.Duration{24 * time.Hour, -24 * time.Hour, 59 * time.Second} {
+		t.Run(skew.String(), func(t *testing.T) {
+			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+				last := s.put(outsider, "first", ifAbsent())
+				s.Machine(ownerB).Skew.Store(int64(skew))
+				s.Restart(ownerB)
+				for range 3 {
+					last = s.put(outsider, "wrong", ifStill(last))
+					s.Pass(time.Second)
+				}
+				s.Machine(ownerB).Skew.Store(0)
+				s.Pass(20 * time.Second)
+				last = s.put(outsider, "right", ifStill(last))
+				s.Crash(ownerC)
+				s.put(outsider, "needed", ifStill(last))
+			})
+		})
+	}
+}
+
+func TestAShortTimeoutDoesNotFailOtherConditionalWrites(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		s.put(ownerA, "v", options{})
+		always := options{Header: http.Header{"If-Match": {"*"}}}
+		slow := s.Hold(prepares)
+		s.startAt(ownerA, "ahead", within(1000, always))
+		// The patient write is queued at owner A behind a whole proposal's worth of hasty ones.
+		for range 64 {
+			s.startPut(ownerB, "hasty", within(400, always))
+		}
+		s.Pass(400 * time.Millisecond)
+		patient := s.startAt(ownerA, "patient", within(20_000, always))
+		s.Pass(2 * time.Second)
+
+		slow.Release()
+
+		s.succeeded(patient.finish())
+	})
+}
+
+func TestAConditionalDeleteIsNotRefusedForThePutThatSharesItsProposal(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		held := ifStill(s.put(ownerA, "v", ifAbsent()))
+		s.fillDisks(firstOwners...)
+		slow := s.Hold(prepares)
+		s.startAt(ownerA, "ahead", ifAbsent())
+		s.startAt(ownerA, "next", held)
+		release := s.steer(ownerA, func(ctx context.Context) (response, error) { return s.Client(outsider).Delete(ctx, s.key, held) })
+
+		slow.Release()
+
+		s.succeeded(release.finish())
+	})
+}
