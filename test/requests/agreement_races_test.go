@@ -245,3 +245,51 @@ func TestAConditionalDeleteIsNotRefusedForThePutThatSharesItsProposal(t *testing
 		s.succeeded(release.finish())
 	})
 }
+
+// Owner A's disk is nearly full, so the first write is chosen by B and C alone, and B forgets its vote before C casts its own.
+func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
+	for name, forget := range map[string]func(s *script) (later func()){
+		"to damage": func(s *script) func() {
+			return func() {
+				s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
+				s.shows(ownerB, "")
+				s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+			}
+		},
+		"to an old copy": func(s *script) func() {
+			old := s.Machine(ownerB).Disk.Clone()
+			s.Pass(7 * time.Second)
+			return func() {
+				s.Crash(ownerB)
+				s.Machine(ownerB).Disk = old
+				s.exchanges.Lift()
+				s.Start(ownerB)
+				s.Until("owner B has caught up", func() bool { return s.Machine(ownerB).Node().Witness.Lag() == nil })
+				s.stopExchanges()
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			setup{nodes: 4}.playInBothModes(t, func(s *script) {
+				s.fillDisks(ownerA)
+				lose := forget(s)
+				late, firstApplies := s.Hold(accepts.From(ownerA).To(ownerC)), s.Hold(applies.From(ownerA))
+				first := s.startAt(ownerA, "first", within(20_000, ifAbsent()))
+				s.caught(late)
+				lose()
+				s.Hold(prepares.To(ownerC))
+				secondAccepts := s.Hold(accepts.From(ownerB))
+				second := s.startAt(ownerB, "second", within(20_000, ifAbsent()))
+				s.caught(secondAccepts)
+
+				late.Release()
+				synctest.Wait()
+				secondAccepts.Release()
+				firstApplies.Release()
+
+				a, b := first.finish(), second.finish()
+				s.require(!a.OK() || !b.OK(), "both creates succeeded: %s and %s", a, b)
+			})
+		})
+	}
+}
