@@ -9,13 +9,13 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// judge makes a proposal of the requests that have no verdict yet, and says whether it stores a value.
+// judge makes a proposal of the requests that have no verdict yet.
 //
 // The requests are judged in order, and those after one that passes are judged on its result.
 // If sixteen clients swap the same version, one proposal thus lets one win and refuses fifteen.
 // It has room for only one write, as that takes the ballot for its dot. A second request that
 // passes is left for the next.
-func (p *proposer) judge(e *env) (proposal wire.Slot, newValue bool) {
+func (p *proposer) judge(e *env) (proposal wire.Slot) {
 	proposal.Ballot = p.ballot
 	current := p.found.Object
 	for _, w := range p.requests {
@@ -23,21 +23,24 @@ func (p *proposer) judge(e *env) (proposal wire.Slot, newValue bool) {
 		if w.decided != nil || judged || e.elapsed >= w.left {
 			continue
 		}
-		verdict, next := p.judgeOne(e, w.Propose, current)
+		verdict, next := p.judgeOne(w.Propose, current)
 		if verdict == object.Passed {
 			if !proposal.Object.Absent() {
 				continue
 			}
-			proposal.Object, current, newValue, w.proposed = next, next, w.Write.Sibling.Content != nil, true
+			proposal.Object, current = next, next
+			if w.Write.Sibling.Content != nil {
+				p.newValue = w
+			}
 		}
 		proposal.Receipts = append(proposal.Receipts, wire.Receipt{Request: w.id(), Dot: verdict.Dot(p.ballot)})
 	}
-	return proposal, newValue
+	return proposal
 }
 
 // judgeOne returns the verdict on a request, and if it passes, the object after its write.
 // Expiry is judged at the ballot's time, which grows from each proposal to the next.
-func (p *proposer) judgeOne(e *env, m *wire.Propose, o object.Object) (object.Verdict, object.Object) {
+func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, object.Object) {
 	sibling, replaces := m.Write.Sibling, o.Clock
 	var seen *vclock.Clock
 	if m.HasContext {
@@ -52,7 +55,7 @@ func (p *proposer) judgeOne(e *env, m *wire.Propose, o object.Object) (object.Ve
 	sibling.Dot, sibling.FirstInSecond = object.Passed.Dot(p.ballot), o.QuietInSecond(p.ballot)
 	sibling.Stamp.Time = max(p.ballot, o.Context().Timestamp+1)
 	if sibling.LastWriteWins {
-		sibling.Stamp.Time = p.stampAfter(e, o) + 1
+		sibling.Stamp.Time = p.stampAfter(o) + 1
 	}
 	next := o.Write(sibling, replaces)
 	if sibling.Content != nil && !p.fits(o, next) {
@@ -71,6 +74,6 @@ func (p *proposer) judgeOne(e *env, m *wire.Propose, o object.Object) (object.Ve
 // It must still beat a retry of the judged value, and a tombstone that only some owners have
 // forgotten, which is older than the last sweep. And it beats a plain write that has been on
 // its way for longer than clocks may differ.
-func (p *proposer) stampAfter(e *env, o object.Object) vclock.Time {
-	return max(o.Context().Timestamp, p.retried, vclock.Time(e.state.Swept()), p.ballot.Add(-clock.MaxSkew))
+func (p *proposer) stampAfter(o object.Object) vclock.Time {
+	return max(o.Context().Timestamp, p.retried, p.swept, p.ballot.Add(-clock.MaxSkew))
 }

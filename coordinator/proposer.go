@@ -39,6 +39,9 @@ type proposer struct {
 	requests []*waiter
 	// settled is a ballot up to which all proposals were settled, or void, before this one began.
 	settled vclock.Time
+	// swept is the mark of the last sweep that had finished by then. A later one will not do,
+	// as it may be after a plain write that the owners' answers were too early to show.
+	swept vclock.Time
 	// maxBytes is the largest record for which there is memory.
 	maxBytes int
 	// fits reports whether a write keeps the key within the limits on siblings.
@@ -53,6 +56,8 @@ type proposer struct {
 	// found is the merge of the owners' answers, and retried the latest of their Retried.
 	found   wire.Copy
 	retried vclock.Time
+	// newValue is the request, if any, whose value this ballot is the first to propose.
+	newValue *waiter
 
 	// The outcome is in settled, in the requests that have got a verdict, and in failure.
 	failure *wire.Refusal
@@ -131,7 +136,7 @@ func (p *proposer) takePromises(e *env) {
 	lacksLast := func(a *wire.KeyPromise) bool { return a.Copy.Slot.Open() || a.Copy.Slot.AcceptedAt() != last.Ballot }
 	switch unsettled := last.AcceptedAt() > p.settled && slices.ContainsFunc(promises, lacksLast); {
 	case unsettled && last.Open():
-		p.accept(wire.Slot{Ballot: p.ballot, Object: last.Object, Receipts: last.Receipts}, false)
+		p.accept(wire.Slot{Ballot: p.ballot, Object: last.Object, Receipts: last.Receipts})
 	case unsettled:
 		p.apply(wire.Slot{Ballot: last.Ballot, Object: p.found.Object, Receipts: last.Receipts})
 	case slices.ContainsFunc(promises, func(a *wire.KeyPromise) bool { return !a.Copy.Object.Equal(p.found.Object) }):
@@ -153,13 +158,14 @@ func (p *proposer) takeWriteBack(e *env) {
 // propose answers the requests that an earlier try has decided, and has the others agreed on.
 func (p *proposer) propose(e *env) {
 	e.counts.Duplicates += p.decide(p.found.Receipts)
-	if proposal, newValue := p.judge(e); len(proposal.Receipts) > 0 {
-		p.accept(proposal, newValue)
+	if proposal := p.judge(e); len(proposal.Receipts) > 0 {
+		p.accept(proposal)
 	}
 }
 
-func (p *proposer) accept(proposal wire.Slot, newValue bool) {
-	ask := wire.AcceptKey{Key: p.key, Slot: proposal, NewValue: newValue, Bulk: p.bulk()}
+func (p *proposer) accept(proposal wire.Slot) {
+	p.markProposed(proposal)
+	ask := wire.AcceptKey{Key: p.key, Slot: proposal, NewValue: p.newValue != nil, Bulk: p.bulk()}
 	p.then, p.round = func(*env) { p.apply(proposal) }, &round{
 		key: p.key, id: p.requests[0].id(), want: ownersMajority, fanout: askAll,
 		allowance: transferTime(proposal.Size()), waitsIfBusy: ask.Bulk || proposal.Size() > budget.Small,
@@ -173,6 +179,7 @@ func (p *proposer) accept(proposal wire.Slot, newValue bool) {
 
 // apply settles a proposal that has been chosen.
 func (p *proposer) apply(chosen wire.Slot) {
+	p.markProposed(chosen)
 	applied := &wire.Slot{Ballot: chosen.Ballot, Receipts: chosen.Receipts, Applied: true}
 	p.store(wire.Agreed, wire.Copy{Object: chosen.Object, Slot: applied}, func(*env) {
 		p.settled = chosen.Ballot
@@ -194,4 +201,24 @@ func (p *proposer) decide(receipts []wire.Receipt) (decided int64) {
 		}
 	}
 	return decided
+}
+
+// markProposed notes that the write of a proposal may take effect, also if it is that of an earlier try.
+func (p *proposer) markProposed(proposal wire.Slot) {
+	for _, w := range p.requests {
+		w.proposed = w.proposed || slices.ContainsFunc(proposal.Receipts, func(r wire.Receipt) bool {
+			return r.Request == w.id() && object.VerdictOf(r.Dot) == object.Passed
+		})
+	}
+}
+
+// failureOf returns the ballot's failure if that ends a request, and nil if the request should wait for another ballot.
+func (p *proposer) failureOf(w *waiter) *wire.Refusal {
+	switch {
+	case p.failure == nil, p.failure.Code == wire.Outbid, !slices.Contains(p.requests, w):
+		return nil
+	case p.failure.Code == wire.DiskFull && p.newValue != nil && p.newValue != w:
+		return nil // without that value, the disks take a proposal
+	}
+	return p.failure
 }

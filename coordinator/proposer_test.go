@@ -80,8 +80,8 @@ func TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat(t *testing.T) {
 		"a forgotten tombstone": {stamp: value, swept: value + 5, want: value + 6},
 		"a very old write":      {stamp: 1, want: ballot.Add(-clock.MaxSkew) + 1},
 	} {
-		s, _ := proposing(t, ballot, &object.Condition{Match: []string{object.AnyTag}})
-		s.adopt(s.state.WithSweep(int64(c.swept), 0))
+		s, p := proposing(t, ballot, &object.Condition{Match: []string{object.AnyTag}})
+		p.swept = c.swept
 		promise := &wire.KeyPromise{Copy: found(c.stamp).Copy, Retried: c.retried}
 		s.from(a, promise).from(b, promise).want("AcceptKey a", "AcceptKey b", "AcceptKey c")
 		written := s.proposalTo(a).Object.Siblings

@@ -127,7 +127,7 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 
 		meanwhile, _ := c.queues.take(key, nil)
 		contenders := len(waiting) + len(meanwhile)
-		waiting = append(slices.DeleteFunc(waiting, func(w *waiter) bool { return w.conclude(p.failure, time.Now()) }), meanwhile...)
+		waiting = append(slices.DeleteFunc(waiting, func(w *waiter) bool { return w.conclude(p.failureOf(w), time.Now()) }), meanwhile...)
 		if p.failure != nil && p.failure.Code == wire.Outbid {
 			// Two proposers that went on at once could outbid each other for ever.
 			pause = min(2*max(pause, took, time.Millisecond), maxOutbidPause)
@@ -170,11 +170,11 @@ func (c *Coordinator) runBallot(ctx context.Context, p *proposer) {
 	defer e.memory.Release()
 
 	// A sweep has spread every proposal up to its mark that was ever applied. The others are void.
-	swept := vclock.Time(e.state.Swept())
-	p.settled, p.maxBytes = max(p.settled, swept), c.memory.Allow(&e.memory)
+	p.swept = vclock.Time(e.state.Swept())
+	p.settled, p.maxBytes = max(p.settled, p.swept), c.memory.Allow(&e.memory)
 	for _, w := range p.requests {
 		w.left = time.Until(w.deadline)
-		if w.Write.Began <= swept {
+		if w.Write.Began <= p.swept {
 			w.left, w.deadline = 0, time.Time{} // its origin has given up, and its receipt may have been forgotten
 		}
 	}
@@ -187,7 +187,7 @@ func (w *waiter) conclude(failure *wire.Refusal, now time.Time) bool {
 	case w.decided != nil:
 		// A receipt of format version 1 has an ordinary dot.
 		w.answer <- &wire.Decision{Verdict: cmp.Or(object.VerdictOf(*w.decided), object.Passed), Fence: w.decided.Time}
-	case failure != nil && failure.Code != wire.Outbid:
+	case failure != nil:
 		w.answer <- &wire.Decision{Refusal: failure, Proposed: w.proposed}
 	case !now.Before(w.deadline):
 		w.answer <- &wire.Decision{Refusal: wire.Refuse(wire.Busy, "too many conditional writes compete for the key"), Proposed: w.proposed}

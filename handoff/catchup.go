@@ -95,12 +95,23 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 		}
 	}
 	var failures []error
-	for owner, partitions := range shared {
-		if err := s.refillFrom(ctx, owner, partitions); err != nil {
-			failures = append(failures, err)
-			pending = slices.DeleteFunc(pending, func(p ring.Partition) bool { return slices.Contains(partitions, p) })
+	eachOwner := func(do func(owner ring.NodeID) error) {
+		for owner, partitions := range shared {
+			if err := do(owner); err != nil {
+				failures = append(failures, err)
+				pending = slices.DeleteFunc(pending, func(p ring.Partition) bool { return slices.Contains(partitions, p) })
+				delete(shared, owner)
+			}
 		}
 	}
+	eachOwner(func(owner ring.NodeID) error { return s.greet(ctx, owner) })
+	eachOwner(func(owner ring.NodeID) error {
+		err := s.exchange(ctx, owner, s.afterLoss(shared[owner]), s.countRepaired)
+		if errors.Is(err, errBehind) {
+			return nil
+		}
+		return err
+	})
 	// Under a later layout, other nodes may have taken writes that these sources never saw.
 	if sameLayout(state, s.cfg.Hub.State()) {
 		for _, p := range pending {
@@ -113,18 +124,12 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 	return errors.Join(failures...)
 }
 
-func (s *Service) refillFrom(ctx context.Context, owner ring.NodeID, partitions []ring.Partition) error {
+// greet learns an owner's time and its cluster state.
+func (s *Service) greet(ctx context.Context, owner ring.NodeID) error {
 	// If this process has taken the member's place from another, the owner can now show that one what it has missed.
 	_, err := ask[*wire.OK](ctx, s.cfg.Hub, owner, &wire.Advance{}, firstTimeout)
 	if err == nil {
 		err = s.cfg.Consensus.Fetch(ctx, owner)
 	}
-	if err != nil {
-		return s.about(owner, err)
-	}
-	err = s.exchange(ctx, owner, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) })
-	if errors.Is(err, errBehind) {
-		return nil
-	}
-	return err
+	return s.about(owner, err)
 }

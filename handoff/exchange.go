@@ -49,11 +49,23 @@ func ask[R wire.Message](ctx context.Context, hub *peer.Hub, source ring.NodeID,
 // An observer hears of each batch's size, and of a wait for one that is getting long.
 type observer func(size int, stall error)
 
+func (s *Service) countRepaired(size int, _ error) { s.repaired.Add(int64(size)) }
+
+// afterLoss begins the exchanges of a node that has lost rows of some partitions. It must be
+// called after all their other owners have answered a message, so that the present time is
+// later than every ballot for which this node has voted.
+//
+// Say that this node accepted a proposal and lost it, and that the request to accept it is
+// still on its way to owner C. The exchange with C finds nothing. If C then accepted, the
+// proposer would count a majority of which only C remembers. So C must refuse from now on.
+func (s *Service) afterLoss(partitions []ring.Partition) *wire.Compare {
+	return &wire.Compare{Partitions: partitions, Forgot: s.cfg.Clock.Now()}
+}
+
 // exchange makes one pass over some partitions. If it returns nil, this node
 // durably holds all that the source held of them when it began. So it does after
 // errBehind, but the source may then have lacked writes that it had acknowledged.
-func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions []ring.Partition, observe observer) error {
-	compare := &wire.Compare{Partitions: partitions}
+func (s *Service) exchange(ctx context.Context, source ring.NodeID, compare *wire.Compare, observe observer) error {
 	theirs, err := ask[*wire.Roots](ctx, s.cfg.Hub, source, compare, 2*firstTimeout)
 	if err != nil {
 		return s.about(source, err)
@@ -65,7 +77,7 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, partitions [
 	var group errgroup.Group
 	group.SetLimit(maxExchanges)
 	var behind error
-	for _, p := range partitions {
+	for _, p := range compare.Partitions {
 		their, theyHold := theirs.Roots[p]
 		our, weHold := ours.Roots[p]
 		if their.Behind {

@@ -53,11 +53,15 @@ func (s *Service) exchangeWithAll(ctx context.Context, p ring.Partition) error {
 	if !state.Placement(p).Has(s.self) {
 		return nil
 	}
-	for _, owner := range replicas(state, p) {
-		if owner == s.self {
-			continue
+	others := slices.DeleteFunc(replicas(state, p), func(id ring.NodeID) bool { return id == s.self })
+	for _, owner := range others {
+		if _, err := ask[*wire.OK](ctx, s.cfg.Hub, owner, &wire.Ping{}, firstTimeout); err != nil {
+			return s.about(owner, err)
 		}
-		err := s.exchange(ctx, owner, []ring.Partition{p}, func(size int, _ error) { s.repaired.Add(int64(size)) })
+	}
+	compare := s.afterLoss([]ring.Partition{p})
+	for _, owner := range others {
+		err := s.exchange(ctx, owner, compare, s.countRepaired)
 		if err != nil && !errors.Is(err, errBehind) && !errors.Is(err, errDamaged) {
 			return err
 		}
@@ -73,7 +77,7 @@ func (s *Service) mendKey(ctx context.Context, key object.Key) error {
 		return err
 	}
 	defer s.cfg.Clock.End(began)
-	return s.cfg.Host.Mend(ctx, key, began, func() (theirs wire.Copy, whole bool, err error) {
+	return s.cfg.Host.Mend(ctx, key, began, func() (theirs object.Object, whole bool, err error) {
 		state := s.cfg.Hub.State()
 		p := state.Locate(key.Hash())
 		for _, owner := range replicas(state, p) {
@@ -84,7 +88,7 @@ func (s *Service) mendKey(ctx context.Context, key object.Key) error {
 			if err != nil {
 				return theirs, false, s.about(owner, err)
 			}
-			theirs.Object, theirs.Slot = theirs.Object.Merge(found.Copy.Object), theirs.Slot.Merge(found.Copy.Slot)
+			theirs = theirs.Merge(found.Copy.Object)
 			// A new owner's copy may be unfinished, so its having nothing proves nothing.
 			whole = whole || !found.Damaged && slices.Contains(state.Placement(p).Owners, owner)
 		}

@@ -80,9 +80,10 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 		s.moved.Add(int64(size))
 		s.moves.update(func() { s.moves.bytes, s.moves.stall = s.moves.bytes+int64(size), stall })
 	}
+	compare := &wire.Compare{Partitions: []ring.Partition{p}}
 	required, optional, need := state.Sources(p)
 	for _, source := range required {
-		if err := s.exchange(ctx, source, []ring.Partition{p}, received); err != nil {
+		if err := s.exchange(ctx, source, compare, received); err != nil {
 			return err
 		}
 		need--
@@ -92,7 +93,7 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 		if need <= 0 {
 			break
 		}
-		if err := s.exchange(ctx, source, []ring.Partition{p}, received); err != nil {
+		if err := s.exchange(ctx, source, compare, received); err != nil {
 			failure = err
 		} else {
 			need--

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -43,7 +44,7 @@ func (s *Service) exchangeWithOwners(ctx context.Context, state *ring.State) err
 	}
 	var failures []error
 	for owner, partitions := range shared {
-		failures = append(failures, s.exchange(ctx, owner, partitions, func(size int, _ error) { s.repaired.Add(int64(size)) }))
+		failures = append(failures, s.exchange(ctx, owner, &wire.Compare{Partitions: partitions}, s.countRepaired))
 	}
 	return errors.Join(failures...)
 }

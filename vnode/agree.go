@@ -81,7 +81,12 @@ func (h *Host) Prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromis
 	if err == nil && unsynced != nil {
 		err = unsynced.Wait(ctx)
 	}
-	return answer, err
+	if err != nil {
+		return nil, err
+	}
+	// Probes read durable state, so they can miss a write of this answer until it is synced.
+	answer.Retried = v.probes.latest(answer.Copy.Object)
+	return answer, nil
 }
 
 func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromise, error) {
@@ -113,7 +118,7 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	}
 	v.promises[m.Key] = promise{m.Ballot, m.Proposer}
 
-	answer := &wire.KeyPromise{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}, Retried: v.probes.latest(r.Object)}
+	answer := &wire.KeyPromise{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}}
 	for _, s := range stored {
 		refusals := slices.DeleteFunc(s.receipts(), func(r wire.Receipt) bool { return object.VerdictOf(r.Dot) <= object.Passed })
 		answer.Copy.Receipts = slices.Concat(answer.Copy.Receipts, refusals, receiptsIn(r.Object, s.request, s.Dots))

@@ -60,7 +60,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 			lost[key] = true
 		}
 	}
-	if max(recorded.Rows-actual.Rows, int64(len(corrupt))) > int64(len(lost)) {
+	if onlySummary := len(corrupt)+len(lost) == 0 && recorded.Rows == 0; !onlySummary {
 		c.markGap()
 	}
 	if err := c.unindex(lost); err != nil {
@@ -163,7 +163,7 @@ func (h *Host) Damaged() iter.Seq2[object.Key, error] {
 // Mend calls fetch for what all other owners hold of a damaged key, merges that,
 // and trusts the record again. Whole says that at least one of their records is
 // undamaged; if none is, the key stays damaged until it has been written again.
-func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetch func() (theirs wire.Copy, whole bool, err error)) error {
+func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetch func() (theirs object.Object, whole bool, err error)) error {
 	v := h.vnodeOf(key)
 	run := v.run.Load()
 	theirs, whole, err := fetch()
@@ -171,7 +171,7 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 		return err
 	}
 	err = v.retryWhileBusy(ctx, func() error {
-		m, err := v.mergeCopy(ctx, key, theirs, began, writeLimits{bulk: true})
+		m, err := v.mergeCopy(ctx, key, wire.Copy{Object: theirs}, began, writeLimits{bulk: true})
 		// After a new run the record may have been lost again, with writes newer than theirs.
 		if err != nil || !m.row.Damaged || v.run.Load() != run || !whole && m.row.Object.Absent() {
 			return err

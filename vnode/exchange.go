@@ -25,10 +25,14 @@ const (
 // Roots sums up what the node durably holds of some partitions, including every
 // request that it admitted before the call.
 func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) {
+	if err := h.cfg.Clock.Reserve(ctx, m.Forgot); err != nil {
+		return nil, err
+	}
 	roots := &wire.Roots{Roots: map[ring.Partition]wire.Root{}}
 	for _, p := range m.Partitions {
 		v := h.vnode(p)
 		err := v.lock.Do(ctx, func() error {
+			v.forgotPromises = max(v.forgotPromises, m.Forgot)
 			if totals := v.tree.totals(); v.held() {
 				roots.Roots[p] = wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},

@@ -9,9 +9,10 @@ import (
 	"github.com/kvd/kvd/storage"
 )
 
-// A vnode has a gap when it has lost a row and cannot mark any key as damaged: a receipt,
-// or a row that held only a slot. It might then deny a verdict that it helped to reach. So it
-// takes no part in agreement, and is no source for a move, until exchanges have filled the gap.
+// A vnode has a gap when it has lost a row. With it may have gone a slot or a receipt, which
+// mending a damaged key does not bring back. The vnode might then deny a verdict that it helped
+// to reach. So it takes no part in agreement, and is no source for a move, until exchanges have
+// filled the gap.
 
 func (v *vnode) checkWhole() error {
 	if v.gaps.Load() > 0 {
@@ -35,7 +36,7 @@ func (h *Host) loadGaps() error {
 	})
 }
 
-// Gaps lists the partitions that have lost rows of unknown keys.
+// Gaps lists the partitions that have a gap.
 func (h *Host) Gaps() (partitions []ring.Partition) {
 	for _, v := range h.all() {
 		if v.gaps.Load() > 0 {

@@ -164,7 +164,7 @@ func (h *Host) Inspect(ctx context.Context, m *wire.Inspect) (*wire.Found, error
 	v := h.vnodeOf(m.Key)
 	behind := v.checkCaughtUp() != nil
 	r, err := v.durable(ctx, objectRow(m.Key))
-	found := &wire.Found{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}, Damaged: r.Damaged || behind}
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Damaged: r.Damaged || behind}
 	if m.Receipts && err == nil {
 		found.Copy.Receipts, err = v.receiptsOf(m.Key)
 	}

@@ -77,7 +77,7 @@ func TestACorruptRecordCannotTellUntilItIsMendedAndLosesNoWrite(t *testing.T) {
 	before := r.add("a").Object
 	r.rot(objectRow(testKey).storageKey(0))
 	mend := func(theirs object.Object, whole bool) {
-		r.ok(r.Mend(t.Context(), testKey, r.now(), func() (wire.Copy, bool, error) { return wire.Copy{Object: theirs}, whole, nil }))
+		r.ok(r.Mend(t.Context(), testKey, r.now(), func() (object.Object, bool, error) { return theirs, whole, nil }))
 	}
 	mend(object.Object{}, false)
 	r.add("b")
@@ -108,7 +108,7 @@ func TestTheScrubFindsARowThatHasGoneMissing(t *testing.T) {
 	r.scrub()
 	_, err := r.tryRead()
 	r.refused(wire.CannotTell, err)
-	r.ok(r.Mend(t.Context(), testKey, r.now(), func() (wire.Copy, bool, error) { return wire.Copy{Object: before}, true, nil }))
+	r.ok(r.Mend(t.Context(), testKey, r.now(), func() (object.Object, bool, error) { return before, true, nil }))
 	r.holds("a")
 }
 

@@ -29,7 +29,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestADelayedTryOfARefusedCreateHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "try-outlives-its-receipt",
-	edits: []edit{{"coordinator/queue.go", "w.Write.Began <= swept", "false"}},
+	edits: []edit{{"coordinator/queue.go", "w.Write.Began <= p.swept", "false"}},
 	pkg:   requests, scenario: "TestATryThatArrivesAfterItsRefusalIsForgottenHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "judged-without-write-back",
@@ -74,11 +74,30 @@ var agreementMutants = []mutant{{
 }, {
 	name:  "damaged-owner-agrees",
 	edits: []edit{{"vnode/agree.go", "case r.Damaged:", "case false:"}},
-	pkg:   requests, scenario: "TestADamagedOwnerDoesNotDenyWhatItAccepted", symptom: "want 503",
+	pkg:   requests, scenario: "TestAKeyThatAllOwnersHaveLostIsNotTakenForAbsent", symptom: "want 503",
 }, {
-	name:  "slot-not-mended",
-	edits: []edit{{"handoff/mend.go", "theirs.Slot.Merge(found.Copy.Slot)", "nil"}},
-	pkg:   requests, scenario: "TestADamagedOwnerDoesNotDenyWhatItAccepted", symptom: notRefused,
+	name:  "lost-object-leaves-no-gap",
+	edits: []edit{{"vnode/damage.go", "; !onlySummary {", "; !onlySummary && len(lost) == 0 {"}},
+	pkg:   requests, scenario: "TestAMendedOwnerDoesNotDenyAWriteThatWasItsOwnReceipt", symptom: "want 503",
+}, {
+	name:  "lost-vote-still-counts",
+	edits: []edit{{"vnode/exchange.go", "v.forgotPromises = max(v.forgotPromises, m.Forgot)", ""}},
+	pkg:   requests, scenario: "TestAVoteThatHasBeenLostDoesNotMakeTwoWinners", symptom: "both creates succeeded",
+}, {
+	name: "probes-counted-before-the-sync",
+	edits: []edit{
+		{"vnode/agree.go", "answer.Retried = v.probes.latest(answer.Copy.Object)", ""},
+		{"vnode/agree.go", "Slot: r.Slot}}", "Slot: r.Slot}, Retried: v.probes.latest(r.Object)}"},
+	},
+	pkg: requests, scenario: "TestAProbeThatMissesAWriteWhichIsStillSyncingIsReported", symptom: wrongRead,
+}, {
+	name:  "agreed-write-stamped-after-a-later-sweep",
+	edits: []edit{{"coordinator/judge.go", "proposal.Ballot = p.ballot", "proposal.Ballot, p.swept = p.ballot, vclock.Time(e.state.Swept())"}},
+	pkg:   requests, scenario: "TestASweepThatEndsDuringABallotDoesNotLoseAPlainWrite", symptom: wrongRead,
+}, {
+	name:  "finished-write-called-not-applied",
+	edits: []edit{{"coordinator/proposer.go", "p.markProposed(chosen)", ""}, {"coordinator/proposer.go", "p.markProposed(proposal)", "if p.newValue != nil { p.markProposed(proposal) }"}},
+	pkg:   requests, scenario: "TestARetryThatAppliesItsWriteDoesNotSayNotApplied", symptom: "not-applied",
 }, {
 	name:  "lost-receipt-leaves-no-gap",
 	edits: []edit{{"vnode/damage.go", "c.markGap()", ""}},
@@ -93,7 +112,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: wrongRead,
 }, {
 	name:  "agreed-write-stamped-now",
-	edits: []edit{{"coordinator/judge.go", "p.stampAfter(e, o) + 1", "max(p.ballot, p.stampAfter(e, o)+1)"}},
+	edits: []edit{{"coordinator/judge.go", "p.stampAfter(o) + 1", "max(p.ballot, p.stampAfter(o)+1)"}},
 	pkg:   requests, scenario: "TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost", symptom: wrongRead,
 }, {
 	name:  "agreed-write-ignores-retries",
@@ -105,7 +124,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
 }, {
 	name:  "agreed-write-stamped-before-the-sweep",
-	edits: []edit{{"coordinator/judge.go", "vclock.Time(e.state.Swept()), ", ""}},
+	edits: []edit{{"coordinator/judge.go", "p.swept, ", ""}},
 	pkg:   "coordinator", scenario: "TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat", symptom: "a forgotten tombstone",
 }, {
 	name:  "agreed-write-dated-by-its-stamp",
@@ -117,7 +136,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestAConditionalWriteReplacesItsContextOrElseWhatItJudged", symptom: wrongRead,
 }, {
 	name:  "sweep-voids-nothing",
-	edits: []edit{{"coordinator/queue.go", "max(p.settled, swept)", "p.settled"}},
+	edits: []edit{{"coordinator/queue.go", "max(p.settled, p.swept)", "p.settled"}},
 	pkg:   requests, scenario: "TestASweepVoidsAProposalThatWasNeverApplied", symptom: "got 412",
 }, {
 	name:  "floor-under-an-open-slot",

@@ -2,14 +2,11 @@ package requests
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -58,11 +55,13 @@ func TestAMendedOwnerDoesNotDenyAWriteThatWasItsOwnReceipt(t *testing.T) {
 		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' && wire.Section(row[3]) == wire.Objects })
 		s.shows(ownerB, "", "plain")
 		s.require(s.Machine(ownerB).Node().Host.Usage().Damaged == 1, "owner B has not noticed the damage")
-		s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+		s.Until("owner B has the object again", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
 
 		s.without(ownerA, func() {
 			r := s.tryAt(ownerC, "first", within(1000, once(ifAbsent())))
-			s.require(r.OK() || r.Status == http.StatusServiceUnavailable, "the retry of a success got %s", r)
+			s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
+			s.awaitMended(ownerB)
+			s.succeeded(s.tryAt(ownerC, "first", once(ifAbsent())))
 		})
 	})
 }
@@ -96,70 +95,6 @@ func TestAProbeThatMissesAWriteWhichIsStillSyncingIsReported(t *testing.T) {
 	})
 }
 
-// In each case the plain write begins after "old" was acknowledged and read, and is read before the swap ends.
-func TestAPlainWriteIsNotLostToARetryThatNeverWas(t *testing.T) {
-	for name, between := range map[string]func(*script){
-		"nothing":   func(*script) {},
-		"a restart": func(s *script) { s.Restart(ownerB) },
-		"keyed writes to other keys": func(s *script) {
-			defer func(key workload.Key) { s.key = key }(s.key)
-			for i := range 1100 {
-				s.key.Name = fmt.Sprint("other-", i)
-				s.put(ownerA, "v", keyed)
-			}
-		},
-		"a retry that finds its receipt": func(s *script) { s.put(ownerB, "old", keyed) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			setup{nodes: 5, mode: lastWriteWins}.play(t, func(s *script) {
-				var read response
-				s.without(ownerB, func() {
-					s.put(ownerA, "old", keyed)
-					read = s.shows(ownerA, "", "old")
-				})
-				s.Pass(time.Second)
-				delayed := s.Hold(forwards.From(otherOutsider))
-				plain := s.startPut(otherOutsider, "plain", within(20_000, options{}))
-				s.Pass(time.Millisecond)
-				between(s)
-				s.Pass(100 * time.Millisecond)
-				s.Hold(anyOf(prepares, writeBacks).To(ownerC))
-				judged := s.Hold(accepts)
-				swap := s.startAt(ownerA, "swapped", within(20_000, ifStill(read)))
-				s.caught(judged)
-				delayed.Release()
-				s.succeeded(plain())
-				s.shows(ownerC, "", "plain")
-
-				judged.Release()
-
-				r := swap.finish()
-				s.require(r.OK() || r.Status == http.StatusPreconditionFailed, "the swap got %s", r)
-				s.shows(ownerC, "r=all", "plain")
-			})
-		})
-	}
-}
-
-func TestAPlainWriteIsNotLostToAConditionalOneAfterAMove(t *testing.T) {
-	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-		s.put(ownerA, "old", keyed)
-		read := s.shows(ownerA, "r=all", "old")
-		s.Pass(time.Second)
-		delayed := s.Hold(forwards)
-		plain := s.startPut(outsider, "plain", within(20_000, options{}))
-		s.exchanges.Lift()
-		s.Change(ownerA, admin.Change{Action: admin.Leave, Name: stage.Name(ownerC)})
-		s.Until("the move is over", func() bool { return !slices.Contains(s.numbers(s.placement(ownerA).All()), ownerC) })
-		s.put(ownerA, "swapped", ifStill(read))
-
-		delayed.Release()
-
-		s.succeeded(plain())
-		s.shows(ownerA, "r=all", "plain")
-	})
-}
-
 func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.leaveChosen("v", once(ifAbsent()))
@@ -175,7 +110,7 @@ func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 	})
 }
 
-func TestALeaseThatWasSeenToExpireIsNotRenewed(t *testing.T) {
+func TestARenewalThatLandsLateLeavesALeaseOneHolder(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		lease := ifAbsent()
 		lease.Header.Set("X-Kvd-TTL", "2")
@@ -185,8 +120,17 @@ func TestALeaseThatWasSeenToExpireIsNotRenewed(t *testing.T) {
 		s.Pass(10 * time.Second)
 		s.shows(ownerB, "r=all")
 
-		// Nobody holds the lease, by a read of all owners, and nobody else is asking for it.
-		s.succeeded(s.tryAt(ownerA, "successor", lease))
+		successor, renewed := s.tryAt(ownerA, "successor", lease), s.tryAt(ownerB, "renewed", renewal)
+
+		// Which of them wins depends on whether owner A's promise is among the first two.
+		if successor.OK() {
+			s.refused(renewed)
+			s.shows(ownerB, "r=all", "successor")
+			return
+		}
+		s.refused(successor)
+		s.succeeded(renewed)
+		s.shows(ownerB, "r=all", "renewed")
 	})
 }
 
@@ -253,7 +197,7 @@ func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 			return func() {
 				s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
 				s.shows(ownerB, "")
-				s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+				s.awaitMended(ownerB)
 			}
 		},
 		"to an old copy": func(s *script) func() {

@@ -342,9 +342,25 @@ func TestADamagedOwnerDoesNotDenyWhatItAccepted(t *testing.T) {
 		s.without(ownerA, func() {
 			r := s.tryAt(ownerC, "second", within(400, ifAbsent()))
 			s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
-			s.Until("owner B has been mended", func() bool { return s.Machine(ownerB).Node().Host.Usage().Damaged == 0 })
+			s.awaitMended(ownerB)
 			s.refused(s.tryAt(ownerC, "second", ifAbsent()))
 		})
+	})
+}
+
+func TestAKeyThatAllOwnersHaveLostIsNotTakenForAbsent(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.put(ownerA, "first", ifAbsent())
+		s.exchanges.Lift()
+		for _, owner := range firstOwners {
+			s.Machine(owner).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
+		}
+		s.tryGet(ownerA, "r=all")
+		s.Pass(10 * time.Second)
+
+		r := s.tryAt(ownerA, "second", within(400, ifAbsent()))
+
+		s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
 	})
 }
 

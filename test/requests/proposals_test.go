@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -51,6 +52,12 @@ type steered struct {
 // startAt sends a conditional put through the outsider, and returns when the owner has got as far as it can.
 func (s *script) startAt(owner int, value string, o options) steered {
 	s.t.Helper()
+	return s.steer(owner, func(ctx context.Context) (response, error) { return s.Client(outsider).Put(ctx, s.key, value, o) })
+}
+
+// steer is startAt for any conditional write that send makes through the outsider.
+func (s *script) steer(owner int, send func(context.Context) (response, error)) steered {
+	s.t.Helper()
 	// The tries of this request are told from those of earlier ones by when it began.
 	earliest := int64(s.Machine(outsider).Node().Clock.Now())
 	var began atomic.Int64
@@ -63,7 +70,7 @@ func (s *script) startAt(owner int, value string, o options) steered {
 	// Without answers to its pings the origin soon tries the next owner.
 	pings := s.Hold(stage.Any[*wire.Ping]().From(outsider))
 	defer pings.Lift()
-	w.finish = s.startPut(outsider, value, o)
+	w.finish = s.start(send)
 	deliver(s.caught(w.tries, owner))
 	return w
 }
@@ -101,6 +108,15 @@ func (s *script) without(owner int, part func()) {
 	trap := s.Hold(anyOf(anyOf(prepares, accepts), anyOf(stores, reads)).To(owner))
 	defer trap.Lift()
 	part()
+}
+
+// awaitMended lets exchanges run until an owner has made good all that it lost.
+func (s *script) awaitMended(owner int) {
+	s.t.Helper()
+	s.exchanges.Lift()
+	host := s.Machine(owner).Node().Host
+	s.Until("the owner has been mended", func() bool { return host.Usage().Damaged == 0 && len(host.Gaps()) == 0 })
+	s.stopExchanges()
 }
 
 func (s *script) refused(r response) {

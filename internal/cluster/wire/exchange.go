@@ -5,6 +5,7 @@ import (
 
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
 )
 
 // A Section is one of a partition's two hash trees.
@@ -22,7 +23,12 @@ const (
 const LeafCount = 256
 
 // Compare asks for the roots of some partitions' trees. Roots answers.
-type Compare struct{ Partitions []ring.Partition }
+type Compare struct {
+	Partitions []ring.Partition
+	// Forgot, if set, says that the asker may have lost its votes for ballots up to that
+	// time. The source refuses those ballots from now on, in these partitions.
+	Forgot vclock.Time
+}
 
 // Roots has an entry for each partition of a Compare that the source holds.
 type Roots struct{ Roots map[ring.Partition]Root }
