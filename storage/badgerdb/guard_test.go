@@ -136,7 +136,10 @@ func TestAFlippedBitInAKeyIsMendedInPlace(t *testing.T) {
 
 func TestACompactionKeepsATableThatItCouldNotRead(t *testing.T) {
 	t.Parallel()
-	s := uncompacted(t, twoTables(t))
+	dir := twoTables(t)
+	// A store that has halted cannot wait for Badger, which may still be flushing its memtable.
+	t.Cleanup(func() { eventually(t, "the directory is gone", func() bool { return os.RemoveAll(dir) == nil }) })
+	s := uncompacted(t, dir)
 	path := filepath.Join(s.dir, tableFiles.name(2))
 	var intact []byte
 	edit(t, path, func(data []byte) {
