@@ -25,6 +25,8 @@ type notes struct {
 	Secret string
 	// Modified has the time of each sibling, by its key.
 	Modified map[string][]time.Time
+	// Claim is the outcome of the write that won claimed. A fixture of format 1 has none.
+	Claim client.Written
 }
 
 // Every fixture holds what follows, so none of it may change.
@@ -44,6 +46,8 @@ var (
 	cart = carts.Key("cart")
 	// deleted had a value and index terms, and is now a tombstone.
 	deleted = users.Key("deleted")
+	// claimed was created by one conditional write, refused to another, and deleted by a third.
+	claimed = users.Key("claimed")
 
 	tea  = client.Value{Data: []byte("tea"), ContentType: "text/plain", Meta: map[string]string{"by": "phone"}}
 	milk = client.Value{Data: []byte("milk"), ContentType: "text/plain", Indexes: map[string][]string{"aisle_int": {"7"}}}

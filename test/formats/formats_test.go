@@ -72,6 +72,13 @@ func checkDirectory(t *testing.T, dir string, n notes) {
 		t.Errorf("a read beyond the token's rights: %v", err)
 	}
 
+	if n.Claim != (client.Written{}) {
+		wantEqual(t, "the retry of a conditional write", contestClaim(t, c), n.Claim)
+		if _, err := c.Get(ctx, claimed); !errors.Is(err, client.ErrNotFound) {
+			t.Errorf("a read after retries of conditional writes: %v", err)
+		}
+	}
+
 	// The old context replaces the sibling that it saw, and the old write's retry adds none.
 	jam := client.Value{Data: []byte("jam"), ContentType: "text/plain"}
 	must(t, shop.Replace(ctx, client.Object{Key: cart, Context: n.Context}, jam))

@@ -3,6 +3,7 @@ package formats
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -123,9 +124,25 @@ func writeLate(t *testing.T, url string, n *notes) {
 	}
 	must(t, c.Delete(ctx, deleted))
 	addMilk(t, c)
+	n.Claim = contestClaim(t, c)
+	_, err = c.CompareAndDelete(ctx, claimed, n.Claim.ETag)
+	must(t, err)
 	_, n.Modified = holdings(t, c)
 }
 
 func addMilk(t *testing.T, c *client.Client) {
 	must(t, c.Batch(t.Context(), []client.Op{{Verb: client.OpPut, Key: cart, Value: milk, IdempotencyKey: retryKey}})[0].Err)
+}
+
+// contestClaim sends two keyed creates. The first must win, and the second lose.
+func contestClaim(t *testing.T, c *client.Client) client.Written {
+	results := c.Batch(t.Context(), []client.Op{
+		{Verb: client.OpPut, Key: claimed, Value: tea, IfAbsent: true, IdempotencyKey: "winner"},
+		{Verb: client.OpPut, Key: claimed, Value: milk, IfAbsent: true, IdempotencyKey: "loser"},
+	})
+	must(t, results[0].Err)
+	if !errors.Is(results[1].Err, client.ErrConflict) {
+		t.Errorf("the second create: %v", results[1].Err)
+	}
+	return results[0].Written
 }

@@ -41,7 +41,7 @@ func samples(tb testing.TB) []Message {
 		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Began: 3, MaxBytes: 9, Bulk: true}, &Found{Copy: held}, &Inspect{Key: key},
 		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
 		&Forward{Write: Write{key, 1, full, o.Clock, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
-		&Compare{[]ring.Partition{1}}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, MaxBytes: 9},
+		&Compare{[]ring.Partition{1}, 7}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, MaxBytes: 9},
 		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
 		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
