@@ -64,7 +64,7 @@ func newConditionalPut(w Write, began vclock.Time) *conditionalPut {
 		}},
 	}}
 	if w.Context != nil {
-		p.ask.Write.Seen = w.Context.Clock
+		p.ask.Write.Seen, p.ask.Write.Sibling.Stamp.Time = w.Context.Clock, w.Context.Timestamp
 	}
 	return p
 }

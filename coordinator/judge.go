@@ -57,6 +57,10 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 	if sibling.LastWriteWins {
 		sibling.Stamp.Time = p.stampAfter(o) + 1
 	}
+	// A context from a read of one owner may cover a write that the majority lacks. That write's cut must not kill this one.
+	if !o.Clock.Includes(replaces) {
+		sibling.Stamp.Time = max(sibling.Stamp.Time, m.Write.Sibling.Stamp.Time+1)
+	}
 	next := o.Write(sibling, replaces)
 	if sibling.Content != nil && !p.fits(o, next) {
 		return object.NoRoom, o

@@ -43,10 +43,10 @@ func (c Clock) Covers(d Dot) bool {
 
 // Join returns the clock that covers exactly what c or o covers.
 func (c Clock) Join(o Clock) Clock {
-	if c.includes(o) {
+	if c.Includes(o) {
 		return c
 	}
-	if o.includes(c) {
+	if o.Includes(c) {
 		return o
 	}
 	floor := max(c.floor, o.floor)
@@ -55,7 +55,8 @@ func (c Clock) Join(o Clock) Clock {
 	return Clock{floor, slices.CompactFunc(entries, func(a, b Dot) bool { return a.Actor == b.Actor })}
 }
 
-func (c Clock) includes(o Clock) bool {
+// Includes reports whether c covers all that o does.
+func (c Clock) Includes(o Clock) bool {
 	return o.floor <= c.floor && !slices.ContainsFunc(o.entries, func(d Dot) bool { return !c.Covers(d) })
 }
 

@@ -2,6 +2,7 @@ package vnode
 
 import (
 	"context"
+	"slices"
 
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -71,13 +72,22 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 }
 
 // floor returns the time below which the vnode has seen every write to the key:
-// the mark of a finished sweep, if the run has lasted since before it. A proposal that has
-// not been applied may have an older dot, which a floor would kill.
+// the mark of a finished sweep, if the run has lasted since before it.
 func (v *vnode) floor(run *run, old row) vclock.Time {
-	if mark := vclock.Time(v.cfg.State().Swept()); run.began < mark && !old.Object.Absent() && !old.Damaged && !old.Slot.Open() {
+	if mark := vclock.Time(v.cfg.State().Swept()); run.began < mark && !old.Object.Absent() && !old.Damaged && !mayLackAgreedWrite(old.Slot, mark) {
 		return mark
 	}
 	return 0
+}
+
+// mayLackAgreedWrite reports whether a row with this slot may have yet to get an agreed write whose
+// dot is before a sweep's mark, and which a floor would therefore kill.
+//
+// Such a write was still a proposal during the sweep, which put it in every owner's slot. It is either
+// still there, or a later proposal has taken its place. A later write brings it along, but a refusal does not.
+func mayLackAgreedWrite(s *wire.Slot, mark vclock.Time) bool {
+	wrote := func(r wire.Receipt) bool { return object.VerdictOf(r.Dot) == object.Passed }
+	return s.Open() || s.AcceptedAt() > mark && !slices.ContainsFunc(s.Receipts, wrote)
 }
 
 // checkRoom refuses a new value for which the key or the disk has no room.

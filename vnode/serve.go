@@ -126,6 +126,10 @@ func (v *vnode) store(ctx context.Context, m *wire.Store, limits writeLimits) (m
 		if err := v.checkCaughtUp(); err != nil {
 			return err
 		}
+		// Another owner may have applied this proposal and lost it, so the two would not make a majority.
+		if m.Purpose == wire.Agreed && m.Began <= v.remembersFrom() {
+			return errOutbid()
+		}
 		if m.Purpose == wire.NewValue && v.cfg.DB.NearlyFull() {
 			// The value that has just filled the disk, or one that is being retried, needs no more room.
 			if old, err := v.latest(ctx, objectRow(m.Key).upTo(limits.maxBytes)); err != nil || !old.Object.Merge(m.Copy.Object).Equal(old.Object) {

@@ -140,8 +140,20 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestASweepVoidsAProposalThatWasNeverApplied", symptom: "got 412",
 }, {
 	name:  "floor-under-an-open-slot",
-	edits: []edit{{"vnode/mint.go", " && !old.Slot.Open()", ""}},
+	edits: []edit{{"vnode/mint.go", "return s.Open() || ", "return !s.Open() && "}},
 	pkg:   requests, scenario: "TestASweepDoesNotKillAWriteThatIsBeingFinished", symptom: wrongRead,
+}, {
+	name:  "floor-under-a-later-refusal",
+	edits: []edit{{"vnode/mint.go", "s.AcceptedAt() > mark &&", "false &&"}},
+	pkg:   requests, scenario: "TestASweepDoesNotKillAFinishedWriteThatOneOwnerHasMissed", symptom: wrongRead,
+}, {
+	name:  "agreed-write-stamped-before-its-context",
+	edits: []edit{{"coordinator/judge.go", "!o.Clock.Includes(replaces)", "false"}},
+	pkg:   requests, scenario: "TestAConditionalWriteBeatsWhatItsContextCovers", symptom: "got 404",
+}, {
+	name:  "lost-application-still-counts",
+	edits: []edit{{"vnode/serve.go", "m.Purpose == wire.Agreed &&", "false &&"}},
+	pkg:   requests, scenario: "TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners", symptom: "both creates succeeded",
 }, {
 	name:  "slots-never-forgotten",
 	edits: []edit{{"vnode/layout.go", "r.Slot != nil && r.Slot.Ballot < horizon", "false"}},

@@ -237,3 +237,63 @@ func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 		})
 	}
 }
+
+// The context kills the write that only owner C has, and that write's cut must not kill the conditional one in turn.
+func TestAConditionalWriteBeatsWhatItsContextCovers(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		s.put(ownerA, "old", options{})
+		s.Pass(time.Second)
+		s.putUnseen(ownerC, "unseen", options{})
+		read := s.shows(ownerC, "r=1", "unseen")
+
+		s.without(ownerC, func() {
+			s.succeeded(s.tryAt(ownerA, "new", options{Context: read.Context, Header: http.Header{"If-Match": {"*"}}}))
+		})
+
+		s.shows(ownerA, "r=all", "new")
+	})
+}
+
+// The write's dot is from before the sweep's mark, and it is finished after the sweep's exchanges.
+// Owner C misses that, and a refusal then takes the place of the open proposal in its slot.
+func TestASweepDoesNotKillAFinishedWriteThatOneOwnerHasMissed(t *testing.T) {
+	setup{nodes: 4, mode: siblings, settings: func(n *node.Settings) { n.SweepInterval = 2 * sweepInterval }}.play(t, func(s *script) {
+		s.put(ownerA, "old", options{})
+		swap := once(ifStill(s.shows(ownerA, "", "old")))
+		s.leaveChosen("swapped", swap)
+		mark, recording := s.State(ownerC).Swept(), s.Hold(stage.Proposals())
+		s.exchanges.Lift()
+		s.caught(recording)
+		s.stopExchanges()
+		s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "swapped", swap)) })
+		unasked := s.Hold(prepares.To(ownerC))
+		s.refused(s.tryAt(ownerA, "other", ifAbsent()))
+		s.lose(unasked)
+		recording.Release()
+		s.Until("the sweep has finished", func() bool { return s.State(ownerC).Swept() > mark })
+
+		s.put(ownerC, "plain", options{})
+
+		s.shows(ownerA, "r=all", "plain", "swapped")
+	})
+}
+
+// Owner A applies the first write, loses it, and is mended before owner C applies it too.
+func TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
+	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		late := s.Hold(applies)
+		first := s.startAt(ownerA, "first", within(20_000, ifAbsent()))
+		apply := s.caught(late, ownerC)
+		s.Machine(ownerA).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
+		s.shows(ownerA, "")
+		s.awaitMended(ownerA)
+		second := s.startAt(ownerA, "second", within(20_000, ifAbsent()))
+		s.Hold(stage.Any[*wire.PrepareKey]().To(ownerC))
+
+		late.Lift()
+		deliver(apply)
+
+		a, b := first.finish(), second.finish()
+		s.require(!a.OK() || !b.OK(), "both creates succeeded: %s and %s", a, b)
+	})
+}

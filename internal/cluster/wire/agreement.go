@@ -63,7 +63,7 @@ func (s *Slot) Validate() error {
 // Propose asks an owner to have a conditional write decided. Decision answers; a bare
 // Refusal means that the write was not proposed.
 type Propose struct {
-	// Write's sibling lacks its dot and its stamp's time.
+	// Write's sibling lacks its dot, and its stamp has the context's timestamp, if any, for a time.
 	Write Write
 	// HasContext says that the write replaces what Write.Seen covers, and not all that it was judged on.
 	HasContext bool
