@@ -19,7 +19,7 @@ var identityMutants = []mutant{{
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "old-copy-catches-up-with-some-owners",
-	edits: []edit{{"handoff/catchup.go", "return slices.Contains(partitions, p)", "return false"}},
+	edits: []edit{{"handoff/catchup.go", "return slices.Contains(partitions, p)", "return len(partitions) == 0"}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotCountUntilItHasCaughtUp", symptom: "a read .* got 404",
 }, {
 	name:  "old-copy-keeps-its-own-answers",

@@ -57,7 +57,10 @@ func TestARestartDoesNotUndoAPromise(t *testing.T) {
 		lowPrepares, highAccepts := s.Hold(prepares.From(ownerC)), s.Hold(accepts.From(ownerA))
 		apart := s.Hold(anyOf(anyOf(prepares, accepts), stores).From(ownerA, ownerC).To(ownerA, ownerC))
 		low := s.startAt(ownerC, "low", within(20_000, ifAbsent()))
+		asked := time.Now()
 		high := s.startAt(ownerA, "high", within(20_000, ifAbsent()))
+		// The restart falls between two repeats of the low prepare. One that found the owner down would be the last.
+		s.Pass(time.Second - time.Since(asked))
 		s.Restart(ownerB)
 
 		lowPrepares.Lift()
@@ -378,7 +381,12 @@ func TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict(t *testing.T) {
 			for range 2 {
 				r := s.tryAt(ownerC, "refused", within(400, once(ifAbsent())))
 				s.require(r.Status == http.StatusServiceUnavailable, "got %s, want 503", r)
+				// After a scrub no corrupt row is left, so only the owner's own note can tell it of the loss.
+				for _, err := range s.Machine(ownerB).Node().Host.Scrub(s.t.Context(), 0) {
+					s.require(err == nil, "the scrub failed: %v", err)
+				}
 				s.Restart(ownerB)
+				s.Pass(time.Second)
 			}
 			s.exchanges.Lift()
 			s.Pass(10 * time.Second)
