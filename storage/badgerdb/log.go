@@ -16,6 +16,8 @@ const (
 	tableBytes = 8 << 20
 	// tableHeadStart lets a compaction create its last table before the probe.
 	tableHeadStart = 10 * time.Millisecond
+	// collectionHeadStart is how long commits wait when Badger begins to collect a value log.
+	collectionHeadStart = 20 * time.Millisecond
 )
 
 // badgerLog is the only view of Badger's own goroutines, and the only hold on
@@ -71,6 +73,10 @@ func (l *badgerLog) Infof(format string, args ...any) {
 		if err := l.store.beforeCollecting(uint64(args[0].(uint32))); err != nil {
 			panic(err)
 		}
+		// Badger's next step reads its latest version without the lock that a commit writes it
+		// under, and no message follows. Either value would do, but it is a data race.
+		l.store.turn <- struct{}{}
+		time.AfterFunc(collectionHeadStart, func() { <-l.store.turn })
 	}
 }
 

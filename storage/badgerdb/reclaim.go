@@ -136,7 +136,7 @@ func (s *Store) flush() error {
 	if err := s.commit(fillerBytes, nil, fill); err != nil {
 		return err
 	}
-	version := s.db.MaxVersion()
+	version := s.Version()
 	flushed := func() bool {
 		return slices.ContainsFunc(s.db.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= version })
 	}
