@@ -11,6 +11,10 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
+// roomForAgreedWrites is how far a delete is stamped beyond a value that was stamped after the delete began.
+// Conditional writes take the stamps that follow the value's, one each, and must lose to a delete that they did not see.
+const roomForAgreedWrites = vclock.Time(10 * time.Microsecond)
+
 // A put is the origin's part in a write. It gives the write its timestamp, reads the
 // key first if it must, and finds an owner to coordinate: this node, or another to
 // which it forwards the write. If that owner is slow or refuses, it tries the next.
@@ -173,6 +177,9 @@ func (p *put) finishLookup(e *env) {
 		// try. The tombstone gets no clock, so it hides the value and does not destroy it.
 		p.replace(vclock.Context{Timestamp: found.Context.Timestamp})
 	case p.needsContext:
+		if found.Context.Timestamp >= p.write.Began {
+			found.Context.Timestamp += roomForAgreedWrites
+		}
 		// The tombstone must beat a late retry of the value: see mayBeRestamped. A keyed delete
 		// may be a retry itself, so it keeps the stamp from before its lookup: see newPut.
 		if g.mayBeRestamped() && !p.write.Sibling.Keyed {

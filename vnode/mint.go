@@ -54,7 +54,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 	}
 
 	run := v.run.Load()
-	v.cfg.Clock.Raise(max(old.Object.Clock.Latest(), w.Seen.Latest()))
+	v.cfg.Clock.Raise(max(old.Object.Clock.Latest(), w.Seen.Latest(), s.Stamp.Time))
 	s.Dot = vclock.Dot{Actor: run.actor, Time: v.cfg.Clock.Now()}
 	s.FirstInSecond = old.Object.QuietInSecond(s.Stamp.Time)
 	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}

@@ -151,6 +151,10 @@ var agreementMutants = []mutant{{
 	edits: []edit{{"coordinator/judge.go", "!o.Clock.Includes(replaces)", "false"}},
 	pkg:   requests, scenario: "TestAConditionalWriteBeatsWhatItsContextCovers", symptom: "got 404",
 }, {
+	name:  "delete-ties-with-an-agreed-write",
+	edits: []edit{{"coordinator/put.go", "found.Context.Timestamp >= p.write.Began", "false"}},
+	pkg:   requests, scenario: "TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue", symptom: wrongRead,
+}, {
 	name:  "lost-application-still-counts",
 	edits: []edit{{"vnode/serve.go", "m.Purpose == wire.Agreed &&", "false &&"}},
 	pkg:   requests, scenario: "TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners", symptom: "both creates succeeded",

@@ -297,3 +297,30 @@ func TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 		s.require(!a.OK() || !b.OK(), "both creates succeeded: %s and %s", a, b)
 	})
 }
+
+// The delete finds a value that is stamped after its own beginning, so it takes its stamp from that value,
+// as the swap does. Equal stamps are ordered by request ID, hence the several keys.
+func TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue(t *testing.T) {
+	for _, key := range []string{"a", "b", "c", "d", "e", "f"} {
+		t.Run(key, func(t *testing.T) {
+			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+				lookup := s.Hold(reads.From(outsider))
+				deletion := s.start(func(ctx context.Context) (response, error) {
+					return s.Client(outsider).Delete(ctx, s.key, options{IdempotencyKey: key})
+				})
+				s.Pass(time.Millisecond)
+				s.put(ownerA, "old", options{})
+				judged := s.Hold(accepts)
+				swap := s.startAt(ownerA, "swapped", ifStill(s.shows(ownerA, "", "old")))
+				lookup.Release()
+				s.succeeded(deletion())
+				s.shows(ownerB, "")
+
+				judged.Release()
+
+				s.succeeded(swap.finish())
+				s.shows(ownerC, "r=all")
+			})
+		})
+	}
+}
