@@ -170,7 +170,7 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 // answered this read, and the answer raised this node's. The caller therefore puts
 // this node's present time into the context, and the replacement is stamped after 20.
 func (g *get) mayBeRestamped() bool {
-	return slices.ContainsFunc(g.found.Object.Siblings, object.Sibling.Restampable)
+	return latestRetriable(g.found.Object) != object.RequestID{}
 }
 
 // storeRound sends a copy to all of a key's owners.

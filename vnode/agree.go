@@ -186,14 +186,13 @@ func appendSlot(b []byte, s *wire.Slot) []byte {
 }
 
 // Refilled tells the vnode of a partition that exchanges have just given it what the other
-// owners hold. Promises and probes do not travel in exchanges, but the owners' clocks do, so
+// owners hold. Promises do not travel in exchanges, but the owners' clocks do, so
 // the present time is later than all of those that this vnode never saw or has lost.
 func (h *Host) Refilled(ctx context.Context, p ring.Partition) error {
 	v, now := h.vnode(p), h.cfg.Clock.Now()
 	if err := h.cfg.Clock.Reserve(ctx, now); err != nil {
 		return err
 	}
-	v.probes.forget(now)
 	return v.lock.Do(ctx, func() error {
 		v.forgotPromises = max(v.forgotPromises, now)
 		return nil

@@ -87,7 +87,7 @@ func TestAPromiseShowsOnlyWhatIsDurable(t *testing.T) {
 	}
 }
 
-func TestAProbeThatIsForgottenStillBoundsTheStamp(t *testing.T) {
+func TestTheLatestProbesThatMissedAreRemembered(t *testing.T) {
 	retried := object.Sibling{Stamp: object.Stamp{Time: 10, Request: object.RequestID{1}}, Keyed: true, LastWriteWins: true}
 	o := object.Object{Siblings: []object.Sibling{retried}}
 	var p probes
@@ -104,8 +104,9 @@ func TestAProbeThatIsForgottenStillBoundsTheStamp(t *testing.T) {
 		p.add(probe{object.RequestID{2}, 40})
 	}
 	want(20)
-	p.add(probe{object.RequestID{2}, 40})
-	want(20)
 	o.Siblings[0].Keyed = false
+	want(0)
+	o.Siblings[0].Keyed = true
+	p.add(probe{object.RequestID{2}, 40})
 	want(0)
 }

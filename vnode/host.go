@@ -116,7 +116,7 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	defer h.mu.Unlock()
 	v := h.vnodes[p]
 	if v == nil {
-		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex(), probes: probes{forgotten: h.started}}
+		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex()}
 		v.run.Store(h.newRun(h.started))
 		h.vnodes[p] = v
 	}

@@ -17,12 +17,11 @@ const maxProbes = 1024
 // meanwhile. Say that a first try is stamped 10, and its retry 20. A conditional write that
 // replaces the first try must be stamped after 20, or the retry would undo it when it lands.
 // The retry asked a majority of the owners, so one that the proposer asks remembers it.
+// If that owner has forgotten it, the conditional write still wins by object.Sibling.Follows.
 type probes struct {
 	mu   sync.Mutex
 	ring []probe
 	next int
-	// forgotten is no earlier than any probe that has been dropped, or was never seen.
-	forgotten vclock.Time
 }
 
 type probe struct {
@@ -38,7 +37,7 @@ func (p *probes) add(asked probe) (place int) {
 	if place == len(p.ring) {
 		p.ring = append(p.ring, probe{})
 	}
-	p.forgotten, p.ring[place] = max(p.forgotten, p.ring[place].began), asked
+	p.ring[place] = asked
 	return place
 }
 
@@ -51,20 +50,14 @@ func (p *probes) remove(place int, asked probe) {
 	}
 }
 
-func (p *probes) forget(upTo vclock.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.forgotten = max(p.forgotten, upTo)
-}
-
-// latest returns the latest stamp that a retry of one of o's writes may have drawn, or 0 if none can be retried.
+// latest returns the latest stamp that a retry of one of o's writes is known to have drawn, or 0.
 func (p *probes) latest(o object.Object) vclock.Time {
 	if !slices.ContainsFunc(o.Siblings, object.Sibling.Restampable) {
 		return 0
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	latest := p.forgotten
+	var latest vclock.Time
 	for _, s := range o.Siblings {
 		for _, asked := range p.ring {
 			if asked.request == s.Stamp.Request {

@@ -117,10 +117,10 @@ var agreementMutants = []mutant{{
 }, {
 	name:  "agreed-write-ignores-retries",
 	edits: []edit{{"coordinator/judge.go", "p.retried, ", ""}},
-	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
+	pkg:   "coordinator", scenario: "TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat", symptom: "its retry",
 }, {
-	name:  "restart-forgets-probes",
-	edits: []edit{{"vnode/host.go", "probes{forgotten: h.started}", "probes{}"}},
+	name:  "agreed-write-follows-nothing",
+	edits: []edit{{"coordinator/judge.go", "sibling.Follows = latestRetriable(o)", ""}},
 	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
 }, {
 	name:  "agreed-write-stamped-before-the-sweep",

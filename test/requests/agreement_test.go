@@ -230,7 +230,10 @@ func TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt(t *te
 				s.succeeded(first())
 				firstTry.Lift()
 				between(s)
-				s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "new", ifStill(s.shows(ownerA, "", "old")))) })
+				s.without(ownerC, func() {
+					swapped := s.succeeded(s.tryAt(ownerA, "swapped", ifStill(s.shows(ownerA, "", "old"))))
+					s.succeeded(s.tryAt(ownerA, "new", ifStill(swapped)))
+				})
 
 				retryTry.Release()
 

@@ -27,7 +27,7 @@ func samples(tb testing.TB) []Message {
 	id, pairs := object.RequestID{1}, []object.Pair{{Name: "n_bin", Value: "v"}}
 	// An empty value must not come back as a tombstone.
 	empty := object.Sibling{Dot: vclock.Dot{Actor: 1 << 63, Time: 2}, Stamp: object.Stamp{Time: 1, Request: id}, Content: &object.Content{}}
-	full := object.Sibling{Dot: vclock.Dot{Actor: 1, Time: 4}, Stamp: object.Stamp{Time: 3}, Repeatable: true, Content: &object.Content{
+	full := object.Sibling{Dot: vclock.Dot{Actor: 1, Time: 4}, Stamp: object.Stamp{Time: 3}, Repeatable: true, Follows: object.RequestID{7}, Content: &object.Content{
 		Value: []byte("v"), MediaType: "m", Charset: "c", Encoding: "e", Meta: pairs, Indexes: pairs, Links: []object.Link{{Tag: "t"}}, Expires: 9,
 	}}
 	o := object.Object{}.Write(empty, vclock.Clock{}).Write(full, vclock.Clock{})
