@@ -106,6 +106,10 @@ func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 		s.leaveChosen("v", once(ifAbsent()))
 		s.shows(ownerA, "r=all")
 
+		// Each proposer applies the write to itself. One that heard from both the others would know the verdict.
+		s.Hold(prepares.From(ownerA).To(ownerB))
+		s.Hold(prepares.From(ownerB).To(ownerC))
+		s.Hold(prepares.From(ownerC).To(ownerA))
 		lost := s.Hold(applies)
 		r := s.tryPut(outsider, "v", within(400, once(ifAbsent())))
 		s.Pass(resendsEnd)
