@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	runMutants = flag.Bool("mutants", false, "compile each mutant, and require its scenario to fail")
+	runMutants = flag.Bool("mutants", false, "require each mutant's scenario to fail")
 	tries      = flag.Int("tries", 5, "how often a scenario must pass as it is, and fail on its mutant")
 	simulate   = flag.Int("simulate", 0, "report which mutants the random simulation finds within so many `seeds`")
 )
@@ -45,7 +45,7 @@ var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutan
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			if len(apply(t, m.edits)) == 0 {
+			if len(m.detours(t)) == 0 {
 				t.Error("the mutant changes nothing")
 			}
 		})
@@ -64,23 +64,25 @@ func TestEveryMutantNamesATestThatExists(t *testing.T) {
 
 func TestAScenarioCatchesEachMutant(t *testing.T) {
 	if !*runMutants {
-		t.Skip("each mutant costs a compile; pass -mutants")
+		t.Skip("this compiles the product again; pass -mutants")
 	}
-	intact := map[string]binary{}
-	parent := t
+	overlay, binaries, parent := writeOverlay(t), map[string]binary{}, t
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			if _, built := intact[m.pkg]; !built {
-				intact[m.pkg] = build(parent, m.pkg, nil) // it must outlast this subtest
+			b, built := binaries[m.pkg]
+			if !built {
+				b = build(parent, m.pkg, overlay) // it must outlast this subtest
+				binaries[m.pkg] = b
 			}
+			t.Parallel()
 			args := []string{"-test.run=^" + m.scenario + "$", "-test.v", "-test.timeout=2m"}
-			mutated, symptom := build(t, m.pkg, m.edits), regexp.MustCompile(`(?m)^.*\.go:\d+: .*(`+m.symptom+`).*$`)
+			symptom := regexp.MustCompile(`(?m)^.*\.go:\d+: .*(`+m.symptom+`).*$`)
 			for try := range max(1, *tries) {
-				output, passed := intact[m.pkg].run(t, args...)
+				output, passed := b.run(t, intact, args...)
 				if !passed || !strings.Contains(output, "--- PASS: "+m.scenario+" ") {
 					t.Fatalf("%s does not pass without the mutant:\n%s", m.scenario, output)
 				}
-				output, passed = mutated.run(t, args...)
+				output, passed = b.run(t, m.name, args...)
 				switch complaint := symptom.FindString(output); {
 				case passed:
 					t.Fatalf("the mutant survived %s on try %d", m.scenario, try+1)
@@ -99,23 +101,26 @@ func crashed(output string) bool {
 	return regexp.MustCompile(`(?m)^(panic|fatal error): `).MatchString(output)
 }
 
-// A mutant that the simulation misses is no failure: some need a schedule that chance hardly ever finds.
+// Some mutants need a schedule that chance hardly ever finds, or a part that the simulation does not run.
 func TestWhichMutantsTheSimulationFinds(t *testing.T) {
 	if *simulate <= 0 {
-		t.Skip("each mutant costs a compile and a simulation; pass -simulate SEEDS")
+		t.Skip("each mutant costs a simulation; pass -simulate SEEDS")
 	}
-	args := []string{"-test.run=^" + randomRun + "$", "-test.failfast", "-seeds", strconv.Itoa(*simulate)}
-	if output, passed := build(t, simulation, nil).run(t, append(args, "-test.v")...); !passed || !strings.Contains(output, "--- PASS: "+randomRun) {
-		t.Fatalf("the simulation does not pass without a mutant:\n%s", output)
-	}
-	failedSeed := regexp.MustCompile(`--- FAIL: (\S+/\S+)`)
+	b := build(t, simulation, writeOverlay(t))
+	args := []string{"-test.run=^" + randomRun + "$", "-test.failfast", "-seeds", strconv.Itoa(*simulate), "-failures", t.TempDir()}
+	t.Run(intact, func(t *testing.T) {
+		if output, passed := b.run(t, intact, append(args, "-test.v")...); !passed || !strings.Contains(output, "--- PASS: "+randomRun) {
+			t.Fatalf("the simulation does not pass without a mutant:\n%s", output)
+		}
+	})
+	failedSeed := regexp.MustCompile(`--- FAIL: \S+/(\S+).*\n\s*(.*)`)
 	var found, missed []string
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			output, passed := build(t, simulation, m.edits).run(t, args...)
+			output, passed := b.run(t, m.name, args...)
 			if seed := failedSeed.FindStringSubmatch(output); seed != nil {
 				found = append(found, m.name)
-				t.Logf("found by %s", seed[1])
+				t.Logf("found by %s: %.200s", seed[1], seed[2])
 				return
 			}
 			missed = append(missed, m.name)
