@@ -39,6 +39,8 @@ type Machine struct {
 	Wall, Monotonic func() time.Time
 	// Random draws IDs, actors and jitter. It must be safe for concurrent use.
 	Random rand.Source
+	// Tap, unless it is nil, listens to the node's messages.
+	Tap peer.Tap
 }
 
 // A Node is one running member of a cluster. It embeds admin.Admin, which embeds
@@ -157,7 +159,7 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 	if err != nil {
 		return err
 	}
-	err = n.assembleCore(ctx, stored)
+	err = n.assembleCore(ctx, stored, m.Tap)
 	if err != nil {
 		return err
 	}
@@ -185,12 +187,12 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 
 // assembleCore builds the parts that speak the protocol. They refer to each
 // other, but none is used before all exist.
-func (n *Node) assembleCore(ctx context.Context, stored *ring.State) (err error) {
+func (n *Node) assembleCore(ctx context.Context, stored *ring.State, tap peer.Tap) (err error) {
 	s, self := n.settings, n.ID()
 	state := func() *ring.State { return n.Consensus.State() }
 	n.Hub = peer.NewHub(peer.Config{
 		Self: self, Transport: n.Transport, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
-		State: state, Handle: n.handle, ReadCached: n.readCached,
+		State: state, Handle: n.handle, ReadCached: n.readCached, Tap: tap,
 		CatchUp: func(ctx context.Context, from ring.NodeID, e ring.Epoch) error {
 			return n.Consensus.CatchUp(ctx, from, e)
 		},

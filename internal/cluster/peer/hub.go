@@ -43,6 +43,8 @@ type Config struct {
 	Handle func(context.Context, Request) (wire.Message, error)
 	// ReadCached answers a read if it can do so without waiting, and otherwise returns nil.
 	ReadCached func(*wire.Read) *wire.Found
+	// Tap may be nil.
+	Tap Tap
 }
 
 // A Hub is one node's end of all its conversations.
@@ -90,6 +92,7 @@ func (h *Hub) stamp(header wire.Header) wire.Header {
 // send sends a request, and calls undelivered if it certainly never left.
 func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(*wire.Refusal)) {
 	header = h.stamp(header)
+	h.tap(true, to, header, m)
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return
@@ -134,6 +137,7 @@ func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frame []byte) {
 }
 
 func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size int) {
+	h.tap(false, from, header, m)
 	if header.Reply {
 		h.acceptReply(from, header, m)
 	} else {

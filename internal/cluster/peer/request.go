@@ -42,6 +42,7 @@ func (r Request) reply(m wire.Message) { r.replyHolding(m, nil) }
 func (r Request) replyHolding(m wire.Message, memory *budget.Reservation) {
 	h, to := r.hub, r.header.ReplyTo.Node
 	header := h.stamp(wire.Header{Reply: true, ReplyTo: r.header.ReplyTo})
+	h.tap(true, to, header, m)
 	if to == h.cfg.Self {
 		release(memory)
 		h.accept(to, header, m, 0)

@@ -38,6 +38,8 @@ type Config struct {
 	Simulated bool
 	// Settings, if set, edits a node's settings each time that it starts.
 	Settings func(i int, s *node.Settings)
+	// Equip, if set, edits what a node runs on each time that it starts.
+	Equip func(i int, m *node.Machine)
 }
 
 // A Cluster is a set of machines, numbered from 0 in the order of their making.
@@ -189,6 +191,9 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 	machine.Wall = func() time.Time { return c.Now().Add(time.Duration(m.Skew.Load())) }
 	if m.Disk != nil {
 		machine.Disk = func() (storage.Engine, error) { return m.Disk.Open(), nil }
+	}
+	if c.cfg.Equip != nil {
+		c.cfg.Equip(i, &machine)
 	}
 	n, err := node.Start(ctx, s, machine)
 	if errors.Is(err, syscall.EADDRINUSE) {
