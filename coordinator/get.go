@@ -31,7 +31,9 @@ type get struct {
 	reserved bool
 
 	// found is the merge of the answers. It includes the receipts of the request, if ask wants them.
-	found   wire.Copy
+	found wire.Copy
+	// rival is the latest of the answers' Rival.
+	rival   vclock.Time
 	sloppy  bool
 	failure *wire.Refusal
 	// onlyFallbacks says that the read had its quorum, and failed only because all
@@ -143,7 +145,7 @@ func (g *get) merge() (agreed bool) {
 	answers := answersOf[*wire.Found](g.read)
 	for _, a := range answers {
 		g.found.Object = g.found.Object.Merge(a.Copy.Object)
-		g.found.Receipts = append(g.found.Receipts, a.Copy.Receipts...)
+		g.found.Receipts, g.rival = append(g.found.Receipts, a.Copy.Receipts...), max(g.rival, a.Rival)
 	}
 	if g.failure == nil && g.found.Object.Absent() && count(g.read.sets[0].contacts, answered) == 0 {
 		g.failure = wire.Refuse(wire.Failed, "no owner answered, and the fallbacks cannot tell whether the key exists")
@@ -170,7 +172,7 @@ func (g *get) result(newest bool, now vclock.Time) Result {
 // answered this read, and the answer raised this node's. The caller therefore puts
 // this node's present time into the context, and the replacement is stamped after 20.
 func (g *get) mayBeRestamped() bool {
-	return latestRetriable(g.found.Object) != object.RequestID{}
+	return slices.ContainsFunc(g.found.Object.Siblings, object.Sibling.Restampable)
 }
 
 // storeRound sends a copy to all of a key's owners.

@@ -56,7 +56,6 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 	sibling.Stamp.Time = max(p.ballot, o.Context().Timestamp+1)
 	if sibling.LastWriteWins {
 		sibling.Stamp.Time = p.stampAfter(o) + 1
-		sibling.Follows = latestRetriable(o)
 	}
 	// A context from a read of one owner may cover a write that the majority lacks. That write's cut must not kill this one.
 	if !o.Clock.Includes(replaces) {
@@ -76,20 +75,9 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 // is acknowledged at 21. With the stamp 11, the agreed write loses to the plain one, which is
 // as if it had come first. With the stamp 20, it would destroy a value that it never judged.
 //
-// It must still beat the known retries of the judged value, and a tombstone that only some owners
+// It must still beat the announced retries of the judged value, and a tombstone that only some owners
 // have forgotten, which is older than the last sweep. And it beats a plain write that has been on
 // its way for longer than clocks may differ.
 func (p *proposer) stampAfter(o object.Object) vclock.Time {
 	return max(o.Context().Timestamp, p.retried, p.swept, p.ballot.Add(-clock.MaxSkew))
-}
-
-// latestRetriable returns what an agreed write on o Follows, so that it also beats the retries that the owners have forgotten.
-func latestRetriable(o object.Object) (request object.RequestID) {
-	var latest object.Stamp
-	for _, s := range o.Siblings {
-		if s.Retriable() != (object.RequestID{}) && s.Stamp.Compare(latest) > 0 {
-			request, latest = s.Retriable(), s.Stamp
-		}
-	}
-	return request
 }

@@ -157,6 +157,10 @@ func (p *proposer) takeWriteBack(e *env) {
 
 // propose answers the requests that an earlier try has decided, and has the others agreed on.
 func (p *proposer) propose(e *env) {
+	// A provisional write told no majority of itself, so its retry was not announced. That did raise this node's time.
+	if slices.ContainsFunc(p.found.Object.Siblings, func(s object.Sibling) bool { return s.Provisional }) {
+		p.retried = e.clock()
+	}
 	e.counts.Duplicates += p.decide(p.found.Receipts)
 	if proposal := p.judge(e); len(proposal.Receipts) > 0 {
 		p.accept(proposal)
@@ -188,7 +192,7 @@ func (p *proposer) apply(chosen wire.Slot) {
 }
 
 func (p *proposer) store(purpose wire.Purpose, c wire.Copy, then func(*env)) {
-	m := wire.Store{Key: p.key, Request: p.requests[0].id(), Began: p.ballot, Purpose: purpose, Copy: c, Bulk: p.bulk()}
+	m := wire.Store{Key: p.key, Request: p.requests[0].id(), Began: p.ballot, Purpose: purpose, Copy: c, Bulk: p.bulk(), WantRetried: purpose == wire.WriteBack}
 	p.then, p.round = then, storeRound(m, ownersMajority)
 }
 

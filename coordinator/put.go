@@ -11,10 +11,6 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// roomForAgreedWrites is how far a delete is stamped beyond a value that was stamped after the delete began.
-// Conditional writes take the stamps that follow the value's, one each, and must lose to a delete that they did not see.
-const roomForAgreedWrites = vclock.Time(10 * time.Microsecond)
-
 // A put is the origin's part in a write. It gives the write its timestamp, reads the
 // key first if it must, and finds an owner to coordinate: this node, or another to
 // which it forwards the write. If that owner is slow or refuses, it tries the next.
@@ -64,7 +60,13 @@ func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 	}}}
 	// A keyed write asks a majority of the owners, because only a majority is sure to
 	// include one that has the receipt of an earlier try.
-	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed, Began: began, Bulk: w.Bulk}
+	ask := wire.Read{Key: w.Key, Request: w.ID, WantReceipts: w.Keyed, Bulk: w.Bulk}
+	if w.Context != nil {
+		p.replace(*w.Context)
+	}
+	if p.write.Sibling.Restampable() {
+		ask.Stamp = p.write.Sibling.Stamp.Time
+	}
 	p.needsContext = w.Content == nil && w.Context == nil
 	switch {
 	case p.needsContext && w.Keyed:
@@ -78,9 +80,6 @@ func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 	// A write whose pw asks for a majority or all of the owners is never
 	// provisional, since it could not succeed where the lookup has failed.
 	p.mayBeProvisional = w.Keyed && w.LastWriteWins && w.Quorums.Sloppy && w.Quorums.FromOwners >= 0
-	if w.Context != nil {
-		p.replace(*w.Context)
-	}
 	return p
 }
 
@@ -113,20 +112,6 @@ func (p *put) step(e *env, reply peer.Reply) bool {
 	return p.done
 }
 
-// stepLookup advances the first read. Once that has ended, lookup is nil.
-func (p *put) stepLookup(e *env, reply peer.Reply) {
-	ended := p.lookup.step(e, reply)
-	switch {
-	case p.mayBeProvisional && !e.expired() && p.lookup.lacksOwners(e, ended):
-		p.becomeProvisional()
-		if p.lookup != nil {
-			p.stepLookup(e, peer.Reply{})
-		}
-	case ended:
-		p.finishLookup(e)
-	}
-}
-
 // stepLocal advances the attempt that this node coordinates. If this node's
 // replica refuses to mint, the put turns to the next owner at once.
 func (p *put) stepLocal(e *env, reply peer.Reply) {
@@ -144,50 +129,6 @@ func (p *put) stepLocal(e *env, reply peer.Reply) {
 	if !p.done {
 		p.step(e, peer.Reply{})
 	}
-}
-
-// becomeProvisional lets a sloppy write go on without knowing whether it is a retry.
-// A provisional write only hides the siblings that its context does not cover. If it
-// was a retry, an owner with the first try's receipt later drops it, and what it hid
-// shows again: see object.Sibling.Provisional.
-func (p *put) becomeProvisional() {
-	ask := p.lookup.ask
-	p.lookup, p.mayBeProvisional = nil, false
-	p.write.Sibling.Provisional, p.ack.Sloppy = true, true
-	if p.needsContext {
-		p.lookup = newGet(ask, p.write.Began, p.readQuorums)
-	}
-}
-
-// finishLookup acts on the first read, which may end the put.
-func (p *put) finishLookup(e *env) {
-	g := p.lookup
-	p.lookup, p.ack.Sloppy = nil, p.ack.Sloppy || g.sloppy
-	switch found := g.result(p.write.Sibling.LastWriteWins, g.began); {
-	case g.failure != nil:
-		p.finish(&wire.Answer{Refusal: g.failure})
-	case g.ask.WantReceipts && len(g.found.Receipts) > 0:
-		// An earlier try has been applied, but perhaps not by a quorum. Replicate it, and mint nothing.
-		e.counts.Duplicates++
-		p.coordinate(e).replicateCopy(g.found)
-	case p.needsContext && len(found.Values) == 0:
-		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain), Sloppy: p.ack.Sloppy}
-	case p.needsContext && p.write.Sibling.Provisional:
-		// This may be a retry, and the value found may have been written after the first
-		// try. The tombstone gets no clock, so it hides the value and does not destroy it.
-		p.replace(vclock.Context{Timestamp: found.Context.Timestamp})
-	case p.needsContext:
-		if found.Context.Timestamp >= p.write.Began {
-			found.Context.Timestamp += roomForAgreedWrites
-		}
-		// The tombstone must beat a late retry of the value: see mayBeRestamped. A keyed delete
-		// may be a retry itself, so it keeps the stamp from before its lookup: see newPut.
-		if g.mayBeRestamped() && !p.write.Sibling.Keyed {
-			found.Context.Timestamp = max(found.Context.Timestamp, e.clock())
-		}
-		p.replace(found.Context)
-	}
-	p.done = p.err != nil
 }
 
 func (p *put) coordinate(e *env) *ownerPut {

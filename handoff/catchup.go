@@ -118,6 +118,7 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 			if err := s.cfg.Host.Refilled(ctx, p); err != nil {
 				return err
 			}
+			s.cfg.Host.MissedTries(p, s.cfg.Clock.Now())
 			lag.GotPartition(p)
 		}
 	}

@@ -83,6 +83,7 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, compare *wir
 		if their.Behind {
 			behind = errBehind
 		}
+		s.cfg.Host.MissedTries(p, their.Tried)
 		if theyHold && weHold && their.Digests == our.Digests && !their.Damaged {
 			continue
 		}

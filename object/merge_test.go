@@ -109,27 +109,3 @@ func TestOnlyTheGreatestStampSurvivesLastWriteWins(t *testing.T) {
 		}
 	})
 }
-
-func TestAnAgreedWriteBeatsALateRetryOfTheWriteThatItFollows(t *testing.T) {
-	write := func(o Object, s Sibling) Object {
-		s.LastWriteWins, s.Content = true, &Content{}
-		return o.Write(s, o.Clock)
-	}
-	keyed := RequestID{1}
-	first := write(Object{}, Sibling{Dot: vclock.Dot{Actor: 1, Time: 10}, Stamp: Stamp{10, keyed}, Keyed: true})
-	retry := write(Object{}, Sibling{Dot: vclock.Dot{Actor: 2, Time: 20}, Stamp: Stamp{20, keyed}, Keyed: true})
-	agreed := write(first, Sibling{Dot: vclock.Dot{Actor: 3, Time: 30}, Stamp: Stamp{11, RequestID{2}}, Follows: keyed})
-	later := write(Object{}, Sibling{Dot: vclock.Dot{Actor: 4, Time: 40}, Stamp: Stamp{40, RequestID{3}}})
-	rapid.Check(t, func(t *rapid.T) {
-		var got Object
-		for _, o := range rapid.Permutation([]Object{first, retry, retry, agreed, agreed}).Draw(t, "order") {
-			got = o.Merge(got)
-		}
-		if !slices.Equal(got.Siblings, agreed.Siblings) || got.Validate() != nil {
-			t.Fatalf("got %+v; want only %+v", got, agreed.Siblings)
-		}
-		if got = got.Merge(later); !slices.Equal(got.Siblings, later.Siblings) {
-			t.Fatalf("got %+v; want only %+v", got, later.Siblings)
-		}
-	})
-}

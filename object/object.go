@@ -14,14 +14,14 @@ type Object struct {
 	// Siblings are the live writes, in order of their dots. The clock covers them all.
 	Siblings []Sibling
 	// Cut is the greatest stamp of any last-write-wins write that is not provisional.
-	// No sibling is below it, but one that Follows that write.
+	// No sibling is below it.
 	Cut Stamp
 }
 
 // Validate checks the invariants of an object that was decoded.
 func (o Object) Validate() error {
 	for i, s := range o.Siblings {
-		if !o.Clock.Covers(s.Dot) || !s.survives(o.Cut) || i > 0 && o.Siblings[i-1].Dot.Compare(s.Dot) >= 0 {
+		if !o.Clock.Covers(s.Dot) || s.Stamp.Compare(o.Cut) < 0 || i > 0 && o.Siblings[i-1].Dot.Compare(s.Dot) >= 0 {
 			return errors.New("the object's siblings do not fit its clock")
 		}
 	}
@@ -48,10 +48,6 @@ func (o Object) Equal(p Object) bool {
 // Merge returns the least version that has seen all that o and p have. It is
 // commutative, associative and idempotent, and the absent object is its
 // identity, so replicas agree whatever the order and number of deliveries.
-//
-// The order matters in one case: among an agreed write, a late retry of the write that it Follows,
-// and a third write stamped between the two, each beats the next. Replicas still come to
-// agree, since a sibling that any of them has killed is dead on all.
 func (o Object) Merge(p Object) Object {
 	if o.Equal(Object{}) || o.Equal(p) {
 		return p
@@ -62,16 +58,13 @@ func (o Object) Merge(p Object) Object {
 	}
 	for _, side := range [...][]Sibling{o.Siblings, p.Siblings} {
 		for _, s := range side {
-			if !o.Dead(s.Dot) && !p.Dead(s.Dot) && s.survives(out.Cut) {
+			if !o.Dead(s.Dot) && !p.Dead(s.Dot) && s.Stamp.Compare(out.Cut) >= 0 {
 				out.Siblings = append(out.Siblings, s)
 			}
 		}
 	}
 	slices.SortFunc(out.Siblings, func(a, b Sibling) int { return a.Dot.Compare(b.Dot) })
 	out.Siblings = slices.CompactFunc(out.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
-	if slices.ContainsFunc(out.Siblings, func(s Sibling) bool { return s.follows(out.Cut) }) {
-		return out.Without(func(s Sibling) bool { return s.Stamp.Request == out.Cut.Request })
-	}
 	return out
 }
 

@@ -40,30 +40,12 @@ type Sibling struct {
 	Provisional bool
 	// FirstInSecond says that its actor knew of no other change to the key in the second of its stamp, or later.
 	FirstInSecond bool
-	// Follows is set in an agreed last-write-wins write. It names the latest Restampable write that this one
-	// replaced, directly or through other agreed writes. A retry of that write loses to it, whatever its stamp.
-	Follows RequestID
 	// Content is nil in a tombstone.
 	Content *Content
 }
 
 // Restampable reports whether a retry of the write may turn up with a later stamp.
 func (s Sibling) Restampable() bool { return s.Keyed && s.LastWriteWins }
-
-// Retriable returns the request whose retry may turn up with a later stamp than s has,
-// though s is that write or has replaced it. It returns zero if there is none.
-func (s Sibling) Retriable() RequestID {
-	if s.Restampable() {
-		return s.Stamp.Request
-	}
-	return s.Follows
-}
-
-// follows reports whether s comes after every try of the request that drew the stamp.
-func (s Sibling) follows(t Stamp) bool { return s.Follows != RequestID{} && s.Follows == t.Request }
-
-// survives reports whether a cut leaves s alive.
-func (s Sibling) survives(cut Stamp) bool { return s.Stamp.Compare(cut) >= 0 || s.follows(cut) }
 
 // Content is a value and all that was stored with it. It is never modified.
 type Content struct {

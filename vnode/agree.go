@@ -81,12 +81,7 @@ func (h *Host) Prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromis
 	if err == nil && unsynced != nil {
 		err = unsynced.Wait(ctx)
 	}
-	if err != nil {
-		return nil, err
-	}
-	// Probes read durable state, so they can miss a write of this answer until it is synced.
-	answer.Retried = v.probes.latest(answer.Copy.Object)
-	return answer, nil
+	return answer, err
 }
 
 func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromise, error) {
@@ -106,6 +101,10 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	if err != nil {
 		return nil, err
 	}
+	retried, err := v.retried(ctx, m.Key, r.Object, v.latest)
+	if err != nil {
+		return nil, err
+	}
 	// Two nodes may draw the same time. Only one of them must get a majority for it.
 	if last := v.promises[m.Key]; last.ballot == m.Ballot && last.proposer != m.Proposer || r.Slot.AcceptedAt() == m.Ballot {
 		return nil, errOutbid()
@@ -118,7 +117,7 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	}
 	v.promises[m.Key] = promise{m.Ballot, m.Proposer}
 
-	answer := &wire.KeyPromise{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}}
+	answer := &wire.KeyPromise{Copy: wire.Copy{Object: r.Object, Slot: r.Slot}, Retried: retried}
 	for _, s := range stored {
 		refusals := slices.DeleteFunc(s.receipts(), func(r wire.Receipt) bool { return object.VerdictOf(r.Dot) <= object.Passed })
 		answer.Copy.Receipts = slices.Concat(answer.Copy.Receipts, refusals, receiptsIn(r.Object, s.request, s.Dots))

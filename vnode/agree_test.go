@@ -86,27 +86,3 @@ func TestAPromiseShowsOnlyWhatIsDurable(t *testing.T) {
 		t.Fatalf("got %v; want the promise to wait for the disk", err)
 	}
 }
-
-func TestTheLatestProbesThatMissedAreRemembered(t *testing.T) {
-	retried := object.Sibling{Stamp: object.Stamp{Time: 10, Request: object.RequestID{1}}, Keyed: true, LastWriteWins: true}
-	o := object.Object{Siblings: []object.Sibling{retried}}
-	var p probes
-	want := func(latest vclock.Time) {
-		t.Helper()
-		if got := p.latest(o); got != latest {
-			t.Fatalf("the latest retry is %d, want %d", got, latest)
-		}
-	}
-	p.add(probe{retried.Stamp.Request, 20})
-	hit := probe{retried.Stamp.Request, 30}
-	p.remove(p.add(hit), hit)
-	for range maxProbes - 2 {
-		p.add(probe{object.RequestID{2}, 40})
-	}
-	want(20)
-	o.Siblings[0].Keyed = false
-	want(0)
-	o.Siblings[0].Keyed = true
-	p.add(probe{object.RequestID{2}, 40})
-	want(0)
-}

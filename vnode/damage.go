@@ -62,6 +62,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	}
 	if onlySummary := len(corrupt)+len(lost) == 0 && recorded.Rows == 0; !onlySummary {
 		c.markGap()
+		v.tries.forget(v.cfg.Clock.Now())
 	}
 	if err := c.unindex(lost); err != nil {
 		return err

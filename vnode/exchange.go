@@ -34,11 +34,15 @@ func (h *Host) Roots(ctx context.Context, m *wire.Compare) (*wire.Roots, error) 
 		err := v.lock.Do(ctx, func() error {
 			v.forgotPromises = max(v.forgotPromises, m.Forgot)
 			if totals := v.tree.totals(); v.held() {
-				roots.Roots[p] = wire.Root{
+				root := wire.Root{
 					Digests: [wire.Sections]uint64{totals[wire.Objects].Digest, totals[wire.Receipts].Digest},
 					Damaged: totals[wire.Objects].Damaged > 0,
 					Behind:  v.checkCaughtUp() != nil || v.checkWhole() != nil,
 				}
+				if len(h.cfg.State().Placement(p).Next) > 0 {
+					root.Tried = v.tries.latest()
+				}
+				roots.Roots[p] = root
 			}
 			return nil
 		})

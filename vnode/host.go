@@ -49,8 +49,10 @@ type Config struct {
 
 // A Host runs a node's vnodes over its one DB.
 type Host struct {
-	cfg        Config
-	started    vclock.Time
+	cfg     Config
+	started vclock.Time
+	// resumed says that the node was in a cluster before it started.
+	resumed    bool
 	hints      hints
 	memory     *budget.Budget
 	duplicates atomic.Int64
@@ -78,7 +80,7 @@ type vnode struct {
 	// promises and forgotPromises need the lock: see agree.go.
 	promises       map[object.Key]promise
 	forgotPromises vclock.Time
-	probes         probes
+	tries          tries
 	// gaps counts the losses that exchanges have yet to make up for: see gaps.go.
 	gaps atomic.Int64
 }
@@ -101,7 +103,7 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 		return nil, err
 	}
 	cfg.Clock.Raise(fenced)
-	h := &Host{cfg: cfg, started: cfg.Clock.Now(), fencing: tasks.NewMutex(), vnodes: map[ring.Partition]*vnode{}}
+	h := &Host{cfg: cfg, started: cfg.Clock.Now(), resumed: cfg.State() != nil, fencing: tasks.NewMutex(), vnodes: map[ring.Partition]*vnode{}}
 	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
@@ -118,6 +120,9 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	if v == nil {
 		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex()}
 		v.run.Store(h.newRun(h.started))
+		if h.resumed {
+			v.tries.forget(h.started)
+		}
 		h.vnodes[p] = v
 	}
 	return v

@@ -133,7 +133,11 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 	}
 	c.batch.Bulk = bulk
 	commit, err := c.submit()
-	return mergeResult{next, l, commit}, err
+	result := mergeResult{next, l, commit}
+	if err == nil {
+		v.endTries(result)
+	}
+	return result, err
 }
 
 // receiptRows loads the row of every request that a merge may look up or add to.

@@ -8,6 +8,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
 )
 
 func errCannotTell() error {
@@ -21,7 +22,18 @@ func (h *Host) Served() int64 { return h.served.Load() }
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	return v.answer(m, func(r row) (row, error) { return v.durable(ctx, r) })
+	var rival vclock.Time
+	if m.Stamp != 0 && v.held() {
+		var err error
+		if rival, err = v.noteTry(ctx, m); err != nil {
+			return nil, err
+		}
+	}
+	found, err := v.answer(m, func(r row) (row, error) { return v.durable(ctx, r) })
+	if err == nil {
+		found.Rival = rival
+	}
+	return found, err
 }
 
 // ReadCached is Read for the usual case, in which an owner is asked only for a record that is
@@ -58,10 +70,6 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 	if err := v.checkCaughtUp(); err != nil {
 		return nil, err
 	}
-	asked, place := probe{m.Request, m.Began}, 0
-	if m.WantReceipts {
-		place = v.probes.add(asked)
-	}
 	r, err := durable(objectRow(m.Key).upTo(m.MaxBytes))
 	if err != nil {
 		return nil, err
@@ -79,7 +87,7 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 		}
 		found.Copy.Receipts = receiptsIn(r.Object, m.Request, stored.Dots)
 		if len(found.Copy.Receipts) > 0 {
-			v.probes.remove(place, asked)
+			v.tries.remove(m.Request)
 		}
 	}
 	if m.Probe && len(found.Copy.Receipts) == 0 {
@@ -151,7 +159,12 @@ func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merge
 	if err != nil {
 		return nil, err
 	}
-	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots), Retried: v.probes.latest(m.Copy.Object)}
+	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots)}
+	if m.WantRetried {
+		if stored.Retried, err = v.retried(ctx, m.Key, m.Copy.Object, v.durable); err != nil {
+			return nil, err
+		}
+	}
 	for _, s := range m.Copy.Object.Siblings {
 		if result.receipts.replaced(s, m.Copy.Object) {
 			stored.Twins = append(stored.Twins, s.Dot)

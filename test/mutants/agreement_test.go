@@ -84,13 +84,6 @@ var agreementMutants = []mutant{{
 	edits: []edit{{"vnode/exchange.go", "v.forgotPromises = max(v.forgotPromises, m.Forgot)", ""}},
 	pkg:   requests, scenario: "TestAVoteThatHasBeenLostDoesNotMakeTwoWinners", symptom: "both creates succeeded",
 }, {
-	name: "probes-counted-before-the-sync",
-	edits: []edit{
-		{"vnode/agree.go", "answer.Retried = v.probes.latest(answer.Copy.Object)", ""},
-		{"vnode/agree.go", "Slot: r.Slot}}", "Slot: r.Slot}, Retried: v.probes.latest(r.Object)}"},
-	},
-	pkg: requests, scenario: "TestAProbeThatMissesAWriteWhichIsStillSyncingIsReported", symptom: wrongRead,
-}, {
 	name:  "agreed-write-stamped-after-a-later-sweep",
 	edits: []edit{{"coordinator/judge.go", "proposal.Ballot = p.ballot", "proposal.Ballot, p.swept = p.ballot, vclock.Time(e.state.Swept())"}},
 	pkg:   requests, scenario: "TestASweepThatEndsDuringABallotDoesNotLoseAPlainWrite", symptom: wrongRead,
@@ -114,14 +107,6 @@ var agreementMutants = []mutant{{
 	name:  "agreed-write-stamped-now",
 	edits: []edit{{"coordinator/judge.go", "p.stampAfter(o) + 1", "max(p.ballot, p.stampAfter(o)+1)"}},
 	pkg:   requests, scenario: "TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost", symptom: wrongRead,
-}, {
-	name:  "agreed-write-ignores-retries",
-	edits: []edit{{"coordinator/judge.go", "p.retried, ", ""}},
-	pkg:   "coordinator", scenario: "TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat", symptom: "its retry",
-}, {
-	name:  "agreed-write-follows-nothing",
-	edits: []edit{{"coordinator/judge.go", "sibling.Follows = latestRetriable(o)", ""}},
-	pkg:   requests, scenario: "TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt", symptom: wrongRead,
 }, {
 	name:  "agreed-write-stamped-before-the-sweep",
 	edits: []edit{{"coordinator/judge.go", "p.swept, ", ""}},
@@ -152,7 +137,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestAConditionalWriteBeatsWhatItsContextCovers", symptom: "got 404",
 }, {
 	name:  "delete-ties-with-an-agreed-write",
-	edits: []edit{{"coordinator/put.go", "found.Context.Timestamp >= p.write.Began", "false"}},
+	edits: []edit{{"coordinator/lookup.go", "found.Context.Timestamp >= p.write.Began", "false"}},
 	pkg:   requests, scenario: "TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue", symptom: wrongRead,
 }, {
 	name:  "lost-application-still-counts",

@@ -40,7 +40,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, agreementMutants, identityMutants, stateMutants, storageMutants, admissionMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, moveMutants, sweepMutants, agreementMutants, tryMutants, identityMutants, stateMutants, storageMutants, admissionMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {
@@ -76,7 +76,7 @@ func TestAScenarioCatchesEachMutant(t *testing.T) {
 			}
 			t.Parallel()
 			args := []string{"-test.run=^" + m.scenario + "$", "-test.v", "-test.timeout=2m"}
-			symptom := regexp.MustCompile(`(?m)^.*\.go:\d+: .*(`+m.symptom+`).*$`)
+			symptom := regexp.MustCompile(`(?m)^.*\.go:\d+: .*(` + m.symptom + `).*$`)
 			for try := range max(1, *tries) {
 				output, passed := b.run(t, intact, args...)
 				if !passed || !strings.Contains(output, "--- PASS: "+m.scenario+" ") {

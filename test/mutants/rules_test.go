@@ -85,7 +85,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name: "keyed-write-stamped-after-asking",
-	edits: []edit{{"coordinator/put.go", "g := p.lookup\n",
+	edits: []edit{{"coordinator/lookup.go", "g := p.lookup\n",
 		"g := p.lookup; p.write.Sibling.Stamp.Time = p.write.Sibling.Stamp.Time.Add(e.elapsed)\n"}},
 	pkg: requests, scenario: "TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt", symptom: wrongRead,
 }, {
@@ -120,7 +120,7 @@ var quorumMutants = []mutant{{
 	pkg:   requests, scenario: "TestASloppyKeyedDeleteHidesAValueThatItNeverSaw", symptom: wrongRead,
 }, {
 	name:  "provisional-delete-kills-what-it-finds",
-	edits: []edit{{"coordinator/put.go", "case p.needsContext && p.write.Sibling.Provisional:", "case false:"}},
+	edits: []edit{{"coordinator/lookup.go", "case p.needsContext && p.write.Sibling.Provisional:", "case false:"}},
 	pkg:   requests, scenario: "TestASloppyRetryOfADeleteSparesANewValue", symptom: wrongRead,
 }}
 

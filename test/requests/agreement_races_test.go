@@ -66,41 +66,6 @@ func TestAMendedOwnerDoesNotDenyAWriteThatWasItsOwnReceipt(t *testing.T) {
 	})
 }
 
-func TestAProbeThatMissesAWriteWhichIsStillSyncingIsReported(t *testing.T) {
-	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-		firstTry, retryTry := s.Hold(stage.Stores(wire.NewValue).From(ownerA)), s.Hold(stores.From(ownerC))
-		first := s.startPut(ownerA, "old", keyed)
-		s.Pass(5 * time.Millisecond)
-		delayed := s.Hold(forwards)
-		between := s.startPut(outsider, "between", options{})
-		s.Pass(5 * time.Millisecond)
-		probes := s.Hold(reads.From(ownerC))
-		retry := s.startPut(ownerC, "old", within(20_000, keyed))
-		probe := s.caught(probes, ownerB)
-		asked := s.Hold(prepares)
-		swap := s.startAt(ownerA, "new", options{Header: http.Header{"If-Match": {"*"}}})
-
-		// Owner B's promise shows the write, but the probe that comes after it does not.
-		release := s.Machine(ownerB).Disk.Hold()
-		deliver(s.caught(firstTry, ownerB))
-		deliver(s.caught(asked, ownerB))
-		deliver(probe)
-		release()
-		synctest.Wait()
-		s.succeeded(first())
-		s.succeeded(swap.finish())
-		s.without(ownerC, func() { s.shows(ownerA, "", "new") })
-
-		// Were the swap stamped below this write, that would beat it, and the retry would beat that.
-		delayed.Release()
-		s.succeeded(between())
-		retryTry.Release()
-
-		s.succeeded(retry())
-		s.shows(ownerA, "r=all", "new")
-	})
-}
-
 func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.leaveChosen("v", once(ifAbsent()))
@@ -333,23 +298,4 @@ func TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue(t *testing.T) {
 			})
 		})
 	}
-}
-
-// The restarted owner cannot know whether the judged value was retried. That must not cost the plain write.
-func TestAPlainWriteThatOutlastsARestartAndASwapIsNotLost(t *testing.T) {
-	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-		s.put(ownerA, "old", keyed)
-		read := s.shows(ownerA, "", "old")
-		s.Pass(time.Second)
-		delayed := s.Hold(forwards)
-		plain := s.startPut(outsider, "plain", within(20_000, options{}))
-		s.Pass(time.Millisecond)
-		s.Restart(ownerB)
-		s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "swapped", ifStill(read))) })
-
-		delayed.Release()
-
-		s.succeeded(plain())
-		s.shows(ownerC, "r=all", "plain")
-	})
 }

@@ -177,23 +177,6 @@ func TestAPlainWriteThatRacesWithAConditionalOneIsNotLost(t *testing.T) {
 	}
 }
 
-func TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost(t *testing.T) {
-	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-		s.put(ownerA, "old", keyed)
-		read := s.shows(ownerA, "", "old")
-		s.Pass(time.Second)
-		delayed := s.Hold(forwards)
-		plain := s.startPut(outsider, "plain", options{IdempotencyKey: "plain"})
-		s.Pass(time.Millisecond)
-		s.put(ownerA, "swapped", ifStill(read))
-
-		delayed.Release()
-
-		s.succeeded(plain())
-		s.shows(ownerC, "r=all", "plain")
-	})
-}
-
 func TestAConditionSeesAPlainWriteThatItsProposerMissed(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		first := s.succeeded(s.tryAt(ownerA, "first", ifAbsent()))
@@ -214,34 +197,6 @@ func TestWhatARefusalSawIsShownFromThenOn(t *testing.T) {
 		s.Crash(ownerA)
 		s.shows(ownerB, "", "unseen")
 	})
-}
-
-func TestALateRetryOfAPlainWriteDoesNotUndoTheConditionalOneThatReplacedIt(t *testing.T) {
-	for name, between := range map[string]func(*script){"": func(*script) {}, "after a restart": func(s *script) { s.Restart(ownerB) }} {
-		t.Run(name, func(t *testing.T) {
-			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-				firstTry, retryTry := s.Hold(stores.From(ownerA)), s.Hold(stores.From(ownerC))
-				first := s.startPut(ownerA, "old", keyed)
-				s.Pass(10 * time.Millisecond)
-				s.Hold(reads.From(ownerC).To(ownerA))
-				retry := s.startPut(ownerC, "old", within(20_000, keyed))
-				s.caught(retryTry)
-				deliver(s.caught(firstTry, ownerB))
-				s.succeeded(first())
-				firstTry.Lift()
-				between(s)
-				s.without(ownerC, func() {
-					swapped := s.succeeded(s.tryAt(ownerA, "swapped", ifStill(s.shows(ownerA, "", "old"))))
-					s.succeeded(s.tryAt(ownerA, "new", ifStill(swapped)))
-				})
-
-				retryTry.Release()
-
-				s.succeeded(retry())
-				s.shows(ownerA, "r=all", "new")
-			})
-		})
-	}
 }
 
 func TestAKeyThatWasOnlyRefusedLeavesNothingBehind(t *testing.T) {

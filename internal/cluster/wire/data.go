@@ -33,8 +33,10 @@ type Read struct {
 	Epoch ring.Epoch
 	// WantReceipts asks for the receipts of Request too.
 	WantReceipts bool
-	// Began is when the write that wants them began.
-	Began vclock.Time
+	// Stamp is set by a try of a last-write-wins write that wants them. It is the time of the try's stamp.
+	Stamp vclock.Time
+	// Announce asks the owner to store that, before it looks for the receipts.
+	Announce bool
 	// Probe asks for the object only if there is such a receipt.
 	Probe bool
 	// MaxBytes is the largest record that the sender has memory for; 0 means any.
@@ -47,6 +49,9 @@ type Read struct {
 // Found is what a replica durably holds.
 type Found struct {
 	Copy Copy
+	// Rival answers a Read with a Stamp. It is 0 if the owner knows that no try with another stamp
+	// came before this one. Otherwise it is no earlier than the stamp of the first.
+	Rival vclock.Time
 	// Damaged answers only Inspect: the replica may once have held more.
 	Damaged bool
 }
@@ -82,6 +87,8 @@ type Store struct {
 	Copy    Copy
 	// Bulk marks a part of a batch or a query.
 	Bulk bool
+	// WantRetried marks the WriteBack of a proposer.
+	WantRetried bool
 }
 
 // Stored acknowledges a Store. Only a WriteBack's has content.
@@ -90,7 +97,7 @@ type Stored struct {
 	Twins []vclock.Dot
 	// Receipts are those of the Store's request.
 	Receipts []Receipt
-	// Retried is the latest stamp that, as far as this replica knows, a retry of one of the copy's writes may have drawn.
+	// Retried is the latest stamp that has been announced here for a retry of one of the copy's writes.
 	Retried vclock.Time
 }
 

@@ -40,6 +40,8 @@ type Root struct {
 	Damaged bool `msgpack:"x,omitempty"`
 	// Behind says that the replica does not count, as it may have lost what it acknowledged.
 	Behind bool `msgpack:"b,omitempty"`
+	// Tried is set during a move. It is no earlier than the stamp of any try, since the last sweep, that has asked the replica for a receipt and left none.
+	Tried vclock.Time `msgpack:"t,omitempty"`
 }
 
 // GetLeaves asks for the leaves of one tree. Leaves answers.

@@ -7,7 +7,7 @@ import "github.com/kvd/kvd/internal/base/codec"
 
 // Code implements codec.Coded.
 func (m *Read) Code(c *codec.Coder) {
-	c.Struct(8, func() {
+	c.Struct(9, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
@@ -15,21 +15,23 @@ func (m *Read) Code(c *codec.Coder) {
 		c.Bool(&m.Probe)
 		codec.Int(c, &m.MaxBytes)
 		c.Bool(&m.Bulk)
-		codec.Int(c, &m.Began)
+		codec.Int(c, &m.Stamp)
+		c.Bool(&m.Announce)
 	})
 }
 
 // Code implements codec.Coded.
 func (m *Found) Code(c *codec.Coder) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		codeCopy(c, &m.Copy)
 		c.Bool(&m.Damaged)
+		codec.Int(c, &m.Rival)
 	})
 }
 
 // Code implements codec.Coded.
 func (m *Store) Code(c *codec.Coder) {
-	c.Struct(7, func() {
+	c.Struct(8, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
@@ -37,6 +39,7 @@ func (m *Store) Code(c *codec.Coder) {
 		codec.Int(c, &m.Purpose)
 		codeCopy(c, &m.Copy)
 		c.Bool(&m.Bulk)
+		c.Bool(&m.WantRetried)
 	})
 }
 

@@ -27,7 +27,7 @@ func samples(tb testing.TB) []Message {
 	id, pairs := object.RequestID{1}, []object.Pair{{Name: "n_bin", Value: "v"}}
 	// An empty value must not come back as a tombstone.
 	empty := object.Sibling{Dot: vclock.Dot{Actor: 1 << 63, Time: 2}, Stamp: object.Stamp{Time: 1, Request: id}, Content: &object.Content{}}
-	full := object.Sibling{Dot: vclock.Dot{Actor: 1, Time: 4}, Stamp: object.Stamp{Time: 3}, Repeatable: true, Follows: object.RequestID{7}, Content: &object.Content{
+	full := object.Sibling{Dot: vclock.Dot{Actor: 1, Time: 4}, Stamp: object.Stamp{Time: 3}, Repeatable: true, Content: &object.Content{
 		Value: []byte("v"), MediaType: "m", Charset: "c", Encoding: "e", Meta: pairs, Indexes: pairs, Links: []object.Link{{Tag: "t"}}, Expires: 9,
 	}}
 	o := object.Object{}.Write(empty, vclock.Clock{}).Write(full, vclock.Clock{})
@@ -38,8 +38,8 @@ func samples(tb testing.TB) []Message {
 	whole.Entries = []ring.Entry{{Props: map[string]string{}}, {Key: ring.Key{Scope: ring.Scope{Type: "t", Bucket: "deleted"}}}}
 	span, accept := Range{7, 1, Receipts, []byte{1, 2}, []byte{1, 'k'}}, &Accept{Ballot{1, 2}, whole}
 	given := []Message{
-		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Began: 3, MaxBytes: 9, Bulk: true}, &Found{Copy: held}, &Inspect{Key: key},
-		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
+		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Stamp: 3, Announce: true, MaxBytes: 9, Bulk: true}, &Found{Copy: held, Rival: 4}, &Inspect{Key: key},
+		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true, WantRetried: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
 		&Forward{Write: Write{key, 1, full, o.Clock, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}, 7}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, MaxBytes: 9},
 		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},

@@ -33,7 +33,7 @@ func codeStamp(c *codec.Coder, s *object.Stamp) {
 }
 
 func codeSibling(c *codec.Coder, s *object.Sibling) {
-	c.Struct(9, func() {
+	c.Struct(8, func() {
 		CodeDot(c, &s.Dot)
 		codeStamp(c, &s.Stamp)
 		c.Bool(&s.Repeatable)
@@ -42,17 +42,7 @@ func codeSibling(c *codec.Coder, s *object.Sibling) {
 		codec.Optional(c, &s.Content, codeContent)
 		c.Bool(&s.Provisional)
 		c.Bool(&s.FirstInSecond)
-		codeOptionalID(c, &s.Follows)
 	})
-}
-
-// codeOptionalID spends one byte on a zero ID.
-func codeOptionalID(c *codec.Coder, id *object.RequestID) {
-	var given *object.RequestID
-	if *id != (object.RequestID{}) {
-		given = id
-	}
-	codec.Optional(c, &given, func(c *codec.Coder, _ *object.RequestID) { c.Fixed(id[:]) })
 }
 
 func codeContent(c *codec.Coder, v *object.Content) {
