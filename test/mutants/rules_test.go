@@ -85,8 +85,8 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name: "keyed-write-stamped-after-asking",
-	edits: []edit{{"coordinator/lookup.go", "g := p.lookup\n",
-		"g := p.lookup; p.write.Sibling.Stamp.Time = p.write.Sibling.Stamp.Time.Add(e.elapsed)\n"}},
+	edits: []edit{{"coordinator/lookup.go", "p.lookup = p.nextLookup(g)",
+		"if p.lookup = p.nextLookup(g); p.lookup == nil { p.write.Sibling.Stamp.Time = s.Stamp.Time.Add(e.elapsed) }"}},
 	pkg: requests, scenario: "TestAKeyedTryThatMissedTheReceiptIsOlderThanWhatReplacedIt", symptom: wrongRead,
 }, {
 	name:  "keyed-delete-asks-for-no-receipts",
