@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/kvd/kvd/storage/internal/kv"
+	"github.com/kvd/kvd/storage/storagetest"
 )
 
 // A machine runs a journal on a fake directory, and knows what it may hold.
@@ -17,7 +18,7 @@ type machine struct {
 	t      *testing.T
 	name   string
 	random *rand.Rand
-	dir    *fakeDir
+	dir    *storagetest.Dir
 	writes int
 	// outcomes are the rows as acknowledged, and as the write in progress would leave them.
 	outcomes []map[string]string
@@ -25,9 +26,9 @@ type machine struct {
 
 // run starts the journal and works until the steps run out. It reports whether they did.
 func (m *machine) run(steps int) (stopped bool) {
-	m.dir.steps = steps
+	m.dir.Boot(func(storagetest.Step) bool { steps--; return steps < 0 })
 	j, err := m.start()
-	if errors.Is(err, errDead) {
+	if errors.Is(err, storagetest.ErrStopped) {
 		return true
 	} else if err != nil {
 		m.t.Fatalf("%s: an honest disk is refused: %v", m.name, err)
@@ -50,7 +51,7 @@ func (m *machine) run(steps int) (stopped bool) {
 		}
 	}
 	must(m.t, j.Close())
-	return m.dir.steps == 0
+	return m.dir.Stopped()
 }
 
 func (m *machine) start() (*Journal, error) {
@@ -58,9 +59,9 @@ func (m *machine) start() (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	base := openFakeBase(m.dir)
-	if version, _ := r.Version(); base.version < version {
-		return nil, fmt.Errorf("the base has version %d, and should have %d", base.version, version)
+	base := m.dir.OpenBase()
+	if version, _ := r.Version(); base.Version() < version {
+		return nil, fmt.Errorf("the base has version %d, and should have %d", base.Version(), version)
 	}
 	if err := r.Replay(base); err != nil {
 		return nil, err
@@ -69,10 +70,12 @@ func (m *machine) start() (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(m.outcomes, func(rows map[string]string) bool { return maps.Equal(rows, base.rows) }) {
-		m.t.Fatalf("%s: a write is lost or torn: got %.6q, want one of %.6q", m.name, base.rows, m.outcomes)
+	found := map[string]string{}
+	must(m.t, j.Scan(nil, nil, func(key, value []byte) bool { found[string(key)] = string(value); return true }))
+	if !slices.ContainsFunc(m.outcomes, func(rows map[string]string) bool { return maps.Equal(rows, found) }) {
+		m.t.Fatalf("%s: a write is lost or torn: got %.6q, want one of %.6q", m.name, found, m.outcomes)
 	}
-	m.outcomes = []map[string]string{maps.Clone(base.rows)}
+	m.outcomes = []map[string]string{found}
 	return j, nil
 }
 
@@ -83,12 +86,16 @@ func (m *machine) write(j *Journal) error {
 	for _, key := range m.random.Perm(4)[:2] {
 		op := kv.Op{Key: fmt.Append(nil, key), Delete: len(ops) > 0 && m.random.IntN(4) == 0}
 		if !op.Delete {
-			op.Value = fmt.Append(nil, m.writes, strings.Repeat(".", m.random.IntN(2*sectorBytes)))
+			op.Value = fmt.Append(nil, m.writes, strings.Repeat(".", m.random.IntN(2*storagetest.SectorBytes)))
 		}
 		ops = append(ops, op)
 	}
 	after := maps.Clone(m.outcomes[0])
-	applyTo(after, ops)
+	for _, op := range ops {
+		if after[string(op.Key)] = string(op.Value); op.Delete {
+			delete(after, string(op.Key))
+		}
+	}
 	m.outcomes = append(m.outcomes, after)
 	err := j.Write(ops)
 	if err == nil {
@@ -107,13 +114,13 @@ func TestAPowerCutAtAnyStepLosesNoAcknowledgedWrite(t *testing.T) {
 		for seed := range uint64(seeds) {
 			m := &machine{
 				t: t, name: fmt.Sprintf("%d steps, seed %d", steps, seed), random: rand.New(rand.NewPCG(uint64(steps), seed)),
-				dir: newFakeDir(), outcomes: []map[string]string{{}},
+				dir: storagetest.NewDir(), outcomes: []map[string]string{{}},
 			}
 			if stopped = m.run(steps); seed%3 == 0 {
-				m.dir.cutPower(m.random)
+				m.dir.CutPower(m.random)
 			}
 			m.run(m.random.IntN(recoverySteps))
-			m.dir.cutPower(m.random)
+			m.dir.CutPower(m.random)
 			m.run(recoverySteps)
 		}
 	}
@@ -132,8 +139,8 @@ func TestAJournalThatHasLostAnAcknowledgedWriteIsRefused(t *testing.T) {
 	recorded, err := onDisk.ReadFile(ProgressFile)
 	must(t, err)
 
-	dir := newFakeDir()
-	dir.names[ProgressFile] = &fakeFile{data: recorded}
+	dir := storagetest.NewDir()
+	dir.Put(ProgressFile, recorded)
 	_, err = Inspect(dir)
 	wantError(t, err, name+" is missing")
 	for at := range end {
@@ -141,7 +148,7 @@ func TestAJournalThatHasLostAnAcknowledgedWriteIsRefused(t *testing.T) {
 		flipped[at] ^= 1
 		clear(zeroed[at:])
 		for _, harmed := range [][]byte{whole[:at], flipped, zeroed} {
-			dir.names[name] = &fakeFile{data: harmed}
+			dir.Put(name, harmed)
 			if _, err = Inspect(dir); !slices.Equal(harmed, whole[:2*end]) {
 				wantError(t, err, name+" is damaged")
 			}

@@ -30,6 +30,7 @@ var injectors = map[fault]func(*world, *machine){
 
 // injectFaults returns when the scenario's time is up.
 func (w *world) injectFaults() {
+	w.troubled.Store(true)
 	enabled := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return injectors[f] == nil })
 	ctx, cancel := context.WithTimeout(w.ended, w.length)
 	defer cancel()

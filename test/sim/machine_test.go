@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/storage/storagetest"
 	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/rig"
 )
@@ -81,6 +82,9 @@ func (w *world) equip(m *machine, disk *fakedisk.Disk) {
 		}
 		return fastestSync + w.dice.upTo(usualSync)
 	})
+	if w.has(powerCuts) {
+		m.Disk.UseJournal(w.dice, w.weakPower())
+	}
 	m.disk.Store(m.Disk)
 }
 
@@ -151,7 +155,7 @@ func (w *world) live(ctx context.Context, m *machine, edit func(*node.Settings))
 }
 
 // mayRestart judges a node that has stopped by itself. It may do so only because
-// it has left or been removed, or cannot join just now, or because of a copy of its disk.
+// it has left or been removed, or cannot join just now, or has lost its power, or because of a copy of its disk.
 func (w *world) mayRestart(m *machine, err error) bool {
 	w.journal.note("%s has stopped: %v", m.Name, err)
 	says := func(phrases ...string) bool {
@@ -160,7 +164,7 @@ func (w *world) mayRestart(m *machine, err error) bool {
 	switch {
 	case err == nil || says("cannot return", "has left", "removed"):
 		return false
-	case says("cannot join", "cannot replace"):
+	case says("cannot join", "cannot replace", storagetest.ErrStopped.Error()):
 		return true
 	case says(tooOld) && (w.has(oldCopies) || w.has(clones)):
 		return true

@@ -23,6 +23,7 @@ const (
 	partitions  fault = "partitions"
 	slowDisks   fault = "slow-disks"
 	crashes     fault = "crashes"
+	powerCuts   fault = "power-cuts"
 	wipes       fault = "wipes"
 	corruption  fault = "corruption"
 	oldCopies   fault = "old-copies"
@@ -51,6 +52,7 @@ var odds = []struct {
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
 	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3}, {conditions, 0.6},
+	{powerCuts, 0.2},
 }
 
 const (

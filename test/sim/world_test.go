@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +30,8 @@ type world struct {
 	calm, ended   context.Context
 	becalm, end   context.CancelFunc
 	faulting, all sync.WaitGroup
+	// troubled is set once the faults have begun.
+	troubled atomic.Bool
 
 	mu       sync.Mutex
 	machines []*machine

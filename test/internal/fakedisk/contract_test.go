@@ -29,6 +29,11 @@ func onBoth(t *testing.T, test func(t *testing.T, open func() *storage.DB)) {
 		disk := fakedisk.New()
 		test(t, func() *storage.DB { return openOn(t, disk.Open()) })
 	})
+	t.Run("fake with a journal", func(t *testing.T) {
+		disk := fakedisk.New()
+		disk.UseJournal(rand.NewPCG(1, 2), nil)
+		test(t, func() *storage.DB { return openOn(t, disk.Open()) })
+	})
 }
 
 func scan(t *testing.T, db *storage.DB, prefix, from string) (rows []string) {

@@ -1,6 +1,6 @@
 // Package fakedisk is a disk in memory, for simulations. Like a real one it
 // forgets what was not synced, and it can be slow, hang, fail, fill up and rot.
-// It starts no goroutine, and works inside a testing/synctest bubble.
+// It can also run the real journal. It works inside a testing/synctest bubble.
 package fakedisk
 
 import (
@@ -32,6 +32,7 @@ type Disk struct {
 	size      int64
 	capacity  int64
 	open      *engine
+	files     *journaled // nil without a journal
 	syncDelay func() time.Duration
 	writeErr  error
 	holds     int
@@ -50,6 +51,12 @@ func (d *Disk) Open() storage.Engine {
 	defer d.mu.Unlock()
 	d.open.stop(errCrashed)
 	d.open = &engine{disk: d, stopped: make(chan struct{})}
+	if d.files != nil {
+		var err error
+		if d.open.journal, err = d.reopen(); err != nil {
+			d.open.stop(err)
+		}
+	}
 	return d.open
 }
 
@@ -128,8 +135,36 @@ func (d *Disk) rot(key []byte) bool {
 	// Counting up flips the lowest bit, and a second time does not undo the first.
 	r.value = bytes.Clone(r.value)
 	r.value[len(r.value)/2]++
-	d.rows.ReplaceOrInsert(r)
-	return true
+	return d.write([]storage.Op{{Key: r.key, Value: r.value}}) == nil
+}
+
+// write needs the lock. A disk with a journal takes it only while an engine is open.
+func (d *Disk) write(ops []storage.Op) error {
+	if d.files != nil && len(ops) > 0 {
+		if d.open == nil || d.open.cause != nil {
+			return errCrashed
+		}
+		if err := d.files.write(d.open.journal, ops); err != nil {
+			d.open.stop(err)
+			return err
+		}
+	}
+	d.apply(ops)
+	return nil
+}
+
+func (d *Disk) apply(ops []storage.Op) {
+	for _, op := range ops {
+		r := row{op.Key, op.Value}
+		var old row
+		if op.Delete {
+			old, _ = d.rows.Delete(r)
+		} else {
+			old, _ = d.rows.ReplaceOrInsert(r)
+			d.size += r.size()
+		}
+		d.size -= old.size()
+	}
 }
 
 // Keys returns the durable keys with the prefix, in order, except those that

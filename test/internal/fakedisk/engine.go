@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/storage/journal"
 )
 
 // engine is one process's use of a disk, until it closes or crashes.
@@ -13,6 +14,7 @@ type engine struct {
 	disk    *Disk
 	stopped chan struct{} // closed under the disk's lock, after cause is set
 	cause   error
+	journal *journal.Journal // nil unless the disk has one
 }
 
 // stop needs the disk's lock.
@@ -20,6 +22,10 @@ func (e *engine) stop(cause error) {
 	if e != nil && e.cause == nil {
 		e.cause = cause
 		close(e.stopped)
+		if e.journal != nil {
+			e.disk.files.dir.Stop()
+			_ = e.journal.Close() // it can change nothing any more
+		}
 	}
 }
 
@@ -37,6 +43,9 @@ func (e *engine) Get(key []byte) ([]byte, error) {
 	defer e.disk.mu.Unlock()
 	if e.cause != nil {
 		return nil, e.cause
+	}
+	if e.journal != nil {
+		return e.journal.Get(key)
 	}
 	r, ok := e.disk.rows.Get(row{key: key})
 	if !ok {
@@ -58,9 +67,12 @@ func (e *engine) Cached(key []byte) []byte {
 }
 
 func (e *engine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
-	scan(e.disk.snapshot(), prefix, from, func(key, value []byte) bool {
-		return e.err() == nil && visit(key, value)
-	})
+	whileOpen := func(key, value []byte) bool { return e.err() == nil && visit(key, value) }
+	if e.journal != nil {
+		err := e.journal.Scan(prefix, from, whileOpen)
+		return cmp.Or(e.err(), err)
+	}
+	scan(e.disk.snapshot(), prefix, from, whileOpen)
 	return e.err()
 }
 
@@ -100,18 +112,7 @@ func (e *engine) sync(ops []storage.Op) error {
 	if err := cmp.Or(e.cause, d.writeErr); err != nil {
 		return err
 	}
-	for _, op := range ops {
-		r := row{op.Key, op.Value}
-		var old row
-		if op.Delete {
-			old, _ = d.rows.Delete(r)
-		} else {
-			old, _ = d.rows.ReplaceOrInsert(r)
-			d.size += r.size()
-		}
-		d.size -= old.size()
-	}
-	return nil
+	return d.write(ops)
 }
 
 func (e *engine) Free() (int64, error) {
