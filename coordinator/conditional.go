@@ -16,15 +16,17 @@ import (
 // pingPatience is how long a silent proposer has to show that it is alive.
 const pingPatience = hedgeAfter / 2
 
-// A conditionalPut is the origin's part in a write with a condition. It hands the write
-// to the key's first owner that seems up, so that a key usually has one proposer, and to
-// the next if that one fails.
+// A conditionalPut is the origin's part in a write with a condition. An origin that owns the key
+// proposes the write itself, unless others compete for the key. Otherwise it hands the write to the
+// key's first owner that seems up, so that the key has one proposer, and to the next if that one fails.
 //
 // A proposer may be silent only because its queue is long, and a second proposer would make
 // both slower. So the origin first pings a silent one, and waits longer if that is answered.
 type conditionalPut struct {
 	ask  wire.Propose
 	want Quorums
+	// contended says that other writes compete for the key.
+	contended bool
 
 	owners []*contact
 	// attempts holds the owner of each Propose that has not been answered, by tag.
@@ -49,7 +51,12 @@ func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time, dea
 	p := newConditionalPut(w, began)
 	e := c.newEnv(time.Until(deadline))
 	defer e.memory.Release()
+	known := c.contended.has(w.Key, began)
+	p.contended = known
 	c.drive(ctx, e, p)
+	if p.contended && (!known || p.err != nil) {
+		c.contended.add(w.Key, began)
+	}
 	if p.err != nil {
 		return Ack{}, p.err
 	}
@@ -100,6 +107,9 @@ func (p *conditionalPut) takeReply(e *env, reply peer.Reply) {
 		return
 	}
 	owner.refusal, p.proposed = decision.Refusal, p.proposed || decision.Proposed
+	if decision.Refusal.Code == wire.Outbid {
+		p.contended, *owner = true, contact{id: owner.id} // it has only yielded, and may be asked again in its turn
+	}
 	if owner == p.latest {
 		p.latest, p.nextAt = nil, e.elapsed
 	}
@@ -131,7 +141,11 @@ func (p *conditionalPut) route(e *env) {
 		owners = append(owners, find(p.owners, id))
 	}
 	next := slices.IndexFunc(owners, func(c *contact) bool { return c.asks == 0 })
-	if next < 0 {
+	own := slices.IndexFunc(owners, func(c *contact) bool { return c.id == e.self.ID && c.asks == 0 })
+	outOfTurn := next == 0 && own > 0 && !p.contended
+	if outOfTurn {
+		next = own
+	} else if next < 0 {
 		next = slices.IndexFunc(owners, func(c *contact) bool { return c.overdue(e, allowance) })
 	}
 	if next < 0 {
@@ -146,6 +160,7 @@ func (p *conditionalPut) route(e *env) {
 	p.latest, p.pingTag, p.nextAt = owners[next], 0, e.elapsed+hedgeAfter+allowance
 	p.latest.ask(e)
 	ask, tag := p.ask, e.newTag()
+	ask.Yields = outOfTurn
 	ask.Left = (e.limit - e.elapsed) * 9 / 10 // so that the cause of a failure gets back in time
 	p.attempts[tag] = p.latest
 	e.send(p.latest.id, tag, &ask)
@@ -182,7 +197,7 @@ func (p *conditionalPut) takeVerdict(e *env, proposer *contact, d *wire.Decision
 	if d.Verdict != object.Passed {
 		p.err = RefusedAs(d.Verdict)
 		p.err.Chain = p.ack.Chain
-		p.done = true
+		p.done, p.contended = true, true
 		return
 	}
 	w := &p.ask.Write

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
-	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -39,7 +38,6 @@ type Config struct {
 	Clock *clock.Clock
 	// Random draws the actors with which the node mints as a fallback, and the pauses and winners of proposers.
 	Random *rand.Rand
-	Tasks  *tasks.Group
 	// Fits reports whether a write that turns old into next is within the limits on siblings.
 	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
@@ -52,6 +50,7 @@ type Coordinator struct {
 	baseEnv                        env
 	memory                         *budget.Budget
 	queues                         queues
+	contended                      contended
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
 }
@@ -70,7 +69,7 @@ func (c *Coordinator) Counts() Counts {
 	return Counts{Hedges: c.hedges.Load(), WriteBacks: c.writeBacks.Load(), Duplicates: c.duplicates.Load()}
 }
 
-// New returns a coordinator. Each request runs on its caller's goroutine, and each key's proposers on one of Tasks.
+// New returns a coordinator. Each request runs on its caller's goroutine.
 func New(cfg Config) *Coordinator {
 	return &Coordinator{
 		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},

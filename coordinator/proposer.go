@@ -26,6 +26,9 @@ import (
 //  6. Apply. The owners merge the object and the verdicts' receipts, like any other copy.
 //     Only then are the requests answered.
 //
+// Steps 5 and 6 usually overlap. The proposer stops one vote short of a majority, and tells the other
+// owners so. Each that accepts the proposal has thereby chosen it, and applies it in the same write.
+//
 // A proposal is settled once it has been applied on a majority. The invariant is that
 // nothing is judged until the latest proposal is settled, and then only on copies that were
 // read afterwards. Those copies thus show every agreed write and every verdict so far.
@@ -114,7 +117,7 @@ func (p *proposer) prepare() {
 		ask.Requests = append(ask.Requests, w.id())
 	}
 	p.then, p.round = p.takePromises, &round{
-		key: p.key, id: ask.Requests[0], want: ownersMajority, fanout: askAll,
+		key: p.key, id: ask.Requests[0], want: ownersMajority, fanout: askEnough,
 		request: func(epoch ring.Epoch) wire.Message {
 			m := ask
 			m.Epoch, m.Proposer = epoch, p.self
@@ -122,7 +125,7 @@ func (p *proposer) prepare() {
 		},
 	}
 	if p.maxBytes > budget.Small {
-		p.round.fanout, p.round.allowance, p.round.largeReplies = askEnough, transferTime(p.maxBytes), true
+		p.round.allowance, p.round.largeReplies = transferTime(p.maxBytes), true
 	}
 }
 
@@ -136,7 +139,7 @@ func (p *proposer) takePromises(e *env) {
 	lacksLast := func(a *wire.KeyPromise) bool { return a.Copy.Slot.Open() || a.Copy.Slot.AcceptedAt() != last.Ballot }
 	switch unsettled := last.AcceptedAt() > p.settled && slices.ContainsFunc(promises, lacksLast); {
 	case unsettled && last.Open():
-		p.accept(wire.Slot{Ballot: p.ballot, Object: last.Object, Receipts: last.Receipts})
+		p.accept(e, wire.Slot{Ballot: p.ballot, Object: last.Object, Receipts: last.Receipts})
 	case unsettled:
 		p.apply(wire.Slot{Ballot: last.Ballot, Object: p.found.Object, Receipts: last.Receipts})
 	case slices.ContainsFunc(promises, func(a *wire.KeyPromise) bool { return !a.Copy.Object.Equal(p.found.Object) }):
@@ -163,16 +166,35 @@ func (p *proposer) propose(e *env) {
 	}
 	e.counts.Duplicates += p.decide(p.found.Receipts)
 	if proposal := p.judge(e); len(proposal.Receipts) > 0 {
-		p.accept(proposal)
+		p.accept(e, proposal)
 	}
 }
 
-func (p *proposer) accept(proposal wire.Slot) {
+func (p *proposer) accept(e *env, proposal wire.Slot) {
 	p.markProposed(proposal)
 	ask := wire.AcceptKey{Key: p.key, Slot: proposal, NewValue: p.newValue != nil, Bulk: p.bulk()}
-	p.then, p.round = func(*env) { p.apply(proposal) }, &round{
-		key: p.key, id: p.requests[0].id(), want: ownersMajority, fanout: askAll,
-		allowance: transferTime(proposal.Size()), waitsIfBusy: ask.Bulk || proposal.Size() > budget.Small,
+	p.round, p.then = p.acceptRound(ask, askEnough), func(*env) { p.apply(proposal) }
+	// During a move one vote may not complete both majorities. And a hint, for an owner that is down, must hold a chosen write.
+	placement := e.state.Placement(e.state.Locate(p.key.Hash()))
+	if len(placement.Owners) > 1 && len(placement.Next) == 0 && !slices.ContainsFunc(placement.Owners, e.down) {
+		p.round.want, p.round.plannedIn = Quorums{Answers: Quorum(len(placement.Owners) / 2)}, e.state.Epoch()
+		p.then = func(*env) { p.choose(ask) }
+	}
+}
+
+// choose offers a proposal that lacks one vote to the other owners. Those that have voted apply it after one of these has.
+func (p *proposer) choose(ask wire.AcceptKey) {
+	votes := p.round
+	ask.Chooses = true
+	p.round, p.then = p.acceptRound(ask, askAll), func(*env) { p.settle(ask.Slot) }
+	p.round.plannedIn, p.round.askLater = votes.plannedIn, votes.answerers()
+}
+
+func (p *proposer) acceptRound(ask wire.AcceptKey, whom fanout) *round {
+	size := ask.Slot.Size()
+	return &round{
+		key: p.key, id: p.requests[0].id(), want: ownersMajority, fanout: whom,
+		allowance: transferTime(size), waitsIfBusy: ask.Bulk || size > budget.Small,
 		request: func(epoch ring.Epoch) wire.Message {
 			m := ask
 			m.Epoch = epoch
@@ -181,14 +203,15 @@ func (p *proposer) accept(proposal wire.Slot) {
 	}
 }
 
+func (p *proposer) settle(chosen wire.Slot) {
+	p.settled = chosen.Ballot
+	p.decide(chosen.Receipts)
+}
+
 // apply settles a proposal that has been chosen.
 func (p *proposer) apply(chosen wire.Slot) {
 	p.markProposed(chosen)
-	applied := &wire.Slot{Ballot: chosen.Ballot, Receipts: chosen.Receipts, Applied: true}
-	p.store(wire.Agreed, wire.Copy{Object: chosen.Object, Slot: applied}, func(*env) {
-		p.settled = chosen.Ballot
-		p.decide(chosen.Receipts)
-	})
+	p.store(wire.Agreed, chosen.Application(), func(*env) { p.settle(chosen) })
 }
 
 func (p *proposer) store(purpose wire.Purpose, c wire.Copy, then func(*env)) {
@@ -219,7 +242,7 @@ func (p *proposer) markProposed(proposal wire.Slot) {
 // failureOf returns the ballot's failure if that ends a request, and nil if the request should wait for another ballot.
 func (p *proposer) failureOf(w *waiter) *wire.Refusal {
 	switch {
-	case p.failure == nil, p.failure.Code == wire.Outbid, !slices.Contains(p.requests, w):
+	case p.failure == nil, p.failure.Code == wire.Outbid && !w.Yields, !slices.Contains(p.requests, w):
 		return nil
 	case p.failure.Code == wire.DiskFull && p.newValue != nil && p.newValue != w:
 		return nil // without that value, the disks take a proposal

@@ -21,20 +21,56 @@ func proposing(t *testing.T, ballot vclock.Time, conditions ...*object.Condition
 		p.requests = append(p.requests, &waiter{Propose: &put.ask, left: timeout})
 	}
 	s := play(t, a, p)
-	s.at(0).want("PrepareKey a", "PrepareKey b", "PrepareKey c")
+	s.at(0).want("PrepareKey a", "PrepareKey b")
 	return s, p
 }
 
 func (s *script) proposalTo(id ring.NodeID) wire.Slot { return s.last[id].send.(*wire.AcceptKey).Slot }
 
-// agree has a and b take the proposal that has just been sent, and then apply it.
+func (s *script) chooses(id ring.NodeID) bool { return s.last[id].send.(*wire.AcceptKey).Chooses }
+
+// agree has a accept the proposal that it has just been sent, b choose it, and a apply it too.
 func (s *script) agree() {
 	s.t.Helper()
-	s.want("AcceptKey a", "AcceptKey b", "AcceptKey c")
-	s.from(a, stored).want()
-	s.from(b, stored).want("Store a", "Store b", "Store c")
-	s.from(a, stored).want()
-	s.from(b, stored).want("done")
+	s.want("AcceptKey a")
+	s.check(!s.chooses(a), "the first vote applies the proposal")
+	s.from(a, stored).want("AcceptKey b", "AcceptKey c")
+	s.from(b, stored).want("AcceptKey a")
+	s.check(s.chooses(a) && s.chooses(b) && s.chooses(c), "an owner does not apply the proposal")
+	s.from(a, stored).want("done")
+}
+
+func TestNoVoteAppliesAProposalDuringAMoveOrWhileAnOwnerIsDown(t *testing.T) {
+	for _, unsettle := range []func(*script){func(s *script) { s.moving() }, func(s *script) { s.dead = []ring.NodeID{c} }} {
+		s, _ := proposing(t, began, ifAbsent)
+		s.from(a, &wire.KeyPromise{})
+		unsettle(s)
+		s.from(b, &wire.KeyPromise{}).want("AcceptKey a", "AcceptKey b")
+		s.check(!s.chooses(a) && !s.chooses(b), "a vote applies the proposal")
+		s.from(a, stored).want()
+		s.from(b, stored)
+		s.check(s.storeTo(b).Purpose == wire.Agreed, "the chosen proposal is not applied")
+	}
+}
+
+func TestAVoteOfFormerOwnersChoosesNothing(t *testing.T) {
+	s, p := proposing(t, began, ifAbsent)
+	s.from(a, &wire.KeyPromise{}).from(b, &wire.KeyPromise{}).want("AcceptKey a")
+	s.from(a, stored).want("AcceptKey b", "AcceptKey c")
+	s.moving().at(tickEvery).want("done")
+	s.check(p.failureOf(p.requests[0]) == nil && p.requests[0].decided == nil, "the request does not wait for another ballot: %v", p.failure)
+}
+
+func TestAnOwnerProposesItsOwnWriteUntilItMeetsARival(t *testing.T) {
+	p := newConditionalPut(Write{Key: testKey, Content: content, Condition: ifAbsent}, began)
+	order := proposers(play(t, d, p).env, testKey)
+	s := play(t, order[1], p)
+	yields := func(i int) bool { return s.last[order[i]].send.(*wire.Propose).Yields }
+	s.at(0).want("Propose " + hopAt(order[1]).Name)
+	s.check(yields(1), "it would compete with the first owner")
+	s.from(order[1], &wire.Decision{Refusal: wire.Refuse(wire.Outbid, "outbid")}).want("Propose " + hopAt(order[0]).Name)
+	s.from(order[0], unreachable).want("Propose " + hopAt(order[1]).Name)
+	s.check(!yields(0) && !yields(1), "an owner yields in its turn")
 }
 
 func TestOneProposalPassesOneWriteAndRefusesItsRivals(t *testing.T) {
@@ -83,7 +119,7 @@ func TestAnAgreedWriteIsStampedJustAfterAllThatItMustBeat(t *testing.T) {
 		s, p := proposing(t, ballot, &object.Condition{Match: []string{object.AnyTag}})
 		p.swept = c.swept
 		promise := &wire.KeyPromise{Copy: found(c.stamp).Copy, Retried: c.retried}
-		s.from(a, promise).from(b, promise).want("AcceptKey a", "AcceptKey b", "AcceptKey c")
+		s.from(a, promise).from(b, promise).want("AcceptKey a")
 		written := s.proposalTo(a).Object.Siblings
 		s.check(len(written) == 1 && written[0].Stamp.Time == c.want && written[0].Modified() == ballot, "%s: wrote %+v, want the stamp %d", name, written, c.want)
 	}

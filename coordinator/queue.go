@@ -39,7 +39,7 @@ type queue struct {
 type waiter struct {
 	*wire.Propose
 	deadline time.Time
-	answer   chan *wire.Decision
+	answer   func(*wire.Decision)
 
 	// left is the time that it had when the present ballot began.
 	left time.Duration
@@ -89,18 +89,12 @@ func (qs *queues) closeIfEmpty(key object.Key) bool {
 	return empty
 }
 
-// Propose has a conditional write decided, for its origin. It returns nil if the node stops first.
-func (c *Coordinator) Propose(ctx context.Context, m *wire.Propose) wire.Message {
-	w := &waiter{Propose: m, deadline: time.Now().Add(min(m.Left, maxLeft)), answer: make(chan *wire.Decision, 1)}
-	first := c.queues.add(w)
+// Propose has a conditional write decided for its origin, and calls answer unless the node stops first.
+// The caller that finds no queue for the key serves that queue, for as long as it lasts.
+func (c *Coordinator) Propose(ctx context.Context, m *wire.Propose, answer func(*wire.Decision)) {
+	first := c.queues.add(&waiter{Propose: m, deadline: time.Now().Add(min(m.Left, maxLeft)), answer: answer})
 	if first {
-		c.cfg.Tasks.Go(func(ctx context.Context) { c.serveKey(ctx, m.Write.Key) })
-	}
-	select {
-	case decision := <-w.answer:
-		return decision
-	case <-ctx.Done():
-		return nil
+		c.serveKey(ctx, m.Write.Key)
 	}
 }
 
@@ -186,11 +180,11 @@ func (w *waiter) conclude(failure *wire.Refusal, now time.Time) bool {
 	switch {
 	case w.decided != nil:
 		// A receipt of format version 1 has an ordinary dot.
-		w.answer <- &wire.Decision{Verdict: cmp.Or(object.VerdictOf(*w.decided), object.Passed), Fence: w.decided.Time}
+		w.answer(&wire.Decision{Verdict: cmp.Or(object.VerdictOf(*w.decided), object.Passed), Fence: w.decided.Time})
 	case failure != nil:
-		w.answer <- &wire.Decision{Refusal: failure, Proposed: w.proposed}
+		w.answer(&wire.Decision{Refusal: failure, Proposed: w.proposed})
 	case !now.Before(w.deadline):
-		w.answer <- &wire.Decision{Refusal: wire.Refuse(wire.Busy, "too many conditional writes compete for the key"), Proposed: w.proposed}
+		w.answer(&wire.Decision{Refusal: wire.Refuse(wire.Busy, "too many conditional writes compete for the key"), Proposed: w.proposed})
 	default:
 		return false
 	}

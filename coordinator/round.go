@@ -41,6 +41,10 @@ type round struct {
 	// waitsIfBusy makes the round ask a busy node again. Replicas turn bulk writes away
 	// first, and one that has been minted should wait for its turn rather than fail.
 	waitsIfBusy bool
+	// plannedIn, unless it is 0, is an epoch whose owners the request relies on. The round fails if they change.
+	plannedIn ring.Epoch
+	// askLater holds owners that are asked only once another has answered.
+	askLater []ring.NodeID
 
 	tag       uint32
 	partition ring.Partition
@@ -128,6 +132,10 @@ func (r *round) step(e *env, reply peer.Reply) bool {
 	if r.tag == 0 {
 		r.start(e)
 	}
+	if r.plannedIn != 0 && e.state.Placement(r.partition).Since > r.plannedIn {
+		r.failure = wire.Refuse(wire.Outbid, "the key's owners have changed")
+		return true
+	}
 	if reply.Tag == r.tag {
 		find(r.contacts(), reply.From).take(reply.Body)
 	}
@@ -195,7 +203,8 @@ func (r *round) askOwners(e *env) {
 	}
 	for _, set := range r.sets {
 		for _, c := range set.contacts {
-			if c.asks == 0 && (r.fanout != askEnough || count(set.contacts, expected) < set.answers) {
+			early := slices.Contains(r.askLater, c.id) && !slices.ContainsFunc(r.owners, answered)
+			if c.asks == 0 && !early && (r.fanout != askEnough || count(set.contacts, expected) < set.answers) {
 				if slices.ContainsFunc(set.contacts, func(c *contact) bool { return c.waiting() && !expected(c) }) {
 					e.counts.Hedges++
 				}
@@ -284,6 +293,16 @@ func summarizeFailures(e *env, contacts []*contact) *wire.Refusal {
 	}
 	failure.Cause = strings.Join(causes, "; ")
 	return failure
+}
+
+// answerers lists the owners that have answered.
+func (r *round) answerers() (ids []ring.NodeID) {
+	for _, c := range r.owners {
+		if answered(c) {
+			ids = append(ids, c.id)
+		}
+	}
+	return ids
 }
 
 // answersOf lists the answers that a finished round got.

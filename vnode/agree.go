@@ -125,42 +125,56 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	return answer, nil
 }
 
-// Accept makes a proposal the key's slot, and answers when that is durable.
-func (h *Host) Accept(ctx context.Context, m *wire.AcceptKey) (*wire.Stored, error) {
+// Accept makes a proposal the key's slot, and applies it if that vote chooses it. If it returns a
+// commit, the answer may be sent only once that has succeeded. Otherwise the vote is durable.
+func (h *Host) Accept(ctx context.Context, m *wire.AcceptKey) (pending *storage.Commit, err error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	return &wire.Stored{}, h.withMemory(ctx, m.Slot.Size(), m.Bulk, func(limits writeLimits) error {
+	err = h.withMemory(ctx, m.Slot.Size(), m.Bulk, func(limits writeLimits) error {
 		var commit *storage.Commit
 		err := v.locked(ctx, limits, func() (err error) {
 			commit, err = v.accept(ctx, m, limits)
 			return err
 		})
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case limits.large(): // it keeps its memory until it is synced
+			return commit.Wait(ctx)
 		}
-		return commit.Wait(ctx)
+		pending = commit
+		return nil
 	})
+	return pending, err
 }
 
 func (v *vnode) accept(ctx context.Context, m *wire.AcceptKey, limits writeLimits) (*storage.Commit, error) {
 	if err := v.checkAgrees(m.Epoch, m.Slot.Ballot); err != nil {
 		return nil, err
 	}
-	if m.NewValue && v.cfg.DB.NearlyFull() {
-		return nil, errDiskFull()
-	}
 	old, err := v.slotRow(ctx, m.Key, m.Slot.Ballot, limits.maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	c := v.change()
-	c.batch.Bulk = limits.bulk
-	c.put(old, record{Object: old.Object, Slot: old.Slot.Merge(&m.Slot)})
-	commit, err := c.submit()
+	if m.NewValue && old.Slot.AcceptedAt() != m.Slot.Ballot && v.cfg.DB.NearlyFull() {
+		return nil, errDiskFull()
+	}
+	commit, err := v.vote(ctx, old, m, limits.bulk)
 	if err == nil {
 		delete(v.promises, m.Key) // the slot now refuses all that the promise did
 	}
 	return commit, err
+}
+
+func (v *vnode) vote(ctx context.Context, old row, m *wire.AcceptKey, bulk bool) (*storage.Commit, error) {
+	if m.Chooses {
+		result, err := v.merge(ctx, old, m.Slot.Application(), bulk)
+		return result.commit, err
+	}
+	c := v.change()
+	c.batch.Bulk = bulk
+	c.put(old, record{Object: old.Object, Slot: old.Slot.Merge(&m.Slot)})
+	return c.submit()
 }
 
 // mergeSlot returns the slot that a row has after a merge. One that sweeps allow to be

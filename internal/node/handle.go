@@ -9,10 +9,11 @@ import (
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/storage"
 )
 
 // handle passes a peer's request to the part that answers it.
-func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error) {
+func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error) {
 	switch m := r.Body.(type) {
 	case *wire.Read:
 		n.trace(ctx, "read", m.Request)
@@ -20,20 +21,19 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 	case *wire.Store:
 		n.trace(ctx, "store", m.Request)
 		stored, commit, err := n.Host.Store(ctx, m)
-		if commit != nil {
-			return peer.Deferred{Message: stored, Until: commit}, nil
-		}
-		return stored, err
+		return answerAfter(r, commit, stored, err)
 	case *wire.Forward:
 		n.trace(ctx, "forward", m.Write.Sibling.Stamp.Request)
 		return n.coordinator.Forward(ctx, r, m), nil
 	case *wire.Propose:
 		n.trace(ctx, "propose", m.Write.Sibling.Stamp.Request)
-		return n.coordinator.Propose(ctx, m), nil
+		n.coordinator.Propose(ctx, m, func(d *wire.Decision) { r.Answer(d, nil) })
+		return nil, nil
 	case *wire.PrepareKey:
 		return n.Host.Prepare(ctx, m)
 	case *wire.AcceptKey:
-		return n.Host.Accept(ctx, m)
+		commit, err := n.Host.Accept(ctx, m)
+		return answerAfter(r, commit, &wire.Stored{}, err)
 	case *wire.Scan:
 		n.trace(ctx, "scan", m.Request)
 		return n.Host.Scan(ctx, m)
@@ -70,6 +70,15 @@ func (n *Node) handle(ctx context.Context, r peer.Request) (wire.Message, error)
 		return &wire.OK{}, nil
 	}
 	return nil, fmt.Errorf("%T is not a request", r.Body)
+}
+
+// answerAfter leaves the reply to a commit, if there is one, so that no goroutine waits for the disk.
+func answerAfter(r *peer.Request, commit *storage.Commit, reply wire.Message, err error) (wire.Message, error) {
+	if commit == nil {
+		return reply, err
+	}
+	r.AnswerAfter(commit, reply)
+	return nil, nil
 }
 
 func (n *Node) readCached(m *wire.Read) *wire.Found {

@@ -148,6 +148,18 @@ var agreementMutants = []mutant{{
 	edits: []edit{{"vnode/layout.go", "r.Slot != nil && r.Slot.Ballot < horizon", "false"}},
 	pkg:   requests, scenario: "TestAKeyThatWasOnlyRefusedLeavesNothingBehind", symptom: "no owner has a row",
 }, {
+	name:  "voter-applies-before-the-last-vote",
+	edits: []edit{{"coordinator/proposer.go", "votes.answerers()", "nil"}},
+	pkg:   "coordinator", scenario: "TestOneProposalPassesOneWriteAndRefusesItsRivals", symptom: `got \["AcceptKey a" "AcceptKey b"`,
+}, {
+	name:  "one-vote-chooses-during-a-move",
+	edits: []edit{{"coordinator/proposer.go", "len(placement.Next) == 0 && ", ""}},
+	pkg:   "coordinator", scenario: "TestNoVoteAppliesAProposalDuringAMoveOrWhileAnOwnerIsDown", symptom: `got \["AcceptKey a"\]`,
+}, {
+	name:  "former-owners-vote-counts",
+	edits: []edit{{"coordinator/round.go", "r.plannedIn != 0 &&", "false &&"}},
+	pkg:   "coordinator", scenario: "TestAVoteOfFormerOwnersChoosesNothing", symptom: `want \["done"\]`,
+}, {
 	name:  "no-wait-for-contenders",
 	edits: []edit{{"coordinator/queue.go", "min(took, maxGatherPause)", "0"}},
 	pkg:   requests, scenario: "TestNoClientOfAContendedKeyStarves", symptom: "a client starved",

@@ -71,11 +71,8 @@ func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 		s.leaveChosen("v", once(ifAbsent()))
 		s.shows(ownerA, "r=all")
 
-		// Each proposer applies the write to itself. One that heard from both the others would know the verdict.
-		s.Hold(prepares.From(ownerA).To(ownerB))
-		s.Hold(prepares.From(ownerB).To(ownerC))
-		s.Hold(prepares.From(ownerC).To(ownerA))
-		lost := s.Hold(applies)
+		// The write is applied at owner C alone, and no proposer hears of that.
+		lost := s.Hold(anyOf(applies.To(ownerA, ownerB), acks))
 		r := s.tryPut(outsider, "v", within(400, once(ifAbsent())))
 		s.Pass(resendsEnd)
 		s.lose(lost)
@@ -243,7 +240,7 @@ func TestASweepDoesNotKillAFinishedWriteThatOneOwnerHasMissed(t *testing.T) {
 		s.without(ownerC, func() { s.succeeded(s.tryAt(ownerA, "swapped", swap)) })
 		unasked := s.Hold(prepares.To(ownerC))
 		s.refused(s.tryAt(ownerA, "other", ifAbsent()))
-		s.lose(unasked)
+		unasked.Lift()
 		recording.Release()
 		s.Until("the sweep has finished", func() bool { return s.State(ownerC).Swept() > mark })
 
@@ -256,8 +253,9 @@ func TestASweepDoesNotKillAFinishedWriteThatOneOwnerHasMissed(t *testing.T) {
 // Owner A applies the first write, loses it, and is mended before owner C applies it too.
 func TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
+		s.leaveApplied("first", once(ifAbsent()))
 		late := s.Hold(applies)
-		first := s.startAt(ownerA, "first", within(20_000, ifAbsent()))
+		first := s.startAt(ownerA, "first", within(20_000, once(ifAbsent())))
 		apply := s.caught(late, ownerC)
 		s.Machine(ownerA).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' })
 		s.shows(ownerA, "")

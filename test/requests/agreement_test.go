@@ -15,7 +15,7 @@ import (
 func TestAChosenWriteIsFinishedBeforeAnotherIsJudged(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		// Owner A has applied the write, so a read may have shown it. The others cannot know.
-		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.leaveApplied("first", ifAbsent())
 		s.Crash(ownerA)
 
 		s.refused(s.tryAt(ownerC, "second", ifAbsent()))
@@ -129,7 +129,7 @@ func TestADelayedTryOfARefusedCreateHasNoEffect(t *testing.T) {
 func TestARefusalIsNotForgottenWhileOnlyOneOwnerHasAppliedIt(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		s.put(ownerA, "taken", options{})
-		s.abandon("refused", once(ifAbsent()), applies)
+		s.leaveApplied("refused", once(ifAbsent()))
 		s.without(ownerC, func() {
 			s.refused(s.tryAt(ownerA, "refused", once(ifAbsent())))
 			s.refused(s.tryAt(ownerA, "other", ifAbsent()))
@@ -357,7 +357,7 @@ func TestAnOldCopyDoesNotDenyWhatItAccepted(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		old := s.Machine(ownerB).Disk.Clone()
 		s.Pass(7 * time.Second)
-		s.abandon("first", ifAbsent(), anyOf(accepts.To(ownerC), applies))
+		s.leaveApplied("first", ifAbsent())
 		s.Crash(ownerB)
 		s.Machine(ownerB).Disk = old
 		s.Start(ownerB)

@@ -18,7 +18,10 @@ import (
 var (
 	prepares = stage.Any[*wire.PrepareKey]()
 	accepts  = stage.Any[*wire.AcceptKey]()
-	applies  = stage.Stores(wire.Agreed)
+	// lastVotes ask for the vote that chooses a proposal, and so apply it too.
+	lastVotes = stage.Such(func(m *wire.AcceptKey) bool { return m.Chooses })
+	applies   = anyOf(lastVotes, stage.Stores(wire.Agreed))
+	acks      = stage.Any[*wire.Stored]()
 )
 
 // resendsEnd is how long a proposer may go on after its origin has given up.
@@ -81,24 +84,37 @@ func (s *script) tryAt(owner int, value string, o options) response {
 }
 
 // abandon has owner A propose a write until the lost messages have made it time out.
+// Owner A's disk is slow, so that it asks owner B for the vote that it would have cast alone.
 func (s *script) abandon(value string, o options, lost stage.Match) {
 	s.t.Helper()
-	trap := s.Hold(lost)
-	s.failed(s.tryAt(ownerA, value, within(400, o)), http.StatusServiceUnavailable, workload.Unknown)
+	trap, promises := s.Hold(anyOf(lost, accepts.To(ownerC))), s.Hold(stage.Any[*wire.KeyPromise]().To(ownerA))
+	write := s.startAt(ownerA, value, within(480, o))
+	s.caught(promises)
+	resume := s.Machine(ownerA).Disk.Hold()
+	promises.Release()
+	s.Pass(125 * time.Millisecond)
+	resume()
+	s.failed(write.finish(), http.StatusServiceUnavailable, workload.Unknown)
 	s.Pass(resendsEnd)
 	s.lose(trap)
-}
-
-// leaveChosen leaves a write that owners A and B have accepted, and that has been applied nowhere.
-func (s *script) leaveChosen(value string, o options) {
-	s.t.Helper()
-	s.abandon(value, o, anyOf(accepts.To(ownerC), stage.Any[*wire.Stored]().To(ownerA)))
 }
 
 // leaveAccepted leaves a write that only owner A has accepted.
 func (s *script) leaveAccepted(value string, o options) {
 	s.t.Helper()
 	s.abandon(value, o, accepts)
+}
+
+// leaveChosen leaves a write that owners A and B have accepted, and that has been applied nowhere.
+func (s *script) leaveChosen(value string, o options) {
+	s.t.Helper()
+	s.abandon(value, o, anyOf(applies, acks.To(ownerA)))
+}
+
+// leaveApplied leaves a write that owner A has applied, and owner B has accepted.
+func (s *script) leaveApplied(value string, o options) {
+	s.t.Helper()
+	s.abandon(value, o, applies)
 }
 
 func anyOf(a, b stage.Match) stage.Match { return func(m rig.Message) bool { return a(m) || b(m) } }

@@ -33,6 +33,9 @@ func (g *Group) Go(f func(context.Context)) bool {
 	return true
 }
 
+// Stopped reports whether Stop has been called.
+func (g *Group) Stopped() bool { return g.ctx.Err() != nil }
+
 // Stop cancels the goroutines and waits for them.
 func (g *Group) Stop() {
 	g.mu.Lock()

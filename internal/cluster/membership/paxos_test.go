@@ -92,7 +92,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		Heard:   func(from ring.NodeID, epoch ring.Epoch) { c.Heard(from, epoch) },
 		Fenced:  func() vclock.Time { return 0 },
 		Down:    func(ring.NodeID) bool { return false },
-		Handle:  func(ctx context.Context, r peer.Request) (wire.Message, error) { return e.handle(ctx, c, r.Body) },
+		Handle:  func(ctx context.Context, r *peer.Request) (wire.Message, error) { return e.handle(ctx, c, r.Body) },
 	})
 	c = must(Open(Config{DB: db, Hub: hub, Tasks: group, Random: random, Behind: func() error { return nil }, PrepareForState: e.admit, Learn: port.Learn}, nil))
 	if err := c.Enter(e.t.Context(), nil, state); err != nil {

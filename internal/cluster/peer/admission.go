@@ -63,7 +63,7 @@ func (q *quotas) of(m wire.Message, size int) *quota {
 }
 
 // reserveReply waits for the memory that the reply to a request may take, if that is large.
-func (h *Hub) reserveReply(ctx context.Context, r Request) (*budget.Reservation, error) {
+func (h *Hub) reserveReply(ctx context.Context, r *Request) (*budget.Reservation, error) {
 	bytes := wire.MaxReply(r.Body)
 	// What this node reads for itself is not copied, and its coordinator has reserved the memory.
 	_, read := r.Body.(*wire.Read)

@@ -39,8 +39,8 @@ type Config struct {
 	Fenced func() vclock.Time
 	// Down is the failure detector's opinion.
 	Down func(ring.NodeID) bool
-	// Handle answers a request. It returns nil, nil if it has relayed it.
-	Handle func(context.Context, Request) (wire.Message, error)
+	// Handle answers a request. If it returns nil, nil, it must itself call one of the request's methods.
+	Handle func(context.Context, *Request) (wire.Message, error)
 	// ReadCached answers a read if it can do so without waiting, and otherwise returns nil.
 	ReadCached func(*wire.Read) *wire.Found
 	// Tap may be nil.
@@ -141,7 +141,7 @@ func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size 
 	if header.Reply {
 		h.acceptReply(from, header, m)
 	} else {
-		h.acceptRequest(Request{Body: m, from: from, header: header, hub: h}, size)
+		h.acceptRequest(&Request{Body: m, from: from, header: header, hub: h, size: size})
 	}
 }
 

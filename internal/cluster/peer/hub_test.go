@@ -55,7 +55,7 @@ func newHub(t *testing.T) *Hub {
 		CatchUp:    func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },
 		Fenced:     func() vclock.Time { return swept },
 		ReadCached: func(*wire.Read) *wire.Found { return nil },
-		Handle: func(ctx context.Context, r Request) (wire.Message, error) {
+		Handle: func(ctx context.Context, r *Request) (wire.Message, error) {
 			if _, silent := r.Body.(*wire.GetSizes); silent {
 				<-ctx.Done()
 			}
@@ -193,8 +193,8 @@ func TestAReplyDoesNotVanishAtAFullQueue(t *testing.T) {
 		full = port.Enqueue(member, transport.Requests, transport.Outgoing{Frame: []byte("filler")})
 	}
 	header := wire.Header{ReplyTo: wire.Address{Node: member}}
-	Request{Body: &wire.Store{}, header: header, hub: h}.reply(&wire.Stored{})
-	Request{Body: &wire.Read{}, header: header, hub: h}.reply(&wire.Found{})
+	(&Request{Body: &wire.Store{}, header: header, hub: h}).reply(&wire.Stored{})
+	(&Request{Body: &wire.Read{}, header: header, hub: h}).reply(&wire.Found{})
 	last := port.Enqueue(member, transport.Requests, transport.Outgoing{Frame: wire.Encode(header, &wire.Ping{}), Urgent: true})
 	close(network.open)
 	if !errors.Is(full, transport.ErrQueueFull) || last != nil {

@@ -18,28 +18,49 @@ type Request struct {
 	from   ring.NodeID
 	header wire.Header
 	hub    *Hub
+
+	// Until it is answered or relayed, it holds its size in a quota, and perhaps memory for its reply.
+	size   int
+	quota  *quota
+	memory *budget.Reservation
 }
 
-// A Deferred reply is one that a handler returns early. It is sent when Until has
-// succeeded, and a refusal is sent if that fails.
-type Deferred struct {
-	wire.Message
-	Until interface{ Then(func(error)) }
+// A Commit is a write on its way to the disk.
+type Commit interface{ Then(func(error)) }
+
+// Answer ends the request with a reply, or with the refusal that err stands for. It does not block.
+func (r *Request) Answer(reply wire.Message, err error) {
+	if err != nil {
+		reply = wire.AsRefusal(err)
+	}
+	// A node that is stopping says nothing, so that the sender turns elsewhere.
+	if r.hub.cfg.Tasks.Stopped() {
+		release(r.memory)
+	} else {
+		r.replyHolding(reply, r.memory)
+	}
+	r.quota.give(r.size)
+}
+
+// AnswerAfter sends the reply once a commit has succeeded, and a refusal if that fails.
+func (r *Request) AnswerAfter(commit Commit, reply wire.Message) {
+	commit.Then(func(err error) { r.Answer(reply, err) })
 }
 
 // Relay passes the duty to answer on to another node, keeping no state. If m
 // cannot be sent, the origin gets what undelivered makes of the cause.
-func (r Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Refusal) wire.Message) {
+func (r *Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Refusal) wire.Message) {
 	r.hub.send(to, wire.Header{ReplyTo: r.header.ReplyTo}, m, func(cause *wire.Refusal) { r.reply(undelivered(cause)) })
+	r.quota.give(r.size)
 }
 
-func (r Request) reply(m wire.Message) { r.replyHolding(m, nil) }
+func (r *Request) reply(m wire.Message) { r.replyHolding(m, nil) }
 
 // replyHolding sends a reply, and releases memory, unless that is nil, once the reply has left.
 //
 // A full queue does not make a reply vanish. Most are tiny or have their memory reserved,
 // and are let in regardless. The rest answer reads, so a refusal can safely take their place.
-func (r Request) replyHolding(m wire.Message, memory *budget.Reservation) {
+func (r *Request) replyHolding(m wire.Message, memory *budget.Reservation) {
 	h, to := r.hub, r.header.ReplyTo.Node
 	header := h.stamp(wire.Header{Reply: true, ReplyTo: r.header.ReplyTo})
 	h.tap(true, to, header, m)
@@ -71,45 +92,26 @@ func release(memory *budget.Reservation) {
 	}
 }
 
-func (h *Hub) acceptRequest(r Request, size int) {
+func (h *Hub) acceptRequest(r *Request) {
 	if found := h.answerAtOnce(r); found != nil {
 		r.reply(found)
 		return
 	}
-	quota := h.quotas.of(r.Body, size)
-	if !quota.take(size) {
+	r.quota = h.quotas.of(r.Body, r.size)
+	if !r.quota.take(r.size) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
 	h.workers.Go(func(ctx context.Context) {
-		memory, err := h.reserveReply(ctx, r)
-		var reply wire.Message
-		if err == nil {
-			reply, err = h.serve(ctx, r)
-		}
-		finish := func(reply wire.Message, err error) {
-			defer quota.give(size)
-			if err != nil {
-				reply = wire.AsRefusal(err)
-			}
-			// A node that is stopping says nothing, so that the sender turns elsewhere.
-			if reply == nil || ctx.Err() != nil {
-				release(memory)
-				return
-			}
-			r.replyHolding(reply, memory)
-		}
-		if deferred, ok := reply.(Deferred); ok {
-			deferred.Until.Then(func(err error) { finish(deferred.Message, err) })
-		} else {
-			finish(reply, err)
+		if reply, err := h.serve(ctx, r); reply != nil || err != nil {
+			r.Answer(reply, err)
 		}
 	})
 }
 
 // answerAtOnce serves a small read on the goroutine that brought it, which spares the
 // hand-over to a worker. It returns nil if serve would have to wait, or would refuse.
-func (h *Hub) answerAtOnce(r Request) *wire.Found {
+func (h *Hub) answerAtOnce(r *Request) *wire.Found {
 	read, ok := r.Body.(*wire.Read)
 	if !ok || wire.MaxReply(read) > budget.Small || h.behind(r.header.Epoch) {
 		return nil
@@ -120,7 +122,10 @@ func (h *Hub) answerAtOnce(r Request) *wire.Found {
 	return h.cfg.ReadCached(read)
 }
 
-func (h *Hub) serve(ctx context.Context, r Request) (wire.Message, error) {
+func (h *Hub) serve(ctx context.Context, r *Request) (_ wire.Message, err error) {
+	if r.memory, err = h.reserveReply(ctx, r); err != nil {
+		return nil, err
+	}
 	if _, asksEpoch := r.Body.(*wire.GetEpoch); asksEpoch {
 		if err := h.catchUp(ctx, r.from, r.header.Epoch); err != nil {
 			return nil, err

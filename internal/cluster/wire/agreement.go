@@ -41,6 +41,11 @@ func (s *Slot) Merge(t *Slot) *Slot {
 	return s
 }
 
+// Application returns the copy that applies a proposal which has been chosen.
+func (s *Slot) Application() Copy {
+	return Copy{Object: s.Object, Slot: &Slot{Ballot: s.Ballot, Receipts: s.Receipts, Applied: true}}
+}
+
 // Size returns the bytes of content in the slot, which may be nil.
 func (s *Slot) Size() int {
 	if s == nil {
@@ -69,6 +74,8 @@ type Propose struct {
 	HasContext bool
 	Condition  object.Condition
 	Left       time.Duration
+	// Yields says that the write should be refused, and not wait, if another proposer competes for the key.
+	Yields bool
 }
 
 // Decision is the outcome of a Propose.
@@ -110,6 +117,8 @@ type AcceptKey struct {
 	// never set for one that may have been chosen, which must not block its key.
 	NewValue bool
 	Bulk     bool
+	// Chooses says that the proposal has a majority once the receiver has accepted it, which therefore applies it too.
+	Chooses bool
 }
 
 func (*Propose) class() Class    { return Data }
@@ -135,7 +144,7 @@ func CodeSlot(c *codec.Coder, s *Slot) {
 
 // Code implements codec.Coded.
 func (m *Propose) Code(c *codec.Coder) {
-	c.Struct(11, func() {
+	c.Struct(12, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -147,6 +156,7 @@ func (m *Propose) Code(c *codec.Coder) {
 		codec.Optional(c, &m.Condition.UnmodifiedSince, codec.Int)
 		codec.Optional(c, &m.Condition.Version, func(c *codec.Coder, v *vclock.Clock) { c.Binary(v) })
 		codec.Int(c, &m.Left)
+		c.Bool(&m.Yields)
 	})
 }
 
@@ -183,11 +193,12 @@ func (m *KeyPromise) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *AcceptKey) Code(c *codec.Coder) {
-	c.Struct(5, func() {
+	c.Struct(6, func() {
 		codeKey(c, &m.Key)
 		codec.Int(c, &m.Epoch)
 		CodeSlot(c, &m.Slot)
 		c.Bool(&m.NewValue)
+		c.Bool(&m.Chooses)
 		c.Bool(&m.Bulk)
 	})
 }
