@@ -160,7 +160,7 @@ func (p *conditionalPut) route(e *env) {
 	p.latest, p.pingTag, p.nextAt = owners[next], 0, e.elapsed+hedgeAfter+allowance
 	p.latest.ask(e)
 	ask, tag := p.ask, e.newTag()
-	ask.Yields = outOfTurn
+	ask.Yields, ask.Hedged = outOfTurn, len(p.attempts) > 0
 	ask.Left = (e.limit - e.elapsed) * 9 / 10 // so that the cause of a failure gets back in time
 	p.attempts[tag] = p.latest
 	e.send(p.latest.id, tag, &ask)

@@ -126,6 +126,8 @@ func (p *proposer) prepare() {
 	}
 	if p.maxBytes > budget.Small {
 		p.round.allowance, p.round.largeReplies = transferTime(p.maxBytes), true
+	} else if slices.ContainsFunc(p.requests, func(w *waiter) bool { return w.Hedged }) {
+		p.round.fanout = askAll
 	}
 }
 

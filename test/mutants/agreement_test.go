@@ -102,7 +102,7 @@ var agreementMutants = []mutant{{
 }, {
 	name:  "old-copy-agrees",
 	edits: []edit{{"vnode/agree.go", "v.checkCaughtUp(), ", ""}},
-	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: wrongRead,
+	pkg:   requests, scenario: "TestAnOldCopyDoesNotDenyWhatItAccepted", symptom: "got 204 .* want 503",
 }, {
 	name:  "agreed-write-stamped-now",
 	edits: []edit{{"coordinator/judge.go", "p.stampAfter(o) + 1", "max(p.ballot, p.stampAfter(o)+1)"}},

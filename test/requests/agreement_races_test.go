@@ -28,8 +28,10 @@ func TestASweepThatEndsDuringABallotDoesNotLoseAPlainWrite(t *testing.T) {
 		collects.Release()
 		s.caught(drains)
 		mark := s.State(ownerA).Swept()
-		slow := s.Hold(anyOf(prepares.To(ownerC), writeBacks.From(ownerA)))
+		s.Hold(prepares.To(ownerC))
+		slow := s.Hold(writeBacks.From(ownerA))
 		swap := s.startAt(ownerA, "swapped", within(20_000, ifStill(read)))
+		s.caught(slow)
 		delayed.Release()
 		s.succeeded(plain())
 		s.shows(ownerB, "r=all", "plain")
@@ -72,6 +74,7 @@ func TestARetryThatAppliesItsWriteDoesNotSayNotApplied(t *testing.T) {
 		s.shows(ownerA, "r=all")
 
 		// The write is applied at owner C alone, and no proposer hears of that.
+		s.Hold(prepares.To(ownerC))
 		lost := s.Hold(anyOf(applies.To(ownerA, ownerB), acks))
 		r := s.tryPut(outsider, "v", within(400, once(ifAbsent())))
 		s.Pass(resendsEnd)
@@ -189,11 +192,12 @@ func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 			setup{nodes: 4}.playInBothModes(t, func(s *script) {
 				s.fillDisks(ownerA)
 				lose := forget(s)
-				late, firstApplies := s.Hold(accepts.From(ownerA).To(ownerC)), s.Hold(applies.From(ownerA))
+				late := s.Hold(lastVotes.From(ownerA))
+				s.Hold(firstVotes.To(ownerC))
 				first := s.startAt(ownerA, "first", within(20_000, ifAbsent()))
 				s.caught(late)
 				lose()
-				s.Hold(prepares.To(ownerC))
+				s.Hold(prepares.From(ownerB).To(ownerC))
 				secondAccepts := s.Hold(accepts.From(ownerB))
 				second := s.startAt(ownerB, "second", within(20_000, ifAbsent()))
 				s.caught(secondAccepts)
@@ -201,7 +205,6 @@ func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 				late.Release()
 				synctest.Wait()
 				secondAccepts.Release()
-				firstApplies.Release()
 
 				a, b := first.finish(), second.finish()
 				s.require(!a.OK() || !b.OK(), "both creates succeeded: %s and %s", a, b)

@@ -32,6 +32,7 @@ func TestAnOwnerAcceptsNoBallotBelowOneThatItHasPromisedOrAccepted(t *testing.T)
 				apart := s.Hold(anyOf(prepares, stores).To(ownerA))
 				low := s.startAt(ownerA, "low", ifAbsent())
 				high := s.startAt(ownerC, "high", ifAbsent())
+				s.caught(highAccepts)
 				retries := s.Hold(prepares.From(ownerA))
 
 				order := []*rig.Trap{lowAccepts, highAccepts}

@@ -18,10 +18,11 @@ import (
 var (
 	prepares = stage.Any[*wire.PrepareKey]()
 	accepts  = stage.Any[*wire.AcceptKey]()
-	// lastVotes ask for the vote that chooses a proposal, and so apply it too.
-	lastVotes = stage.Such(func(m *wire.AcceptKey) bool { return m.Chooses })
-	applies   = anyOf(lastVotes, stage.Stores(wire.Agreed))
-	acks      = stage.Any[*wire.Stored]()
+	// The last vote is the one that chooses a proposal, and so applies it too.
+	firstVotes = stage.Such(func(m *wire.AcceptKey) bool { return !m.Chooses })
+	lastVotes  = stage.Such(func(m *wire.AcceptKey) bool { return m.Chooses })
+	applies    = anyOf(lastVotes, stage.Stores(wire.Agreed))
+	acks       = stage.Any[*wire.Stored]()
 )
 
 // resendsEnd is how long a proposer may go on after its origin has given up.

@@ -167,11 +167,12 @@ func TestARetryAfterAMoveDoesNotUndoAConditionalWrite(t *testing.T) {
 		s.Change(ownerA, admin.Change{Action: admin.Leave, Name: stage.Name(ownerB)})
 		s.Until("owner B has left", func() bool { return !s.Machine(ownerB).Running() })
 		s.stopExchanges()
+		s.Hold(reads.From(ownerC).To(ownerA))
 		retry := s.stallKeyedPut(ownerC, "old")
 		s.without(ownerC, func() {
 			deliver(forward)
 			s.succeeded(first())
-			s.put(origin, "new", ifStill(s.shows(ownerA, "", "old")))
+			s.put(ownerA, "new", ifStill(s.shows(ownerA, "", "old")))
 		})
 
 		retry()

@@ -76,6 +76,8 @@ type Propose struct {
 	Left       time.Duration
 	// Yields says that the write should be refused, and not wait, if another proposer competes for the key.
 	Yields bool
+	// Hedged says that another owner has been silent, so the proposer should rely on no particular one.
+	Hedged bool
 }
 
 // Decision is the outcome of a Propose.
@@ -144,7 +146,7 @@ func CodeSlot(c *codec.Coder, s *Slot) {
 
 // Code implements codec.Coded.
 func (m *Propose) Code(c *codec.Coder) {
-	c.Struct(12, func() {
+	c.Struct(13, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -157,6 +159,7 @@ func (m *Propose) Code(c *codec.Coder) {
 		codec.Optional(c, &m.Condition.Version, func(c *codec.Coder, v *vclock.Clock) { c.Binary(v) })
 		codec.Int(c, &m.Left)
 		c.Bool(&m.Yields)
+		c.Bool(&m.Hedged)
 	})
 }
 
