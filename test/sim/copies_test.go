@@ -1,109 +1,165 @@
 package sim
 
 import (
-	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/witness"
-	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"
 )
 
-// A snapshot is a copy of a member's disk.
-type snapshot struct {
-	machine *machine
-	id      ring.NodeID
-	disk    *fakedisk.Disk
+const (
+	// lookEvery is how often the disks are searched for witnesses.
+	lookEvery = 150 * time.Millisecond
+	// aloneFor is about the time for which an old copy is kept from its witnesses.
+	// It is a little more than a starting node waits for them.
+	aloneFor = 2 * time.Second
+	// An old copy then meets so many faults of its own, each within flurryPause of the last.
+	flurry, flurryPause = 10, 400 * time.Millisecond
+)
+
+// A backup is a copy of a member's disk.
+type backup struct {
+	id   ring.NodeID
+	disk *fakedisk.Disk
 }
 
-// withSnapshot takes a snapshot of m, or if there is one that can be used by now, passes that to use.
+// A snapshot is a backup that is known to be old.
+type snapshot struct {
+	backup
+	// heartbeat is the count on the copy, and witnesses the machines that have durably seen a later one.
+	heartbeat uint64
+	witnesses []string
+}
+
+// withSnapshot copies a member's disk, and later passes that to use, which reports whether it did harm.
 //
 // An old copy can be found out only by a witness. So a snapshot is used once every other machine has
 // durably seen its member run on: whichever of them the faults then leave in reach is a witness.
-func (w *world) withSnapshot(m *machine, use func(snapshot) bool) {
-	if w.snapshot == nil {
-		if id, ok := w.spare(m); ok && m.Running() && m.Node().State().Fate(id) == 0 {
-			w.journal.note("the disk of %s is copied", m.Name)
-			w.snapshot = &snapshot{m, id, m.disk.Load().Clone()}
+func (w *world) withSnapshot(use func(*machine, snapshot) bool) (used bool) {
+	for !used && w.pause(w.length/4) {
+		m := w.anyMachine()
+		if !m.Running() {
+			continue
 		}
-		return
+		s := snapshot{backup: backup{m.Node().ID(), m.disk.Load().Clone()}}
+		w.journal.note("the disk of %s is copied", m.Name)
+		// Opening the log has advanced the count by one.
+		s.heartbeat = w.witnessOn(s.disk).Heartbeat().Count - 1
+		for wait := lookEvery + w.dice.mostlyShort(w.length/2); s.witnesses == nil; wait = lookEvery {
+			if !tasks.Sleep(w.calm, wait, nil) {
+				return false
+			}
+			s.witnesses = w.witnessesOf(m, s)
+		}
+		w.harming.Lock()
+		if id, ok := w.spare(m); ok && id == s.id && use(m, s) {
+			w.harm, w.lostCopies, used = &harm{machine: m}, true, true
+		}
+		w.harming.Unlock()
 	}
-	s := *w.snapshot
-	if id, ok := w.spare(s.machine); !ok || id != s.id {
-		w.snapshot = nil
-		return
+	return used
+}
+
+// witnessesOf names all the machines but m, or none unless each knows the snapshot to be old.
+func (w *world) witnessesOf(m *machine, s snapshot) (names []string) {
+	for _, other := range w.othersThan(m) {
+		if w.witnessOn(other.disk.Load()).Seen(s.id).Count <= s.heartbeat {
+			return nil
+		}
+		names = append(names, other.Name)
 	}
-	// witnessOn has advanced the count by one.
-	copied := w.witnessOn(s.disk).Heartbeat().Count - 1
-	unaware := func(other *machine) bool {
-		return other != s.machine && w.witnessOn(other.disk.Load()).Seen(s.id).Count <= copied
-	}
-	if !slices.ContainsFunc(w.inService(), unaware) && use(s) {
-		w.harm, w.lostCopies, w.snapshot = &harm{machine: s.machine}, true, nil
-	}
+	return names
+}
+
+func (w *world) othersThan(m *machine) []*machine {
+	return slices.DeleteFunc(w.inService(), func(other *machine) bool { return other == m })
 }
 
 // witnessOn returns the heartbeats that are durable on a disk.
-func (w *world) witnessOn(disk *fakedisk.Disk) *witness.Log {
-	db, err := storage.Open(storage.Config{Engine: disk.Clone().Open()})
-	if err != nil {
-		w.t.Fatal(err)
-	}
-	log, err := witness.Open(witness.Config{DB: db})
-	if err == nil {
-		err = log.Advance(w.ended)
-	}
-	if err := errors.Join(err, db.Close()); err != nil {
-		w.t.Fatal(err)
-	}
+func (w *world) witnessOn(disk *fakedisk.Disk) (log *witness.Log) {
+	w.onDisk(disk.Clone(), func(db *storage.DB) (err error) {
+		if log, err = witness.Open(witness.Config{DB: db}); err != nil {
+			return err
+		}
+		return log.Advance(w.ended)
+	})
 	return log
 }
 
-// putBack restarts a machine on an old copy of its disk.
-func (w *world) putBack(m *machine) {
-	w.withSnapshot(m, func(s snapshot) bool {
-		if !s.machine.interrupt(outage{disk: s.disk, meanwhile: w.aWhile()}) {
-			return false
-		}
-		w.journal.note("%s goes back to the copy of its disk", s.machine.Name)
-		return true
-	})
+// onDisk opens a healthy disk that no node is using.
+func (w *world) onDisk(disk *fakedisk.Disk, use func(*storage.DB) error) {
+	db, err := storage.Open(storage.Config{Engine: disk.Open()})
+	if err == nil {
+		err = errors.Join(use(db), db.Close())
+	}
+	if err != nil {
+		w.t.Fatal(err)
+	}
 }
 
-// clone runs a second process for a while, on a copy of a member's disk, and cut off from some of the machines.
-// If the original is out of reach it may take the member's place, and then clients use it too.
-func (w *world) clone(m *machine) {
-	w.withSnapshot(m, func(s snapshot) bool {
-		i := w.cluster.NewMachine()
-		clone := &machine{Machine: w.cluster.Machine(i), number: i}
-		w.equip(clone, s.disk)
-		clone.Skew.Store(int64(s.machine.skew))
-		w.journal.note("%s starts as a clone of %s", clone.Name, s.machine.Name)
-		for _, other := range w.inService() {
-			if w.dice.chance(0.3) {
-				w.journal.note("cut %s <-> %s", clone.Name, other.Name)
-				w.cluster.Net.Cut(clone.Name, other.Name)
-				w.cluster.Net.Cut(other.Name, clone.Name)
-			}
+// putBack restarts a machine on an old copy of its disk. Left in peace, that would catch
+// up within milliseconds. So it often starts alone, and then has more trouble than the others.
+func (w *world) putBack() {
+	var old *machine
+	back := make(chan struct{})
+	if !w.withSnapshot(func(m *machine, s snapshot) bool {
+		old = m
+		return m.interrupt(outage{disk: s.disk, meanwhile: func() {
+			defer close(back)
+			w.journal.note("%s goes back to the copy of its disk", m.Name)
+			// Its peers must have noticed that their connections are gone.
+			time.Sleep(time.Millisecond)
+			w.follow(m, s)
+			w.isolate(m, oneOf(w.dice, 0, 0.4, 0.4, 1, 1), w.dice.chance(0.3))
+		}})
+	}) {
+		return
+	}
+	<-back
+	if w.dice.chance(0.7) {
+		tasks.Sleep(w.calm, aloneFor+w.dice.mostlyShort(aloneFor), nil)
+	}
+	for left := flurry; left > 0 && w.pause(flurryPause); left-- {
+		oneOf(w.dice, (*world).rewire, (*world).bounce, (*world).leave, (*world).touchState, (*world).touchState)(w, old)
+	}
+	w.mendNetwork()
+}
+
+// isolate cuts m off from about a share of the others. If it is only mute, it still hears them.
+func (w *world) isolate(m *machine, share float64, mute bool) {
+	for _, other := range w.othersThan(m) {
+		if w.dice.chance(share) {
+			w.cut(m, other, mute)
 		}
-		s.machine.cloned.Store(true)
-		s.machine.elder.Store(s.machine.Node())
-		life, cancel := context.WithCancel(context.Background())
-		w.faulting.Go(func() {
-			err := w.live(life, clone, func(settings *node.Settings) { settings.Name = s.machine.Name })
-			w.journal.note("the clone %s has stopped: %v", clone.Name, err)
-		})
-		lifetime := w.dice.upTo(w.length)
-		w.faulting.Go(func() {
-			tasks.Sleep(w.calm, lifetime, nil)
-			w.cluster.Net.Kill(clone.Name)
-			clone.Disk.Crash()
-			cancel()
-		})
-		return true
-	})
+	}
+}
+
+func (w *world) cut(from, to *machine, oneWay bool) {
+	w.journal.note("cut %s from %s (one way: %t)", from.Name, to.Name, oneWay)
+	if w.cluster.Net.Cut(from.Name, to.Name); !oneWay {
+		w.cluster.Net.Cut(to.Name, from.Name)
+	}
+}
+
+func (w *world) mendNetwork() {
+	w.journal.note("all cuts heal")
+	w.cluster.Net.Heal()
+}
+
+// rewire leaves no cuts but a few around m.
+func (w *world) rewire(m *machine) {
+	w.mendNetwork()
+	w.isolate(m, 0.3, false)
+}
+
+// bounce crashes m, and starts it again at once.
+func (w *world) bounce(m *machine) {
+	if m.interrupt(outage{meanwhile: func() {}}) {
+		w.journal.note("%s crashes", m.Name)
+	}
 }

@@ -25,12 +25,23 @@ var injectors = map[fault]func(*world, *machine){
 	partitions: (*world).partition, slowDisks: (*world).stallDisk, crashes: (*world).crash,
 	wipes: (*world).wipe, corruption: (*world).corrupt, removals: (*world).remove, jumps: (*world).jump,
 	joins: (*world).join, leaves: (*world).leave, cancels: (*world).cancel, modeChanges: (*world).changeMode,
-	oldCopies: (*world).putBack, clones: (*world).clone, newBuckets: (*world).storeProps,
+	newBuckets: (*world).storeProps,
+}
+
+// episodes holds the faults that take their own time, and wait for their own moments. Each runs once.
+var episodes = map[fault]func(*world){
+	oldCopies: (*world).putBack, clones: (*world).clone, falseStarts: (*world).startFalsely,
+	oddStates: (*world).forkStates, newLevels: (*world).stirState, largeValues: (*world).useLargeValue,
 }
 
 // injectFaults returns when the scenario's time is up.
 func (w *world) injectFaults() {
 	w.troubled.Store(true)
+	for _, f := range w.faults {
+		if episode := episodes[f]; episode != nil {
+			w.faulting.Go(func() { episode(w) })
+		}
+	}
 	enabled := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return injectors[f] == nil })
 	ctx, cancel := context.WithTimeout(w.ended, w.length)
 	defer cancel()
@@ -46,6 +57,11 @@ func (w *world) aWhile() func() {
 	d := time.Millisecond + w.dice.mostlyShort(w.length)
 	return func() { tasks.Sleep(w.calm, d, nil) }
 }
+
+// pause waits for up to so long, and reports whether the faults go on.
+func (w *world) pause(most time.Duration) bool { return tasks.Sleep(w.calm, w.dice.upTo(most), nil) }
+
+func (w *world) anyMachine() *machine { return oneOf(w.dice, w.inService()...) }
 
 // undoLater runs undo after a while.
 func (w *world) undoLater(undo func()) {

@@ -16,7 +16,7 @@ type harm struct {
 	lost ring.NodeID
 }
 
-// spare returns m's ID if the cluster can lose its copies now.
+// spare returns m's ID if the cluster can lose its copies now. It needs the lock on harming.
 func (w *world) spare(m *machine) (ring.NodeID, bool) {
 	state := w.newest()
 	repaired := w.harm == nil || w.harm.lost != 0 && state.Fate(w.harm.lost) == ring.Removed && state.Settled() && w.knownBesides(m, state)
@@ -32,9 +32,14 @@ func (w *world) knownBesides(m *machine, state *ring.State) bool {
 	})
 }
 
-// wipe brings a machine back empty, as a new node that replaces the old.
+// wipe brings a machine back empty, as a new node that replaces the old. It favours the founder, with which more can go wrong.
 func (w *world) wipe(m *machine) {
-	if id, ok := w.spare(m); ok && m.interrupt(outage{wipe: true, meanwhile: w.aWhile()}) {
+	w.harming.Lock()
+	defer w.harming.Unlock()
+	if founder := w.inService()[0]; founder.number == 0 && w.dice.chance(0.6) {
+		m = founder
+	}
+	if id, ok := w.spare(m); ok && m.interrupt(outage{wipe: true, meanwhile: w.blunder(m, id)}) {
 		w.journal.note("%s is wiped", m.Name)
 		w.harm, w.lostCopies = &harm{m, id}, true
 	}
@@ -42,6 +47,8 @@ func (w *world) wipe(m *machine) {
 
 // remove kills a node and has it removed. Then it starts the node again on its old disk, to be turned away.
 func (w *world) remove(m *machine) {
+	w.harming.Lock()
+	defer w.harming.Unlock()
 	wait := w.aWhile()
 	id, ok := w.spare(m)
 	if ok && m.interrupt(outage{meanwhile: func() {
@@ -59,6 +66,8 @@ func (w *world) remove(m *machine) {
 
 // corrupt rots some of a machine's objects, receipts, tree summaries and hints.
 func (w *world) corrupt(m *machine) {
+	w.harming.Lock()
+	defer w.harming.Unlock()
 	if w.harm != nil && w.harm.lost == 0 {
 		m = w.harm.machine
 	} else if _, ok := w.spare(m); !ok {

@@ -44,6 +44,8 @@ type machine struct {
 	// cloned says that a second process has been started. It must never displace elder, the node that was running by then.
 	cloned atomic.Bool
 	elder  atomic.Pointer[node.Node]
+	// firstBackup is from when the machine was the whole cluster, if it ever was.
+	firstBackup atomic.Pointer[backup]
 }
 
 // An outage stops a node, which starts again when meanwhile returns.
@@ -149,13 +151,16 @@ func (w *world) live(ctx context.Context, m *machine, edit func(*node.Settings))
 		return err
 	}
 	n := m.Node()
+	if n.State().Size() == 1 {
+		m.firstBackup.Store(&backup{n.ID(), m.Disk.Clone()})
+	}
 	tasks.Sleep(ctx, 1000*time.Hour, n.Done())
 	n.Stop(errKilled)
 	return n.Err()
 }
 
 // mayRestart judges a node that has stopped by itself. It may do so only because
-// it has left or been removed, or cannot join just now, or has lost its power, or because of a copy of its disk.
+// it has left or been removed, cannot join just now, has lost its power, is outdated, or because of a copy of its disk.
 func (w *world) mayRestart(m *machine, err error) bool {
 	w.journal.note("%s has stopped: %v", m.Name, err)
 	says := func(phrases ...string) bool {
@@ -164,7 +169,12 @@ func (w *world) mayRestart(m *machine, err error) bool {
 	switch {
 	case err == nil || says("cannot return", "has left", "removed"):
 		return false
-	case says("cannot join", "cannot replace", storagetest.ErrStopped.Error()):
+	case says("cannot replace"):
+		_, member := w.newest().Named(m.Name) // a stray may have left in its name
+		return member
+	case says("cannot join", storagetest.ErrStopped.Error()):
+		return true
+	case says("feature level") && w.has(newLevels):
 		return true
 	case says(tooOld) && (w.has(oldCopies) || w.has(clones)):
 		return true

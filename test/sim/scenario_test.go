@@ -28,6 +28,11 @@ const (
 	corruption  fault = "corruption"
 	oldCopies   fault = "old-copies"
 	clones      fault = "clones"
+	falseStarts fault = "false-starts"
+	lostRows    fault = "lost-rows"
+	oddStates   fault = "odd-states"
+	newLevels   fault = "new-levels"
+	largeValues fault = "large-values"
 	skew        fault = "skew"
 	jumps       fault = "jumps"
 	joins       fault = "joins"
@@ -52,13 +57,15 @@ var odds = []struct {
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
 	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3}, {conditions, 0.6},
-	{powerCuts, 0.2},
+	{powerCuts, 0.2}, {falseStarts, 0.06}, {lostRows, 0.15}, {oddStates, 0.1}, {newLevels, 0.1}, {largeValues, 0.08},
 }
 
 const (
 	// maxSkew is how far a skewed clock is off, and nearJump a step that peers must confirm but then accept.
 	maxSkew  = time.Second
 	nearJump = 7 * time.Second
+	// copyLength leaves time for a copy of a disk to grow old, and then to start alone.
+	copyLength = 7 * time.Second
 	// requests is about how many the clients would make if none were slow.
 	requests = 400
 
@@ -86,6 +93,9 @@ func newScenario(seed uint64) scenario {
 		if d.chance(o.chance) {
 			s.faults = append(s.faults, o.fault)
 		}
+	}
+	if s.has(oldCopies) {
+		s.length = max(s.length, copyLength)
 	}
 	return s
 }

@@ -134,7 +134,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 			return err
 		}
 	}
-	return nil
+	return errors.Join(await(w.serveLargeValue), w.loseRow(targets))
 }
 
 func (w *world) reportStatus() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/fakenet"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/workload"
 )
@@ -38,11 +39,15 @@ type world struct {
 	// configured lists the buckets whose properties were acknowledged.
 	configured []ring.Scope
 
-	// Only the goroutine that injects faults uses these.
+	// harming guards harm and lostCopies while the faults go on.
+	harming    sync.Mutex
 	harm       *harm
 	lostCopies bool
-	jumper     *machine
-	snapshot   *snapshot
+	// These watch the one machine that runs on an old copy, once there is one.
+	laggard    atomic.Pointer[laggard]
+	placeGuard atomic.Pointer[func(fakenet.Frame)]
+	// Only the goroutine that injects faults uses jumper.
+	jumper *machine
 }
 
 // newWorld returns a settled cluster on a network without faults.
@@ -50,7 +55,8 @@ func newWorld(t *testing.T, s scenario) *world {
 	w := &world{scenario: s, t: &recorder{T: t}, net: newNetwork(s), dice: newDice(s.seed, 2), journal: &journal{zero: time.Now()}}
 	w.ended, w.end = context.WithCancel(context.Background())
 	w.calm, w.becalm = context.WithCancel(w.ended)
-	w.cluster = rig.New(w.t, rig.Config{Simulated: true, Settings: w.settings})
+	w.cluster = rig.New(w.t, rig.Config{Simulated: true, Settings: w.settings, Equip: w.watch})
+	w.cluster.Net.Intercept(w.watchFrame)
 	for range s.nodes {
 		w.addMachine()
 	}

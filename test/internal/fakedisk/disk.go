@@ -138,6 +138,13 @@ func (d *Disk) rot(key []byte) bool {
 	return d.write([]storage.Op{{Key: r.key, Value: r.value}}) == nil
 }
 
+// Lose deletes a row behind the back of its engine, and reports whether it could.
+func (d *Disk) Lose(key []byte) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.write([]storage.Op{{Key: key, Delete: true}}) == nil
+}
+
 // write needs the lock. A disk with a journal takes it only while an engine is open.
 func (d *Disk) write(ops []storage.Op) error {
 	if d.files != nil && len(ops) > 0 {

@@ -22,6 +22,9 @@ type Frame struct {
 	conn *dialedConn
 }
 
+// Hello returns what the sender said when it made the frame's connection.
+func (f Frame) Hello() transport.Hello { return *f.conn.lane.Load() }
+
 // Deliver sends Data on to the receiver, past all interceptors. It may be
 // called at any time, from any goroutine, and more than once. The frame arrives
 // even if its sender has died, provided that the route is not cut now and the

@@ -16,9 +16,9 @@ type Faults struct {
 	mu           sync.RWMutex
 	hosts        map[string]*host
 	names        map[string]string // of the host that last listened at each address
-	cuts         map[route]bool
-	healed       chan struct{} // closed and replaced by each Heal
-	severed      []io.Closer   // streams that have lost bytes to a cut
+	cuts         map[route]bool    // false once healed
+	healed       chan struct{}     // closed and replaced by each Heal
+	severed      []io.Closer       // streams that have lost bytes to a cut
 	interceptors []*interceptor
 }
 
@@ -58,11 +58,22 @@ func (f *Faults) Cut(from, to string) {
 	f.cuts[route{from, to}] = true
 }
 
+// EverCut reports whether there has been a cut between two hosts, in either direction.
+func (f *Faults) EverCut(a, b string) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	_, there := f.cuts[route{a, b}]
+	_, back := f.cuts[route{b, a}]
+	return there || back
+}
+
 // Heal undoes every Cut. Hanging dials complete. A lane has lost only whole
 // frames and carries on; any other connection that lost bytes is closed.
 func (f *Faults) Heal() {
 	f.mu.Lock()
-	clear(f.cuts)
+	for r := range f.cuts {
+		f.cuts[r] = false
+	}
 	close(f.healed)
 	f.healed = make(chan struct{})
 	severed := f.severed
