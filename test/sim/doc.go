@@ -1,6 +1,6 @@
 // Package sim runs real nodes in simulated time, on a fake network and fake
 // disks, under a workload and faults that a seed chooses. Then it heals
-// everything, demands progress, and checks the clients' history.
+// everything, demands progress, checks the clients' history, and audits what the nodes did.
 //
 //	go test ./test/sim                        a fixed handful of seeds
 //	go test ./test/sim -seeds 5000 -from 1    a range; add -v for the counts of rare paths

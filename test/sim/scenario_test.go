@@ -81,12 +81,14 @@ type scenario struct {
 	clients           int
 	// length is how long the faults go on, and timeout each request's.
 	length, timeout time.Duration
+	// audited is off for large clusters, whose messages are too many to keep.
+	audited bool
 }
 
 func newScenario(seed uint64) scenario {
 	d := newDice(seed, 0)
 	s := scenario{
-		seed: seed, nodes: oneOf(d, 3, 4, 4, 5), partitions: oneOf(d, 1, 2, 4), clients: oneOf(d, 3, 5, 8),
+		seed: seed, audited: true, nodes: oneOf(d, 3, 4, 4, 5), partitions: oneOf(d, 1, 2, 4), clients: oneOf(d, 3, 5, 8),
 		length: oneOf[time.Duration](d, 2, 4, 4, 12) * time.Second, timeout: oneOf[time.Duration](d, 200, 700, 1500) * time.Millisecond,
 	}
 	for _, o := range odds {

@@ -91,7 +91,7 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	err := w.recoverFully(run, targets)
 	h := run.History()
 	h.Skewed, h.LostCopies, h.Hurried = w.has(skew) || w.jumper != nil, w.lostCopies, healed
-	for _, v := range h.Check() {
+	for _, v := range slices.Concat(h.Check(), w.audit.Check(h, run.Began)) {
 		w.t.Errorf("%v", v)
 		if i := slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key }); i >= 0 {
 			w.reportKey(h, targets[i])

@@ -42,11 +42,13 @@ func (w *world) runStray(ctx context.Context, m *machine, s stray) {
 	settings := node.Settings{DataDir: m.Dir, Name: m.Name, PeerAddr: m.peerAddr, LowMemory: true}
 	w.settings(m.number, &settings)
 	settings.Join, settings.SweepInterval = nil, straySweeps
-	n, err := node.Start(ctx, settings, node.Machine{
+	equipment := node.Machine{
 		Network: w.cluster.Net.Host(m.Name), Random: m.Random, Tap: s.tap,
 		Wall: func() time.Time { return time.Now().Add(time.Duration(m.Skew.Load())) },
 		Disk: func() (storage.Engine, error) { return s.disk.Open(), nil },
-	})
+	}
+	w.audit.Equip(m.Name, s.disk, &equipment)
+	n, err := node.Start(ctx, settings, equipment)
 	if err == nil {
 		s.started(n)
 		kill()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/audit"
 	"github.com/kvd/kvd/test/internal/fakenet"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/workload"
@@ -26,6 +27,7 @@ type world struct {
 	net     *network
 	dice    *dice
 	journal *journal
+	audit   audit.Log
 
 	// calm ends the faults that take time; ended ends all else.
 	calm, ended   context.Context
@@ -55,7 +57,7 @@ func newWorld(t *testing.T, s scenario) *world {
 	w := &world{scenario: s, t: &recorder{T: t}, net: newNetwork(s), dice: newDice(s.seed, 2), journal: &journal{zero: time.Now()}}
 	w.ended, w.end = context.WithCancel(context.Background())
 	w.calm, w.becalm = context.WithCancel(w.ended)
-	w.cluster = rig.New(w.t, rig.Config{Simulated: true, Settings: w.settings, Equip: w.watch})
+	w.cluster = rig.New(w.t, rig.Config{Simulated: true, Settings: w.settings, Equip: w.observe})
 	w.cluster.Net.Intercept(w.watchFrame)
 	for range s.nodes {
 		w.addMachine()
@@ -79,6 +81,14 @@ func (w *world) settings(i int, s *node.Settings) {
 		if m.number != i && (i > 0 || w.cluster.Machine(0).Node() != nil) {
 			s.Join = append(s.Join, m.peerAddr)
 		}
+	}
+}
+
+// observe lets the checks and the audit see the node that is about to start.
+func (w *world) observe(i int, m *node.Machine) {
+	w.watch(i, m)
+	if machine := w.cluster.Machine(i); w.audited {
+		w.audit.Equip(machine.Name, machine.Disk, m)
 	}
 }
 

@@ -75,6 +75,8 @@ type Op struct {
 	Fence int64
 	// Values is what a get showed.
 	Values []string
+	// Modified is the Last-Modified of a get that showed any.
+	Modified time.Time
 	// Majority says that the operation certainly relied on nothing less than
 	// majorities of owners: no low quorum, and no fallback.
 	Majority bool
@@ -83,7 +85,7 @@ type Op struct {
 	// Settled marks a get made when all hints were delivered and all owners agreed.
 	Settled bool
 
-	// Node, RequestID and Note are only for people.
+	// RequestID ties the operation to its messages. Node and Note are only for people.
 	Node, RequestID, Note string
 }
 

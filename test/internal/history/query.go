@@ -30,7 +30,7 @@ type Page struct {
 	// More says that the page had a continuation, and so ends at its last row.
 	More bool
 
-	// Node and RequestID are only for people.
+	// RequestID ties the page to its messages. Node is only for people.
 	Node, RequestID string
 }
 

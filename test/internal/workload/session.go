@@ -159,6 +159,7 @@ func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Op
 		op.Majority, op.Sloppy, op.Refused = true, false, r.Status == http.StatusPreconditionFailed
 		op.Fence, _ = strconv.ParseInt(r.Header.Get("X-Kvd-Fence"), 10, 64) // the checker misses one that is 0
 	}
+	op.Modified, _ = http.ParseTime(r.Header.Get("Last-Modified")) // most answers have none
 	for _, body := range r.Values {
 		name, _, _ := strings.Cut(body, " ")
 		op.Values = append(op.Values, name)
