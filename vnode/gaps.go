@@ -11,8 +11,8 @@ import (
 
 // A vnode has a gap when it has lost a row. With it may have gone a slot or a receipt, which
 // mending a damaged key does not bring back. The vnode might then deny a verdict that it helped
-// to reach. So it takes no part in agreement, and is no source for a move, until exchanges have
-// filled the gap.
+// to reach, or a write that it helped to acknowledge. So it takes no part in agreement, denies
+// no receipt, and is no source for a move, until exchanges have filled the gap.
 
 func (v *vnode) checkWhole() error {
 	if v.gaps.Load() > 0 {

@@ -81,6 +81,7 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 	if m.WantReceipts {
 		// The receipts are read after the object. A sibling that dies in between leaves its
 		// receipt in this row, so it is seen in one place or the other.
+		gap := v.checkWhole()
 		stored, err := durable(receiptRow(m.Key, m.Request))
 		if err != nil {
 			return nil, err
@@ -88,6 +89,9 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 		found.Copy.Receipts = receiptsIn(r.Object, m.Request, stored.Dots)
 		if len(found.Copy.Receipts) > 0 {
 			v.tries.remove(m.Request)
+		} else if err := cmp.Or(gap, v.checkWhole()); err != nil {
+			// The receipt may be among what has been lost, as this very read may have found.
+			return nil, err
 		}
 	}
 	if m.Probe && len(found.Copy.Receipts) == 0 {

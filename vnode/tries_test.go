@@ -68,6 +68,7 @@ func TestATryThatTheVnodeHasForgottenIsStillARival(t *testing.T) {
 			for _, err := range r.Scrub(r.t.Context(), 0) {
 				r.ok(err)
 			}
+			r.ok(r.FillGap(r.t.Context(), 0, func() error { return nil }))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

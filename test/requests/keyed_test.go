@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 // keyed makes every try of a request the same request.
@@ -26,6 +27,23 @@ func TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect(t *testing.T) 
 
 		s.require(retry.RequestID == first.RequestID, "the tries have the IDs %s and %s", first.RequestID, retry.RequestID)
 		s.shows(ownerC, "r=all", want...)
+	})
+}
+
+func TestAnOwnerThatHasLostAReceiptDoesNotLetARetryUndoALaterWrite(t *testing.T) {
+	setup{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
+		s.without(ownerC, func() {
+			s.put(ownerA, "old", keyed)
+			s.put(ownerA, "new", options{})
+		})
+		s.Machine(ownerB).Disk.Corrupt(func(row []byte) bool { return row[0] == 'd' && wire.Section(row[3]) == wire.Receipts })
+
+		s.without(ownerA, func() {
+			s.failed(s.tryPut(ownerC, "old", within(400, keyed)), http.StatusServiceUnavailable, workload.NotApplied)
+		})
+
+		s.put(ownerC, "old", keyed)
+		s.shows(ownerC, "r=all", "new")
 	})
 }
 

@@ -69,8 +69,8 @@ func forgottenBallotsAreRefused(a *auditor, fail report) {
 	})
 }
 
-// An owner that has lost something does not vote until it has told all the other owners, restarts
-// included. Nor does it vote on a key that is still damaged.
+// An owner that has lost something neither votes nor denies a receipt until it has told all the
+// other owners, restarts included. Nor does it vote on a key that is still damaged.
 func lossesEndVoting(a *auditor, fail report) {
 	type share struct {
 		disk      *disk
@@ -94,10 +94,7 @@ func lossesEndVoting(a *auditor, fail report) {
 			}
 		}
 	})
-	onVote(a, func(c call, key object.Key, _ ring.Epoch, ballot vclock.Time) {
-		if r := c.objects[key]; r.damaged && r.seq < c.arrival.seq {
-			fail(c.process, key, "voted for ballot %v on a damaged record", ballot)
-		}
+	check := func(c call, key object.Key) {
 		s := share{c.disk, c.locate(key).partition}
 		g, open := gaps[s]
 		if !open || g.seq > c.arrival.seq {
@@ -108,8 +105,19 @@ func lossesEndVoting(a *auditor, fail report) {
 			return !state.Placement(s.partition).Has(c.id) || !slices.ContainsFunc(others(state, s.partition, c.id), untold)
 		}
 		if !a.inSomeEpoch(g.epoch, filled) {
-			fail(c.process, key, "voted for ballot %v before it had exchanged with all the other owners", ballot)
+			fail(c.process, key, "served a %T before it had exchanged with all the other owners", c.request)
 		}
 		delete(gaps, s)
+	}
+	onVote(a, func(c call, key object.Key, _ ring.Epoch, ballot vclock.Time) {
+		if r := c.objects[key]; r.damaged && r.seq < c.arrival.seq {
+			fail(c.process, key, "voted for ballot %v on a damaged record", ballot)
+		}
+		check(c, key)
+	})
+	onAnswer(a, func(c call, m *wire.Read, r *wire.Found) {
+		if m.WantReceipts && len(r.Copy.Receipts) == 0 && c.servedAsOwner(m.Key) {
+			check(c, m.Key)
+		}
 	})
 }
