@@ -73,6 +73,11 @@ func newNetwork(s scenario) *network {
 		// Origins then turn to further owners, which mint twins and duel as proposers.
 		n.late[forwardKind], n.late[proposeKind] = 0.4, 0.4
 	}
+	for _, step := range s.theme.slow {
+		if s.has(delay) {
+			n.late[kindOf(step)] = 0.5
+		}
+	}
 	if s.has(reordering) {
 		n.jitter = oneOf[time.Duration](d, 1, 5, 25) * time.Millisecond
 	}

@@ -45,6 +45,9 @@ const (
 	retries     fault = "retries"
 	lowQuorums  fault = "low-quorums"
 	conditions  fault = "conditions"
+	overtaking  fault = "overtaking"
+	cuedCrashes fault = "cued-crashes"
+	strandings  fault = "strandings"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -58,6 +61,7 @@ var odds = []struct {
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
 	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3}, {conditions, 0.6},
 	{powerCuts, 0.2}, {falseStarts, 0.06}, {lostRows, 0.15}, {oddStates, 0.1}, {newLevels, 0.1}, {largeValues, 0.08},
+	{overtaking, 0.15}, {cuedCrashes, 0.1}, {strandings, 0.05},
 }
 
 const (
@@ -76,6 +80,7 @@ const (
 // A scenario is what a seed fixes before the run.
 type scenario struct {
 	seed              uint64
+	theme             theme
 	faults            []fault
 	nodes, partitions int
 	clients           int
@@ -96,6 +101,7 @@ func newScenario(seed uint64) scenario {
 			s.faults = append(s.faults, o.fault)
 		}
 	}
+	s.chooseTheme()
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
 	}
@@ -105,8 +111,8 @@ func newScenario(seed uint64) scenario {
 func (s scenario) has(f fault) bool { return slices.Contains(s.faults, f) }
 
 func (s scenario) String() string {
-	return fmt.Sprintf("seed %d: %d nodes, %d partitions, %d clients, %s, timeout %s, %v",
-		s.seed, s.nodes, s.partitions, s.clients, s.length, s.timeout, s.faults)
+	return fmt.Sprintf("seed %d: %d nodes, %d partitions, %d clients, %s, timeout %s, theme %q, %v",
+		s.seed, s.nodes, s.partitions, s.clients, s.length, s.timeout, s.theme.name, s.faults)
 }
 
 func (s scenario) retryFor() time.Duration { return 2 * s.timeout }
@@ -150,6 +156,7 @@ func (s scenario) workload() workload.Config {
 	if s.has(lowQuorums) {
 		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)
 	}
+	s.theme.shape(&cfg)
 	buckets := [][]workload.Target{workload.Targets("registers", history.Register, 3), workload.Targets(siblingBucket, history.Siblings, 3)}
 	if s.has(modeChanges) {
 		buckets = append(buckets, workload.Targets(changingBucket, history.Changing, 3))

@@ -103,10 +103,21 @@ func (f *Faults) Kill(name string) {
 // It is called concurrently, on the senders' writers: while it blocks, that
 // lane waits.
 func (f *Faults) Intercept(take func(Frame) bool) (remove func()) {
+	return f.intercept(take, false)
+}
+
+// Preempt is Intercept, ahead of all the interceptors that there are.
+func (f *Faults) Preempt(take func(Frame) bool) (remove func()) { return f.intercept(take, true) }
+
+func (f *Faults) intercept(take func(Frame) bool, first bool) (remove func()) {
 	added := &interceptor{take}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.interceptors = append(slices.Clone(f.interceptors), added)
+	place := len(f.interceptors)
+	if first {
+		place = 0
+	}
+	f.interceptors = slices.Insert(slices.Clone(f.interceptors), place, added)
 	return func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()

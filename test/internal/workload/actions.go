@@ -58,6 +58,13 @@ func Create(s *Session, t Target) {
 	s.writeAs(history.Op{Kind: history.Put, If: history.IfAbsent}, t, sight{}, s.padding())
 }
 
+// Recreate reads the key, and if it finds no value creates one, with the context of that read.
+func Recreate(s *Session, t Target) {
+	if seen, ok := s.get(t); ok && len(seen.bodies) == 0 {
+		s.writeAs(history.Op{Kind: history.Put, If: history.IfAbsent}, t, seen, s.padding())
+	}
+}
+
 // Swap reads the key, and replaces what it found if that is still there.
 func Swap(s *Session, t Target) {
 	if seen, ok := s.get(t); ok {

@@ -19,11 +19,13 @@ import (
 const (
 	// grace is how much longer than its timeout a client waits for an answer.
 	grace = 2 * time.Second
+	// maxHedgeLag bounds the time between the two tries of a hedged write. A third of them have none.
+	maxHedgeLag = 20 * time.Millisecond
 	// repeatOneIn is how rarely a keyed write that has succeeded is sent again, as if the answer had been lost.
 	repeatOneIn = 8
 )
 
-// A Session is one client of a Run. It makes one request at a time, and records each.
+// A Session is one client of a Run. It makes one request at a time, unless it hedges, and records each.
 type Session struct {
 	run *Run
 	// ctx ends when the client should begin nothing more.
@@ -103,6 +105,9 @@ func (s *Session) writeAs(try history.Op, target Target, basis sight, payload st
 	for deadline := (time.Time{}); s.pause(); {
 		if deadline.IsZero() {
 			deadline = time.Now().Add(cfg.RetryFor)
+			if o.IdempotencyKey != "" && cfg.Hedged > 0 && s.random.Float64() < cfg.Hedged {
+				s.hedge(func(other *Session) { other.send(try, target, q, try.Write+" "+payload, o) })
+			}
 		} else if time.Now().After(deadline) {
 			return
 		}
@@ -112,6 +117,16 @@ func (s *Session) writeAs(try history.Op, target Target, basis sight, payload st
 			return
 		}
 	}
+}
+
+// hedge makes a request beside the client's next, and does not wait for it.
+func (s *Session) hedge(send func(*Session)) {
+	other := &Session{run: s.run, ctx: s.ctx, id: s.id, random: rand.New(rand.NewPCG(s.random.Uint64(), 0))}
+	lag := time.Duration(max(0, 1.5*s.random.Float64()-0.5) * float64(maxHedgeLag))
+	s.run.clients.Go(func() {
+		time.Sleep(lag)
+		send(other)
+	})
 }
 
 // nextURL prefers another node than the last, so that retries and reads after writes cross nodes.
