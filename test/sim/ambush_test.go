@@ -24,9 +24,11 @@ var (
 	nextSweep  = milestone{"sweep", (*ring.State).Swept}
 	nextLayout = milestone{"layout", func(s *ring.State) int64 { return int64(s.Layout()) }}
 
-	// detainable holds the steps of reads, writes, agreement and mending.
+	refusalKind = kindOf(&wire.Refusal{})
+
+	// detainable holds the steps of reads, writes and agreement.
 	detainable = []wire.Message{
-		&wire.Forward{}, &wire.Store{}, &wire.Stored{}, &wire.Read{}, &wire.Inspect{},
+		&wire.Forward{}, &wire.Store{}, &wire.Stored{}, &wire.Read{},
 		&wire.Propose{}, &wire.PrepareKey{}, &wire.KeyPromise{}, &wire.AcceptKey{},
 	}
 )
@@ -87,17 +89,25 @@ func (w *world) detain(m wire.Message, share float64) (release func()) {
 
 // overtake again and again holds back one step of requests, until a sweep or a change of owners has passed them.
 func (w *world) overtake() {
+	detainAny := func() (release func()) {
+		return w.detain(oneOf(w.dice, w.theme.steps()...), oneOf(w.dice, 0.4, 0.8, 1))
+	}
 	for w.pause(w.length / 16) {
-		step, goal := oneOf(w.dice, w.theme.steps()...), nextSweep
+		goal, releaseVotes, releaseEarly := nextSweep, func() {}, func() {}
 		if !w.newest().Settled() {
 			goal = nextLayout
 		}
-		// A sweep waits for the requests that began before it, so it passes only those that have begun since, or given up.
-		releaseVotes := func() {}
-		if w.dice.chance(0.5) && w.awaitFrame(w.length/8, like(&wire.Prepare{})) != nil {
+		// A sweep waits for the requests that began before it. So it passes only
+		// those that have been given up, or have begun since: as the members vote on it.
+		if w.dice.chance(0.6) {
+			if w.dice.chance(0.5) {
+				releaseEarly = detainAny()
+			}
+			w.awaitFrame(2*w.timeout, like(&wire.Prepare{}))
 			releaseVotes = w.detain(&wire.Accept{}, 1)
 		}
-		release := w.detain(step, oneOf(w.dice, 0.4, 0.8, 1))
+		release := detainAny()
+		releaseEarly()
 		w.pause(w.timeout / 2)
 		releaseVotes()
 		for range oneOf(w.dice, 1, 1, 2) {
@@ -122,23 +132,41 @@ func (w *world) awaitMilestone(goal milestone, most time.Duration) {
 
 // crashOnCue restarts nodes just after they have said something that they must not forget.
 func (w *world) crashOnCue() {
-	refusal := like(&wire.Refusal{})
-	admitsDamage := func(f fakenet.Frame) bool {
-		if !refusal(f) {
-			return false
-		}
-		_, body, _ := wire.Decode(f.Data) // the nodes send no bad frames
-		return body.(*wire.Refusal).Code == wire.CannotTell
-	}
-	cues := []func(fakenet.Frame) bool{like(&wire.KeyPromise{}), like(&wire.Stored{}), like(&wire.Found{})}
-	if w.has(corruption) {
-		cues = append(cues[:0], admitsDamage)
-	}
 	for w.pause(w.length / 2) {
-		if m := w.awaitFrame(w.length, oneOf(w.dice, cues...)); m != nil && w.pause(10*usualSync) {
+		cue := oneOf[wire.Message](w.dice, &wire.KeyPromise{}, &wire.Stored{}, &wire.Found{})
+		if m := w.awaitFrame(w.length, like(cue)); m != nil && w.pause(usualSync) {
 			w.bounce(m)
 		}
 	}
+}
+
+// relapse lets a node find rot, and harms it again before it has been mended.
+func (w *world) relapse() {
+	for w.pause(w.length / 8) {
+		w.corrupt(w.anyMachine())
+		m := w.awaitFrame(w.length/8, admitsDamage)
+		switch {
+		case m == nil:
+		case w.dice.chance(0.4):
+			w.pause(10 * usualSync)
+			w.bounce(m)
+		default:
+			release := w.detain(&wire.Inspect{}, 1)
+			w.awaitFrame(w.length/2, like(&wire.Inspect{}))
+			w.corrupt(m)
+			w.pause(w.timeout)
+			release()
+			w.pause(w.length / 2) // what is half mended has yet to be used
+		}
+	}
+}
+
+func admitsDamage(f fakenet.Frame) bool {
+	if kind(f.Data[0]) != refusalKind {
+		return false
+	}
+	_, body, err := wire.Decode(f.Data)
+	return err == nil && body.(*wire.Refusal).Code == wire.CannotTell
 }
 
 // strand cuts off one node after another, each for long enough that it gives up on the owners.

@@ -32,7 +32,7 @@ var injectors = map[fault]func(*world, *machine){
 var episodes = map[fault]func(*world){
 	oldCopies: (*world).putBack, clones: (*world).clone, falseStarts: (*world).startFalsely,
 	oddStates: (*world).forkStates, newLevels: (*world).stirState, largeValues: (*world).useLargeValue,
-	overtaking: (*world).overtake, cuedCrashes: (*world).crashOnCue, strandings: (*world).strand,
+	overtaking: (*world).overtake, cuedCrashes: (*world).crashOnCue, strandings: (*world).strand, relapses: (*world).relapse,
 }
 
 // injectFaults returns when the scenario's time is up.

@@ -47,6 +47,7 @@ const (
 	conditions  fault = "conditions"
 	overtaking  fault = "overtaking"
 	cuedCrashes fault = "cued-crashes"
+	relapses    fault = "relapses"
 	strandings  fault = "strandings"
 )
 

@@ -47,6 +47,7 @@ func (w *world) runStray(ctx context.Context, m *machine, s stray) {
 		Wall: func() time.Time { return time.Now().Add(time.Duration(m.Skew.Load())) },
 		Disk: func() (storage.Engine, error) { return s.disk.Open(), nil },
 	}
+	s.disk.SetSyncDelay(func() time.Duration { return fastestSync })
 	w.audit.Equip(m.Name, s.disk, &equipment)
 	n, err := node.Start(ctx, settings, equipment)
 	if err == nil {

@@ -48,12 +48,16 @@ var themes = []theme{{
 	name: "moves", with: []fault{overtaking, joins, leaves, sweeps}, without: append([]fault{delay}, outages...),
 	slow: []wire.Message{&wire.Forward{}, &wire.Forward{}, &wire.AcceptKey{}, &wire.Stored{}},
 }, {
-	name: "damage", with: []fault{corruption, conditions, cuedCrashes}, without: outages,
-	mix: slices.Concat(swaps, updates), slow: []wire.Message{&wire.Inspect{}, &wire.AcceptKey{}},
+	name: "damage", with: []fault{corruption, relapses, conditions, retries}, without: append([]fault{sweeps}, outages...),
+	mix: slices.Concat(swaps, updates), slow: []wire.Message{&wire.AcceptKey{}},
+}, {
+	name: "minorities", with: []fault{skew, delay, reordering, conditions, lowQuorums}, without: outages,
+	mix: slices.Concat(deletes, deletes, updates), quorums: []workload.Quorum{workload.Default, workload.One, workload.One, workload.One},
+	slow: []wire.Message{&wire.Store{}},
 }}
 
 // themed is the share of runs that have a theme.
-const themed = 0.5
+const themed = 0.55
 
 // chooseTheme has its own dice, so it leaves the rest of a seed's choices alone.
 func (s *scenario) chooseTheme() {

@@ -13,23 +13,14 @@ type ballot struct {
 	*process
 	key  object.Key
 	time vclock.Time
-	// asks holds its requests, each as it first reached the proposer.
-	asks map[object.RequestID]ask
+	// asks holds its requests, each by the latest try that has reached the proposer.
+	asks map[object.RequestID]*wire.Propose
 	// The ballot began when the last sweep's mark was from sweptLeast to sweptMost.
 	sweptLeast, sweptMost vclock.Time
 
 	promises  []vote[*wire.KeyPromise]
 	wroteBack []vote[*wire.Stored]
 	proposed  bool
-}
-
-// An ask is a conditional write at a proposer.
-type ask struct {
-	*wire.Propose
-	// swept is the mark of the last sweep when it arrived.
-	swept vclock.Time
-	// began is when the latest of its tries began.
-	began vclock.Time
 }
 
 type proposerRequest struct {
@@ -45,28 +36,24 @@ type ballotID struct {
 
 // onProposal hears of each ballot when it first asks an owner to accept something.
 func onProposal(a *auditor, f func(*ballot, *wire.Slot)) {
-	asks, ballots := map[proposerRequest]ask{}, table[ballotID, ballot]{}
+	asks, ballots := map[proposerRequest]*wire.Propose{}, table[ballotID, ballot]{}
 	onArrival(a, func(c call, m *wire.Propose) {
 		id := proposerRequest{c.process, m.Write.Sibling.Stamp.Request}
-		first, again := asks[id]
-		if !again {
-			first = ask{Propose: m}
-			if c.state != nil {
-				first.swept = vclock.Time(c.state.Swept())
-			}
+		if other := asks[id]; other == nil || m.Write.Began > other.Write.Began {
+			asks[id] = m
 		}
-		first.began = max(first.began, m.Write.Began)
-		asks[id] = first
 	})
 	onSend(a, func(c call, m *wire.PrepareKey) {
 		b := ballots.at(ballotID{c.process, m.Key, m.Ballot})
 		if b.process != nil {
 			return
 		}
-		*b = ballot{process: c.process, key: m.Key, time: m.Ballot, asks: map[object.RequestID]ask{}, sweptMost: vclock.Time(c.state.Swept())}
+		*b = ballot{
+			process: c.process, key: m.Key, time: m.Ballot, asks: map[object.RequestID]*wire.Propose{},
+			sweptLeast: a.surelySwept(c.process), sweptMost: vclock.Time(c.state.Swept()),
+		}
 		for _, request := range m.Requests {
 			b.asks[request] = asks[proposerRequest{c.process, request}]
-			b.sweptLeast = max(b.sweptLeast, b.asks[request].swept)
 		}
 	})
 	onReply(a, func(c call, m *wire.PrepareKey, r *wire.KeyPromise) {
@@ -80,7 +67,7 @@ func onProposal(a *auditor, f func(*ballot, *wire.Slot)) {
 	})
 	onSend(a, func(c call, m *wire.AcceptKey) {
 		if b := ballots.at(ballotID{c.process, m.Key, m.Slot.Ballot}); !b.proposed {
-			b.process, b.key, b.time, b.proposed = c.process, m.Key, m.Slot.Ballot, true
+			b.proposed = true
 			f(b, &m.Slot)
 		}
 	})

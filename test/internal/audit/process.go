@@ -26,6 +26,9 @@ type process struct {
 	fenced vclock.Time
 	lagged bool
 	vnodes table[ring.Partition, vnode]
+	// The state was adopted at adoptedAt. Until that instant, the last sweep's mark was sweptBefore.
+	adoptedAt   time.Duration
+	sweptBefore vclock.Time
 
 	asked   map[wire.Address]wire.Message
 	serving map[wire.Address]*arrival
@@ -71,7 +74,16 @@ func (p *process) epoch() ring.Epoch {
 	return p.state.Epoch()
 }
 
+// surelySwept returns the mark of a sweep that everything which a process does in this instant knows of.
+func (a *auditor) surelySwept(p *process) vclock.Time {
+	if p.state == nil || p.adoptedAt == a.now {
+		return p.sweptBefore
+	}
+	return vclock.Time(p.state.Swept())
+}
+
 func (a *auditor) adopt(p *process, state *ring.State) {
+	p.sweptBefore, p.adoptedAt = a.surelySwept(p), a.now
 	p.state, p.disk.joined = state, true
 	for partition := range ring.Partition(state.Partitions()) {
 		v, outsider := p.vnodes.at(partition), !state.Placement(partition).Has(p.id)

@@ -82,7 +82,7 @@ func sweepsVoidWhatTheyPass(a *auditor, fail report) {
 			return
 		}
 		for _, r := range proposal.Receipts {
-			if began := b.asks[r.Request].began; began <= b.sweptLeast {
+			if began := b.asks[r.Request].Write.Began; began <= b.sweptLeast {
 				fail(b.process, b.key, "judged request %.8s, which began at %v, after the sweep of %v", r.Request, began, b.sweptLeast)
 			}
 		}
