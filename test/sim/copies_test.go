@@ -10,14 +10,16 @@ import (
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 const (
 	// lookEvery is how often the disks are searched for witnesses.
 	lookEvery = 150 * time.Millisecond
-	// aloneFor is about the time for which an old copy is kept from its witnesses.
-	// It is a little more than a starting node waits for them.
-	aloneFor = 2 * time.Second
+	// aloneFor is the least that an old copy serves before the cuts around it change.
+	aloneFor = time.Second
+	// straddlers is how many reads begin up to straddleFor before that.
+	straddlers, straddleFor = 3, 40 * time.Millisecond
 	// An old copy then meets so many faults of its own, each within flurryPause of the last.
 	flurry, flurryPause = 10, 400 * time.Millisecond
 )
@@ -41,7 +43,7 @@ type snapshot struct {
 // An old copy can be found out only by a witness. So a snapshot is used once every other machine has
 // durably seen its member run on: whichever of them the faults then leave in reach is a witness.
 func (w *world) withSnapshot(use func(*machine, snapshot) bool) (used bool) {
-	for !used && w.pause(w.length/4) {
+	for !used && w.pause(w.length/8) {
 		m := w.anyMachine()
 		if !m.Running() {
 			continue
@@ -50,7 +52,7 @@ func (w *world) withSnapshot(use func(*machine, snapshot) bool) (used bool) {
 		w.journal.note("the disk of %s is copied", m.Name)
 		// Opening the log has advanced the count by one.
 		s.heartbeat = w.witnessOn(s.disk).Heartbeat().Count - 1
-		for wait := lookEvery + w.dice.mostlyShort(w.length/2); s.witnesses == nil; wait = lookEvery {
+		for wait := lookEvery + w.dice.mostlyShort(w.length/4); s.witnesses == nil; wait = lookEvery {
 			if !tasks.Sleep(w.calm, wait, nil) {
 				return false
 			}
@@ -115,51 +117,27 @@ func (w *world) putBack() {
 			// Its peers must have noticed that their connections are gone.
 			time.Sleep(time.Millisecond)
 			w.follow(m, s)
-			w.isolate(m, oneOf(w.dice, 0, 0.4, 0.4, 1, 1), w.dice.chance(0.3))
+			w.isolate(m, oneOf(w.dice, 0.4, 1, 1), w.dice.chance(0.5))
 		}})
 	}) {
 		return
 	}
 	<-back
-	if w.dice.chance(0.7) {
-		tasks.Sleep(w.calm, aloneFor+w.dice.mostlyShort(aloneFor), nil)
-	}
-	for left := flurry; left > 0 && w.pause(flurryPause); left-- {
-		oneOf(w.dice, (*world).rewire, (*world).bounce, (*world).leave, (*world).touchState, (*world).touchState)(w, old)
-	}
-	w.mendNetwork()
-}
-
-// isolate cuts m off from about a share of the others. If it is only mute, it still hears them.
-func (w *world) isolate(m *machine, share float64, mute bool) {
-	for _, other := range w.othersThan(m) {
-		if w.dice.chance(share) {
-			w.cut(m, other, mute)
+	for !old.Running() {
+		if !w.pause(lookEvery) {
+			break
 		}
 	}
-}
-
-func (w *world) cut(from, to *machine, oneWay bool) {
-	w.journal.note("cut %s from %s (one way: %t)", from.Name, to.Name, oneWay)
-	if w.cluster.Net.Cut(from.Name, to.Name); !oneWay {
-		w.cluster.Net.Cut(to.Name, from.Name)
+	tasks.Sleep(w.calm, aloneFor+w.dice.upTo(aloneFor), nil)
+	// Some reads are under way at the moment when it can reach a witness.
+	for targets, left := w.workload().Targets, straddlers; left > 0; left-- {
+		key := oneOf(w.dice, targets...).Key
+		w.faulting.Go(func() { _, _ = w.client(old).Get(w.calm, key, workload.Options{}) }) // only its messages matter
 	}
-}
-
-func (w *world) mendNetwork() {
-	w.journal.note("all cuts heal")
-	w.cluster.Net.Heal()
-}
-
-// rewire leaves no cuts but a few around m.
-func (w *world) rewire(m *machine) {
+	w.pause(straddleFor)
+	w.rewire(old)
+	for left := flurry; left > 0 && w.pause(flurryPause); left-- {
+		oneOf(w.dice, (*world).rewire, (*world).bounce, (*world).crashAnother, (*world).leave, (*world).touchState, (*world).touchState)(w, old)
+	}
 	w.mendNetwork()
-	w.isolate(m, 0.3, false)
-}
-
-// bounce crashes m, and starts it again at once.
-func (w *world) bounce(m *machine) {
-	if m.interrupt(outage{meanwhile: func() {}}) {
-		w.journal.note("%s crashes", m.Name)
-	}
 }

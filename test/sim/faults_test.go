@@ -30,8 +30,8 @@ var injectors = map[fault]func(*world, *machine){
 
 // episodes holds the faults that take their own time, and wait for their own moments. Each runs once.
 var episodes = map[fault]func(*world){
-	oldCopies: (*world).putBack, clones: (*world).clone, falseStarts: (*world).startFalsely,
-	oddStates: (*world).forkStates, newLevels: (*world).stirState, largeValues: (*world).useLargeValue,
+	oldCopies: (*world).putBack, clones: (*world).clone, falseStarts: (*world).startFalsely, blunders: (*world).blunder,
+	oddStates: (*world).forkStates, newLevels: (*world).stirState, largeValues: (*world).useLargeValue, jams: (*world).jamNode,
 	overtaking: (*world).overtake, cuedCrashes: (*world).crashOnCue, strandings: (*world).strand, relapses: (*world).relapse,
 }
 
@@ -62,7 +62,14 @@ func (w *world) aWhile() func() {
 // pause waits for up to so long, and reports whether the faults go on.
 func (w *world) pause(most time.Duration) bool { return tasks.Sleep(w.calm, w.dice.upTo(most), nil) }
 
-func (w *world) anyMachine() *machine { return oneOf(w.dice, w.inService()...) }
+// anyMachine returns one that is in service, unless the run has failed so badly that none is.
+func (w *world) anyMachine() *machine {
+	machines := w.inService()
+	if len(machines) == 0 {
+		machines = w.where(func(*machine) bool { return true })
+	}
+	return oneOf(w.dice, machines...)
+}
 
 // undoLater runs undo after a while.
 func (w *world) undoLater(undo func()) {
@@ -144,7 +151,7 @@ func (w *world) join(*machine) {
 
 func (w *world) leave(m *machine) {
 	change := admin.Change{Action: admin.Leave, Name: m.Name}
-	via := oneOf(w.dice, w.inService()...)
+	via := w.anyMachine()
 	w.faulting.Go(func() { w.change(via, change) })
 }
 

@@ -32,14 +32,13 @@ func (w *world) knownBesides(m *machine, state *ring.State) bool {
 	})
 }
 
-// wipe brings a machine back empty, as a new node that replaces the old. It favours the founder, with which more can go wrong.
-func (w *world) wipe(m *machine) {
+// wipe brings a machine back empty, as a new node that replaces the old.
+func (w *world) wipe(m *machine) { w.wipeAnd(m, w.aWhile()) }
+
+func (w *world) wipeAnd(m *machine, meanwhile func()) {
 	w.harming.Lock()
 	defer w.harming.Unlock()
-	if founder := w.inService()[0]; founder.number == 0 && w.dice.chance(0.6) {
-		m = founder
-	}
-	if id, ok := w.spare(m); ok && m.interrupt(outage{wipe: true, meanwhile: w.blunder(m, id)}) {
+	if id, ok := w.spare(m); ok && m.interrupt(outage{wipe: true, meanwhile: meanwhile}) {
 		w.journal.note("%s is wiped", m.Name)
 		w.harm, w.lostCopies = &harm{m, id}, true
 	}
@@ -52,7 +51,7 @@ func (w *world) remove(m *machine) {
 	wait := w.aWhile()
 	id, ok := w.spare(m)
 	if ok && m.interrupt(outage{meanwhile: func() {
-		for !w.change(oneOf(w.dice, w.inService()...), admin.Change{Action: admin.Remove, Name: m.Name}) {
+		for !w.change(w.anyMachine(), admin.Change{Action: admin.Remove, Name: m.Name}) {
 			if !tasks.Sleep(w.calm, w.length/8, nil) {
 				return
 			}

@@ -29,6 +29,8 @@ const (
 	oldCopies   fault = "old-copies"
 	clones      fault = "clones"
 	falseStarts fault = "false-starts"
+	blunders    fault = "blunders"
+	jams        fault = "jams"
 	lostRows    fault = "lost-rows"
 	oddStates   fault = "odd-states"
 	newLevels   fault = "new-levels"
@@ -61,7 +63,8 @@ var odds = []struct {
 	{joins, 0.6}, {leaves, 0.5}, {removals, 0.2}, {cancels, 0.3},
 	{sweeps, 0.6}, {modeChanges, 0.3}, {retries, 0.6}, {lowQuorums, 0.3},
 	{oldCopies, 0.25}, {clones, 0.2}, {newBuckets, 0.3}, {conditions, 0.6},
-	{powerCuts, 0.2}, {falseStarts, 0.06}, {lostRows, 0.15}, {oddStates, 0.1}, {newLevels, 0.1}, {largeValues, 0.08},
+	{powerCuts, 0.35}, {falseStarts, 0.06}, {lostRows, 0.15}, {oddStates, 0.1}, {newLevels, 0.1}, {largeValues, 0.05},
+	{blunders, 0.12}, {jams, 0.06},
 	{overtaking, 0.15}, {cuedCrashes, 0.1}, {strandings, 0.05},
 }
 

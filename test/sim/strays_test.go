@@ -12,11 +12,12 @@ import (
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"
+	"github.com/kvd/kvd/test/internal/fakenet"
 )
 
 const (
-	// A stray sweeps so often that, on its own, it soon has a later epoch than the cluster.
-	straySweeps = 5 * time.Millisecond
+	// A stray sweeps so often that, on its own, it soon has a later epoch than the cluster, by strayLead.
+	straySweeps, strayLead = 5 * time.Millisecond, 5
 	// strayFor is the longest that a stray runs alone, and then among the members.
 	strayFor = 3 * time.Second
 	// hangFor is how long a false start lasts once its disk hangs.
@@ -28,6 +29,8 @@ const (
 type stray struct {
 	disk *fakedisk.Disk
 	tap  peer.Tap
+	// apart gives it a network of its own.
+	apart bool
 	// started is called if it gets to serve. It is killed when that returns, or when ctx ends first.
 	started func(*node.Node)
 }
@@ -48,7 +51,11 @@ func (w *world) runStray(ctx context.Context, m *machine, s stray) {
 		Disk: func() (storage.Engine, error) { return s.disk.Open(), nil },
 	}
 	s.disk.SetSyncDelay(func() time.Duration { return fastestSync })
-	w.audit.Equip(m.Name, s.disk, &equipment)
+	if s.apart {
+		equipment.Network = fakenet.NewMemory()
+	} else {
+		w.audit.Equip(m.Name, s.disk, &equipment)
+	}
 	n, err := node.Start(ctx, settings, equipment)
 	if err == nil {
 		s.started(n)
@@ -59,15 +66,17 @@ func (w *world) runStray(ctx context.Context, m *machine, s stray) {
 	w.journal.note("the stray on %s is gone: %v", m.Name, err)
 }
 
-// blunder returns what an operator does with a member that has lost its disk, before replacing it.
-func (w *world) blunder(m *machine, lost ring.NodeID) func() {
-	if first := m.firstBackup.Load(); first != nil && first.id == lost && w.dice.chance(0.7) {
-		return func() { w.restoreFounder(m, first.disk) }
+// blunder wipes the founder, and tries a wrong way to bring it back before the right one.
+func (w *world) blunder() {
+	if !w.pause(w.length / 4) {
+		return
 	}
-	if w.dice.chance(0.3) {
-		return func() { w.foundAgain(m) }
+	m := w.where(func(m *machine) bool { return m.number == 0 })[0]
+	if first := m.firstBackup.Load(); first != nil && first.id == m.Node().ID() && w.dice.chance(0.5) {
+		w.wipeAnd(m, func() { w.restoreFounder(m, first.disk) })
+	} else {
+		w.wipeAnd(m, func() { w.foundAgain(m) })
 	}
-	return w.aWhile()
 }
 
 // foundAgain starts m as if it were the first node. It must not found a second cluster while the first is calling it.
@@ -81,19 +90,18 @@ func (w *world) foundAgain(m *machine) {
 	}})
 }
 
-// restoreFounder starts m on its disk from when it was the whole cluster, and lets it carry on as such for a while.
+// restoreFounder starts m on its disk from when it was the whole cluster. Mostly it
+// first carries on as such, out of everybody's reach, until it has a later epoch than the others.
 func (w *world) restoreFounder(m *machine, disk *fakedisk.Disk) {
 	w.journal.note("%s starts from its first backup", m.Name)
-	w.isolate(m, 1, false)
-	mend := sync.OnceFunc(w.mendNetwork)
-	defer mend()
-	w.runStray(w.ended, m, stray{disk: disk, started: func(n *node.Node) {
-		ctx, cancel := context.WithTimeout(w.ended, w.dice.upTo(strayFor))
-		defer cancel()
-		_, _ = n.Consensus.Await(ctx, func(s *ring.State) bool { return s.Epoch() > w.newest().Epoch() }) // it may stay behind
-		mend()
-		tasks.Sleep(w.ended, strayFor, n.Done())
-	}})
+	if w.dice.chance(0.8) {
+		w.runStray(w.ended, m, stray{disk: disk, apart: true, started: func(n *node.Node) {
+			ctx, cancel := context.WithTimeout(w.ended, strayFor)
+			defer cancel()
+			_, _ = n.Consensus.Await(ctx, func(s *ring.State) bool { return s.Epoch() > w.newest().Epoch()+strayLead }) // it may stay behind
+		}})
+	}
+	w.runStray(w.ended, m, stray{disk: disk, started: func(n *node.Node) { tasks.Sleep(w.ended, w.dice.upTo(strayFor), n.Done()) }})
 }
 
 // startFalsely makes several members old copies at once, as when a cluster is restored from snapshots of

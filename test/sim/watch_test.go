@@ -18,6 +18,14 @@ func (w *world) watch(i int, m *node.Machine) {
 	if w.has(largeValues) {
 		taps = append(taps, w.watchRoom(i))
 	}
+	if w.has(jams) {
+		name := w.cluster.Machine(i).Name
+		taps = append(taps, func(p peer.Passage) {
+			if j := w.jam.Load(); j != nil {
+				j.hear(name, p)
+			}
+		})
+	}
 	if w.has(newLevels) && w.dice.chance(0.4) {
 		taps = append(taps, w.outdate(i))
 	}
@@ -28,7 +36,7 @@ func (w *world) watch(i int, m *node.Machine) {
 	}
 }
 
-// watchFrame is an interceptor that takes nothing.
+// watchFrame is the first interceptor, so it sees every frame that is not cut off.
 func (w *world) watchFrame(f fakenet.Frame) (taken bool) {
 	w.watchLane(f)
 	if l := w.laggard.Load(); l != nil {
@@ -37,5 +45,6 @@ func (w *world) watchFrame(f fakenet.Frame) (taken bool) {
 	if guard := w.placeGuard.Load(); guard != nil {
 		(*guard)(f)
 	}
-	return false
+	j := w.jam.Load()
+	return j != nil && j.hold(f)
 }

@@ -48,6 +48,7 @@ type world struct {
 	// These watch the one machine that runs on an old copy, once there is one.
 	laggard    atomic.Pointer[laggard]
 	placeGuard atomic.Pointer[func(fakenet.Frame)]
+	jam        atomic.Pointer[jam]
 	// Only the goroutine that injects faults uses jumper.
 	jumper *machine
 }
