@@ -117,7 +117,7 @@ func (w *world) putBack() {
 			// Its peers must have noticed that their connections are gone.
 			time.Sleep(time.Millisecond)
 			w.follow(m, s)
-			w.isolate(m, oneOf(w.dice, 0.4, 1, 1), w.dice.chance(0.5))
+			w.isolate(m, oneOf(w.dice, 0.4, 1, 1, 1), w.dice.chance(0.35))
 		}})
 	}) {
 		return

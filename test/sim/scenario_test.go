@@ -108,6 +108,10 @@ func newScenario(seed uint64) scenario {
 	s.chooseTheme()
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
+		if d.chance(0.6) {
+			// A cut that heals, or a joiner, would soon bring it a witness.
+			s.faults = slices.DeleteFunc(s.faults, func(f fault) bool { return f == partitions || f == joins })
+		}
 	}
 	return s
 }
