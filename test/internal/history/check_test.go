@@ -40,6 +40,7 @@ func TestBadHistoriesBreakTheirRule(t *testing.T) {
 
 		{"riak_kv#1754", anyMode, Resurrected, "put a @1-99; get a; put b #2; get b; put c #4; get a"},
 		{"a retry brings a value back", anyMode, Resurrected, "put a unknown; get a; put b #2; put a; get a"},
+		{"a swap drops a plain write", registerMode, NotLinearizable, "put a; get a; put c if-unchanged #2 @30-60; put b @35-50; get c @70-75"},
 		{"a sloppy retry brings a value back", registerMode, NotLinearizable, "put a; put b; put a sloppy; get a"},
 		{"a slow clock loses to its own context", anyMode, Resurrected, "put a; get a; put b #2; get a skewed"},
 		{"a deleted value returns", anyMode, Resurrected, "put a; get a; delete d #2; get a"},
@@ -107,6 +108,8 @@ func TestGoodHistoriesPass(t *testing.T) {
 		{"a slow clock loses", registerMode, "put a skewed; put b; get a"},
 		{"a fast clock's delete wins", registerMode, "put a; delete d skewed; put b; get"},
 		{"an early retry is ordered anew", registerMode, "put a unknown @1-2; put b @3-45; put a @4-55; get a @10-15; get b @20-25; get a"},
+		{"a swap of a sloppy value drops a plain write", registerMode, "put a sloppy; get a; put c if-unchanged #2 @30-60; put b @35-50; get c @70-75"},
+		{"a create after a sloppy delete drops a plain write", registerMode, "put a; delete d sloppy; get; put c if-absent @40-70; put b @45-60; get c @80-85"},
 		{"a sloppy retry gives way when its first try turns up", registerMode, "put a unknown; put b; put a sloppy; get a; get b"},
 		{"an early retry is not", registerMode, "put a unknown; put b; put a; get b"},
 		{"a retry gets its first answer", anyMode, "put a if-absent; get a; put b #2 if-unchanged; put a if-absent fence=1; get b"},

@@ -80,6 +80,15 @@ func (k *key) mayBeProvisional(w *write) bool {
 	return k.mode != Siblings && len(w.tries) > 1 && slices.ContainsFunc(w.tries, func(try Op) bool { return try.Sloppy })
 }
 
+// mayHaveJudgedProvisional reports whether what a conditional write found may have been a sloppy write's doing.
+// It is then stamped at the present, and drops concurrent plain writes as if that one had come again just before it.
+func (k *key) mayHaveJudgedProvisional(w *write) bool {
+	found := w.judgement()
+	return slices.ContainsFunc(k.applied, func(v *write) bool {
+		return slices.ContainsFunc(v.tries, func(try Op) bool { return try.Sloppy }) && v.mayAccountFor(found)
+	})
+}
+
 // checkFences demands one fence for each write, which is greater than those of the writes before it.
 func (k *key) checkFences() *Violation {
 	var acks []Op

@@ -156,6 +156,9 @@ func (k *key) steps() []porcupine.Operation {
 				swap.value = w.name
 			}
 			addStep(swap)
+			if k.mayHaveJudgedProvisional(w) {
+				add(maySet, swap.expected, swap.op, swap.start, swap.end)
+			}
 		case w.kind == Put && w.held != never:
 			add(sets, w.name, w.tries[0], w.start, max(w.start, w.held))
 		case w.kind == Delete && w.held != never:
