@@ -89,25 +89,23 @@ func (w *world) detain(m wire.Message, share float64) (release func()) {
 
 // overtake again and again holds back one step of requests, until a sweep or a change of owners has passed them.
 func (w *world) overtake() {
-	detainAny := func() (release func()) {
-		return w.detain(oneOf(w.dice, w.theme.steps()...), oneOf(w.dice, 0.4, 0.8, 1))
-	}
 	for w.pause(w.length / 16) {
-		goal, releaseVotes, releaseEarly := nextSweep, func() {}, func() {}
+		goal, releaseVotes, releaseWrites := nextSweep, func() {}, func() {}
 		if !w.newest().Settled() {
 			goal = nextLayout
 		}
 		// A sweep waits for the requests that began before it. So it passes only
 		// those that have been given up, or have begun since: as the members vote on it.
 		if w.dice.chance(0.6) {
-			if w.dice.chance(0.5) {
-				releaseEarly = detainAny()
+			if w.dice.chance(0.7) {
+				releaseWrites = w.detain(oneOf[wire.Message](w.dice, &wire.Propose{}, &wire.Propose{}, &wire.Forward{}), 1)
 			}
+			w.pause(w.length / 8)
 			w.awaitFrame(2*w.timeout, like(&wire.Prepare{}))
 			releaseVotes = w.detain(&wire.Accept{}, 1)
 		}
-		release := detainAny()
-		releaseEarly()
+		release := w.detain(oneOf(w.dice, w.theme.steps()...), oneOf(w.dice, 0.4, 0.8, 1))
+		releaseWrites()
 		w.pause(w.timeout / 2)
 		releaseVotes()
 		for range oneOf(w.dice, 1, 1, 2) {
@@ -145,19 +143,21 @@ func (w *world) relapse() {
 	for w.pause(w.length / 8) {
 		w.corrupt(w.anyMachine())
 		m := w.awaitFrame(w.length/8, admitsDamage)
-		switch {
-		case m == nil:
-		case w.dice.chance(0.4):
+		if m == nil {
+			continue
+		}
+		if w.dice.chance(0.5) {
 			w.pause(10 * usualSync)
 			w.bounce(m)
-		default:
+		} else {
 			release := w.detain(&wire.Inspect{}, 1)
 			w.awaitFrame(w.length/2, like(&wire.Inspect{}))
 			w.corrupt(m)
 			w.pause(w.timeout)
 			release()
-			w.pause(w.length / 2) // what is half mended has yet to be used
 		}
+		// New rot would hide what the node has made of the old.
+		tasks.Sleep(w.calm, time.Second, nil)
 	}
 }
 

@@ -28,6 +28,9 @@ var (
 	swaps   = []workload.Action{workload.Swap, workload.Swap, workload.Swap, workload.Create}
 	deletes = []workload.Action{workload.BlindPut, workload.BlindRemove, workload.BlindRemove, workload.Recreate, workload.Recreate}
 
+	// weakly leaves many writes on a minority for a while, as few reads write them back.
+	weakly = []workload.Quorum{workload.Default, workload.One, workload.One, workload.One}
+
 	// outages keep sweeps and moves from finishing.
 	outages = []fault{loss, partitions, crashes, powerCuts, slowDisks, wipes, removals}
 )
@@ -36,14 +39,15 @@ var themes = []theme{{
 	name: "twins", with: []fault{retries, delay, reordering}, without: outages,
 	mix: updates, hedged: 0.8, slow: []wire.Message{&wire.Store{}},
 }, {
-	name: "tries", with: []fault{retries, conditions, delay, reordering}, without: outages,
-	mix: slices.Concat(swaps, []workload.Action{workload.BlindPut, workload.BlindPut, workload.Update}), hedged: 0.8, slow: []wire.Message{&wire.Store{}},
+	name: "tries", with: []fault{retries, conditions, delay, reordering, lowQuorums}, without: outages,
+	mix:     []workload.Action{workload.BlindPut, workload.BlindPut, workload.Remove, workload.Swap, workload.Swap, workload.Create},
+	quorums: weakly, hedged: 1, slow: []wire.Message{&wire.Store{}},
 }, {
 	name: "splits", with: []fault{strandings, retries, conditions}, without: outages,
 	mix: slices.Concat(updates, swaps, deletes), hedged: 0.3, quorums: []workload.Quorum{workload.Default, workload.Sloppy, workload.Sloppy, workload.One},
 }, {
 	name: "sweeps", with: []fault{overtaking, sweeps, conditions}, without: append([]fault{delay, joins, leaves}, outages...),
-	mix: slices.Concat(swaps, swaps, updates), slow: []wire.Message{&wire.Propose{}, &wire.KeyPromise{}, &wire.AcceptKey{}, &wire.Store{}},
+	mix: slices.Concat(swaps, swaps, updates), slow: []wire.Message{&wire.KeyPromise{}, &wire.KeyPromise{}, &wire.AcceptKey{}, &wire.Store{}},
 }, {
 	name: "moves", with: []fault{overtaking, joins, leaves, sweeps}, without: append([]fault{delay}, outages...),
 	slow: []wire.Message{&wire.Forward{}, &wire.Forward{}, &wire.AcceptKey{}, &wire.Stored{}},
@@ -52,8 +56,7 @@ var themes = []theme{{
 	mix: slices.Concat(swaps, updates), slow: []wire.Message{&wire.AcceptKey{}},
 }, {
 	name: "minorities", with: []fault{skew, delay, reordering, conditions, lowQuorums}, without: outages,
-	mix: slices.Concat(deletes, deletes, updates), quorums: []workload.Quorum{workload.Default, workload.One, workload.One, workload.One},
-	slow: []wire.Message{&wire.Store{}},
+	mix: slices.Concat(deletes, deletes, updates), quorums: weakly, slow: []wire.Message{&wire.Store{}},
 }}
 
 // themed is the share of runs that have a theme.

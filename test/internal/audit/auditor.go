@@ -29,7 +29,7 @@ var rules = map[history.Rule]func(*auditor, report){
 	"value destroyed unseen":     blindWritesDestroyNothing,
 	"write changed on its way":   writesKeepTheirOrigin,
 	"stamp too early":            stampsFollowContexts,
-	"no room for agreed writes":  deletesLeaveRoom,
+	"delete stamped wrongly":     deletesFollowWhatTheyFind,
 	"not-applied write minted":   refusedWritesHaveNoDot,
 	"answer without a quorum":    answersRestOnQuorums,
 	"read showed too much":       readsHideWhatTheyMust,

@@ -59,16 +59,20 @@ func stampsFollowContexts(a *auditor, fail report) {
 	})
 }
 
-// A conditional write takes the stamp right after the value that it has judged. A delete that
-// has to be stamped after the value which it finds must not take that one too.
-func deletesLeaveRoom(a *auditor, fail report) {
+// A delete without a context is stamped after what it finds. If it has to go past its own
+// beginning for that, it does not take the very next stamp, which a conditional write would.
+func deletesFollowWhatTheyFind(a *auditor, fail report) {
 	found := map[object.RequestID][]vclock.Time{}
 	onReply(a, func(_ call, m *wire.Read, r *wire.Found) {
 		found[m.Request] = append(found[m.Request], r.Copy.Object.Context().Timestamp)
 	})
 	a.onBirth.add(func(b birth) {
-		raised := carriesWrite(b.store) && b.store.Request == b.Stamp.Request && b.Stamp.Time > b.store.Began
-		if raised && !b.Keyed && slices.Contains(found[b.Stamp.Request], b.Stamp.Time-1) {
+		stamps := found[b.Stamp.Request]
+		switch {
+		case b.Keyed || len(stamps) == 0 || !carriesWrite(b.store) || b.store.Request != b.Stamp.Request:
+		case b.Stamp.Time <= slices.Min(stamps):
+			fail(b.process, b.key, "minted a delete with the stamp %v, though it had found a value of %v", b.Stamp.Time, slices.Min(stamps))
+		case b.Stamp.Time > b.store.Began && slices.Contains(stamps, b.Stamp.Time-1):
 			fail(b.process, b.key, "minted a delete with the stamp %v, right after that of the value which it found", b.Stamp.Time)
 		}
 	})
