@@ -77,7 +77,7 @@ func floorsAreFounded(a *auditor, fail report) {
 			return
 		}
 		raisers[keyedTime{r.key, floor}] = nil
-		switch slot, since := r.old.slot, max(r.started, r.locate(r.key).vnode().outsiderAt); {
+		switch slot, since := r.old.slot, max(r.started, r.locate(r.key).vnode().gainedAfter); {
 		case floor < since:
 			fail(r.process, r.key, "raised the floor to %v, though it has been an owner only since %v", floor, since)
 		case slot.Open():

@@ -39,8 +39,8 @@ type vnode struct {
 	// outsider says that it is no owner, and outsiderSince from when.
 	outsider      bool
 	outsiderSince time.Duration
-	// outsiderAt is the latest hybrid time at which it was none.
-	outsiderAt vclock.Time
+	// outsiderAt is the latest hybrid time at which it was none, and gainedAfter what that was when it last became one.
+	outsiderAt, gainedAfter vclock.Time
 	// losses counts the times that it has lost records, or regained the partition.
 	losses int
 }
@@ -91,7 +91,7 @@ func (a *auditor) adopt(p *process, state *ring.State) {
 		case outsider && !v.outsider:
 			v.outsiderSince = a.now
 		case v.outsider && !outsider:
-			v.losses++
+			v.losses, v.gainedAfter = v.losses+1, v.outsiderAt
 		}
 		v.outsider = outsider
 	}
