@@ -31,8 +31,13 @@ func (o Object) Validate() error {
 // Absent reports whether the object has seen no write.
 func (o Object) Absent() bool { return o.Clock.IsZero() }
 
+// find returns the place of a dot among the siblings, and whether one has it.
+func (o Object) find(d vclock.Dot) (place int, found bool) {
+	return slices.BinarySearchFunc(o.Siblings, d, func(s Sibling, d vclock.Dot) int { return s.Dot.Compare(d) })
+}
+
 func (o Object) live(d vclock.Dot) bool {
-	_, found := slices.BinarySearchFunc(o.Siblings, d, func(s Sibling, d vclock.Dot) int { return s.Dot.Compare(d) })
+	_, found := o.find(d)
 	return found
 }
 
@@ -68,8 +73,8 @@ func (o Object) Merge(p Object) Object {
 	return out
 }
 
-// Write returns o after a new write that has seen what seen covers. The write's
-// dot must be later than every time in both clocks.
+// Write returns o after a new write that has seen what seen covers. The write's dot must be
+// in neither clock. It need not be the latest: that of a conditional write is drawn before o is read.
 //
 // Earlier tombstones and expired values go too. All that they say is in the clock,
 // and they would otherwise pile up under writes that carry old contexts. Provisional
@@ -78,9 +83,10 @@ func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 	kept := o.Without(func(old Sibling) bool {
 		return seen.Covers(old.Dot) || (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && old.Stamp.Compare(s.Stamp) < 0
 	})
+	place, _ := kept.find(s.Dot)
 	written := Object{
 		Clock:    o.Clock.Join(seen).With(s.Dot),
-		Siblings: append(slices.Clip(kept.Siblings), s),
+		Siblings: slices.Insert(slices.Clip(kept.Siblings), place, s),
 	}
 	if s.LastWriteWins && !s.Provisional {
 		written.Cut = s.Stamp

@@ -95,6 +95,24 @@ func TestAConditionalWriteReplacesItsContextOrElseWhatItJudged(t *testing.T) {
 	})
 }
 
+// The conditional write's dot is its ballot, and so comes before that of a sibling which it keeps.
+func TestAConditionalWriteAndASiblingMintedDuringItsBallotAreBothKept(t *testing.T) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		s.put(ownerA, "old", options{Query: "w=all"})
+		read := s.shows(ownerA, "", "old")
+		asking := s.Hold(prepares)
+		finish := s.startPut(ownerA, "swapped", options{Context: read.Context, Header: http.Header{"If-Match": {"*"}}})
+		s.caught(asking)
+		s.Pass(time.Millisecond)
+		s.put(ownerB, "plain", options{Query: "w=all"})
+
+		asking.Release()
+
+		s.succeeded(finish())
+		s.shows(ownerC, "r=all", "plain", "swapped")
+	})
+}
+
 func TestAConditionalWriteKeepsToTheLimitOnSiblings(t *testing.T) {
 	setup{nodes: 3, mode: siblings, settings: func(n *node.Settings) { n.MaxSiblings = 2 }}.play(t, func(s *script) {
 		s.put(ownerA, "gone", options{})

@@ -73,9 +73,12 @@ func (b *ballot) justify(a *auditor, f finding, proposal *wire.Slot) error {
 	if !a.quorumSince(f.epoch, b.key, a.once(a.stored(b.key, f.Clock))) {
 		return errors.New("no quorum had synced what it judged")
 	}
+	if !slices.ContainsFunc(proposal.Receipts, passed) {
+		return nil
+	}
 	i := slices.IndexFunc(proposal.Object.Siblings, func(s object.Sibling) bool { return s.Dot == object.Passed.Dot(b.time) })
 	if i < 0 {
-		return nil
+		return errors.New("it lacks the write that it passes")
 	}
 	write := proposal.Object.Siblings[i]
 	asked := b.asks[write.Stamp.Request]
