@@ -49,7 +49,7 @@ type conditionalPut struct {
 
 func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time, deadline time.Time) (Ack, error) {
 	p := newConditionalPut(w, began)
-	e := c.newEnv(time.Until(deadline))
+	e := c.newEnv(deadline)
 	defer e.memory.Release()
 	known := c.contended.has(w.Key, began)
 	p.contended = known

@@ -1,8 +1,7 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
 // The decisions are made by machines (get, put, ownerPut, conditionalPut, proposer, the quorum
-// round that they share, and scan), which take events and return effects. This file is the loop that
-// drives them.
+// round that they share, and scan), which take events and return effects. One loop, in drive.go, runs them all.
 package coordinator
 
 import (
@@ -19,15 +18,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
-)
-
-const (
-	// tickEvery is how often a machine is shown the time and the cluster state, once
-	// it has met a refusal or waited for long enough to hedge.
-	tickEvery = 10 * time.Millisecond
-	// A request's mailbox holds mailboxRoom replies, plus one for each member of the cluster,
-	// since a scan asks them all. That is more than a request can have unread at once.
-	mailboxRoom = 32
+	"github.com/kvd/kvd/vnode"
 )
 
 // Config is what a Coordinator runs on.
@@ -41,7 +32,7 @@ type Config struct {
 	// Fits reports whether a write that turns old into next is within the limits on siblings.
 	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
-	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (wire.Copy, error)
+	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (vnode.Minted, error)
 }
 
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
@@ -53,6 +44,8 @@ type Coordinator struct {
 	contended                      contended
 	hedges, writeBacks, duplicates atomic.Int64
 	timers                         sync.Pool // of *time.Timer, stopped
+	// impatient has ended, so a call that is given it fails if it would have to wait.
+	impatient context.Context
 }
 
 // Counts says how often requests have left the usual path.
@@ -71,8 +64,10 @@ func (c *Coordinator) Counts() Counts {
 
 // New returns a coordinator. Each request runs on its caller's goroutine.
 func New(cfg Config) *Coordinator {
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
 	return &Coordinator{
-		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
+		cfg: cfg, impatient: impatient, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }
@@ -88,7 +83,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 		return Result{}, err
 	}
 	defer c.cfg.Clock.End(began)
-	e := c.newEnv(time.Until(deadline))
+	e := c.newEnv(deadline)
 	defer e.memory.Release()
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
 	c.drive(ctx, e, g)
@@ -134,7 +129,7 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		return c.putIf(ctx, w, began, deadline)
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	e := c.newEnv(time.Until(deadline))
+	e := c.newEnv(deadline)
 	defer e.memory.Release()
 	if p.lookup != nil {
 		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
@@ -164,119 +159,11 @@ func (c *Coordinator) begin(ctx context.Context, deadline time.Time) (vclock.Tim
 	return began, nil
 }
 
-func (c *Coordinator) newEnv(limit time.Duration) *env {
+func (c *Coordinator) newEnv(deadline time.Time) *env {
 	e := c.baseEnv
-	e.state, e.limit, e.effects = c.cfg.Hub.State(), limit, make([]effect, 0, usualOwners)
+	e.state, e.deadline, e.limit = c.cfg.Hub.State(), deadline, time.Until(deadline)
+	e.effects = e.firstEffects[:0]
 	return &e
-}
-
-// drive runs m to its end. When ctx ends, the request's time is up.
-func (c *Coordinator) drive(ctx context.Context, e *env, m machine) {
-	start := time.Now()
-	box := c.cfg.Hub.Open(mailboxRoom + e.state.Size())
-	defer box.Close()
-	tick := c.timer(min(hedgeAfter, e.limit))
-	defer c.timers.Put(tick)
-	defer tick.Stop()
-
-	var reply peer.Reply
-	for {
-		done := m.step(e, reply)
-		reply = c.perform(ctx, e, box)
-		if done {
-			if e.counts != (Counts{}) {
-				c.hedges.Add(e.counts.Hedges)
-				c.writeBacks.Add(e.counts.WriteBacks)
-				c.duplicates.Add(e.counts.Duplicates)
-			}
-			return
-		}
-		if reply.Body == nil {
-			select {
-			case reply = <-box.Replies():
-			case <-tick.C:
-				tick.Reset(min(tickEvery, e.limit-time.Since(start)))
-			case <-ctx.Done():
-			}
-		}
-		e.state, e.elapsed = c.cfg.Hub.State(), time.Since(start)
-		if refused(reply.Body) && e.elapsed+tickEvery < min(hedgeAfter, e.limit) {
-			tick.Reset(tickEvery)
-		}
-		if ctx.Err() != nil {
-			e.elapsed = max(e.elapsed, e.limit)
-		}
-	}
-}
-
-func (c *Coordinator) timer(d time.Duration) *time.Timer {
-	t, ok := c.timers.Get().(*time.Timer)
-	if !ok {
-		return time.NewTimer(d)
-	}
-	t.Reset(d)
-	return t
-}
-
-func refused(m wire.Message) bool {
-	switch m := m.(type) {
-	case *wire.Refusal:
-		return true
-	case *wire.Answer:
-		return m.Refusal != nil
-	case *wire.Decision:
-		return m.Refusal != nil
-	}
-	return false
-}
-
-// perform carries out a step's effects, and returns the reply to its mint or reservation, if it had one.
-// The mailbox hands a message for another node to the transport, and one for this node straight to its hub.
-func (c *Coordinator) perform(ctx context.Context, e *env, box *peer.Mailbox) (reply peer.Reply) {
-	for _, todo := range e.effects {
-		switch {
-		case todo.mint != nil:
-			reply = peer.Reply{Tag: todo.tag, Body: c.mint(ctx, e, todo.mint)}
-		case todo.reserve > 0:
-			reply = peer.Reply{Tag: todo.tag, Body: c.reserve(ctx, e, todo.reserve)}
-		default:
-			if _, forward := todo.send.(*wire.Forward); forward {
-				// The owner may wait for its own coordinator's memory. Two nodes that held
-				// theirs while they forwarded to each other would wait for one another.
-				e.memory.Release()
-			}
-			box.Send(todo.to, todo.tag, todo.send)
-		}
-	}
-	e.effects = e.effects[:0]
-	return reply
-}
-
-// mint gives a write its dot at the local replica. If the value or the key's record is
-// large, it first reserves memory, which the request holds until it has replicated the copy.
-func (c *Coordinator) mint(ctx context.Context, e *env, w *wire.Write) wire.Message {
-	ctx, cancel := context.WithTimeout(ctx, e.limit-e.elapsed)
-	defer cancel()
-	e.memory.Release()
-	for size := w.Sibling.Content.Size(); ; {
-		maxBytes := budget.Small
-		if size > budget.Small {
-			maxBytes = budget.WithSlack(size)
-			reply := c.reserve(ctx, e, budget.WriteCopies*maxBytes)
-			if refused(reply) {
-				return reply
-			}
-		}
-		minted, err := c.cfg.Mint(ctx, w, maxBytes)
-		if err == nil {
-			return &wire.Found{Copy: minted}
-		}
-		refusal := wire.AsRefusal(err)
-		if refusal.Code != wire.TooLarge {
-			return refusal
-		}
-		size = refusal.Size
-	}
 }
 
 func errorOf(r *wire.Refusal) *Error {

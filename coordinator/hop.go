@@ -21,7 +21,7 @@ const (
 // it. Any other node relays it by its newer ring, keeps nothing, and returns
 // nil: whatever comes of it, the last hop answers the origin.
 func (c *Coordinator) Forward(ctx context.Context, r *peer.Request, m *wire.Forward) wire.Message {
-	e := c.newEnv(min(m.Left, maxLeft))
+	e := c.newEnv(time.Now().Add(min(m.Left, maxLeft)))
 	chain := m.Chain
 	if len(chain) == 0 || chain[len(chain)-1].ID != e.self.ID {
 		chain = append(slices.Clip(chain), e.self)

@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
+	"github.com/kvd/kvd/vnode"
 )
 
 // A machine decides what one request does next. It has no goroutine, clock or
@@ -32,8 +33,14 @@ type env struct {
 	lastTag uint32
 	effects []effect
 	counts  Counts
-	// memory is what the request has reserved. Only the loop that drives the machine uses it.
+
+	// Only the loop that drives the machine uses the rest.
+	deadline     time.Time
+	firstEffects [usualOwners]effect
+	// memory is what the request has reserved.
 	memory budget.Reservation
+	// minted is what the last step's mint gave, if it had one.
+	minted vnode.Minted
 }
 
 // An effect is a message to send, a write to mint on this node, or bytes of memory to

@@ -19,8 +19,7 @@ const (
 // is up. Otherwise, under overload, each request would get its turn just too late to
 // finish, and the replicas would do all their work for nothing.
 func (c *Coordinator) reserve(ctx context.Context, e *env, bytes int) wire.Message {
-	left := e.limit - e.elapsed
-	ctx, cancel := context.WithTimeout(ctx, left-min(left/2, transferTime(bytes)/2))
+	ctx, cancel := context.WithDeadline(ctx, e.deadline.Add(-min(e.limit-e.elapsed, transferTime(bytes))/2))
 	defer cancel()
 	if err := c.memory.Reserve(ctx, &e.memory, bytes); err != nil {
 		return wire.Refuse(wire.Busy, "%v", err)

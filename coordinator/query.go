@@ -141,7 +141,7 @@ func (c *Coordinator) scan(ctx context.Context, q Query) (*scan, error) {
 	}
 	defer c.cfg.Clock.End(began)
 	m := &scan{ask: wire.Scan{Request: q.ID, Range: q.rows(), At: began, Limit: max(q.Limit, minScanRows), Firsts: q.Bucket == ""}}
-	c.drive(ctx, c.newEnv(time.Until(deadline)), m)
+	c.drive(ctx, c.newEnv(deadline), m)
 	if m.failure != nil {
 		return nil, errorOf(m.failure)
 	}

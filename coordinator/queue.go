@@ -160,7 +160,7 @@ func (c *Coordinator) runBallot(ctx context.Context, p *proposer) {
 		return
 	}
 	defer c.cfg.Clock.End(p.ballot)
-	e := c.newEnv(time.Until(deadline))
+	e := c.newEnv(deadline)
 	defer e.memory.Release()
 
 	// A sweep has spread every proposal up to its mark that was ever applied. The others are void.

@@ -32,17 +32,15 @@ func (o Object) Validate() error {
 func (o Object) Absent() bool { return o.Clock.IsZero() }
 
 // find returns the place of a dot among the siblings, and whether one has it.
-func (o Object) find(d vclock.Dot) (place int, found bool) {
+func (o Object) find(d vclock.Dot) (at int, live bool) {
 	return slices.BinarySearchFunc(o.Siblings, d, func(s Sibling, d vclock.Dot) int { return s.Dot.Compare(d) })
 }
 
-func (o Object) live(d vclock.Dot) bool {
-	_, found := o.find(d)
-	return found
-}
-
 // Dead reports whether the object has seen the write d and no longer holds it.
-func (o Object) Dead(d vclock.Dot) bool { return o.Clock.Covers(d) && !o.live(d) }
+func (o Object) Dead(d vclock.Dot) bool {
+	_, live := o.find(d)
+	return !live && o.Clock.Covers(d)
+}
 
 // Equal reports whether o and p are the same version. A dot fixes its content.
 func (o Object) Equal(p Object) bool {
@@ -50,11 +48,16 @@ func (o Object) Equal(p Object) bool {
 		slices.EqualFunc(o.Siblings, p.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
 }
 
+// includes reports whether o has seen all that p has, its deaths too.
+func (o Object) includes(p Object) bool {
+	return o.Cut.Compare(p.Cut) >= 0 && o.Clock.Includes(p.Clock) && !slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return p.Dead(s.Dot) })
+}
+
 // Merge returns the least version that has seen all that o and p have. It is
 // commutative, associative and idempotent, and the absent object is its
 // identity, so replicas agree whatever the order and number of deliveries.
 func (o Object) Merge(p Object) Object {
-	if o.Equal(Object{}) || o.Equal(p) {
+	if p.includes(o) {
 		return p
 	}
 	out := Object{Clock: o.Clock.Join(p.Clock), Cut: o.Cut}
@@ -80,18 +83,20 @@ func (o Object) Merge(p Object) Object {
 // and they would otherwise pile up under writes that carry old contexts. Provisional
 // ones stay, or what they hide would show again.
 func (o Object) Write(s Sibling, seen vclock.Clock) Object {
-	kept := o.Without(func(old Sibling) bool {
-		return seen.Covers(old.Dot) || (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && old.Stamp.Compare(s.Stamp) < 0
-	})
-	place, _ := kept.find(s.Dot)
-	written := Object{
-		Clock:    o.Clock.Join(seen).With(s.Dot),
-		Siblings: slices.Insert(slices.Clip(kept.Siblings), place, s),
-	}
-	if s.LastWriteWins && !s.Provisional {
+	written := Object{Clock: o.Clock.Join(seen).With(s.Dot), Cut: o.Cut}
+	if s.LastWriteWins && !s.Provisional && s.Stamp.Compare(o.Cut) > 0 {
 		written.Cut = s.Stamp
 	}
-	return o.Merge(written)
+	for _, old := range o.Siblings {
+		spent := (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && old.Stamp.Compare(s.Stamp) < 0
+		if !spent && !seen.Covers(old.Dot) && old.Stamp.Compare(written.Cut) >= 0 {
+			written.Siblings = append(written.Siblings, old)
+		}
+	}
+	if i, live := written.find(s.Dot); !live && !o.Dead(s.Dot) && s.Stamp.Compare(written.Cut) >= 0 {
+		written.Siblings = slices.Insert(written.Siblings, i, s)
+	}
+	return written
 }
 
 // Without returns o with the siblings that match killed.

@@ -61,7 +61,17 @@ func (c Clock) Includes(o Clock) bool {
 }
 
 // With returns c extended to d and all earlier dots of its actor.
-func (c Clock) With(d Dot) Clock { return c.Join(Clock{entries: []Dot{d}}) }
+func (c Clock) With(d Dot) Clock {
+	if c.Covers(d) {
+		return c
+	}
+	i, found := slices.BinarySearchFunc(c.entries, d.Actor, byActor)
+	after := c.entries[i:]
+	if found {
+		after = after[1:]
+	}
+	return Clock{c.floor, slices.Concat(c.entries[:i], []Dot{d}, after)}
+}
 
 // WithFloor returns c extended to every dot before floor.
 func (c Clock) WithFloor(floor Time) Clock { return c.Join(Clock{floor: floor}) }

@@ -42,7 +42,7 @@ func TestAPromiseHoldsWhenTheVnodeForgetsIt(t *testing.T) {
 			}
 		},
 		"in a crash": func(r *replica) {
-			r.cfg.Clock = must(clock.Open(r.t.Context(), r.cfg.DB, time.Now, time.Now))
+			r.cfg.Clock = must(clock.Open(r.t.Context(), r.cfg.DB, clock.System))
 			r.restart()
 		},
 	} {

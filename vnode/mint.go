@@ -7,15 +7,24 @@ import (
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
 )
 
-// Mint gives a write its dot, unless a receipt shows that it has one, and returns
-// the copy to replicate. It does not wait for its own commit: a Store of that
-// copy does. After an error nothing has been minted.
+// Minted is a copy in which a write has its dot.
+type Minted struct {
+	wire.Copy
+	// Commit, unless it is nil, stands for a Store of the copy at this replica that was planned in Epoch.
+	Commit *storage.Commit
+	Epoch  ring.Epoch
+}
+
+// Mint gives a write its dot, unless a receipt shows that it has one, and returns the
+// copy to replicate. It does not wait for the disk. After an error nothing has been minted.
 //
 // The caller has memory for a record of maxBytes, or of any size if that is 0.
-func (h *Host) Mint(ctx context.Context, w *wire.Write, maxBytes int) (minted wire.Copy, err error) {
+func (h *Host) Mint(ctx context.Context, w *wire.Write, maxBytes int) (minted Minted, err error) {
 	v, limits := h.vnodeOf(w.Key), writeLimits{maxBytes: maxBytes, bulk: w.Bulk || maxBytes > budget.Small}
 	err = v.locked(ctx, limits, func() error {
 		minted, err = v.mint(ctx, w, limits)
@@ -27,29 +36,30 @@ func (h *Host) Mint(ctx context.Context, w *wire.Write, maxBytes int) (minted wi
 // Duplicates returns how many writes a receipt has kept from being minted again.
 func (h *Host) Duplicates() int64 { return h.duplicates.Load() }
 
-func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wire.Copy, error) {
+func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (Minted, error) {
+	epoch := v.cfg.State().Epoch()
 	if !v.held() {
-		return wire.Copy{}, v.notHeld()
+		return Minted{}, v.notHeld()
 	}
 	if err := v.checkCaughtUp(); err != nil {
-		return wire.Copy{}, err
+		return Minted{}, err
 	}
 	if err := v.checkFence(w.Began); err != nil {
-		return wire.Copy{}, err
+		return Minted{}, err
 	}
 	old, err := v.latest(ctx, objectRow(w.Key).upTo(limits.maxBytes))
 	if err != nil {
-		return wire.Copy{}, err
+		return Minted{}, err
 	}
 	s, request := w.Sibling, w.Sibling.Stamp.Request
 	if s.Repeatable {
 		stored, err := v.latest(ctx, receiptRow(w.Key, request))
 		if err != nil {
-			return wire.Copy{}, err
+			return Minted{}, err
 		}
 		if receipts := receiptsIn(old.Object, request, stored.Dots); len(receipts) > 0 {
 			v.duplicates.Add(1)
-			return wire.Copy{Object: old.Object, Receipts: receipts}, nil
+			return Minted{Copy: wire.Copy{Object: old.Object, Receipts: receipts}}, nil
 		}
 	}
 
@@ -61,14 +71,14 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (wi
 	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
 	if s.Content != nil {
 		if err := v.checkRoom(old.Object, in.Object); err != nil {
-			return wire.Copy{}, err
+			return Minted{}, err
 		}
 	}
 	if s.Repeatable {
 		in.Receipts = []wire.Receipt{{Request: request, Dot: s.Dot}}
 	}
 	m, err := v.merge(ctx, old, in, limits.bulk)
-	return wire.Copy{Object: m.row.Object, Receipts: in.Receipts}, err
+	return Minted{Commit: m.commit, Epoch: epoch, Copy: wire.Copy{Object: m.row.Object, Receipts: in.Receipts}}, err
 }
 
 // floor returns the time below which the vnode has seen every write to the key:

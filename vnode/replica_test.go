@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -56,7 +55,7 @@ func newReplica(t *testing.T) *replica {
 	db := must(storage.Open(storage.Config{Engine: r.engine}))
 	t.Cleanup(func() { r.ok(db.Close()) })
 	r.Host = must(Open(t.Context(), Config{
-		Self: 1, DB: db, Clock: must(clock.Open(t.Context(), db, time.Now, time.Now)), State: func() *ring.State { return r.state },
+		Self: 1, DB: db, Clock: must(clock.Open(t.Context(), db, clock.System)), State: func() *ring.State { return r.state },
 		Behind: func(ring.Partition) error { return nil }, Random: rand.New(rand.NewPCG(rand.Uint64(), 1)),
 		Log: slog.New(slog.DiscardHandler), MaxSiblings: 100, MaxSiblingBytes: 1 << 20, MaxHintBytes: 1 << 10,
 	}))
@@ -103,7 +102,7 @@ func (r *replica) mint(w *wire.Write) wire.Copy {
 	r.t.Helper()
 	minted, err := r.Mint(r.t.Context(), w, 0)
 	r.ok(err)
-	return minted
+	return minted.Copy
 }
 
 // add writes a value without a context, and replace with that of a read.

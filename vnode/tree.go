@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/kvd/kvd/internal/base/codec"
@@ -72,29 +71,30 @@ type leafSummary struct {
 // includes batches that are still syncing.
 type tree struct {
 	mu     sync.Mutex
-	leaves map[leafID]summary // none is empty
+	leaves [wire.Sections]*[wire.LeafCount]summary // nil until the section has had a row
 	roots  [wire.Sections]summary
 }
 
 func (t *tree) leaf(id leafID) summary {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.leaves[id]
+	if t.leaves[id.section] == nil {
+		return summary{}
+	}
+	return t.leaves[id.section][id.index]
 }
 
 // update changes the leaves together, so that no root shows half a batch.
 func (t *tree) update(leaves ...leafSummary) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.leaves == nil {
-		t.leaves = map[leafID]summary{}
-	}
 	for _, l := range leaves {
-		t.roots[l.id.section] = t.roots[l.id.section].minus(t.leaves[l.id]).plus(l.summary)
-		t.leaves[l.id] = l.summary
-		if l.summary == (summary{}) {
-			delete(t.leaves, l.id)
+		section := l.id.section
+		if t.leaves[section] == nil {
+			t.leaves[section] = new([wire.LeafCount]summary)
 		}
+		leaf := &t.leaves[section][l.id.index]
+		t.roots[section], *leaf = t.roots[section].minus(*leaf).plus(l.summary), l.summary
 	}
 }
 
@@ -104,19 +104,18 @@ func (t *tree) totals() [wire.Sections]summary {
 	return t.roots
 }
 
-// find lists the leaves that match, in order.
+// find lists the leaves that have rows and match, in order.
 func (t *tree) find(match func(leafID, summary) bool) []leafID {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var ids []leafID
-	for id, s := range t.leaves {
-		if match(id, s) {
-			ids = append(ids, id)
+	for section, leaves := range t.leaves {
+		for i := 0; leaves != nil && i < len(leaves); i++ {
+			if id := (leafID{wire.Section(section), byte(i)}); leaves[i] != (summary{}) && match(id, leaves[i]) {
+				ids = append(ids, id)
+			}
 		}
 	}
-	slices.SortFunc(ids, func(a, b leafID) int {
-		return (int(a.section)-int(b.section))*wire.LeafCount + int(a.index) - int(b.index)
-	})
 	return ids
 }
 

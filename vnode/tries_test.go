@@ -58,7 +58,7 @@ func TestATryThatTheVnodeHasForgottenIsStillARival(t *testing.T) {
 			}
 		},
 		"in a crash": func(r *replica, _ *wire.Write) {
-			r.cfg.Clock = must(clock.Open(r.t.Context(), r.cfg.DB, time.Now, time.Now))
+			r.cfg.Clock = must(clock.Open(r.t.Context(), r.cfg.DB, clock.System))
 			r.restart()
 		},
 		"with its receipt": func(r *replica, first *wire.Write) {

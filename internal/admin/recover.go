@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/clock"
@@ -116,7 +115,7 @@ func (s *survivor) ownEverything(ctx context.Context, last *ring.State, cluster 
 	if err != nil {
 		return err
 	}
-	s.clock, err = clock.Open(ctx, s.db, time.Now, time.Now)
+	s.clock, err = clock.Open(ctx, s.db, clock.System)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
-	"time"
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/handoff"
@@ -35,8 +34,7 @@ type Machine struct {
 	Network transport.Network
 	// Disk opens the engine; the default is Badger in the data directory.
 	Disk func() (storage.Engine, error)
-	// Wall may jump, as when an operator sets it. Monotonic only measures the time that passes.
-	Wall, Monotonic func() time.Time
+	Time clock.Source
 	// Random draws IDs, actors and jitter. It must be safe for concurrent use.
 	Random rand.Source
 	// Tap, unless it is nil, listens to the node's messages.
@@ -108,11 +106,8 @@ func (m Machine) withDefaults(s Settings) Machine {
 			return storage.OpenBadger(storage.BadgerConfig{Dir: s.DataDir, Log: s.Logger, Small: s.LowMemory})
 		}
 	}
-	if m.Wall == nil {
-		m.Wall = time.Now
-	}
-	if m.Monotonic == nil {
-		m.Monotonic = time.Now
+	if m.Time == nil {
+		m.Time = clock.System
 	}
 	if m.Random == nil {
 		m.Random = systemRandom{}
@@ -234,7 +229,7 @@ func (n *Node) openClock(ctx context.Context, m Machine, state *ring.State) (err
 		err = meta.Save(ctx, n.DB, meta.Clock, vclock.Time(0))
 	}
 	if err == nil {
-		n.Clock, err = clock.Open(ctx, n.DB, m.Wall, m.Monotonic)
+		n.Clock, err = clock.Open(ctx, n.DB, m.Time)
 	}
 	return err
 }

@@ -91,6 +91,8 @@ type Journal struct {
 	// view guards overlays, which has one for each file. The last is file's.
 	view     sync.Mutex
 	overlays overlays
+	// ordering guards the overlays' ordered ops. It is taken before view, which it spares the long wait.
+	ordering sync.Mutex
 
 	free   atomic.Int64 // at the last look, which a DB takes after each Write
 	stop   chan struct{}
@@ -202,11 +204,10 @@ func (j *Journal) rotate() {
 		return
 	}
 	j.view.Lock()
-	full := j.overlays.snapshot()[0]
 	j.overlays = append(j.overlays, newOverlay())
 	j.view.Unlock()
 	j.checkpoint.Go(func() {
-		if err := j.retire(number, full); err != nil {
+		if err := j.retire(number); err != nil {
 			j.base.Fail(err)
 			return
 		}
@@ -218,10 +219,10 @@ func (j *Journal) rotate() {
 
 // retire moves a file's ops to the base, and deletes it. The deletion needs no sync,
 // as the progress file keeps the file from being replayed.
-func (j *Journal) retire(number uint64, o *overlay) error {
+func (j *Journal) retire(number uint64) error {
 	var moved int64
 	var rest time.Duration
-	for ops := range o.transactions() {
+	for ops := range j.inOrder(func() {})[0].transactions() {
 		if moved > 0 && !j.pressed(moved) {
 			time.Sleep(rest)
 		}
@@ -312,18 +313,33 @@ func (j *Journal) Scan(prefix, from []byte, visit func(key, value []byte) bool) 
 	if bytes.Compare(from, prefix) < 0 {
 		from = prefix
 	}
-	var above overlays
-	j.view.Lock()
-	if j.overlays.seek(prefix, from).Key != nil {
-		above = j.overlays.snapshot()
-	}
-	below, err := j.base.Snapshot()
-	j.view.Unlock()
+	var below kv.Snapshot
+	var err error
+	above := j.inOrder(func() { below, err = j.base.Snapshot() })
 	if err != nil {
 		return err
 	}
 	defer below.Release()
 	return above.scan(prefix, from, func(visit kv.Visitor) error { return below.Scan(prefix, from, visit) }, visit)
+}
+
+// inOrder returns the overlays' ops as they were when it called now.
+func (j *Journal) inOrder(now func()) layers {
+	j.ordering.Lock()
+	defer j.ordering.Unlock()
+	j.view.Lock()
+	now()
+	overlays, changes := j.overlays, make([][]kv.Op, len(j.overlays))
+	for i, o := range overlays {
+		changes[i] = o.takeChanges()
+	}
+	j.view.Unlock()
+	ordered := make(layers, len(overlays))
+	for i, o := range overlays {
+		o.ordered.apply(changes[i])
+		ordered[i] = o.ordered.snapshot()
+	}
+	return ordered
 }
 
 // Close checkpoints the journal, and closes the base.

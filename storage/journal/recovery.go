@@ -25,7 +25,7 @@ type Recovery struct {
 // A pendingFile holds ops that the base may lack.
 type pendingFile struct {
 	name string
-	ops  *overlay
+	ops  orderedOps
 }
 
 // Inspect reads the progress file and the journal files, and fails unless they
@@ -77,7 +77,7 @@ func (r *Recovery) load(name string, end int64, last bool) error {
 	if err != nil {
 		return kv.Damaged(name, "is damaged: %v", err)
 	}
-	o := newOverlay()
+	o := newOrderedOps()
 	o.apply(ops)
 	r.pending = append(r.pending, pendingFile{name, o})
 	return nil

@@ -24,7 +24,7 @@ var admissionMutants = []mutant{{
 	pkg:   edges, scenario: "TestAReplicaSendsALargeRecordOnlyWhenTheOriginHasRoomForIt", symptom: "did not get the record",
 }, {
 	name:  "origin-forwards-with-its-reservation",
-	edits: []edit{{"coordinator/coordinator.go", ".(*wire.Forward); forward {", ".(*wire.Forward); forward && false {"}},
+	edits: []edit{{"coordinator/drive.go", ".(*wire.Forward); forward {", ".(*wire.Forward); forward && false {"}},
 	pkg:   edges, scenario: "TestAnOriginHoldsNoMemoryWhileItWaitsForAnOwner", symptom: "found no room",
 }, {
 	name:  "bulk-shares-the-connection",

@@ -21,7 +21,7 @@ var actorMutants = []mutant{{
 }, {
 	// A commit that fails stops the node, and one that is refused keeps its dot from leaving the vnode.
 	name:  "dot-outlives-refused-commit",
-	edits: []edit{{"vnode/mint.go", "Receipts: in.Receipts}, err", "Receipts: in.Receipts}, nil"}},
+	edits: []edit{{"vnode/mint.go", "Receipts: in.Receipts}}, err", "Receipts: in.Receipts}}, nil"}},
 	pkg:   requests, scenario: "TestAWriteWhoseBatchWasRefusedSurvivesTheOwnersNext", symptom: wrongRead,
 }, {
 	name:  "mint-ignores-syncing-batch",

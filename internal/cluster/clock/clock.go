@@ -40,19 +40,29 @@ type Clock struct {
 	inFlight map[vclock.Time]struct{}
 }
 
-// Open resumes the time stored in db. It follows wall, and tells a jump of that from
-// the passing of time by monotonic, of whose readings only the differences count.
-func Open(ctx context.Context, db *storage.DB, wall, monotonic func() time.Time) (*Clock, error) {
+// A Source reads a machine's two clocks. The wall clock may jump, as when an operator
+// sets it. The monotonic one only measures the time that passes.
+type Source func() (wall, monotonic time.Time)
+
+// System is the real Source.
+func System() (wall, monotonic time.Time) {
+	now := time.Now()
+	return now, now
+}
+
+// Open resumes the time stored in db.
+func Open(ctx context.Context, db *storage.DB, source Source) (*Clock, error) {
 	ceiling, err := meta.Load[vclock.Time](db, meta.Clock)
 	if err != nil {
 		return nil, err
 	}
 	// Resuming ahead of the wall clock would let this node's writes beat later ones.
-	if ahead := ceiling.Wall().Sub(wall()); ahead > 0 && !tasks.Sleep(ctx, min(ahead, lease), nil) {
+	wall, _ := source()
+	if ahead := ceiling.Wall().Sub(wall); ahead > 0 && !tasks.Sleep(ctx, min(ahead, lease), nil) {
 		return nil, ctx.Err()
 	}
 	c := &Clock{
-		db: db, guard: newGuard(wall, monotonic, ceiling),
+		db: db, guard: newGuard(source, ceiling),
 		reserving: tasks.NewMutex(), renew: tasks.NewSignal(), inFlight: map[vclock.Time]struct{}{},
 	}
 	c.hybrid.Raise(ceiling)

@@ -36,7 +36,7 @@ func TestOperationsBeginInOrderAcrossRestartsAndDrainByTheirMark(t *testing.T) {
 	}
 	// Each start finds the wall clock a second further back: after a Close, and after a crash.
 	for start := range time.Duration(3) {
-		c, err = Open(t.Context(), db, func() time.Time { return time.Now().Add(-start * time.Second) }, time.Now)
+		c, err = Open(t.Context(), db, func() (wall, monotonic time.Time) { return time.Now().Add(-start * time.Second), time.Now() })
 		ok(err)
 		if c.End(begin()); start == 0 {
 			ok(c.Close(t.Context()))

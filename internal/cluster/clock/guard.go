@@ -23,8 +23,8 @@ const (
 // A guard follows the wall clock while it moves smoothly. After a jump it counts
 // on from the last trusted reading, until the peers have been asked.
 type guard struct {
-	wall, monotonic func() time.Time
-	jumped          tasks.Signal
+	source Source
+	jumped tasks.Signal
 
 	mu        sync.Mutex
 	trusted   vclock.Time
@@ -37,23 +37,32 @@ type guard struct {
 }
 
 // newGuard starts from the last time stored. To a node, time spent stopped looks like a jump.
-func newGuard(wall, monotonic func() time.Time, stored vclock.Time) *guard {
-	g := &guard{wall: wall, monotonic: monotonic, jumped: tasks.NewSignal(), trusted: stored, peak: stored, trustedAt: monotonic()}
+func newGuard(source Source, stored vclock.Time) *guard {
+	g := &guard{source: source, jumped: tasks.NewSignal(), trusted: stored, peak: stored}
+	g.trustedAt = g.monotonic()
 	if stored == 0 {
 		g.trusted = g.raw()
 	}
 	return g
 }
 
-func (g *guard) raw() vclock.Time { return vclock.Time(g.wall().UnixNano()) }
+func (g *guard) raw() vclock.Time {
+	wall, _ := g.source()
+	return vclock.Time(wall.UnixNano())
+}
+
+func (g *guard) monotonic() time.Time {
+	_, monotonic := g.source()
+	return monotonic
+}
 
 func (g *guard) read() vclock.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	wall, passed := g.raw(), g.monotonic().Sub(g.trustedAt)
-	expected := g.trusted.Add(passed)
+	reading, at := g.source()
+	wall, expected := vclock.Time(reading.UnixNano()), g.trusted.Add(at.Sub(g.trustedAt))
 	if time.Duration(wall-expected).Abs() <= maxJump {
-		g.trust(wall, g.trustedAt.Add(passed))
+		g.trust(wall, at)
 		return wall
 	}
 	if g.verdict == nil {

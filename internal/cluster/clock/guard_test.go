@@ -27,7 +27,7 @@ func watch(t *testing.T, peers int, answers []time.Duration, test func(*watched)
 	synctest.Test(t, func(t *testing.T) {
 		w := &watched{t: t}
 		wall := func() time.Time { return time.Now().Add(time.Duration(w.off.Load())) }
-		w.Clock = &Clock{guard: newGuard(wall, time.Now, vclock.Time(time.Now().Add(-time.Hour).UnixNano())), renew: tasks.NewSignal()}
+		w.Clock = &Clock{guard: newGuard(func() (time.Time, time.Time) { return wall(), time.Now() }, vclock.Time(time.Now().Add(-time.Hour).UnixNano())), renew: tasks.NewSignal()}
 		go w.Watch(t.Context(), func(context.Context) (offsets []time.Duration, _ int) {
 			for _, theirs := range answers {
 				offsets = append(offsets, theirs-time.Duration(w.off.Load()))

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
@@ -85,7 +84,7 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 		}
 	})
 	hub := peer.NewHub(peer.Config{
-		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, time.Now, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
+		Self: id, Transport: port, Clock: must(clock.Open(e.t.Context(), db, clock.System)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(witness.Config{DB: db})), Random: random,
 		State:   func() *ring.State { return c.State() },
 		CatchUp: func(ctx context.Context, from ring.NodeID, to ring.Epoch) error { return c.CatchUp(ctx, from, to) },

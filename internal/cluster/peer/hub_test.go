@@ -49,7 +49,7 @@ func newHub(t *testing.T) *Hub {
 		}
 	})
 	return NewHub(Config{
-		Self: self, Clock: must(clock.Open(t.Context(), db, time.Now, time.Now)), Tasks: group, Log: slog.New(slog.DiscardHandler),
+		Self: self, Clock: must(clock.Open(t.Context(), db, clock.System)), Tasks: group, Log: slog.New(slog.DiscardHandler),
 		Witness: must(witness.Open(witness.Config{DB: db})), Random: rand.New(rand.NewPCG(1, 1)),
 		State:      func() *ring.State { return state },
 		CatchUp:    func(context.Context, ring.NodeID, ring.Epoch) error { return errors.New("cut off") },

@@ -71,6 +71,15 @@ func (m *Mailbox) Send(to ring.NodeID, tag uint32, request wire.Message) {
 	h.send(to, header, request, func(r *wire.Refusal) { h.deliver(id, Reply{to, tag, r}) })
 }
 
+// SendServed is Send to this node, for a request that it has carried out already but for a commit.
+func (m *Mailbox) SendServed(tag uint32, request wire.Message, commit Commit, reply wire.Message) {
+	h, self := m.hub, m.hub.cfg.Self
+	r := &Request{Body: request, from: self, hub: h, header: h.stamp(wire.Header{ReplyTo: wire.Address{Node: self, Mailbox: m.id, Tag: tag}})}
+	h.tap(true, self, r.header, request)
+	h.tap(false, self, r.header, request)
+	r.AnswerAfter(commit, reply)
+}
+
 // deliver holds the lock throughout, so that no reply lands in a mailbox that has been reused.
 func (h *Hub) deliver(mailbox uint64, r Reply) {
 	h.mu.Lock()

@@ -39,7 +39,9 @@ func (r *Request) Answer(reply wire.Message, err error) {
 	} else {
 		r.replyHolding(reply, r.memory)
 	}
-	r.quota.give(r.size)
+	if r.quota != nil {
+		r.quota.give(r.size)
+	}
 }
 
 // AnswerAfter sends the reply once a commit has succeeded, and a refusal if that fails.

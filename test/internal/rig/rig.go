@@ -187,8 +187,11 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 	for _, edit := range edits {
 		edit(&s)
 	}
-	machine := node.Machine{Network: c.Net.Host(m.Name), Monotonic: c.Now, Random: m.Random}
-	machine.Wall = func() time.Time { return c.Now().Add(time.Duration(m.Skew.Load())) }
+	machine := node.Machine{Network: c.Net.Host(m.Name), Random: m.Random}
+	machine.Time = func() (wall, monotonic time.Time) {
+		now := c.Now()
+		return now.Add(time.Duration(m.Skew.Load())), now
+	}
 	if m.Disk != nil {
 		machine.Disk = func() (storage.Engine, error) { return m.Disk.Open(), nil }
 	}
