@@ -36,11 +36,14 @@ func (o Object) find(d vclock.Dot) (at int, live bool) {
 	return slices.BinarySearchFunc(o.Siblings, d, func(s Sibling, d vclock.Dot) int { return s.Dot.Compare(d) })
 }
 
-// Dead reports whether the object has seen the write d and no longer holds it.
-func (o Object) Dead(d vclock.Dot) bool {
+// Live reports whether the object holds the write d.
+func (o Object) Live(d vclock.Dot) bool {
 	_, live := o.find(d)
-	return !live && o.Clock.Covers(d)
+	return live
 }
+
+// Dead reports whether the object has seen the write d and no longer holds it.
+func (o Object) Dead(d vclock.Dot) bool { return o.Clock.Covers(d) && !o.Live(d) }
 
 // Equal reports whether o and p are the same version. A dot fixes its content.
 func (o Object) Equal(p Object) bool {

@@ -42,12 +42,17 @@ func (l receiptSet) replaced(s object.Sibling, o object.Object) bool {
 	return s.Repeatable && (!s.LastWriteWins || s.Provisional || slices.ContainsFunc(o.Siblings, later)) && slices.ContainsFunc(l[s.Stamp.Request], o.Dead)
 }
 
-// repeatable yields the siblings of a and b whose requests can repeat.
-func repeatable(a, b object.Object) iter.Seq[object.Sibling] {
-	return func(yield func(object.Sibling) bool) {
-		for _, side := range [...][]object.Sibling{a.Siblings, b.Siblings} {
+// allReceipts yields those that come with a copy, and those that the repeatable siblings of either side are.
+func allReceipts(old object.Object, in wire.Copy) iter.Seq[wire.Receipt] {
+	return func(yield func(wire.Receipt) bool) {
+		for _, r := range in.Receipts {
+			if !yield(r) {
+				return
+			}
+		}
+		for _, side := range [...][]object.Sibling{old.Siblings, in.Object.Siblings} {
 			for _, s := range side {
-				if s.Repeatable && !yield(s) {
+				if s.Repeatable && !yield(wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot}) {
 					return
 				}
 			}
@@ -63,13 +68,9 @@ func repeatable(a, b object.Object) iter.Seq[object.Sibling] {
 // is done twice: before dropping twins, since the deaths in this very merge decide which
 // are dropped, and afterwards, for the twins themselves.
 func (l receiptSet) merge(old object.Object, in wire.Copy) object.Object {
-	receipts := slices.Clip(in.Receipts)
-	for s := range repeatable(old, in.Object) {
-		receipts = append(receipts, wire.Receipt{Request: s.Stamp.Request, Dot: s.Dot})
-	}
 	record := func(o object.Object) {
-		for _, r := range receipts {
-			if o.Dead(r.Dot) || !o.Clock.Covers(r.Dot) {
+		for r := range allReceipts(old, in) {
+			if !o.Live(r.Dot) {
 				l.add(r.Request, r.Dot)
 			}
 		}
@@ -98,7 +99,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 		// A replica that has a proposal as applied must have its verdicts too.
 		in.Receipts = slices.Concat(in.Receipts, in.Slot.Receipts)
 	}
-	stored, err := v.receiptRows(ctx, old, in)
+	stored, err := v.receiptRows(ctx, old, in, old.Object.Merge(in.Object))
 	if err != nil {
 		return mergeResult{}, err
 	}
@@ -140,14 +141,14 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 	return result, err
 }
 
-// receiptRows loads the row of every request that a merge may look up or add to.
-func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy) ([]row, error) {
+// receiptRows loads the row of every request that a merge may look up or add to. It takes the plain merge of the two objects.
+func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy, merged object.Object) ([]row, error) {
 	var requests []object.RequestID
-	for _, r := range in.Receipts {
-		requests = append(requests, r.Request)
-	}
-	for s := range repeatable(old.Object, in.Object) {
-		requests = append(requests, s.Stamp.Request)
+	for r := range allReceipts(old.Object, in) {
+		// An agreed write has no twin, so its row matters only once it has died.
+		if object.VerdictOf(r.Dot) != object.Passed || !merged.Live(r.Dot) {
+			requests = append(requests, r.Request)
+		}
 	}
 	slices.SortFunc(requests, func(a, b object.RequestID) int { return bytes.Compare(a[:], b[:]) })
 	var rows []row

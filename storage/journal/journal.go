@@ -204,7 +204,7 @@ func (j *Journal) rotate() {
 		return
 	}
 	j.view.Lock()
-	j.overlays = append(j.overlays, newOverlay())
+	j.overlays = append(j.overlays, newOverlay(len(j.overlays[0].entries)))
 	j.view.Unlock()
 	j.checkpoint.Go(func() {
 		if err := j.retire(number); err != nil {

@@ -21,8 +21,8 @@ type entry struct {
 	changed bool
 }
 
-func newOverlay() *overlay {
-	return &overlay{entries: map[string]*entry{}, ordered: newOrderedOps()}
+func newOverlay(room int) *overlay {
+	return &overlay{entries: make(map[string]*entry, room), ordered: newOrderedOps()}
 }
 
 func (o *overlay) apply(ops []kv.Op) {

@@ -148,7 +148,7 @@ func (r *Recovery) startStill(base Base) (*Journal, error) {
 	}
 	j := &Journal{
 		dir: r.dir, base: base, progress: &progressWriter{file: file, now: now},
-		number: r.last, overlays: overlays{newOverlay()}, stop: make(chan struct{}),
+		number: r.last, overlays: overlays{newOverlay(0)}, stop: make(chan struct{}),
 	}
 	j.free.Store(free)
 	j.close = sync.OnceValue(j.shutDown)
