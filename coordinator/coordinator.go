@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,9 +42,6 @@ type Coordinator struct {
 	queues                         queues
 	contended                      contended
 	hedges, writeBacks, duplicates atomic.Int64
-	timers                         sync.Pool // of *time.Timer, stopped
-	// impatient has ended, so a call that is given it fails if it would have to wait.
-	impatient context.Context
 }
 
 // Counts says how often requests have left the usual path.
@@ -64,10 +60,8 @@ func (c *Coordinator) Counts() Counts {
 
 // New returns a coordinator. Each request runs on its caller's goroutine.
 func New(cfg Config) *Coordinator {
-	impatient, cancel := context.WithCancel(context.Background())
-	cancel()
 	return &Coordinator{
-		cfg: cfg, impatient: impatient, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
+		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/vnode"
@@ -25,9 +26,7 @@ func (c *Coordinator) drive(ctx context.Context, e *env, m machine) {
 	start := e.deadline.Add(-e.limit)
 	box := c.cfg.Hub.Open(mailboxRoom + e.state.Size())
 	defer box.Close()
-	tick := c.timer(min(hedgeAfter, e.limit))
-	defer c.timers.Put(tick)
-	defer tick.Stop()
+	box.WakeAfter(min(hedgeAfter, e.limit))
 
 	var reply peer.Reply
 	for {
@@ -44,28 +43,17 @@ func (c *Coordinator) drive(ctx context.Context, e *env, m machine) {
 		if reply.Body == nil {
 			select {
 			case reply = <-box.Replies():
-			case <-tick.C:
-				tick.Reset(min(tickEvery, e.limit-time.Since(start)))
 			case <-ctx.Done():
 			}
 		}
 		e.state, e.elapsed = c.cfg.Hub.State(), time.Since(start)
-		if refused(reply.Body) && e.elapsed+tickEvery < min(hedgeAfter, e.limit) {
-			tick.Reset(tickEvery)
+		if reply.Body == nil || refused(reply.Body) && e.elapsed+tickEvery < min(hedgeAfter, e.limit) {
+			box.WakeAfter(min(tickEvery, e.limit-e.elapsed))
 		}
 		if ctx.Err() != nil {
 			e.elapsed = max(e.elapsed, e.limit)
 		}
 	}
-}
-
-func (c *Coordinator) timer(d time.Duration) *time.Timer {
-	t, ok := c.timers.Get().(*time.Timer)
-	if !ok {
-		return time.NewTimer(d)
-	}
-	t.Reset(d)
-	return t
 }
 
 func refused(m wire.Message) bool {
@@ -121,7 +109,7 @@ func (c *Coordinator) mint(ctx context.Context, e *env, w *wire.Write) wire.Mess
 			}
 		}
 		// Few mints wait, so the first try goes without a timer.
-		minted, err := c.cfg.Mint(c.impatient, w, maxBytes)
+		minted, err := c.cfg.Mint(tasks.Impatient, w, maxBytes)
 		if errors.Is(err, context.Canceled) {
 			patient, cancel := context.WithDeadline(ctx, e.deadline)
 			minted, err = c.cfg.Mint(patient, w, maxBytes)

@@ -8,8 +8,8 @@ import (
 	"github.com/kvd/kvd/storage/internal/kv"
 )
 
-// usualOps is the size of most batches: a row, and what sums it up.
-const usualOps = 2
+// usualOps is the size of most batches: a row, a receipt, and what sums up each.
+const usualOps = 4
 
 var errBadKey = errors.New("storage: a key must not be empty or start with byte 0")
 

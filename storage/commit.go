@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -71,10 +70,11 @@ func (c *Commit) Wait(ctx context.Context) error {
 
 // A group is the batches that share a sync.
 type group struct {
-	ops    []Op
-	weight kv.Weight
-	bulk   int64 // bytes of bulk batches
-	commit *Commit
+	ops     []Op
+	batches int
+	weight  kv.Weight
+	bulk    int64 // bytes of bulk batches
+	commit  *Commit
 }
 
 type pendingOp struct {
@@ -144,6 +144,7 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	}
 	g := db.groupFor(b.weight)
 	g.ops, g.weight = append(g.ops, b.ops...), g.weight.Plus(b.weight)
+	g.batches++
 	commit := g.commit
 	db.waiting += b.weight.Bytes
 	if b.Bulk {
@@ -177,11 +178,11 @@ func (db *DB) groupFor(w kv.Weight) *group {
 // commitLoop writes all that has gathered during one sync with the next.
 func (db *DB) commitLoop() {
 	defer close(db.drained)
+	_, onDisk := db.engine.(*diskEngine)
+	gather := gatherer{yields: onDisk}
 	for db.Err() == nil {
 		closing := kv.IsClosed(db.closing) // read first: nothing is queued after it
-		// Whatever else is ready to run may be about to submit, and then shares the sync.
-		runtime.Gosched()
-		g := db.takeGroup()
+		g := gather.giveWay(db.takeGroup)
 		if g == nil {
 			if closing {
 				return

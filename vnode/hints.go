@@ -85,7 +85,7 @@ func parseHint(stored storage.Row) (wire.Row, error) {
 		return wire.Row{}, storage.ErrCorrupt
 	}
 	r := objectRow(key)
-	err = r.decode(stored.Value)
+	r.record, err = decodeRecord(stored.Value)
 	if err != nil {
 		return wire.Row{}, storage.ErrCorrupt
 	}

@@ -125,11 +125,11 @@ func parseRow(storageKey []byte) (r row, err error) {
 	return r, err
 }
 
-func (r *row) decode(value []byte) error {
-	if err := codec.Decode(value, &r.record); err != nil {
-		return err
+func decodeRecord(value []byte) (r record, err error) {
+	if err := codec.Decode(value, &r); err != nil {
+		return r, err
 	}
-	return errors.Join(r.Object.Validate(), r.Slot.Validate())
+	return r, errors.Join(r.Object.Validate(), r.Slot.Validate())
 }
 
 // digest is the same on two replicas exactly when the row is.

@@ -37,6 +37,9 @@ func (h *Host) withMemory(ctx context.Context, size int, bulk bool, write func(w
 	for {
 		limits := writeLimits{maxBytes: budget.Small, bulk: bulk || size > budget.Small}
 		if size > budget.Small {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			limits.maxBytes = budget.WithSlack(size)
 			waiting, cancel := context.WithTimeout(ctx, maxMergeWait)
 			err := h.memory.Reserve(waiting, &memory, budget.WriteCopies*limits.maxBytes)

@@ -19,7 +19,7 @@ func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error))
 	if err != nil {
 		return r, refuseIfTooLarge(err)
 	}
-	err = r.decode(value)
+	r.record, err = decodeRecord(value)
 	if err != nil {
 		return r.with(record{}), storage.ErrCorrupt
 	}
@@ -56,7 +56,7 @@ func parseStored(stored storage.Row) (r row, ok bool) {
 	}
 	r, err := parseRow(stored.Key)
 	if err == nil {
-		err = r.decode(stored.Value)
+		r.record, err = decodeRecord(stored.Value)
 	}
 	return r, err == nil
 }

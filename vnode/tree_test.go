@@ -138,11 +138,14 @@ func FuzzStoredRow(f *testing.F) {
 			id.section = wire.Receipts
 		}
 		r, err := parseRow(append(id.prefix(dataPrefix, 0), name...))
-		if err != nil || r.decode(value) != nil {
+		if err == nil {
+			r.record, err = decodeRecord(value)
+		}
+		if err != nil {
 			return
 		}
 		again := r.with(record{})
-		if err := again.decode(codec.Append(nil, &r.record)); err != nil || again.summary() != r.summary() || !slices.Equal(r.name, name) {
+		if again.record, err = decodeRecord(codec.Append(nil, &r.record)); err != nil || again.summary() != r.summary() || !slices.Equal(r.name, name) {
 			t.Fatalf("%+v came back as %+v, %v", r, again, err)
 		}
 		if merged := r.Object.Merge(r.Object); !merged.Equal(r.Object) {

@@ -29,7 +29,7 @@ func NewID() (id object.RequestID) {
 // of the media type's parameters, only the charset counts.
 func (p *Pending) keyedID(c conditionText) object.RequestID {
 	w := &p.write
-	var b []byte
+	b := make([]byte, 0, 512)
 	count := func(n int) { b = binary.BigEndian.AppendUint64(b, uint64(n)) }
 	text := func(fields ...string) {
 		for _, field := range fields {

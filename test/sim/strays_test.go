@@ -47,7 +47,7 @@ func (w *world) runStray(ctx context.Context, m *machine, s stray) {
 	settings.Join, settings.SweepInterval = nil, straySweeps
 	equipment := node.Machine{
 		Network: w.cluster.Net.Host(m.Name), Random: m.Random, Tap: s.tap,
-		Wall: func() time.Time { return time.Now().Add(time.Duration(m.Skew.Load())) },
+		Time: func() (wall, monotonic time.Time) { return time.Now().Add(time.Duration(m.Skew.Load())), time.Now() },
 		Disk: func() (storage.Engine, error) { return s.disk.Open(), nil },
 	}
 	s.disk.SetSyncDelay(func() time.Duration { return fastestSync })

@@ -7,6 +7,13 @@ import (
 	"time"
 )
 
+// Impatient has ended, so a call that is given it fails if it would have to wait.
+var Impatient = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
 // A Group owns goroutines: Stop cancels them and waits.
 type Group struct {
 	ctx    context.Context

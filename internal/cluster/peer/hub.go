@@ -108,7 +108,7 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 // the large frames, so that they cannot fill the queue of single small requests.
 func frame(header wire.Header, m wire.Message, bulk bool) (transport.Lane, transport.Outgoing) {
 	var out transport.Outgoing
-	out.Frame, out.Rest = wire.EncodeParts(header, m)
+	out.Frame, out.Rest = wire.EncodeParts(header, m, out.Alloc)
 	switch class := wire.ClassOf(m); {
 	case class == wire.Background:
 		return transport.Background, out

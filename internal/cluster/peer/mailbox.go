@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -27,6 +28,7 @@ type Mailbox struct {
 	hub     *Hub
 	id      uint64
 	replies chan Reply
+	alarm   *time.Timer
 }
 
 // Open returns a mailbox with room for at least so many unread replies. Close must follow.
@@ -34,6 +36,7 @@ func (h *Hub) Open(room int) *Mailbox {
 	m, ok := h.idle.Get().(*Mailbox)
 	if !ok || cap(m.replies) < room {
 		m = &Mailbox{hub: h, replies: make(chan Reply, room)}
+		m.alarm = time.AfterFunc(math.MaxInt64, m.wake)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -45,6 +48,7 @@ func (h *Hub) Open(room int) *Mailbox {
 
 // Close discards any further replies. It is the mailbox's last use.
 func (m *Mailbox) Close() {
+	m.alarm.Stop()
 	m.hub.mu.Lock()
 	delete(m.hub.mailboxes, m.id)
 	m.hub.mu.Unlock()
@@ -63,6 +67,18 @@ func (h *Hub) Abandon() {
 
 // Replies returns the replies as they arrive.
 func (m *Mailbox) Replies() <-chan Reply { return m.replies }
+
+// WakeAfter has a Reply without a body arrive after d, in place of any that was ordered before.
+// Such a reply may also come unasked.
+func (m *Mailbox) WakeAfter(d time.Duration) { m.alarm.Reset(d) }
+
+func (m *Mailbox) wake() {
+	select {
+	case m.replies <- Reply{}:
+	default:
+		m.alarm.Reset(time.Millisecond)
+	}
+}
 
 // Send sends a request, once, without blocking. If it cannot leave, a Refusal is its reply.
 func (m *Mailbox) Send(to ring.NodeID, tag uint32, request wire.Message) {

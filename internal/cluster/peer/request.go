@@ -2,9 +2,11 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
@@ -104,11 +106,28 @@ func (h *Hub) acceptRequest(r *Request) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
 		return
 	}
-	h.workers.Go(func(ctx context.Context) {
-		if reply, err := h.serve(ctx, r); reply != nil || err != nil {
-			r.Answer(reply, err)
+	// A proposer has a goroutine to spare for its own node's votes, unless they have to wait. They may be repeated.
+	if r.from == h.cfg.Self && isVote(r.Body) {
+		if reply, err := h.serve(tasks.Impatient, r); !errors.Is(err, context.Canceled) {
+			r.conclude(reply, err)
+			return
 		}
-	})
+	}
+	h.workers.Go(func(ctx context.Context) { r.conclude(h.serve(ctx, r)) })
+}
+
+func isVote(m wire.Message) bool {
+	switch m.(type) {
+	case *wire.PrepareKey, *wire.AcceptKey:
+		return !wire.IsBulk(m)
+	}
+	return false
+}
+
+func (r *Request) conclude(reply wire.Message, err error) {
+	if reply != nil || err != nil {
+		r.Answer(reply, err)
+	}
 }
 
 // answerAtOnce serves a small read on the goroutine that brought it, which spares the

@@ -63,6 +63,9 @@ func (b *batch) add(out Outgoing) bool {
 		return false
 	case out.Rest == nil && out.Done == nil && len(b.buf)+headerSize+len(out.Frame) <= batchSize:
 		b.buf = AppendFrame(b.buf, out.Frame)
+		if out.borrowed != nil {
+			buffers.Put(out.borrowed)
+		}
 	case len(b.buf) == 0:
 		b.buf, b.large = appendHeader(b.buf, out.Size()), out
 	default:

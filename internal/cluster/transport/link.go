@@ -33,6 +33,22 @@ type Outgoing struct {
 	// Done, unless nil, is called when a queued frame has been written or given up.
 	// Until then the sender accounts for its memory, so the queue does not.
 	Done func()
+
+	borrowed *buffer
+}
+
+// A buffer holds a frame with a value of usual size, from its encoding until it has been copied into a write.
+type buffer [2 << 10]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// Alloc returns empty room for the Frame, which the caller must not use once that is queued.
+func (o *Outgoing) Alloc(capacity int) []byte {
+	if capacity < len(buffer{})/4 || capacity > len(buffer{}) {
+		return make([]byte, 0, capacity)
+	}
+	o.borrowed = buffers.Get().(*buffer)
+	return o.borrowed[:0]
 }
 
 // Size returns the bytes of the frame.

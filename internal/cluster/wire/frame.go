@@ -84,21 +84,22 @@ const maxCopied = 64 << 10
 
 // Encode returns the frame for m.
 func Encode(h Header, m Message) []byte {
-	return codec.Append(encodeHeader(h, m, sizeHint(m)), m)
+	return codec.Append(appendHeader(make([]byte, 0, sizeHint(m)), h, m), m)
 }
 
 // EncodeParts returns the frame for m as first and then all of rest. A large message's values
 // are not copied into it, so sending one record to several nodes takes no more memory.
-func EncodeParts(h Header, m Message) (first []byte, rest [][]byte) {
+// Alloc gives the empty room for a frame that is in one piece.
+func EncodeParts(h Header, m Message, alloc func(capacity int) []byte) (first []byte, rest [][]byte) {
 	size := sizeHint(m)
 	if coded, ok := m.(codec.Coded); ok && size > maxCopied {
-		return codec.AppendParts(encodeHeader(h, m, 1<<10), coded)
+		return codec.AppendParts(appendHeader(make([]byte, 0, 1<<10), h, m), coded)
 	}
-	return codec.Append(encodeHeader(h, m, size), m), nil
+	return codec.Append(appendHeader(alloc(size), h, m), m), nil
 }
 
-func encodeHeader(h Header, m Message, capacity int) []byte {
-	b := make([]byte, 2, capacity)
+func appendHeader(empty []byte, h Header, m Message) []byte {
+	b := append(empty, 0, 0)
 	for reflect.TypeOf(kinds[b[0]]) != reflect.TypeOf(m) {
 		b[0]++
 	}
