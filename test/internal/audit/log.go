@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/test/internal/fakedisk"
@@ -56,7 +57,11 @@ type (
 func (l *Log) Equip(name string, on *fakedisk.Disk, m *node.Machine) {
 	p, open, next := newProcess(name, l.disk(on)), m.Disk, m.Tap
 	m.Tap = func(passage peer.Passage) {
-		l.add(talking, p, &passage)
+		kept := passage
+		if _, large := kept.Body.(*wire.State); large {
+			kept.Body = &wire.State{} // no rule reads it, and a node that is stuck may fetch it without end
+		}
+		l.add(talking, p, &kept)
 		if next != nil {
 			next(passage)
 		}
