@@ -37,6 +37,7 @@ func (c *call) home() error {
 		"riak_kv_wm_index":       "/buckets",
 		"riak_kv_wm_keylist":     "/buckets",
 		"riak_kv_wm_object":      "/buckets",
+		"riak_kv_wm_preflist":    "/types",
 		"riak_kv_wm_props":       "/buckets",
 		"riak_kv_wm_ping":        "/ping",
 		"riak_kv_wm_stats":       "/stats",

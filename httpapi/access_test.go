@@ -36,6 +36,7 @@ var leastNeeded = map[string]string{
 	"/riak/{bucket}/{key}":                           "GET read T B, PUT write T B, POST write T B, DELETE write T B",
 	"/P/buckets/{bucket}/index/{index}/{term}":       "GET read T B",
 	"/P/buckets/{bucket}/index/{index}/{low}/{high}": "GET read T B",
+	"/P/buckets/{bucket}/keys/{key}/preflist":        "GET read T B",
 	"/P/buckets/{bucket}/keys":                       "GET read T B, POST write T B",
 	"/riak/{bucket}":                                 "GET read T B, POST write T B, PUT admin T B",
 	"/P/buckets/{bucket}/props":                      "GET read T B, PUT admin T B, DELETE admin T B",

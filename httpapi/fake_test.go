@@ -139,6 +139,10 @@ func (n *node) Ready() error                  { return n.unready }
 func (n *node) Serving(context.Context) error { return n.unready }
 func (n *node) Replicas() int                 { return n.replicas }
 
+func (n *node) Locate(object.Key) (ring.Partition, []string, []string) {
+	return 7, []string{"a", "b"}, []string{"d"}
+}
+
 func (n *node) Props(scope ring.Scope) (map[string]string, bool) {
 	p, ok := n.props[scope]
 	return p, ok

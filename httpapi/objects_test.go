@@ -189,3 +189,13 @@ func TestIdempotencyKeyCoversTheWholeRequest(t *testing.T) {
 		t.Errorf("%d different requests got %d IDs; the last is keyed: %v", want, len(ids), s.lastWrite().Keyed)
 	}
 }
+
+func TestPreflist(t *testing.T) {
+	s := newSite(t)
+	const want = `{"preflist":[{"partition":7,"node":"a","primary":true},{"partition":7,"node":"b","primary":true},{"partition":7,"node":"d","primary":false}]}` + "\n"
+	s.get("/buckets/b/keys/k/preflist").is(200, asJSON).holds(want)
+	s.get("/types/default/buckets/b/keys/k/preflist").is(200).holds(want)
+	s.get("/types/t/buckets/b/keys/k/preflist").is(404).mentions("bucket type")
+	s.put("/buckets/b/keys/k/preflist", "v").is(405)
+	s.get("/", "Accept: application/json").mentions("riak_kv_wm_preflist")
+}

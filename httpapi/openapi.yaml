@@ -229,6 +229,13 @@ paths:
   /types/{type}/buckets/{bucket}/keys/{key}: {get: *get, put: *put, post: *put, delete: *delete, parameters: [*type, *bucket, *key]}
   /riak/{bucket}/{key}: *objects
 
+  /buckets/{bucket}/keys/{key}/preflist:
+    parameters: [*bucket, *key]
+    get: &preflist
+      summary: Name the key's owners that seem up, and the fallbacks for the others
+      responses: {"200": {description: A partition and a node for each copy, content: {application/json: {schema: *object}}}, default: *failure}
+  /types/{type}/buckets/{bucket}/keys/{key}/preflist: {get: *preflist, parameters: [*type, *bucket, *key]}
+
   /buckets/{bucket}/keys:
     parameters: [*bucket]
     get: &listKeys

@@ -66,6 +66,7 @@ func routes() []route {
 		{"/riak", dataRoute, buckets},
 		{"/P/buckets/{bucket}/props", dataRoute, methods{get: {service.ReadHere, (*call).getProps}, put: setProps, del: {service.AdminHere, (*call).resetProps}}},
 		{"/types/{type}/props", dataRoute, methods{get: {service.SeeType, (*call).getProps}, put: setProps}},
+		{"/P/buckets/{bucket}/keys/{key}/preflist", dataRoute, methods{get: {service.ReadHere, (*call).getPreflist}}},
 		{"/props", dataRoute, methods{get: {service.AnyToken, (*call).getStoredProps}}},
 
 		{"/", openRoute, methods{get: {service.Anyone, (*call).home}}},

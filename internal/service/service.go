@@ -59,6 +59,8 @@ type Cluster interface {
 	Ready() error
 	// Replicas returns the cluster's number of copies.
 	Replicas() int
+	// Locate names those of a key's owners that seem up, and the fallbacks for the others.
+	Locate(key object.Key) (partition ring.Partition, owners, fallbacks []string)
 	// Props returns the overrides stored for a bucket or a type, which the caller
 	// must not modify, and whether the scope exists. It may exist with none.
 	Props(scope ring.Scope) (map[string]string, bool)
