@@ -96,6 +96,12 @@ func (c *call) fail(err error) {
 	if f.retrySoon {
 		c.header.Set("Retry-After", "1")
 	}
+	// Riak begins a stream before it asks any node. Its Python client relies on
+	// that: after any status but 200 it leaks the connection, and cannot close.
+	if s := c.askedStream(); s != nil && (f.status == http.StatusServiceUnavailable || f.status == http.StatusNotAcceptable) {
+		s.report(f.cause)
+		return
+	}
 	c.send(f.status, plainText, []byte(f.cause+"\n"))
 }
 

@@ -23,6 +23,19 @@ func (c *call) listingMode(name string) (string, error) {
 	}
 }
 
+// askedStream returns a format that can report a failure, if the request is for a stream, and otherwise nil.
+func (c *call) askedStream() format {
+	asks := func(name, value string) bool { return strings.EqualFold(c.query.Get(name), value) }
+	switch {
+	case c.r.Method != http.MethodGet || c.key.Name != "":
+	case c.names["index"] != "" && asks("stream", "true"):
+		return newPartStream(c, shape{})
+	case c.names["index"] == "" && (asks("keys", "stream") || asks("buckets", "stream")):
+		return &objectStream{output: output{call: c}}
+	}
+	return nil
+}
+
 func (c *call) listBuckets() error {
 	mode, err := c.listingMode("buckets")
 	if err != nil {

@@ -109,7 +109,7 @@ func TestEachStepGetsTheWholeTimeoutAndOnlyWhatIsLeftOfThePage(t *testing.T) {
 func TestNamesThatAreNotUTF8AreNeverAltered(t *testing.T) {
 	s := newSite(t)
 	s.query = steps([]string{"\xff"})
-	for _, path := range []string{"/buckets?buckets=true", "/riak/b?keys=stream", "/buckets/b/index/i_bin/a/z?return_terms=true"} {
+	for _, path := range []string{"/buckets?buckets=true", "/riak/b?keys=true", "/buckets/b/index/i_bin/a/z?return_terms=true"} {
 		s.get(path).is(406).mentions(`"\xff"`).mentions("binary=true")
 		s.get(path + "&binary=true").is(200).mentions(`{"base64":"/w=="}`)
 	}
@@ -125,9 +125,6 @@ func TestAQueryThatFailsNeverLooksWhole(t *testing.T) {
 		"/buckets/b/keys?keys=true":            `kk"`,
 	} {
 		s := newSite(t) // a handler that hangs up may still be running
-		s.query = steps([]string{}, nil)
-		s.get(path).is(503).mentions("no {owners}")
-
 		s.query = steps([]string{strings.Repeat("k", maxBufferedBytes)}, nil)
 		resp, err := s.server.Client().Get(s.server.URL + path)
 		if err != nil {
@@ -142,6 +139,27 @@ func TestAQueryThatFailsNeverLooksWhole(t *testing.T) {
 	s := newSite(t)
 	s.query = steps([]string{"a"}, nil)
 	s.get("/buckets/b/keys?keys=true").is(503)
+}
+
+func TestAStreamReportsAnEarlyFailureUnder200(t *testing.T) {
+	for _, path := range []string{"/buckets/b/keys?keys=stream", "/riak/b?keys=STREAM", "/buckets?buckets=stream", "/buckets/b/index/i_bin/t?stream=true"} {
+		s := newSite(t)
+		s.query = steps([]string{}, nil)
+		r, want := s.get(path).is(200), `{"error":"no {owners\u007d"}`
+		if boundary, ok := strings.CutPrefix(r.header.Get("Content-Type"), "multipart/mixed;boundary="); ok != strings.Contains(path, "index") {
+			t.Errorf("%s comes as %s", path, r.header.Get("Content-Type"))
+		} else if ok {
+			want = "\r\n--" + boundary + "\r\nContent-Type: application/json\r\n\r\n" + want + "\r\n--" + boundary + "--\r\n"
+		}
+		r.holds(want)
+		s.do("HEAD "+path, "").is(503)
+		s.get(path + "&timeout=soon").is(400)
+
+		s.query = steps([]string{"\xff"})
+		s.get(path).is(200).mentions(`{"error":"the name`)
+		s.unready = errors.New("it is starting")
+		s.get(path).is(200).mentions(`{"error":"this node is not ready`)
+	}
 }
 
 // A meter is a client that keeps nothing.

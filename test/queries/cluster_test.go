@@ -146,10 +146,13 @@ func TestAQueryThatCannotCoverAPartitionFails(t *testing.T) {
 		owners := s.Owners("k0")
 		s.Crash(owners[0])
 		s.Crash(owners[1])
-		for _, path := range []string{allBuckets, allKeys(siblings), withTerm(siblings, "x") + "stream=true", withTerm(siblings, "x") + "max_results=1"} {
+		for _, path := range []string{allBuckets, allKeys(siblings), withTerm(siblings, "x") + "max_results=1"} {
 			if r := s.do(owners[2], 503, "GET "+path, ""); !strings.Contains(r.Body, "incomplete") {
 				t.Errorf("%s: %v", path, r)
 			}
+		}
+		if r := s.do(owners[2], 200, "GET "+withTerm(siblings, "x")+"stream=true", ""); !strings.Contains(r.Body, `{"error":`) || !strings.Contains(r.Body, "incomplete") {
+			t.Errorf("a stream: %v", r)
 		}
 	})
 }
