@@ -47,7 +47,7 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 		{k, "X-Riak-Index-age: 1", 400, "_bin or _int"},
 		{k, "X-Riak-Index-_int: 1", 400, "_bin or _int"},
 		{k, "X-Riak-Index-a_int: 1,2", 400, "integers"},
-		{k, "X-Riak-Index-a_int: 9223372036854775808", 400, "64-bit"},
+		{k, "X-Riak-Index-a_int: " + long("9", 1025), 400, "1024"},
 		{k, "X-Riak-Index-a_bin: ", 400, "0 bytes"},
 		{k, "X-Riak-Index-a_bin: " + long("t", 1025), 400, "1024"},
 		{k + long("k", 4095), "X-Riak-Index-a_int: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16", 400, "65536"},

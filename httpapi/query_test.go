@@ -222,7 +222,7 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 		index + "age/1":                                           "_bin or _int",
 		index + "%FF_bin/1":                                       "cannot name",
 		index + "a_int/1/x":                                       "integers",
-		index + "a_int/9223372036854775808":                       "64-bit",
+		index + "a_int/" + strings.Repeat("9", 1025):              "1024",
 		index + "a_int/1/2?term_regex=1":                          "_int",
 		index + "i_bin/a/b?term_regex=(%3F=a)":                    "RE2",
 		index + "i_bin/t?max_results=0":                           "positive",

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -114,20 +113,15 @@ func normalizeTerms(name string, terms []string) ([]string, error) {
 		slices.Sort(terms)
 		return slices.Compact(terms), nil
 	}
-	numbers := make([]int64, len(terms))
 	for i, term := range terms {
-		n, err := strconv.ParseInt(term, 10, 64)
-		if err != nil {
-			return nil, fmt.Errorf("the index %.100q has the term %.40q; it takes 64-bit integers, in a header with a comma and a space between them", name, term)
+		normal, ok := NormalInteger(term)
+		if !ok {
+			return nil, fmt.Errorf("the index %.100q has the term %.40q; it takes decimal integers, in a header with a comma and a space between them", name, term)
 		}
-		numbers[i] = n
+		terms[i] = normal
 	}
-	slices.Sort(numbers)
-	terms = terms[:0]
-	for _, n := range slices.Compact(numbers) {
-		terms = append(terms, strconv.FormatInt(n, 10))
-	}
-	return terms, nil
+	slices.SortFunc(terms, compareIntegers)
+	return slices.Compact(terms), nil
 }
 
 func checkIndexRows(rows []Pair, keyBytes int) error {

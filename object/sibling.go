@@ -56,7 +56,7 @@ type Content struct {
 	Encoding  string
 	Meta      []Pair
 	// Indexes holds one pair for each term. A name is in lower case and ends in
-	// "_bin" or "_int"; a term of the latter is a 64-bit decimal integer.
+	// "_bin" or "_int"; a term of the latter is a decimal integer, as NormalInteger gives it.
 	Indexes []Pair
 	Links   []Link
 	Expires Expiry

@@ -4,7 +4,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -100,8 +99,8 @@ func checkRange(q Query) (string, error) {
 	}
 	if object.IsIntIndex(name) {
 		for _, term := range []string{q.Low, q.High} {
-			if _, err := strconv.ParseInt(term, 10, 64); err != nil {
-				return "", badInput("the index %.100q takes 64-bit integers, not %.40q", name, term)
+			if _, ok := object.NormalInteger(term); !ok {
+				return "", badInput("the index %.100q takes decimal integers of up to %d characters, not %.40q", name, object.MaxTermBytes, term)
 			}
 		}
 	}

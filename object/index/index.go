@@ -7,10 +7,8 @@ package index
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kvd/kvd/object"
@@ -27,24 +25,18 @@ func (r Row) Position() []byte { return append(r.termStart(), r.Key.Name...) }
 
 func (r Row) bucketStart() []byte { return object.Key{Type: r.Key.Type, Bucket: r.Key.Bucket}.Bytes() }
 
-func (r Row) indexStart() []byte { return appendOrdered(r.bucketStart(), r.Term.Name) }
-
 func (r Row) termStart() []byte {
-	if !numeric(r.Term.Name) {
-		return appendOrdered(r.indexStart(), r.Term.Value)
+	if object.IsIntIndex(r.Term.Name) {
+		return appendInteger(append(r.bucketStart(), r.Term.Name...), r.Term.Value)
 	}
-	n, _ := strconv.ParseInt(r.Term.Value, 10, 64) // object.Content vouches for it
-	return binary.BigEndian.AppendUint64(r.indexStart(), uint64(n)^signBit)
+	return appendOrdered(appendOrdered(r.bucketStart(), r.Term.Name), r.Term.Value)
 }
 
 const (
-	signBit = 1 << 63
 	// A string ends in terminator, which sorts before any byte of a longer one.
 	terminator  = "\x00\x01"
 	escapedZero = "\x00\xff"
 )
-
-func numeric(index string) bool { return strings.HasSuffix(index, "_int") }
 
 func appendOrdered(b []byte, s string) []byte {
 	return append(append(b, strings.ReplaceAll(s, "\x00", escapedZero)...), terminator...)
@@ -65,12 +57,13 @@ func Parse(position []byte) (r Row, err error) {
 	if err != nil {
 		return Row{}, err
 	}
-	r.Term.Name, rest, _ = cutOrdered(r.Key.Name)
-	if !numeric(r.Term.Name) {
+	// No index has a zero byte in its name.
+	if name, _, _ := strings.Cut(r.Key.Name, "\x00"); object.IsIntIndex(name) {
+		r.Term.Name = name
+		r.Term.Value, r.Key.Name, ok = cutInteger(r.Key.Name[len(name):])
+	} else {
+		r.Term.Name, rest, _ = cutOrdered(r.Key.Name)
 		r.Term.Value, r.Key.Name, ok = cutOrdered(rest)
-	} else if len(rest) >= 8 {
-		ok = true
-		r.Term.Value, r.Key.Name = strconv.FormatInt(int64(binary.BigEndian.Uint64([]byte(rest[:8]))^signBit), 10), rest[8:]
 	}
 	if !ok {
 		return Row{}, errMalformed

@@ -184,7 +184,7 @@ var cases = []struct {
 	{"bad indexes", plain, func(s session) {
 		indexed := func(name, term string) client.Value { return client.Value{Indexes: map[string][]string{name: {term}}} }
 		s.refuses(indexed("age", "1"), 400, "_bin or _int")
-		s.refuses(indexed("age_int", "old"), 400, "64-bit integers")
+		s.refuses(indexed("age_int", "old"), 400, "decimal integers")
 		s.refuses(indexed("tag_bin", ""), 400, "0 bytes")
 		s.refuses(indexed("tag_bin", strings.Repeat("x", 1025)), 400, "1025 bytes")
 	}},

@@ -76,7 +76,7 @@ func TestBothClientsBatchListAndQueryAlike(t *testing.T) {
 		wantAll(t, c.Query(ctx, client.IndexQuery{Bucket: b, Index: "$key", Term: "k0007"}), client.Match{Key: keys[7], Term: "k0007"})
 
 		_, err = collect(c.Query(ctx, client.IndexQuery{Bucket: b, Index: "n_int", Term: "x"}))
-		wantFailure(t, err, 400, nil, "64-bit integers")
+		wantFailure(t, err, 400, nil, "decimal integers")
 		_, err = collect(c.Query(ctx, client.IndexQuery{Bucket: b, Index: "t_bin", Term: "x", Regexp: "("}))
 		wantFailure(t, err, 400, nil, "RE2")
 		_, err = collect(c.Buckets(ctx, "missing"))

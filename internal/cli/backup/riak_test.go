@@ -173,7 +173,7 @@ func TestCopyFromRiak(t *testing.T) {
 
 	t.Run("keys that cannot be taken are named, and the rest are copied", func(t *testing.T) {
 		bad := map[string]answer{
-			"bignum": {200, "Content-Type: text/plain\nx-riak-index-n_int: 99999999999999999999", "x"},
+			"bignum": {200, "Content-Type: text/plain\nx-riak-index-n_int: " + strings.Repeat("9", 1025), "x"},
 			"large":  {200, "Content-Type: text/plain", strings.Repeat("x", 2<<10)},
 			"crash":  {500, "Content-Type: text/html", "<html>"},
 			"cut":    {300, partsHeader, strings.TrimSuffix(parts("A: b\n\n1", "A: b\n\n2"), "\r\n--Zq4--\r\n")},
