@@ -44,15 +44,9 @@ func (e *endpoint) resolve(p *process) (cfg client.Config, err error) {
 	if err != nil {
 		return cfg, err
 	}
-	if e.caFile != "" {
-		pem, err := readCredential(e.caFile)
-		if err != nil {
-			return cfg, usagef("--ca: %w", err)
-		}
-		cfg.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !cfg.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return cfg, usagef("--ca: %s has no certificate in PEM form; name the ca.crt that kvd init made", e.caFile)
-		}
+	cfg.TLS, err = trusting(e.caFile)
+	if err != nil {
+		return cfg, usagef("--ca: %w", err)
 	}
 	for address := range strings.SplitSeq(e.urls, ",") {
 		base, err := accessOf(cfg).Locate(address)
@@ -60,6 +54,22 @@ func (e *endpoint) resolve(p *process) (cfg client.Config, err error) {
 			return cfg, usagef("--url: %w", err)
 		}
 		cfg.URLs = append(cfg.URLs, base.String())
+	}
+	return cfg, nil
+}
+
+// trusting returns nil, which trusts the system's CAs, if no file is named.
+func trusting(caFile string) (*tls.Config, error) {
+	if caFile == "" {
+		return nil, nil
+	}
+	pem, err := readCredential(caFile)
+	if err != nil {
+		return nil, err
+	}
+	cfg := &tls.Config{RootCAs: x509.NewCertPool()}
+	if !cfg.RootCAs.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s has no certificate in PEM form; name a CA's, such as the ca.crt that kvd init made", caFile)
 	}
 	return cfg, nil
 }

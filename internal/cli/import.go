@@ -24,17 +24,20 @@ The least that a line needs is {"key":"k","value":"v"}. Every line is checked
 before anything is written.
 
 kvd import --from-riak URL [BUCKET...] copies buckets, by default all of the
-type, with their properties, from a server that speaks Riak's HTTP API.
+type, with their properties, from a server that speaks Riak's API. A pb:// URL
+reads it over Protocol Buffers, which is exact. An http:// URL names each key that
+it cannot copy.
 
 Each key ends with exactly the values given. A key that matches is left alone, so
 after an interruption, run it again.`,
 		Example: `  kvd import users users.jsonl
   kvd export old | kvd import new -
-  kvd import --from-riak http://riak1:8098
-  kvd import --from-riak http://riak1:8098 --type carts eu us`,
+  kvd import --from-riak pb://riak1:8087
+  kvd import --from-riak pb://riak1:8087 --type carts eu us`,
 	}
 	var b bulk
 	var from riak.Config
+	var riakCA string
 	limits := backup.Limits{MaxValueBytes: node.DefaultMaxValueBytes, MaxSiblingBytes: node.DefaultMaxSiblingBytes}
 	flags := cmd.Flags()
 	flags.Var((*settings.Size)(&limits.MaxValueBytes), "max-value-bytes", "the cluster's limit on the `SIZE` of a value, to check against")
@@ -46,7 +49,11 @@ after an interruption, run it again.`,
 				return job.Import(ctx, b.bucket(args[0]), file, limits)
 			})
 		}
-		from.RetryFor = b.retryFor
+		trust, err := trusting(riakCA)
+		if err != nil {
+			return usagef("--riak-ca: %w", err)
+		}
+		from.TLS, from.RetryFor = trust, b.retryFor
 		return importFromRiak(ctx, p, &b, c, from, args, limits)
 	})
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -60,6 +67,7 @@ after an interruption, run it again.`,
 	}
 	b.addBucketFlags(p, cmd, 1)
 	flags.StringVar(&from.URL, "from-riak", "", "copy from the Riak node at this `URL`")
+	flags.StringVar(&riakCA, "riak-ca", "", "the `FILE` of the CA that signed Riak's certificate (default: the system's)")
 	flags.DurationVar(&from.ListTimeout, "riak-list-timeout", 0, "the `TIME` that Riak may take to list a bucket (default: Riak's own)")
 	b.reportFlags(cmd)
 	return cmd

@@ -20,6 +20,8 @@ type Job struct {
 	client *client.Client
 	report Reporter
 	counts Counts
+	// namesAll lifts maxNamedFailures, for a source in which the operator cannot find the others.
+	namesAll bool
 }
 
 // A Reporter hears how a job is going, from one goroutine at a time.
@@ -56,13 +58,13 @@ func (j *Job) Counts() Counts { return j.counts }
 // skip records something that cannot be taken, which is no reason to leave the rest.
 func (j *Job) skip(err error) {
 	j.counts.Failed++
-	if j.counts.Failed <= maxNamedFailures {
+	if j.namesAll || j.counts.Failed <= maxNamedFailures {
 		j.report.Note(err.Error())
 	}
 }
 
 func (j *Job) named() string {
-	if j.counts.Failed > maxNamedFailures {
+	if !j.namesAll && j.counts.Failed > maxNamedFailures {
 		return fmt.Sprintf("the first %d are named above", maxNamedFailures)
 	}
 	return "see above"

@@ -1,15 +1,12 @@
 package backup
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/url"
-	"os"
 	"reflect"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -37,6 +34,7 @@ func (j *Job) FromRiak(ctx context.Context, source *riak.Server, bucketType stri
 	if err != nil {
 		return err
 	}
+	j.namesAll = true
 	m := &migration{job: j, source: source, target: target, limits: limits, loader: loader{job: j}}
 	if scope := (client.Bucket{Type: bucketType}); bucketType != "" && target.stored[scope] == nil {
 		if err := m.copyProps(ctx, scope); err != nil {
@@ -61,6 +59,10 @@ func (j *Job) FromRiak(ctx context.Context, source *riak.Server, bucketType stri
 				return nil
 			}
 			copied[name] = true
+			if name == "" {
+				j.skip(errors.New("a bucket has an empty name, which no request can give"))
+				return nil
+			}
 			return m.copyBucket(ctx, client.Bucket{Type: bucketType, Name: name})
 		})
 	}); err != nil {
@@ -75,6 +77,8 @@ type migration struct {
 	target *settings
 	limits Limits
 	loader loader
+	// caseNoted says that noteCase has had its say.
+	caseNoted bool
 }
 
 func (m *migration) copyProps(ctx context.Context, b client.Bucket) error {
@@ -167,6 +171,7 @@ func (m *migration) take(ctx context.Context, o client.Object, err error, rules 
 		m.job.report.Advance(1)
 		return nil
 	case err == nil:
+		m.noteCase(o)
 		err = rules.admit(o)
 	}
 	if err != nil {
@@ -178,44 +183,14 @@ func (m *migration) take(ctx context.Context, o client.Object, err error, rules 
 	return m.loader.add(ctx, o)
 }
 
-// A spool holds a listing on disk. Riak times a listing as a whole, so it must be read
-// faster than its keys can be copied, and it may not fit in memory.
-type spool struct {
-	file  *os.File
-	count int64
-}
-
-func spooled(list func(visit func(string) error) error, use func(*spool) error) error {
-	return withScratchFile(func(file *os.File) error {
-		s, out := &spool{file: file}, bufio.NewWriter(file)
-		if err := list(func(name string) error {
-			s.count++
-			_, err := fmt.Fprintln(out, url.QueryEscape(name))
-			return err
-		}); err != nil {
-			return err
-		}
-		if err := out.Flush(); err != nil {
-			return err
-		}
-		return use(s)
-	})
-}
-
-func (s *spool) each(visit func(string) error) error {
-	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	lines := bufio.NewScanner(s.file)
-	lines.Buffer(nil, maxLineBytes)
-	for lines.Scan() {
-		name, err := url.QueryUnescape(lines.Text())
-		if err != nil {
-			return err
-		}
-		if err := visit(name); err != nil {
-			return err
+// noteCase tells of the one change that a copy makes, the first time that it does.
+func (m *migration) noteCase(o client.Object) {
+	for _, v := range o.Values {
+		for name := range v.Meta {
+			if !m.caseNoted && name != strings.ToLower(name) {
+				m.caseNoted = true
+				m.job.report.Note(fmt.Sprintf("kvd keeps the names of metadata in lower case, which changes %.100q of %s, and any others like it", name, o.Key))
+			}
 		}
 	}
-	return lines.Err()
 }

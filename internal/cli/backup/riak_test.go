@@ -97,6 +97,8 @@ const (
 	keysPath    = "/buckets/my+b/keys"
 )
 
+func indexPath(index string) string { return "/buckets/my+b/index/" + index + "/%00/%FF%FF%FF%FF" }
+
 func parts(each ...string) string {
 	return strings.ReplaceAll("\n--Zq4\n"+strings.Join(each, "\n--Zq4\n")+"\n--Zq4--\n", "\n", "\r\n")
 }
@@ -116,6 +118,7 @@ func newMockRiak(t *testing.T) (*mockRiak, string) {
 			Link: </buckets/x+y/keys/k%2F1>; riaktag="a+tag", </riak/old/k>; riaktag="up"
 			` + upLink, "\x1f\x8b not unpacked"}},
 		keysPath + "/%C3%A9%7D": {{200, partsHeader, "a value that only looks like siblings"}},
+		indexPath("t_bin"):      {{200, jsonHeader, `{"results":[{"a,b":"a+b/c d"},{"c":"a+b/c d"}]}`}},
 		keysPath + "/..":        {{200, "Content-Type: text/plain", "dots"}},
 		keysPath + "/dead":      {{404, "X-Riak-Deleted: true\nX-Riak-Vclock: a85hYGBg", "not found\n"}},
 		keysPath + "/all+dead":  {{300, partsHeader, parts(tombstone, tombstone)}},
@@ -150,7 +153,8 @@ func TestCopyFromRiak(t *testing.T) {
 		wantEqual(t, s.holds(b), map[client.Key][]client.Value{
 			b.Key("siblings"): {
 				{Data: []byte("{}"), ContentType: "application/json", Meta: map[string]string{"by": "ada"}, Indexes: map[string][]string{"age_int": {"9", "10"}}},
-				text("=41\r\n\r\nb\r\n"), text(""),
+				{Data: []byte("=41\r\n\r\nb\r\n"), ContentType: "text/plain", Meta: map[string]string{"content-transfer-encoding": "quoted-printable"}},
+				text(""),
 			},
 			b.Key("a+b/c d"): {{
 				Data: []byte("\x1f\x8b not unpacked"), ContentType: `text/plain; charset="utf-8"`, Encoding: "gzip", Indexes: map[string][]string{"t_bin": {"a,b", "c"}},

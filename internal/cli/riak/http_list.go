@@ -8,42 +8,45 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/httpapi/api"
 )
 
-// Buckets visits the names of a type's buckets. See Keys for what Riak promises of a listing.
-func (s *Server) Buckets(ctx context.Context, bucketType string, visit func(string) error) error {
-	if err := s.list(ctx, path(client.Bucket{Type: bucketType})+"/buckets?buckets=stream", visit); err != nil {
-		return fmt.Errorf("cannot list the buckets: %w", err)
+func (p *overHTTP) list(ctx context.Context, b client.Bucket, timeout time.Duration, visit func(string) error) error {
+	r := request(path(b)+"/keys?keys=stream", jsonType)
+	if b.Name == "" {
+		r.Path = path(b) + "/buckets?buckets=stream"
 	}
-	return nil
-}
-
-// Keys visits the names of a bucket's keys: in no order, perhaps more than
-// once, and deleted ones among them. The server's time runs while visit does.
-func (s *Server) Keys(ctx context.Context, b client.Bucket, visit func(string) error) error {
-	if err := s.list(ctx, path(b)+"/keys?keys=stream", visit); err != nil {
-		return fmt.Errorf("cannot list the keys of %s: %w", b, err)
+	r.Path += "&binary=true" // for kvd, which can then list any name
+	if timeout > 0 {
+		r.Path += fmt.Sprintf("&timeout=%d", timeout.Milliseconds())
 	}
-	return nil
-}
-
-func (s *Server) list(ctx context.Context, path string, visit func(string) error) error {
-	if s.listTimeout > 0 {
-		path += fmt.Sprintf("&timeout=%d", s.listTimeout.Milliseconds())
+	for call := p.pool.Begin(); ; {
+		var streamErr error
+		begun := false
+		r.Stream = func(body io.Reader) error {
+			streamErr = readListing(body, func(name string) error {
+				begun = true
+				return visit(name)
+			})
+			return streamErr
+		}
+		a := call.Try(ctx, r)
+		passing := a.Err != nil || failover.Transient(a.Status)
+		if a.Status == http.StatusOK {
+			if streamErr == nil {
+				return nil
+			}
+			// kvd fails at once while it is busy. Riak's failure is a timeout, after much work.
+			passing = !begun && a.Header["X-Request-Id"] != nil
+		}
+		if !passing || !call.Retry(ctx) {
+			return cmp.Or(streamErr, failure(a))
+		}
 	}
-	var streamErr error
-	a, err := s.get(ctx, failover.Request{Path: path, Header: accept("application/json"), Stream: func(body io.Reader) error {
-		streamErr = readListing(body, visit)
-		return streamErr
-	}})
-	if err == nil && a.Status != http.StatusOK {
-		err = failure(a)
-	}
-	return cmp.Or(streamErr, err)
 }
 
 var errListingCut = errors.New("the listing was cut short")
