@@ -84,14 +84,14 @@ func (o Object) Merge(p Object) Object {
 //
 // Earlier tombstones and expired values go too. All that they say is in the clock,
 // and they would otherwise pile up under writes that carry old contexts. Provisional
-// ones stay, or what they hide would show again.
+// ones stay, or what they hide would show again. So do the parts of a data type, which expires whole.
 func (o Object) Write(s Sibling, seen vclock.Clock) Object {
 	written := Object{Clock: o.Clock.Join(seen).With(s.Dot), Cut: o.Cut}
 	if s.LastWriteWins && !s.Provisional && s.Stamp.Compare(o.Cut) > 0 {
 		written.Cut = s.Stamp
 	}
 	for _, old := range o.Siblings {
-		spent := (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && old.Stamp.Compare(s.Stamp) < 0
+		spent := (old.Content == nil || old.Expired(s.Stamp.Time)) && !old.Provisional && !old.Typed() && old.Stamp.Compare(s.Stamp) < 0
 		if !spent && !seen.Covers(old.Dot) && old.Stamp.Compare(written.Cut) >= 0 {
 			written.Siblings = append(written.Siblings, old)
 		}
@@ -137,6 +137,9 @@ func (o Object) Values() []Sibling {
 func (o Object) Deleted() bool {
 	return !o.Absent() && !slices.ContainsFunc(o.Without(o.hidden()).Siblings, func(s Sibling) bool { return s.Content != nil })
 }
+
+// Typed reports whether the object holds a data type's value.
+func (o Object) Typed() bool { return slices.ContainsFunc(o.Siblings, Sibling.Typed) }
 
 // Size returns the bytes of content in all siblings.
 func (o Object) Size() int {

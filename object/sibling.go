@@ -60,7 +60,31 @@ type Content struct {
 	Indexes []Pair
 	Links   []Link
 	Expires Expiry
+	Part    Part
 }
+
+// A Part says how much of a key's value a content is. Package datatype puts the parts together.
+type Part uint8
+
+// The parts. They are stored: only append.
+const (
+	Whole Part = iota
+	// An Operation is an update of a data type, and a Snapshot the fold of earlier ones.
+	// Only an agreed write may replace either.
+	Operation
+	Snapshot
+)
+
+// Part returns that of the content; Whole for a tombstone.
+func (s Sibling) Part() Part {
+	if s.Content == nil {
+		return Whole
+	}
+	return s.Content.Part
+}
+
+// Typed reports whether the sibling is a part of a data type's value.
+func (s Sibling) Typed() bool { return s.Part() != Whole }
 
 // A Pair is a named piece of text.
 type Pair struct {

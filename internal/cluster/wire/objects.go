@@ -46,7 +46,7 @@ func codeSibling(c *codec.Coder, s *object.Sibling) {
 }
 
 func codeContent(c *codec.Coder, v *object.Content) {
-	c.Struct(8, func() {
+	c.Struct(9, func() {
 		c.Bytes(&v.Value)
 		c.String(&v.MediaType)
 		c.String(&v.Charset)
@@ -55,6 +55,7 @@ func codeContent(c *codec.Coder, v *object.Content) {
 		codec.List(c, &v.Indexes, codePair)
 		codec.List(c, &v.Links, func(c *codec.Coder, l *object.Link) { codeStrings(c, &l.Bucket, &l.Key, &l.Tag) })
 		codec.Int(c, &v.Expires)
+		codec.Int(c, &v.Part)
 	})
 }
 

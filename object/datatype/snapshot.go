@@ -1,0 +1,148 @@
+package datatype
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
+)
+
+// magic starts a snapshot, and tells it from Riak's own bytes of the same media type.
+const magic = "kvd type 1\n"
+
+// A snapshot is the stored form of a State.
+//
+// A portable one means the same under any key, in any cluster. It has no time, and no dots:
+// each path has one tag, whose dot is that of the sibling which holds the snapshot.
+type snapshot struct {
+	kind    Kind
+	total   total
+	sketch  sketch
+	entries []entry
+	pending []removal
+	updated vclock.Time
+}
+
+type entry struct {
+	path path
+	tags []tag
+}
+
+func (s *snapshot) content(expires object.Expiry) *object.Content {
+	return &object.Content{Part: object.Snapshot, MediaType: s.kind.MediaType(), Value: codec.Append([]byte(magic), s), Expires: expires}
+}
+
+func (s *State) restore(from object.Sibling) error {
+	var stored snapshot
+	if err := codec.Decode(bytes.TrimPrefix(from.Content.Value, []byte(magic)), &stored); err != nil {
+		return err
+	}
+	s.kind, s.total, s.sketch, s.pending = stored.kind, stored.total, stored.sketch, stored.pending
+	s.updated, s.expires = cmp.Or(stored.updated, from.Stamp.Time), from.Content.Expires
+	for _, e := range stored.entries {
+		if len(e.tags) == 0 || !e.path.fits(s.kind, 0) {
+			return errors.New("it has a malformed member or field")
+		}
+		for i := range e.tags {
+			e.tags[i].dot, e.tags[i].folded = cmp.Or(e.tags[i].dot, from.Dot), true
+		}
+		s.tags[e.path] = e.tags
+	}
+	return s.sketch.validate(s.kind == HLL)
+}
+
+// Fold returns the snapshot that is to replace a key's updates and its snapshot; nil if it has no update.
+func Fold(o object.Object) (*object.Content, error) {
+	if updates, _ := backlog(o); updates == 0 {
+		return nil, nil
+	}
+	s, err := Of(o)
+	if err != nil {
+		return nil, err
+	}
+	folded := snapshot{kind: s.kind, total: s.total, sketch: s.sketch, pending: s.pending, updated: s.updated}
+	for _, p := range s.paths() {
+		tags := []tag{{}} // nothing is removed from a GSet, so it needs no dots
+		if s.kind != GSet {
+			tags = compact(s.tags[p])
+		}
+		folded.entries = append(folded.entries, entry{p, tags})
+	}
+	return folded.content(s.expires), nil
+}
+
+// compact joins the tags of each actor, of those that an earlier fold had. A context that covers an actor's latest
+// covers the others. One that covers only the others now drops nothing, which a counter in a map shows.
+//
+// The new tags wait for the next fold. Say that a counter is removed at 5, and then counts 2. This fold's read may
+// have found the 2 and missed the removal. The next one begins after both were acknowledged, and so cannot.
+func compact(tags []tag) []tag {
+	slices.SortStableFunc(tags, func(a, b tag) int { return cmp.Or(cmp.Compare(a.dot.Actor, b.dot.Actor), cmp.Compare(a.dot.Time, b.dot.Time)) })
+	kept := tags[:1]
+	for _, t := range tags[1:] {
+		last := &kept[len(kept)-1]
+		if !t.folded || !last.folded || t.dot.Actor != last.dot.Actor {
+			kept = append(kept, t)
+			continue
+		}
+		newer := slices.MaxFunc([]tag{*last, t}, byStamp)
+		*last = tag{dot: t.dot, total: last.total.plus(t.total), stamp: newer.stamp, register: newer.register, folded: true}
+	}
+	return kept
+}
+
+func (s *State) portable() *object.Content {
+	bare := snapshot{kind: s.kind, total: s.total, sketch: s.sketch}
+	for _, p := range s.paths() {
+		bare.entries = append(bare.entries, entry{p, []tag{{total: totalOf(s.tags[p]), register: registerOf(s.tags[p])}}})
+	}
+	return bare.content(s.expires)
+}
+
+// Collapse returns an object as an ordinary read shows it: with one sibling, in portable form, in place of its
+// snapshot and its updates. That sibling's tag is a hash of the value. The result is for showing, and not for merging.
+func Collapse(o object.Object) (object.Object, error) {
+	if !o.Typed() {
+		return o, nil
+	}
+	s, err := Of(o)
+	if err != nil {
+		return o, err
+	}
+	whole := object.Sibling{Content: s.portable()}
+	sum := sha256.Sum256(whole.Content.Value)
+	whole.Stamp = object.Stamp{Time: s.updated, Request: object.RequestID(sum[:])}
+	o = o.Without(object.Sibling.Typed)
+	o.Siblings = append(o.Siblings, whole)
+	return o, nil
+}
+
+// IsPortable reports whether a client's content claims to be a value in portable form.
+func IsPortable(c *object.Content) bool {
+	for kind := Counter; bytes.HasPrefix(c.Value, []byte(magic)) && kind.StandsAlone(); kind++ {
+		if c.MediaType == kind.MediaType() {
+			return true
+		}
+	}
+	return false
+}
+
+// ParsePortable checks a content for which IsPortable holds, and returns the snapshot that stores it.
+// It may be over the limits, as any value may after concurrent updates.
+func ParsePortable(c *object.Content) (Kind, *object.Content, error) {
+	s := &State{tags: map[path][]tag{}}
+	err := s.restore(object.Sibling{Content: c})
+	if err == nil && c.MediaType != s.kind.MediaType() {
+		err = errors.New("it has another media type")
+	}
+	if err != nil {
+		return 0, nil, fmt.Errorf("the value is not as a get of a data type returned it: %w", err)
+	}
+	return s.kind, s.portable(), nil
+}
