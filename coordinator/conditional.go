@@ -47,11 +47,19 @@ type conditionalPut struct {
 	err  *Error
 }
 
-func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time, deadline time.Time) (Ack, error) {
-	p := newConditionalPut(w, began)
+// putAgreed is a conditional write whose condition always holds.
+func (c *Coordinator) putAgreed(ctx context.Context, w Write, began vclock.Time, deadline time.Time) (Ack, error) {
+	w.Condition = &object.Condition{}
+	ack, err := c.putIf(ctx, newConditionalPut(w, began), deadline)
+	ack.Fence = 0
+	return ack, err
+}
+
+func (c *Coordinator) putIf(ctx context.Context, p *conditionalPut, deadline time.Time) (Ack, error) {
+	w, began := &p.ask.Write, p.ask.Write.Began
 	e := c.newEnv(deadline)
 	defer e.memory.Release()
-	known := c.contended.has(w.Key, began)
+	known := p.ask.Fold || c.contended.has(w.Key, began)
 	p.contended = known
 	c.drive(ctx, e, p)
 	if p.contended && (!known || p.err != nil) {

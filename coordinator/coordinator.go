@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -28,6 +29,8 @@ type Config struct {
 	Clock *clock.Clock
 	// Random draws the actors with which the node mints as a fallback, and the pauses and winners of proposers.
 	Random *rand.Rand
+	// Tasks runs the folds of data types.
+	Tasks *tasks.Group
 	// Fits reports whether a write that turns old into next is within the limits on siblings.
 	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
@@ -41,6 +44,7 @@ type Coordinator struct {
 	memory                         *budget.Budget
 	queues                         queues
 	contended                      contended
+	folds                          folds
 	hedges, writeBacks, duplicates atomic.Int64
 }
 
@@ -61,7 +65,7 @@ func (c *Coordinator) Counts() Counts {
 // New returns a coordinator. Each request runs on its caller's goroutine.
 func New(cfg Config) *Coordinator {
 	return &Coordinator{
-		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}},
+		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}}, folds: folds{again: map[object.Key]bool{}},
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }
@@ -79,7 +83,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	defer c.cfg.Clock.End(began)
 	e := c.newEnv(deadline)
 	defer e.memory.Release()
-	g := newGet(wire.Read{Key: r.Key, Request: r.ID, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
+	g := newGet(wire.Read{Key: r.Key, Request: r.ID, WantReceipts: r.WantReceipt, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
 	c.drive(ctx, e, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
@@ -87,11 +91,14 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 		return Result{}, failure
 	}
 	now := c.cfg.Clock.Now()
-	result := g.result(r.Newest, now)
+	result := Result{Object: g.found.Object, At: now, Applied: len(g.found.Receipts) > 0, Sloppy: g.sloppy}
+	if !r.Raw {
+		result = g.result(r.Newest, now)
+	}
 	if g.mayBeRestamped() {
 		result.Context.Timestamp = max(result.Context.Timestamp, now)
 	}
-	if r.Memory != nil && len(result.Values) > 0 {
+	if r.Memory != nil && len(result.Values)+len(result.Object.Siblings) > 0 {
 		g.keep(e, r.Memory)
 	}
 	return result, nil
@@ -120,7 +127,10 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		}
 	}
 	if w.Condition != nil {
-		return c.putIf(ctx, w, began, deadline)
+		return c.putIf(ctx, newConditionalPut(w, began), deadline)
+	}
+	if w.Agreed {
+		return c.putAgreed(ctx, w, began, deadline)
 	}
 	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
 	e := c.newEnv(deadline)
@@ -129,10 +139,14 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
 	}
 	c.drive(ctx, e, p)
-	if p.err != nil {
-		return Ack{}, p.err
+	switch {
+	case p.err == nil:
+		return p.ack, nil
+	case p.err.Reason == needsAgreement && !p.err.MayHaveApplied:
+		e.memory.Release()
+		return c.putAgreed(ctx, w, began, deadline)
 	}
-	return p.ack, nil
+	return Ack{}, p.err
 }
 
 // begin returns the hybrid time at which a request begins. It may have to wait for the
@@ -169,6 +183,12 @@ func errorOf(r *wire.Refusal) *Error {
 		err.Reason = DiskFull
 	case wire.TooManySiblings:
 		err.Reason = TooManySiblings
+	case wire.Backlog:
+		err.Reason = Backlog
+	case wire.OverLimit:
+		err.Reason = OverLimit
+	case wire.Typed:
+		err.Reason = needsAgreement
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/vnode"
 )
 
@@ -117,9 +118,15 @@ func (c *Coordinator) mint(ctx context.Context, e *env, w *wire.Write) wire.Mess
 		}
 		if err == nil {
 			e.minted = minted
+			if w.Sibling.Typed() && datatype.FoldDue(minted.Object) {
+				c.foldSoon(w.Key)
+			}
 			return &wire.Found{Copy: minted.Copy}
 		}
 		refusal := wire.AsRefusal(err)
+		if refusal.Code == wire.Backlog {
+			c.foldSoon(w.Key)
+		}
 		if refusal.Code != wire.TooLarge {
 			return refusal
 		}

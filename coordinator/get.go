@@ -157,7 +157,7 @@ func (g *get) merge() (agreed bool) {
 // result returns what a client is shown.
 func (g *get) result(newest bool, now vclock.Time) Result {
 	o := g.found.Object
-	return Result{Values: o.Shown(newest, now), Context: o.ClientContext(), UnchangedSince: o.UnchangedSince(now), Sloppy: g.sloppy}
+	return Result{Values: collapsed(o).Shown(newest, now), Context: o.ClientContext(), UnchangedSince: o.UnchangedSince(now), Sloppy: g.sloppy}
 }
 
 // mayBeRestamped reports whether a write that the read found may yet reappear with a

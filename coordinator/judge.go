@@ -6,6 +6,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -46,10 +47,22 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 	if m.HasContext {
 		seen, replaces = &m.Write.Seen, m.Write.Seen
 	}
-	if verdict := m.Condition.Judge(o, sibling.LastWriteWins, seen, p.ballot); verdict != object.Passed {
+	shown := o
+	if m.Fold {
+		sibling.Content, _ = datatype.Fold(o) // a damaged value stays as it is, until a client replaces it
+		if sibling.Content == nil {
+			return object.NothingToDelete, o
+		}
+	} else {
+		shown = collapsed(o)
+	}
+	if sibling.Typed() && !m.HasContext {
+		replaces = vclock.Clock{} // a counter in the default type may have plain siblings
+	}
+	if verdict := m.Condition.Judge(shown, sibling.LastWriteWins, seen, p.ballot); verdict != object.Passed {
 		return verdict, o
 	}
-	if sibling.Content == nil && !m.HasContext && len(o.Shown(sibling.LastWriteWins, p.ballot)) == 0 {
+	if sibling.Content == nil && !m.HasContext && len(shown.Shown(sibling.LastWriteWins, p.ballot)) == 0 {
 		return object.NothingToDelete, o
 	}
 	sibling.Dot, sibling.FirstInSecond = object.Passed.Dot(p.ballot), o.QuietInSecond(p.ballot)
@@ -61,7 +74,8 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 	if !o.Clock.Includes(replaces) {
 		sibling.Stamp.Time = max(sibling.Stamp.Time, m.Write.Sibling.Stamp.Time+1)
 	}
-	next := o.Write(sibling, replaces)
+	// The parts of a data type go together, whatever a context says: a fold may have replaced those that it covers.
+	next := o.Without(object.Sibling.Typed).Write(sibling, replaces)
 	if sibling.Content != nil && !p.fits(o, next) {
 		return object.NoRoom, o
 	}

@@ -148,7 +148,7 @@ func asAnswer(m wire.Message) *wire.Answer {
 
 // takeAnswer records the answer to one attempt, which may end the put.
 func (p *put) takeAnswer(e *env, owner *contact, a *wire.Answer) {
-	if a.Refusal == nil || a.Refusal.Code == wire.TooManySiblings {
+	if a.Refusal == nil || isAboutTheKey(a.Refusal.Code) {
 		p.finish(a)
 		return
 	}
@@ -156,6 +156,11 @@ func (p *put) takeAnswer(e *env, owner *contact, a *wire.Answer) {
 		p.chain = a.Chain
 	}
 	owner.refusal, p.minted, p.hedgeAt = a.Refusal, p.minted || a.Minted, e.elapsed
+}
+
+// isAboutTheKey reports whether the other owners would refuse a write for the same reason.
+func isAboutTheKey(code wire.Code) bool {
+	return code == wire.TooManySiblings || code == wire.Backlog || code == wire.OverLimit || code == wire.Typed
 }
 
 func (p *put) owner(id ring.NodeID) *contact {

@@ -39,6 +39,8 @@ type Read struct {
 	Timeout time.Duration
 	// Bulk marks a part of a batch or a query, which gives way to single requests.
 	Bulk bool
+	// Raw asks for the Object, and not for the Values. WantReceipt asks whether a write with the ID has been applied.
+	Raw, WantReceipt bool
 	// Memory, unless it is nil, is released, and then made to hold the memory that the
 	// result takes. The caller must release it when it has done with the values.
 	Memory *budget.Reservation
@@ -47,6 +49,7 @@ type Read struct {
 // A Result is what a Read found.
 type Result struct {
 	// Values holds the live values, oldest first; none if the key is absent, deleted or expired.
+	// The parts of a data type's value are one value here.
 	Values []object.Sibling
 	// Context covers all that was read. Its clock is zero if the key is absent.
 	Context vclock.Context
@@ -54,6 +57,10 @@ type Result struct {
 	UnchangedSince vclock.Time
 	// Sloppy says that a fallback counted toward the quorum.
 	Sloppy bool
+	// Object is what was read, and At when. Applied answers WantReceipt.
+	Object  object.Object
+	At      vclock.Time
+	Applied bool
 }
 
 // A Write stores or deletes one key.
@@ -72,7 +79,9 @@ type Write struct {
 	Condition *object.Condition
 	// Context is what the write replaces. Without one, a conditional write replaces what it was
 	// judged on, and a delete what a read at ReadQuorums finds. A delete fails with NotFound if that is no value.
-	Context       *vclock.Context
+	Context *vclock.Context
+	// Agreed makes the owners agree on the write although it has no condition, as one that replaces a data type's value needs.
+	Agreed        bool
 	LastWriteWins bool
 	Quorums       Quorums
 	ReadQuorums   Quorums
@@ -114,6 +123,9 @@ const (
 	NotFound                          // a delete without a context found no value
 	ConditionFailed                   // the write's Condition on tags or on the date did not hold
 	Modified                          // the write's Condition on the version did not hold
+	Backlog                           // the update of a data type has to wait for a fold
+	OverLimit                         // it would take the value past a limit
+	needsAgreement                    // Put deals with this one itself
 )
 
 // An Error is a failed Read or Write. The coordinator returns no other kind.

@@ -55,6 +55,10 @@ var statusOfKind = [...]int{
 	service.ConditionFailed: http.StatusPreconditionFailed,
 	service.Modified:        http.StatusConflict,
 	service.TooManySiblings: http.StatusConflict,
+	service.NoDatatype:      http.StatusForbidden,
+	service.NoCounters:      http.StatusConflict,
+	service.WrongDatatype:   http.StatusBadRequest,
+	service.NotPresent:      http.StatusInternalServerError, // as in Riak
 }
 
 // StatusOf returns the status that stands for a kind of error.

@@ -76,7 +76,7 @@ func TestBadPropsChangeNothing(t *testing.T) {
 		`"n_val":4`: "3 replicas", `"n_val":1.5`: "integer", `"r":0`: "from 1", `"pw":"most"`: "quorum", `"w":null`: "quorum",
 		`"allow_mult":"yes"`: "true or false", `"sync_on_write":1`: "backend", `"alow_mult":true`: "no property",
 		`"precommit":[{"name":"x"}]`: "hooks", `"consistent":true`: "consistent", `"search_index":"i"`: "search",
-		`"datatype":"map"`: "data types", `"ttl":-5`: "seconds", `"big_vclock":9`: "only be 50", `"write_once":true`: "write-once",
+		`"datatype":"map"`: "is created", `"ttl":-5`: "seconds", `"big_vclock":9`: "only be 50", `"write_once":true`: "write-once",
 		"\n\"r\":1,": "line 2",
 	} {
 		s.setProps(bucketProps, `"basic_quorum":true,`+props).is(400, "X-Kvd-Outcome: not-applied").mentions(cause)

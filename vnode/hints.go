@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -157,7 +158,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		next := old.Merge(m.Copy.Object)
 		if m.Purpose == wire.NewValue {
 			// With no owner in reach, nobody else has checked the limits.
-			return next, v.checkRoom(old, next)
+			return next, cmp.Or(v.checkSiblingLimits(old, next), v.checkSpace())
 		}
 		return next, nil
 	})

@@ -1,12 +1,15 @@
 package vnode
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vclock"
@@ -63,6 +66,11 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (Mi
 		}
 	}
 
+	// A fold that ran at the same time would bring back what a plain write had replaced.
+	if old.Object.Typed() && !s.Typed() && (s.LastWriteWins || !w.Seen.IsZero()) {
+		return Minted{}, wire.Refuse(wire.Typed, "the key holds a counter")
+	}
+
 	run := v.run.Load()
 	v.cfg.Clock.Raise(max(old.Object.Clock.Latest(), w.Seen.Latest(), s.Stamp.Time))
 	s.Dot = vclock.Dot{Actor: run.actor, Time: v.cfg.Clock.Now()}
@@ -70,7 +78,7 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (Mi
 	in := wire.Copy{Object: old.Object.Write(s, w.Seen)}
 	in.Object.Clock = in.Object.Clock.WithFloor(v.floor(run, old))
 	if s.Content != nil {
-		if err := v.checkRoom(old.Object, in.Object); err != nil {
+		if err := v.checkRoom(s, old.Object, in.Object); err != nil {
 			return Minted{}, err
 		}
 	}
@@ -101,9 +109,15 @@ func mayLackAgreedWrite(s *wire.Slot, mark vclock.Time) bool {
 }
 
 // checkRoom refuses a new value for which the key or the disk has no room.
-func (h *Host) checkRoom(old, next object.Object) error {
-	if err := h.checkSiblingLimits(old, next); err != nil {
-		return err
+func (h *Host) checkRoom(s object.Sibling, old, next object.Object) error {
+	if !s.Typed() {
+		return cmp.Or(h.checkSiblingLimits(old, next), h.checkSpace())
+	}
+	switch err := datatype.CheckUpdate(old, next); {
+	case errors.Is(err, datatype.ErrBacklog):
+		return wire.Refuse(wire.Backlog, "%v", err)
+	case err != nil:
+		return wire.Refuse(wire.OverLimit, "%v", err)
 	}
 	return h.checkSpace()
 }
@@ -113,6 +127,7 @@ func (h *Host) Fits(old, next object.Object) bool { return h.checkSiblingLimits(
 
 // checkSiblingLimits refuses a write that takes the key past a limit, but never one that resolves siblings.
 func (h *Host) checkSiblingLimits(old, next object.Object) error {
+	old, next = old.Without(object.Sibling.Typed), next.Without(object.Sibling.Typed)
 	before, after := len(old.Values())+old.Hidden(), len(next.Values())+next.Hidden()
 	limits := object.SiblingLimits{Count: h.cfg.MaxSiblings, Bytes: h.cfg.MaxSiblingBytes}
 	switch {

@@ -213,7 +213,7 @@ func (n *Node) assembleCore(ctx context.Context, stored *ring.State, tap peer.Ta
 		return err
 	}
 	n.coordinator = coordinator.New(coordinator.Config{
-		Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Mint: n.Host.Mint, Fits: n.Host.Fits,
+		Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Tasks: n.Tasks, Mint: n.Host.Mint, Fits: n.Host.Fits,
 	})
 	n.Jobs = handoff.New(handoff.Config{
 		Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,

@@ -32,6 +32,9 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 		return Written{ID: p.write.ID}, refuse(TooLarge, "the value has %d bytes; the limit is %d", len(value), s.cfg.MaxValueBytes)
 	}
 	content.Value = value
+	if err := p.takeDatatype(); err != nil {
+		return Written{ID: p.write.ID}, err
+	}
 	began := time.Now()
 	written, err := p.run(ctx)
 	written.ContentType = content.ContentType()

@@ -67,8 +67,16 @@ type usage struct {
 func (r *Request) ownUsage() usage { return usage{memory: &r.ticket.memory} }
 
 func (s *Service) coordinateGet(ctx context.Context, key object.Key, id object.RequestID, p policy, u usage) (coordinator.Result, error) {
-	start, read := time.Now(), coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout, Bulk: u.bulk, Memory: u.memory}
-	result, err := callCoordinator(ctx, s, Get, id, s.cfg.Coordinator.Get, read)
+	return s.coordinateRead(ctx, p.readOf(key, id, u))
+}
+
+func (p policy) readOf(key object.Key, id object.RequestID, u usage) coordinator.Read {
+	return coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout, Bulk: u.bulk, Memory: u.memory}
+}
+
+func (s *Service) coordinateRead(ctx context.Context, read coordinator.Read) (coordinator.Result, error) {
+	start := time.Now()
+	result, err := callCoordinator(ctx, s, Get, read.ID, s.cfg.Coordinator.Get, read)
 	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
 }
 

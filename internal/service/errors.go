@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 // A Kind says why a request failed. Only the protocols know what number or text it becomes.
@@ -24,6 +25,10 @@ const (
 	ConditionFailed             // a condition on tags or on the date does not hold
 	Modified                    // the condition NotModified does not hold
 	TooManySiblings             // the write would add a sibling past the limits
+	NoDatatype                  // the bucket's type has no datatype
+	NoCounters                  // the bucket is in the default type and lacks allow_mult, which its counters need
+	WrongDatatype               // the operation is for another datatype than the bucket's
+	NotPresent                  // an update without a context would remove what the value lacks
 )
 
 // An Error is a request that failed.
@@ -37,6 +42,8 @@ type Error struct {
 	Sloppy bool
 	// Chain holds the names of the nodes that a write passed, as far as they are known.
 	Chain []string
+	// Missing is the member or field that was NotPresent.
+	Missing datatype.Field
 }
 
 // Error returns the cause.
@@ -56,6 +63,7 @@ var kindOfReason = map[coordinator.Reason]Kind{
 	coordinator.Unavailable: Unavailable, coordinator.Overloaded: Overloaded, coordinator.DiskFull: DiskFull,
 	coordinator.TooManySiblings: TooManySiblings, coordinator.BadContext: BadInput,
 	coordinator.NotFound: NotFound, coordinator.ConditionFailed: ConditionFailed, coordinator.Modified: Modified,
+	coordinator.Backlog: Overloaded, coordinator.OverLimit: BadInput,
 }
 
 // AsError gives any error but nil its kind. An error of no known type proves nothing about the outcome.

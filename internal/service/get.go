@@ -36,15 +36,8 @@ func (r *Request) Get(ctx context.Context, read Read) (Found, error) {
 }
 
 func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usage) (Found, error) {
-	s, key := r.service, read.Key
-	key.Type = storedType(key.Type)
-	if err := key.Validate(); err != nil {
-		return Found{}, badInput("%v", err)
-	}
-	if err := r.caller.Authorize(ReadHere, key); err != nil {
-		return Found{}, err
-	}
-	p, err := s.policy(Get, key, read.Options)
+	s := r.service
+	key, p, err := r.prepareRead(read)
 	if err != nil {
 		return Found{}, err
 	}
@@ -70,6 +63,19 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usa
 		found.Values = found.Values[i : i+1]
 	}
 	return found, nil
+}
+
+// prepareRead makes the checks of every read, and returns the key as it is stored.
+func (r *Request) prepareRead(read Read) (key object.Key, p policy, err error) {
+	key = KeyOf(read.Key.Type, read.Key.Bucket, read.Key.Name)
+	if err := key.Validate(); err != nil {
+		return key, p, badInput("%v", err)
+	}
+	if err := r.caller.Authorize(ReadHere, key); err != nil {
+		return key, p, err
+	}
+	p, err = r.service.policy(Get, key, read.Options)
+	return key, p, err
 }
 
 func foundOf(key object.Key, result coordinator.Result) Found {

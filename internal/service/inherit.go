@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -51,6 +52,9 @@ func (p props) value(name string) string {
 	if value, ok := p.inherited[name]; ok {
 		return value
 	}
+	if name == "hll_precision" && p.datatype() == datatype.HLL {
+		return strconv.Itoa(datatype.DefaultPrecision)
+	}
 	if p.named {
 		return schema[name].named
 	}
@@ -71,6 +75,8 @@ type settings struct {
 	lastWriteWins, notFoundOK, basicQuorum bool
 	sloppy                                 bool
 	ttl                                    TTL
+	datatype                               datatype.Kind
+	precision                              uint8
 }
 
 // Most buckets override nothing, and have one of these.
@@ -96,6 +102,7 @@ func (p props) resolve() settings {
 		notFoundOK:    p.flag("notfound_ok"),
 		basicQuorum:   p.flag("basic_quorum"),
 		sloppy:        p.flag("sloppy_quorum"),
+		datatype:      p.datatype(), precision: p.precision(),
 	}
 	if ttl := p.value("ttl"); ttl != "" {
 		seconds, _ := strconv.ParseInt(ttl, 10, 64)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 // The time that a request has, unless it asks for another, and the most that it may ask for.
@@ -47,6 +48,9 @@ type policy struct {
 	timeout       time.Duration
 	// ttl is the bucket's; 0 if it has none.
 	ttl TTL
+	// datatype is that of the bucket's type, or 0. Only an HLL has a precision.
+	datatype  datatype.Kind
+	precision uint8
 }
 
 // policy checks every option, also those that the verb has no use for.
@@ -112,6 +116,8 @@ func (s settings) policy(replicas int, timeout time.Duration) policy {
 		absentAnswers: s.r,
 		timeout:       timeout,
 		ttl:           s.ttl,
+		datatype:      s.datatype,
+		precision:     s.precision,
 	}
 	// Without notfound_ok, Riak gives up only when r values can no longer be found.
 	if rest := replicas - int(s.r) + 1; !s.notFoundOK && s.r > 0 && rest > int(s.r) {

@@ -77,6 +77,9 @@ func (r *Request) SetProps(ctx context.Context, scope ring.Scope, changes Props,
 		before := base
 		before.own = old
 		merged, err := before.merge(changes, replicas)
+		if err == nil {
+			err = before.checkDatatype(merged, scope.Bucket == "" && len(old) == 0)
+		}
 		switch {
 		case err != nil:
 			return nil, err

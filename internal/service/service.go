@@ -84,15 +84,16 @@ type Gate interface {
 
 // A Service serves the requests that reach one node. It is safe for concurrent use.
 type Service struct {
-	cfg       Config
-	admission admission
+	cfg        Config
+	admission  admission
+	increments increments
 }
 
 // New returns a service. It has no goroutines of its own.
 func New(cfg Config) *Service {
 	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValueBytes)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	return &Service{cfg: cfg, admission: newAdmission(cfg.MaxValueBytes)}
+	return &Service{cfg: cfg, admission: newAdmission(cfg.MaxValueBytes), increments: increments{next: map[counterWrite]*sum{}}}
 }
 
 // MaxValueBytes returns the size of the largest value that a write may carry.

@@ -107,7 +107,7 @@ func (r *Request) prepare(id object.RequestID, verb Verb, w Write, u usage) (*Pe
 		service: r.service, verb: verb, policy: policy, idempotencyKey: w.IdempotencyKey, ttl: w.TTL, readBack: w.ReadBack, usage: u,
 		write: coordinator.Write{
 			Key: key, ID: id, Keyed: w.IdempotencyKey != "", LastWriteWins: policy.lastWriteWins,
-			Quorums: policy.write, ReadQuorums: policy.read, Timeout: policy.timeout, Bulk: u.bulk,
+			Quorums: policy.write, ReadQuorums: policy.read, Timeout: policy.timeout, Bulk: u.bulk, Agreed: policy.datatype != 0,
 		},
 	}
 	var contextErr, conditionErr, contentErr error
@@ -177,6 +177,7 @@ func (w Write) content() (*object.Content, error) {
 		content.Expires, err = object.ExpiryAt(w.Expires)
 	}
 	if err == nil {
+		content.Part = object.Whole
 		return content, nil
 	}
 	kind := BadInput

@@ -32,10 +32,18 @@ func (s *snapshot) Code(c *codec.Coder) {
 		codec.List(c, &s.entries, func(c *codec.Coder, e *entry) {
 			c.Struct(2, func() {
 				codePath(c, &e.path)
-				codec.List(c, &e.tags, codeTag)
+				c.Expect(e.path.fits(s.kind, 0))
+				codec.List(c, &e.tags, func(c *codec.Coder, t *tag) {
+					c.Expect(!s.portable || len(e.tags) == 1)
+					codeTag(c, t)
+				})
+				c.Expect(len(e.tags) > 0)
 			})
 		})
-		codec.List(c, &s.pending, codeRemoval)
+		codec.List(c, &s.pending, func(c *codec.Coder, r *removal) {
+			c.Expect(!s.portable)
+			codeRemoval(c, r)
+		})
 		codec.Int(c, &s.updated)
 	})
 }

@@ -69,8 +69,13 @@ func NewUpdate(op Op, precision uint8) (*Update, error) {
 	case op.Kind == HLL:
 		u.sketch = sketchOf(op.Adds, precision)
 	default:
-		return u, u.flatten("", op, 0)
+		if err := u.flatten("", op, 0); err != nil {
+			return nil, err
+		}
 	}
+	// A retry is the same request in whatever order it lists its parts.
+	slices.SortStableFunc(u.additions, func(a, b addition) int { return cmp.Compare(a.path, b.path) })
+	slices.Sort(u.removal.paths)
 	return u, nil
 }
 

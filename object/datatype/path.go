@@ -15,13 +15,13 @@ func (p path) field(f Field) path {
 
 func (p path) member(name string) path { return p.field(Field{name, memberKind}) }
 
-// cut splits off the first step.
+// cut splits off the first step, which must be spelt as field spells it.
 func (p path) cut() (first Field, rest path, ok bool) {
 	if p == "" {
 		return first, "", false
 	}
 	size, width := binary.Uvarint([]byte(p[1:min(len(p), 1+binary.MaxVarintLen64)]))
-	if width <= 0 || size > uint64(len(p)-1-width) {
+	if width <= 0 || width > 1 && p[width] == 0 || size > uint64(len(p)-1-width) {
 		return first, "", false
 	}
 	end := 1 + width + int(size)

@@ -27,6 +27,9 @@ type snapshot struct {
 	entries []entry
 	pending []removal
 	updated vclock.Time
+
+	// portable makes decoding stop at what only the other kind may have.
+	portable bool
 }
 
 type entry struct {
@@ -38,17 +41,15 @@ func (s *snapshot) content(expires object.Expiry) *object.Content {
 	return &object.Content{Part: object.Snapshot, MediaType: s.kind.MediaType(), Value: codec.Append([]byte(magic), s), Expires: expires}
 }
 
+// restore takes a client's content in a sibling without a dot.
 func (s *State) restore(from object.Sibling) error {
-	var stored snapshot
+	stored := snapshot{portable: from.Dot == vclock.Dot{}}
 	if err := codec.Decode(bytes.TrimPrefix(from.Content.Value, []byte(magic)), &stored); err != nil {
 		return err
 	}
 	s.kind, s.total, s.sketch, s.pending = stored.kind, stored.total, stored.sketch, stored.pending
 	s.updated, s.expires = cmp.Or(stored.updated, from.Stamp.Time), from.Content.Expires
 	for _, e := range stored.entries {
-		if len(e.tags) == 0 || !e.path.fits(s.kind, 0) {
-			return errors.New("it has a malformed member or field")
-		}
 		for i := range e.tags {
 			e.tags[i].dot, e.tags[i].folded = cmp.Or(e.tags[i].dot, from.Dot), true
 		}
@@ -83,7 +84,9 @@ func Fold(o object.Object) (*object.Content, error) {
 // The new tags wait for the next fold. Say that a counter is removed at 5, and then counts 2. This fold's read may
 // have found the 2 and missed the removal. The next one begins after both were acknowledged, and so cannot.
 func compact(tags []tag) []tag {
-	slices.SortStableFunc(tags, func(a, b tag) int { return cmp.Or(cmp.Compare(a.dot.Actor, b.dot.Actor), cmp.Compare(a.dot.Time, b.dot.Time)) })
+	slices.SortStableFunc(tags, func(a, b tag) int {
+		return cmp.Or(cmp.Compare(a.dot.Actor, b.dot.Actor), cmp.Compare(a.dot.Time, b.dot.Time))
+	})
 	kept := tags[:1]
 	for _, t := range tags[1:] {
 		last := &kept[len(kept)-1]
@@ -116,6 +119,11 @@ func Collapse(o object.Object) (object.Object, error) {
 		return o, err
 	}
 	whole := object.Sibling{Content: s.portable()}
+	if updates, _ := backlog(o); updates == 0 && slices.ContainsFunc(o.Siblings, func(s object.Sibling) bool {
+		return s.Typed() && bytes.Equal(s.Content.Value, whole.Content.Value)
+	}) {
+		return o, nil // it is as a client has put it
+	}
 	sum := sha256.Sum256(whole.Content.Value)
 	whole.Stamp = object.Stamp{Time: s.updated, Request: object.RequestID(sum[:])}
 	o = o.Without(object.Sibling.Typed)
@@ -135,14 +143,14 @@ func IsPortable(c *object.Content) bool {
 
 // ParsePortable checks a content for which IsPortable holds, and returns the snapshot that stores it.
 // It may be over the limits, as any value may after concurrent updates.
-func ParsePortable(c *object.Content) (Kind, *object.Content, error) {
+func ParsePortable(c *object.Content) (*object.Content, error) {
 	s := &State{tags: map[path][]tag{}}
 	err := s.restore(object.Sibling{Content: c})
 	if err == nil && c.MediaType != s.kind.MediaType() {
 		err = errors.New("it has another media type")
 	}
 	if err != nil {
-		return 0, nil, fmt.Errorf("the value is not as a get of a data type returned it: %w", err)
+		return nil, fmt.Errorf("the value is not as a get of a data type returned it: %w", err)
 	}
-	return s.kind, s.portable(), nil
+	return s.portable(), nil
 }

@@ -93,7 +93,11 @@ func (s *State) apply(from object.Sibling, u *Update) {
 		if lastStep(a.path).Kind == Register {
 			t.stamp, t.register = from.Stamp.Time, a.register
 		}
-		s.tags[a.path] = append(s.tags[a.path], t)
+		tags := s.tags[a.path]
+		if last := len(tags) - 1; last >= 0 && tags[last].dot == t.dot {
+			t.total, tags = t.total.plus(tags[last].total), tags[:last] // one update has the field twice
+		}
+		s.tags[a.path] = append(tags, t)
 	}
 	if added.request != 0 && len(u.additions) > 0 {
 		s.seen.requests = append(s.seen.requests, added.request)
@@ -156,6 +160,8 @@ func totalOf(tags []tag) (sum total) {
 	return sum
 }
 
-func byStamp(a, b tag) int { return cmp.Or(cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.register, b.register)) }
+func byStamp(a, b tag) int {
+	return cmp.Or(cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.register, b.register))
+}
 
 func registerOf(tags []tag) string { return slices.MaxFunc(tags, byStamp).register }

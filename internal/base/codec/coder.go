@@ -129,7 +129,7 @@ func (c *Coder) Bool(p *bool) {
 	case !c.next():
 	case c.decoding:
 		code, _ := c.readHead()
-		c.expect(code == msgpcode.True || code == msgpcode.False)
+		c.Expect(code == msgpcode.True || code == msgpcode.False)
 		*p = code == msgpcode.True
 	case *p:
 		c.b = append(c.b, msgpcode.True)
@@ -169,7 +169,7 @@ func (c *Coder) Fixed(b []byte) {
 	case !c.next():
 	case c.decoding:
 		found := c.readBytes()
-		c.expect(len(found) == len(b))
+		c.Expect(len(found) == len(b))
 		copy(b, found)
 	default:
 		c.b = appendBytes(c.b, b)

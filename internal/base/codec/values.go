@@ -52,7 +52,8 @@ func appendInt(b []byte, n int64) []byte {
 	return appendSized(b, msgpcode.Uint16, int(n))
 }
 
-func (c *Coder) expect(ok bool) {
+// Expect stops the coder with an error unless a field is as it should be.
+func (c *Coder) Expect(ok bool) {
 	if !ok && c.err == nil {
 		c.err = errType
 	}
@@ -76,7 +77,7 @@ func (c *Coder) take(n int) (taken []byte) {
 
 func (c *Coder) readArray() int {
 	code, n := c.readHead()
-	c.expect(msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32)
+	c.Expect(msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32)
 	if c.err != nil {
 		return 0
 	}
@@ -88,7 +89,7 @@ func (c *Coder) readBytes() []byte {
 	if code == msgpcode.Nil {
 		return nil
 	}
-	c.expect(msgpcode.IsString(code) || msgpcode.IsBin(code))
+	c.Expect(msgpcode.IsString(code) || msgpcode.IsBin(code))
 	return c.take(n)
 }
 
@@ -97,7 +98,7 @@ func (c *Coder) readInt() int64 {
 	if msgpcode.IsFixedNum(code) {
 		return int64(int8(code))
 	}
-	c.expect(code >= msgpcode.Uint8 && code <= msgpcode.Int64)
+	c.Expect(code >= msgpcode.Uint8 && code <= msgpcode.Int64)
 	if c.err != nil {
 		return 0
 	}

@@ -78,6 +78,8 @@ type Propose struct {
 	Yields bool
 	// Hedged says that another owner has been silent, so the proposer should rely on no particular one.
 	Hedged bool
+	// Fold says that the write, which has no content yet, is to fold the updates of a data type.
+	Fold bool
 }
 
 // Decision is the outcome of a Propose.
@@ -146,7 +148,7 @@ func CodeSlot(c *codec.Coder, s *Slot) {
 
 // Code implements codec.Coded.
 func (m *Propose) Code(c *codec.Coder) {
-	c.Struct(13, func() {
+	c.Struct(14, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -160,6 +162,7 @@ func (m *Propose) Code(c *codec.Coder) {
 		codec.Int(c, &m.Left)
 		c.Bool(&m.Yields)
 		c.Bool(&m.Hedged)
+		c.Bool(&m.Fold)
 	})
 }
 

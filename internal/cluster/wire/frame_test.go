@@ -45,7 +45,7 @@ func samples(tb testing.TB) []Message {
 		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
 		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
-		&Propose{Write{key, 1, full, o.Clock, true}, true, condition, 9, true, true}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
+		&Propose{Write{key, 1, full, o.Clock, true}, true, condition, 9, true, true, true}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
 		&PrepareKey{key, 1, 5, 2, []object.RequestID{id}, 9, true}, &KeyPromise{held, 3}, &AcceptKey{key, 1, slot, true, true, true},
 	}
 	all := make([]Message, len(kinds))

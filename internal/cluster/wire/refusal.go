@@ -30,6 +30,11 @@ const (
 	TooLarge
 	// Outbid says that the owner may have promised a higher ballot.
 	Outbid
+	// Backlog says that an update of a data type has to wait for a fold, and OverLimit that it would pass another limit.
+	Backlog
+	OverLimit
+	// Typed says that a plain write would replace a data type's value, which only an agreed one may.
+	Typed
 )
 
 // A Refusal may answer any request. It is also the error of a failed call.

@@ -1,0 +1,258 @@
+package requests
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object/datatype"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+// enoughToFold is more updates than a key keeps unfolded.
+const enoughToFold = 20
+
+func (s *script) serve(via int, call func(context.Context, *service.Request) error) error {
+	r, err := s.Machine(via).Node().Service().Admit(s.t.Context(), service.Trusted, service.Data)
+	if err != nil {
+		return err
+	}
+	defer r.Release()
+	return call(s.t.Context(), r)
+}
+
+// useType moves the script's key to a new bucket type.
+func (s *script) useType(kind datatype.Kind) {
+	s.t.Helper()
+	s.key.Type = kind.String() + "s"
+	err := s.serve(ownerA, func(ctx context.Context, r *service.Request) error {
+		return r.SetProps(ctx, ring.Scope{Type: s.key.Type}, service.Props{"datatype": kind.String()}, 0)
+	})
+	s.require(err == nil, "cannot create the type: %v", err)
+	s.Pass(time.Second)
+}
+
+func (s *script) tryUpdate(via int, u service.Update) error {
+	u.Key = service.KeyOf(s.key.Type, s.key.Bucket, s.key.Name)
+	return s.serve(via, func(ctx context.Context, r *service.Request) error {
+		_, err := r.Update(ctx, u)
+		return err
+	})
+}
+
+func (s *script) update(via int, u service.Update) {
+	s.t.Helper()
+	err := s.tryUpdate(via, u)
+	s.require(err == nil, "an update through n%d failed: %v", via, err)
+}
+
+func (s *script) fetch(via int) (fetched service.Fetched) {
+	s.t.Helper()
+	err := s.serve(via, func(ctx context.Context, r *service.Request) (err error) {
+		fetched, err = r.Fetch(ctx, service.Read{Key: service.KeyOf(s.key.Type, s.key.Bucket, s.key.Name)})
+		return err
+	})
+	s.require(err == nil || service.AsError(err).Kind == service.NotFound, "a fetch through n%d failed: %v", via, err)
+	return fetched
+}
+
+func increment(n int64, idempotencyKey string) service.Update {
+	return service.Update{Op: datatype.Op{Kind: datatype.Counter, Increment: n}, IdempotencyKey: idempotencyKey}
+}
+
+func (s *script) countUp(via, times int) {
+	s.t.Helper()
+	for range times {
+		s.update(via, increment(1, ""))
+	}
+}
+
+func (s *script) counts(via int, want int64) {
+	s.t.Helper()
+	got := s.fetch(via).Value.Counter
+	s.require(got == want, "a fetch through n%d counts %d, want %d", via, got, want)
+}
+
+func (s *script) awaitFold(owner int) {
+	s.t.Helper()
+	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold/2 })
+}
+
+func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Counter)
+		s.countUp(ownerA, enoughToFold/2)
+		apart := s.Hold(anyOf(anyOf(stores, reads), anyOf(accepts, prepares)).From(ownerA, ownerC).To(ownerA, ownerC))
+		views := anyOf(stage.Any[*wire.KeyPromise](), stage.Any[*wire.Found]())
+		earlier, later := s.Hold(views.To(ownerA)), s.Hold(views.To(ownerC))
+		s.countUp(ownerA, enoughToFold/2)
+		s.countUp(ownerC, enoughToFold/2)
+		s.Pass(time.Second)
+
+		later.Release()
+		s.Pass(time.Millisecond)
+		earlier.Release()
+		apart.Release()
+
+		s.awaitFold(ownerB)
+		s.counts(ownerB, 3*enoughToFold/2)
+	})
+}
+
+func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Counter)
+		s.without(ownerC, func() {
+			s.update(ownerA, increment(100, "once"))
+			s.countUp(ownerA, enoughToFold)
+			s.awaitFold(ownerB)
+		})
+		s.requireAbsentAt(ownerC)
+
+		s.update(ownerC, increment(100, "once"))
+
+		s.without(ownerA, func() { s.counts(ownerC, 100+enoughToFold) })
+		s.without(ownerC, func() { s.counts(ownerA, 100+enoughToFold) })
+	})
+}
+
+func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
+	add := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"a"}}, IdempotencyKey: "add"}
+	remove := service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: "remove"}
+	for _, others := range []int{0, enoughToFold} {
+		setup{nodes: 4}.play(t, func(s *script) {
+			s.useType(datatype.Set)
+			s.without(ownerC, func() {
+				s.update(ownerA, add)
+				s.update(ownerA, remove)
+				for range others {
+					s.update(ownerA, service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"b"}}})
+				}
+				s.awaitFold(ownerB)
+			})
+
+			s.update(ownerC, add)
+			s.update(ownerC, remove)
+
+			got := s.fetch(ownerC).Value.Members
+			s.require(!slices.Contains(got, "a"), "the set has %q", got)
+			remove := remove
+			remove.IdempotencyKey = "another"
+			err := s.tryUpdate(ownerB, remove)
+			s.require(err != nil && service.AsError(err).Kind == service.NotPresent, "removing it again gave %v", err)
+		})
+	}
+}
+
+// In the default type only the owner can tell that the key holds a counter.
+func TestADeleteIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
+	for _, typed := range []bool{true, false} {
+		setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+			if typed {
+				s.useType(datatype.Counter)
+			}
+			folding := s.Hold(lastVotes)
+			s.countUp(ownerA, enoughToFold)
+			s.caught(folding)
+			deletion := s.start(func(ctx context.Context) (response, error) { return s.Client(ownerA).Delete(ctx, s.key, options{}) })
+
+			folding.Release()
+
+			s.succeeded(deletion())
+			s.counts(ownerB, 0)
+			s.countUp(ownerC, 1)
+			s.counts(ownerB, 1)
+		})
+	}
+}
+
+func TestAGetAndAPutCarryACounter(t *testing.T) {
+	for _, typed := range []bool{true, false} {
+		setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+			if typed {
+				s.useType(datatype.Counter)
+				s.failed(s.tryPut(ownerA, "5", options{}), http.StatusBadRequest, workload.NotApplied)
+			}
+			s.countUp(ownerA, 3)
+			saved := s.succeeded(s.tryGet(outsider, ""))
+			s.countUp(ownerB, enoughToFold)
+
+			s.put(outsider, saved.Values[0], options{Header: http.Header{"Content-Type": {saved.Header.Get("Content-Type")}}})
+
+			s.countUp(ownerC, 1)
+			s.counts(outsider, 4)
+		})
+	}
+}
+
+func TestAHotCounterRefusesNothingAndStaysSmall(t *testing.T) {
+	const clients, each = 40, 10
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Counter)
+		var all sync.WaitGroup
+		for client := range clients {
+			all.Go(func() {
+				for i := range each {
+					u := increment(2, "")
+					if client%5 == 0 {
+						u.IdempotencyKey = string([]byte{'A' + byte(client), 'a' + byte(i)})
+					}
+					if err := s.tryUpdate(client%4, u); err != nil {
+						s.t.Error(err)
+					}
+				}
+			})
+		}
+		all.Wait()
+
+		s.counts(outsider, 2*clients*each)
+		s.Until("few updates are left", func() bool { return len(s.copyAt(ownerB).Siblings) < enoughToFold })
+	})
+}
+
+func TestWithoutAMajorityASloppyCounterTakesUpdatesUpToItsBacklog(t *testing.T) {
+	setup{nodes: 5, mode: siblings, sloppy: true}.play(t, func(s *script) {
+		s.Crash(ownerB)
+		s.Crash(ownerC)
+		s.awaitSeemDown(ownerA, ownerB, ownerC)
+		s.countUp(ownerA, datatype.MaxBacklog)
+
+		err := s.tryUpdate(ownerA, increment(1, ""))
+
+		s.require(err != nil && service.AsError(err).Kind == service.Overloaded && !service.AsError(err).MayHaveApplied, "one more gave %v", err)
+		s.Start(ownerB)
+		s.Pass(5 * time.Second)
+		s.countUp(ownerA, 1)
+		s.counts(ownerB, datatype.MaxBacklog+1)
+	})
+}
+
+func TestADatatypeIsFixedAndAPrecisionOnlyFalls(t *testing.T) {
+	setup{nodes: 3}.play(t, func(s *script) {
+		s.useType(datatype.HLL)
+		hlls, bucket, plain := ring.Scope{Type: "hlls"}, ring.Scope{Type: "hlls", Bucket: "b"}, ring.Scope{Type: "plain"}
+		for _, c := range []struct {
+			scope       ring.Scope
+			name, value string
+			taken       bool
+		}{
+			{hlls, "datatype", `"hll"`, true}, {hlls, "datatype", `"set"`, false}, {bucket, "datatype", `"set"`, false},
+			{bucket, "allow_mult", "false", false}, {hlls, "last_write_wins", "true", false},
+			{bucket, "hll_precision", "15", false}, {bucket, "hll_precision", "10", true}, {bucket, "hll_precision", "11", false},
+			{plain, "datatype", `"flag"`, false}, {plain, "hll_precision", "10", false}, {plain, "r", "1", true}, {plain, "datatype", `"set"`, false},
+			{ring.Scope{Bucket: "b"}, "datatype", `"counter"`, false},
+		} {
+			err := s.serve(ownerA, func(ctx context.Context, r *service.Request) error {
+				return r.SetProps(ctx, c.scope, service.Props{c.name: c.value}, 0)
+			})
+			s.require((err == nil) == c.taken, "setting %s to %s on %+v gave %v", c.name, c.value, c.scope, err)
+		}
+	})
+}
