@@ -100,6 +100,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 		s.Pass(time.Millisecond)
 		earlier.Release()
 		apart.Release()
+		s.Pass(time.Second)
 
 		s.awaitFold(ownerB)
 		s.counts(ownerB, 3*enoughToFold/2)
