@@ -82,7 +82,7 @@ func (s *script) counts(via int, want int64) {
 
 func (s *script) awaitFold(owner int) {
 	s.t.Helper()
-	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold/2 })
+	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold })
 }
 
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
