@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/kvd/kvd/httpapi/api"
 )
@@ -17,7 +19,12 @@ const (
 	OpGet    Verb = "get"
 	OpPut    Verb = "put"
 	OpDelete Verb = "delete"
+	// OpFetch and OpApply are for data types.
+	OpFetch Verb = "fetch"
+	OpApply Verb = "update"
 )
+
+func (v Verb) reads() bool { return v == OpGet || v == OpFetch }
 
 // An Op is one read, write or delete in a batch.
 type Op struct {
@@ -25,6 +32,10 @@ type Op struct {
 	Key  Key
 	// Value is what a put stores.
 	Value Value
+	// Change is what OpApply applies, with the Context of a fetch if it has one.
+	Change Change
+	// TTL, in OpApply, is that of the whole value from now on, as in Value.
+	TTL time.Duration
 	// Context, from an Object, is what a put or delete replaces. Without one a
 	// put is an Add, and a delete removes what the node finds. With a condition
 	// and no Context, either replaces all that the condition was judged on.
@@ -43,8 +54,10 @@ type Op struct {
 
 // A Result is what became of an Op.
 type Result struct {
-	// Object is what a get found. After a write it has only its Key and Sloppy.
+	// Object is what a get found. After anything else it has only its Key and Sloppy.
 	Object Object
+	// Data is what a fetch found.
+	Data Data
 	// Written is set if a write with a condition has succeeded.
 	Written Written
 	Err     error
@@ -67,6 +80,9 @@ func (op *Op) encode(o Options) (_ *api.Op, err error) {
 	if err := op.checkCondition(); err != nil {
 		return nil, err
 	}
+	if op.Verb != OpApply && (op.Change != nil || op.TTL != 0) {
+		return nil, errors.New("only OpApply takes Op.Change and Op.TTL; a put has Value.TTL")
+	}
 	key := op.Key.canonical()
 	request := &api.Op{
 		Verb: api.Verb(op.Verb), Type: api.Bytes(key.Bucket.Type), Bucket: api.Bytes(key.Bucket.Name), Key: api.Bytes(key.Name),
@@ -77,23 +93,31 @@ func (op *Op) encode(o Options) (_ *api.Op, err error) {
 		request.IfMatch = new(*op.IfMatch)
 	}
 	switch op.Verb {
-	case OpGet:
+	case OpGet, OpFetch:
+		return request, nil
 	case OpPut:
 		request.Content, request.TTL, err = op.Value.encode()
-		if err != nil {
-			return nil, err
-		}
 		request.LargeMetadata = op.LargeMetadata
-		fallthrough
+	case OpApply:
+		var ttlErr error
+		request.TTL, ttlErr = encodeTTL(op.TTL)
+		request.Update, err = encodeChange(op.Change)
+		err = cmp.Or(err, ttlErr)
 	case OpDelete:
-		request.Context, request.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
 	default:
-		return nil, fmt.Errorf("the verb is %q; it must be OpGet, OpPut or OpDelete", op.Verb)
+		err = fmt.Errorf("the verb is %q; it must be OpGet, OpPut, OpDelete, OpFetch or OpApply", op.Verb)
 	}
+	if err != nil {
+		return nil, err
+	}
+	request.Context, request.IdempotencyKey = op.Context, api.Bytes(cmp.Or(op.IdempotencyKey, rand.Text()))
 	return request, nil
 }
 
 func decodeResult(op *Op, r api.Result, err error) Result {
+	if op.Verb == OpFetch {
+		return Result{Object: Object{Key: op.Key, Sloppy: r.Sloppy}, Data: decodeData(op.Key, r), Err: err}
+	}
 	o := Object{Key: op.Key, Context: r.Context, Sloppy: r.Sloppy}
 	if op.Verb != OpGet {
 		return Result{Object: o, Written: Written{ETag: r.ETag, Fence: r.Fence}, Err: err}

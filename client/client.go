@@ -8,6 +8,8 @@
 // siblings. In any other the last write wins. In both, [Client.Update] loses no
 // write, and [Client.Create] and [Client.CompareAndSwap] are atomic.
 //
+// Counters, sets and maps merge by themselves: see [Client.Fetch] and [Client.Apply].
+//
 // Write the structs of this package with field names: they will gain fields.
 package client
 

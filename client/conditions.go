@@ -46,7 +46,7 @@ func (op *Op) checkCondition() error {
 		return errors.New("IfAbsent and IfMatch cannot both hold")
 	case op.IfAbsent && op.Verb != OpPut:
 		return errors.New("only a put can have IfAbsent")
-	case op.IfMatch != nil && op.Verb == OpGet:
+	case op.IfMatch != nil && op.Verb != OpPut && op.Verb != OpDelete:
 		return errors.New("only a put or a delete can have IfMatch")
 	}
 	return nil

@@ -21,7 +21,8 @@ var (
 	ErrUnknown = errors.New("outcome unknown")
 )
 
-// ErrConflict says that a write's condition does not hold. An error matches it beside ErrNotApplied.
+// ErrConflict says that a write's condition does not hold, or that Apply would remove
+// what the value lacks. An error matches it beside ErrNotApplied.
 var ErrConflict = errors.New("conflict")
 
 // ErrDenied says that the token is missing, unknown or revoked (Error.Status is
@@ -87,7 +88,7 @@ func (h *history) addResult(op *Op, r api.Result) {
 	})
 	h.notFound = r.Status == http.StatusNotFound && r.Error == "not found" // a missing bucket type is a 404 too
 	h.conflict = r.Status == http.StatusPreconditionFailed
-	if h.conflict {
+	if h.conflict && op.conditional() {
 		h.last.Cause = op.unmetCondition()
 	}
 	// The key's owners agree on one verdict for all tries of a conditional write. So a

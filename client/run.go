@@ -95,8 +95,10 @@ func (r *run) next() (tasks []*task) {
 			r.fail(t, api.Result{})
 			continue
 		}
-		items += t.request.Content.Items()
-		if len(tasks) > 0 && items > api.MaxBatchItems {
+		more, _ := t.request.Size()
+		_, changeBytes := t.request.Update.Size()
+		items, size = items+more, size+changeBytes
+		if len(tasks) > 0 && (items > api.MaxBatchItems || size > requestBytes) {
 			break
 		}
 		tasks, taken[t.Key.canonical()] = append(tasks, t), true
@@ -138,7 +140,7 @@ func (r *run) send(ctx context.Context, tasks []*task) (transient error) {
 }
 
 func (r *run) fail(t *task, result api.Result) {
-	r.finish(t, result, t.err(string(t.Verb)+" "+t.Key.String(), t.Verb != OpGet))
+	r.finish(t, result, t.err(string(t.Verb)+" "+t.Key.String(), !t.Verb.reads()))
 }
 
 func (r *run) finish(t *task, result api.Result, err error) {

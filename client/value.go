@@ -76,17 +76,25 @@ func (v Value) encode() (*api.Content, api.TTL, error) {
 		}
 		content.Links = append(content.Links, api.Link{Bucket: api.Bytes(l.Bucket), Key: api.Bytes(l.Key), Tag: api.Bytes(l.Tag)})
 	}
-	switch {
-	case v.TTL == 0:
+	if v.TTL == 0 {
 		content.Expires = v.Expires.UTC()
 		_, err := content.Expires.MarshalText() // which takes only the years 0 to 9999
 		return content, 0, err
-	case v.TTL == Forever:
-		return content, api.Never, nil
-	case v.TTL < 0 || seconds(v.TTL) > api.MaxTTL:
-		return nil, 0, fmt.Errorf("the TTL is %s; it must be positive and at most %d seconds, or Forever", v.TTL, api.MaxTTL)
 	}
-	return content, seconds(v.TTL), nil
+	ttl, err := encodeTTL(v.TTL)
+	return content, ttl, err
+}
+
+func encodeTTL(ttl time.Duration) (api.TTL, error) {
+	switch {
+	case ttl == 0:
+		return 0, nil
+	case ttl == Forever:
+		return api.Never, nil
+	case ttl < 0 || seconds(ttl) > api.MaxTTL:
+		return 0, fmt.Errorf("the TTL is %s; it must be positive and at most %d seconds, or Forever", ttl, api.MaxTTL)
+	}
+	return seconds(ttl), nil
 }
 
 // seconds rounds a positive time up.

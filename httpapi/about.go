@@ -34,6 +34,8 @@ func (c *call) home() error {
 	return sendJSON(c, map[string]string{
 		"riak_kv_wm_bucket_type": "/types",
 		"riak_kv_wm_buckets":     "/buckets",
+		"riak_kv_wm_counter":     "/buckets",
+		"riak_kv_wm_crdt":        "/types",
 		"riak_kv_wm_index":       "/buckets",
 		"riak_kv_wm_keylist":     "/buckets",
 		"riak_kv_wm_object":      "/buckets",

@@ -39,6 +39,9 @@ var leastNeeded = map[string]string{
 	"/P/buckets/{bucket}/keys/{key}/preflist":        "GET read T B",
 	"/P/buckets/{bucket}/keys":                       "GET read T B, POST write T B",
 	"/riak/{bucket}":                                 "GET read T B, POST write T B, PUT admin T B",
+	"/types/{type}/buckets/{bucket}/datatypes/{key}": "GET read T B, POST write T B",
+	"/types/{type}/buckets/{bucket}/datatypes":       "POST write T B",
+	"/buckets/{bucket}/counters/{key}":               "GET read T B, POST write T B",
 	"/P/buckets/{bucket}/props":                      "GET read T B, PUT admin T B, DELETE admin T B",
 	"/types/{type}/props":                            "GET see, PUT admin T",
 	"/P/buckets":                                     "GET see",
@@ -48,21 +51,21 @@ var leastNeeded = map[string]string{
 	"/stats":                                         "GET token",
 	"/metrics":                                       "GET token",
 	"/admin/status":                                  "GET read",
-	"/admin/inspect/P/buckets/{bucket}/keys/{key}": "GET read T B",
-	"/admin/join":          "POST admin",
-	"/admin/leave":         "POST admin",
-	"/admin/remove":        "POST admin",
-	"/admin/cancel":        "POST admin",
-	"/admin/replicas":      "POST admin",
-	"/admin/tokens":        "GET admin, POST admin",
-	"/admin/tokens/{name}": "DELETE admin",
-	"/debug/pprof":         "GET admin",
-	"/debug/pprof/{name}":  "GET admin",
+	"/admin/inspect/P/buckets/{bucket}/keys/{key}":   "GET read T B",
+	"/admin/join":                                    "POST admin",
+	"/admin/leave":                                   "POST admin",
+	"/admin/remove":                                  "POST admin",
+	"/admin/cancel":                                  "POST admin",
+	"/admin/replicas":                                "POST admin",
+	"/admin/tokens":                                  "GET admin, POST admin",
+	"/admin/tokens/{name}":                           "DELETE admin",
+	"/debug/pprof":                                   "GET admin",
+	"/debug/pprof/{name}":                            "GET admin",
 
 	"/": "GET nothing", "/openapi.yaml": "GET nothing", "/ping": "GET nothing", "/livez": "GET nothing", "/readyz": "GET nothing",
 	"/admin": "GET nothing", "/admin/assets/{file}": "GET nothing",
 	"/P/buckets/{bucket}/keys/{key}/{rest:.+}": "* nothing", "/riak/{bucket}/{key}/{rest:.+}": "* nothing", "/mapred": "* nothing",
-	"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}": "* nothing", "/{kind:search|solr}{rest:(?:/.+)?}": "* nothing",
+	"/{kind:search|solr}{rest:(?:/.+)?}": "* nothing",
 }
 
 // falling returns the strongest grants that fall short of need.
@@ -122,7 +125,7 @@ func TestEveryEndpointDemandsWhatItShould(t *testing.T) {
 func checkAccess(t *testing.T, line, need, bucketType string) {
 	s := newSite(t)
 	defer s.server.Close()
-	s.props[ring.Scope{Type: "t"}] = map[string]string{"active": "true"}
+	s.props[ring.Scope{Type: "t"}] = map[string]string{"datatype": `"set"`}
 	queries := 0
 	s.query = func(coordinator.Query) (coordinator.Page, error) { queries++; return coordinator.Page{}, nil }
 	const body = `{"props":{"r":1}}`

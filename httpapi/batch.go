@@ -14,7 +14,7 @@ import (
 const maxJoinedBytes = 1 << 20
 
 func (c *call) batch() error {
-	for _, name := range []string{"Idempotency-Key", "X-Kvd-TTL", "X-Riak-Vclock", "X-Riak-If-Not-Modified", "If-Match", "If-None-Match", "If-Unmodified-Since"} {
+	for _, name := range append([]string{"Idempotency-Key", "X-Kvd-TTL", "X-Riak-Vclock"}, conditionHeaders...) {
 		if c.r.Header.Values(name) != nil {
 			return badRequest("a batch takes no %s header; each operation has its own fields", name)
 		}
@@ -71,9 +71,12 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 	case r.Err != nil:
 		f := failureOf(r.Err)
 		out.Status, out.Error, out.Chain, out.Sloppy = f.status, f.cause, f.chain, f.sloppy
-		if verb != service.Get {
+		if !verb.Reads() {
 			out.Outcome = f.outcome()
 		}
+	case verb == service.FetchData:
+		out.Status, out.Context, out.Data = http.StatusOK, r.Fetched.Context, new(exportData(r.Fetched.Value))
+		out.Data.Expires = r.Fetched.Expires
 	case len(r.Found.Values) == 1:
 		out.Status = http.StatusOK
 	case len(r.Found.Values) > 1:

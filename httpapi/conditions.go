@@ -8,6 +8,8 @@ import (
 	"github.com/kvd/kvd/internal/service"
 )
 
+var conditionHeaders = []string{"X-Riak-If-Not-Modified", "If-Match", "If-None-Match", "If-Unmodified-Since"}
+
 // parseCondition returns what a write's conditional headers ask for.
 func (c *call) parseCondition() (service.Condition, error) {
 	match, matchErr := c.conditionHeader("If-Match")

@@ -55,10 +55,10 @@ var statusOfKind = [...]int{
 	service.ConditionFailed: http.StatusPreconditionFailed,
 	service.Modified:        http.StatusConflict,
 	service.TooManySiblings: http.StatusConflict,
-	service.NoDatatype:      http.StatusForbidden,
+	service.NoDatatype:      http.StatusBadRequest,
 	service.NoCounters:      http.StatusConflict,
 	service.WrongDatatype:   http.StatusBadRequest,
-	service.NotPresent:      http.StatusInternalServerError, // as in Riak
+	service.NotPresent:      http.StatusPreconditionFailed,
 }
 
 // StatusOf returns the status that stands for a kind of error.

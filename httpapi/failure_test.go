@@ -82,7 +82,7 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 
 func TestMissingFeaturesSaySo(t *testing.T) {
 	s := newSite(t)
-	for _, line := range []string{"POST /mapred", "GET /search/query/i", "GET /types/t/buckets/b/datatypes/k", "POST /buckets/b/counters/k"} {
+	for _, line := range []string{"POST /mapred", "GET /search/query/i"} {
 		s.do(line, "").is(404).mentions("does not support")
 	}
 	s.get("/riak/b/k/_,_,_").is(400).mentions("link walking")

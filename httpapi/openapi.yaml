@@ -38,6 +38,8 @@ components:
     timeout: &timeout
       {name: timeout, in: query, description: "Milliseconds; in a query, for each step", schema: {type: integer, minimum: 0, maximum: 60000}}
     returnbody: &returnbody {name: returnbody, in: query, description: Answer with a read of the key, schema: *boolean}
+    returnvalue: &returnvalue {name: returnvalue, in: query, description: Answer with the counter's total, schema: *boolean}
+    include_context: &include_context {name: include_context, in: query, description: "False: leave out the context", schema: *boolean}
     vtag: &vtag {name: vtag, in: query, description: Selects one sibling, schema: *string}
 
     buckets: &buckets {name: buckets, in: query, required: true, schema: &mode {type: string, enum: ["true", stream]}}
@@ -127,11 +129,12 @@ components:
       type: object
       required: [op, bucket, key]
       properties:
-        op: {type: string, enum: [get, put, delete]}
+        op: {type: string, enum: [get, put, delete, fetch, update]}
         type: *bytes
         bucket: *bytes
         key: *bytes
         content: &content {$ref: "#/components/schemas/Content"}
+        update: &operation {$ref: "#/components/schemas/Operation"}
         ttl: {$ref: "#/components/schemas/TTL"}
         context: *string
         idempotency_key: *bytes
@@ -154,6 +157,7 @@ components:
         error: *string
         outcome: *outcome
         deferred: {type: boolean, description: Not run for want of room or time; send it again}
+        data: &data {$ref: "#/components/schemas/Data"}
         siblings: {type: array, items: {$ref: "#/components/schemas/Sibling"}}
         context: *string
         etag: {type: string, description: "Of the values that a get found, or of the one that a conditional put stored"}
@@ -164,6 +168,36 @@ components:
     Sibling:
       type: object
       properties: {content: *content, vtag: *string, modified: *time}
+    Field:
+      type: object
+      required: [datatype, name]
+      properties: {datatype: &datatype {type: string, enum: [counter, set, gset, hll, map, register, flag]}, name: *bytes}
+    Operation:
+      type: object
+      required: [datatype]
+      properties:
+        datatype: *datatype
+        name: *bytes
+        increment: *integer
+        add: *bytesList
+        remove: *bytesList
+        remove_fields: {type: array, items: {$ref: "#/components/schemas/Field"}}
+        fields: {type: array, items: *operation}
+        register: *bytes
+        flag: *boolean
+    Data:
+      type: object
+      required: [datatype]
+      properties:
+        datatype: *datatype
+        name: *bytes
+        counter: *integer
+        members: *bytesList
+        fields: {type: array, items: *data}
+        estimate: *integer
+        register: *bytes
+        flag: *boolean
+        expires: *time
     Listing:
       type: object
       properties:
@@ -249,6 +283,39 @@ paths:
       responses: {"201": {description: Stored, headers: {Location: {schema: *string}}}, default: *failure}
   /types/{type}/buckets/{bucket}/keys: {get: *listKeys, post: *create, parameters: [*type, *bucket]}
 
+  /types/{type}/buckets/{bucket}/datatypes/{key}:
+    parameters: [*type, *bucket, *key]
+    get:
+      summary: Read a counter, set, map or HyperLogLog
+      parameters: [*r, *pr, *sloppy_quorum, *notfound_ok, *basic_quorum, *timeout, *include_context]
+      responses:
+        "200": &fetched {description: "Its type, value and context", content: {application/json: {schema: *object}}}
+        "404": {description: No such key or type, content: {application/json: {schema: *object}, text/plain: {}}}
+        default: *failure
+    post:
+      summary: Update it
+      parameters: &updating [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *include_context, *idempotency, *ttl]
+      requestBody: &riakOperation {required: true, description: An operation in Riak's form, content: {application/json: {}}}
+      responses: {"200": *fetched, "204": *done, default: *failure}
+  /types/{type}/buckets/{bucket}/datatypes:
+    parameters: [*type, *bucket]
+    post:
+      summary: Create one under a generated key
+      parameters: *updating
+      requestBody: *riakOperation
+      responses: {"201": {description: Created, headers: {Location: {schema: *string}}}, default: *failure}
+  /buckets/{bucket}/counters/{key}:
+    parameters: [*bucket, *key]
+    get:
+      summary: Read a counter in the default type
+      parameters: [*r, *pr, *sloppy_quorum, *notfound_ok, *basic_quorum, *timeout]
+      responses: {"200": &total {description: The total, content: &amount {text/plain: {schema: *integer}}}, "404": *failure, default: *failure}
+    post:
+      summary: Add to it
+      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnvalue, *idempotency, *ttl]
+      requestBody: {required: true, content: *amount}
+      responses: {"200": *total, "204": *done, default: *failure}
+
   /buckets: &bucketList
     get: &listBuckets
       summary: List the buckets that hold a value
@@ -269,7 +336,7 @@ paths:
 
   /batch:
     post:
-      summary: Run many gets, puts and deletes; not atomic
+      summary: Run many reads and writes; not atomic
       parameters: [*r, *w, *pr, *pw, *sloppy_quorum, *timeout]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
       responses:

@@ -87,8 +87,11 @@ func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
 	s := newSite(t)
 	s.query = steps([]string{"k"})
 	s.setProps("/types/a_bin/props", `"allow_mult":false`).is(204)
+	s.setProps("/types/counters/props", `"datatype":"counter"`).is(204)
+	s.setProps("/buckets/counters/props", `"allow_mult":true`).is(204)
 	for template, item := range servedSpec(t).Paths {
 		path := strings.NewReplacer("{file}", asset(t), "{name}", "heap").Replace(template)
+		path = strings.NewReplacer("{type}/buckets/{bucket}/datatypes", "counters/buckets/b/datatypes", "{bucket}/counters", "counters/counters").Replace(path)
 		path = pathVariable.ReplaceAllString(path, "a_bin")
 		for method, op := range item.operations() {
 			s.put("/riak/a_bin/a_bin", "v").is(204)
@@ -100,6 +103,8 @@ func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
 				}
 			}
 			switch {
+			case strings.Contains(path, "/counters/"):
+				body = "1"
 			case path == "/batch":
 				body = `{"ops":[]}`
 			case path == "/admin/tokens":
@@ -125,6 +130,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		reflect.TypeFor[api.Batch](), reflect.TypeFor[api.Op](), reflect.TypeFor[api.Content](), reflect.TypeFor[api.Link](),
 		reflect.TypeFor[api.BatchResults](), reflect.TypeFor[api.Result](), reflect.TypeFor[api.Sibling](),
 		reflect.TypeFor[api.Listing](), reflect.TypeFor[api.Match](), reflect.TypeFor[api.StoredProps](),
+		reflect.TypeFor[api.Operation](), reflect.TypeFor[api.Field](), reflect.TypeFor[api.Data](),
 		reflect.TypeFor[api.Scope](), reflect.TypeFor[admin.Change](),
 		reflect.TypeFor[auth.Token](), reflect.TypeFor[auth.Grant](), reflect.TypeFor[admin.Tokens](), reflect.TypeFor[admin.NewToken](),
 	} {

@@ -51,7 +51,8 @@ func (l *opList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		if err := json.UnmarshalDecode(in, &op); err != nil {
 			return err
 		}
-		items += op.Content.Items()
+		more, _ := op.Size()
+		items += more
 		if items > service.MaxBatchItems {
 			return strict.ErrTooManyItems
 		}
@@ -75,6 +76,9 @@ func ImportOp(in *api.Op) service.Op {
 	}
 	if in.IfAbsent {
 		op.Condition.NoneMatch = []string{service.AnyTag}
+	}
+	if in.Update != nil {
+		op.Update = new(importOperation(in.Update))
 	}
 	if in.Content != nil {
 		op.Content, op.Expires = importContent(in.Content), in.Content.Expires

@@ -51,6 +51,7 @@ type route struct {
 func routes() []route {
 	store := endpoint{service.WriteHere, (*call).putObject}
 	objects := methods{get: {service.ReadHere, (*call).getObject}, put: store, post: store, del: {service.WriteHere, (*call).deleteObject}}
+	update := endpoint{service.WriteHere, (*call).updateDatatype}
 	index := methods{get: {service.ReadHere, (*call).queryIndex}}
 	buckets := methods{get: {service.SeeType, (*call).listBuckets}}
 	setProps := endpoint{service.AdminHere, (*call).putProps}
@@ -58,9 +59,12 @@ func routes() []route {
 		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
 		{"/batch", batchRoute, methods{post: {service.AnyToken, (*call).batch}}},
+		{"/types/{type}/buckets/{bucket}/datatypes/{key}", dataRoute, methods{get: {service.ReadHere, (*call).fetchDatatype}, post: update}},
+		{"/buckets/{bucket}/counters/{key}", dataRoute, methods{get: {service.ReadHere, (*call).getCounter}, post: {service.WriteHere, (*call).incrementCounter}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
 		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
 		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {service.ReadHere, (*call).listKeys}}},
+		{"/types/{type}/buckets/{bucket}/datatypes", dataRoute, methods{post: update}},
 		{"/riak/{bucket}", dataRoute, methods{post: store, get: {service.ReadHere, (*call).getOldBucket}, put: setProps}},
 		{"/P/buckets", dataRoute, buckets},
 		{"/riak", dataRoute, buckets},
@@ -93,7 +97,6 @@ func routes() []route {
 
 		{"/P/buckets/{bucket}/keys/{key}/{rest:.+}", openRoute, methods{anyMethod: {service.Anyone, linkWalk}}},
 		{"/riak/{bucket}/{key}/{rest:.+}", openRoute, methods{anyMethod: {service.Anyone, linkWalk}}},
-		{"/P/buckets/{bucket}/{kind:datatypes|counters}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {service.Anyone, absent("data types")}}},
 		{"/mapred", openRoute, methods{anyMethod: {service.Anyone, absent("MapReduce")}}},
 		{"/{kind:search|solr}{rest:(?:/.+)?}", openRoute, methods{anyMethod: {service.Anyone, absent("search")}}},
 	}

@@ -78,14 +78,20 @@ func (c *call) parseWrite() (service.Write, error) {
 	token, tokenErr := c.singleHeader("X-Riak-Vclock")
 	options, optionsErr := c.options()
 	condition, conditionErr := c.parseCondition()
-	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition}
-	if keys := c.r.Header["Idempotency-Key"]; keys != nil {
-		if len(keys) > 1 || keys[0] == "" {
-			return w, badRequest("send one Idempotency-Key that is not empty, or none")
-		}
-		w.IdempotencyKey = keys[0]
+	key, keyErr := c.idempotencyKey()
+	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition, IdempotencyKey: key}
+	return w, cmp.Or(keyErr, tokenErr, optionsErr, c.refuseUnsupportedWrite(), conditionErr)
+}
+
+func (c *call) idempotencyKey() (string, error) {
+	keys := c.r.Header["Idempotency-Key"]
+	switch {
+	case keys == nil:
+		return "", nil
+	case len(keys) > 1 || keys[0] == "":
+		return "", badRequest("send one Idempotency-Key that is not empty, or none")
 	}
-	return w, cmp.Or(tokenErr, optionsErr, c.refuseUnsupportedWrite(), conditionErr)
+	return keys[0], nil
 }
 
 func (c *call) parseTTL() (api.TTL, error) {

@@ -11,7 +11,7 @@ import (
 // Limits on one batch.
 const (
 	MaxBatchOps = 1000
-	// MaxBatchItems bounds the Items of all its contents together. It is more than any stored value has.
+	// MaxBatchItems bounds the items of all its operations together. It is more than any stored value has.
 	MaxBatchItems = 250_000
 	// MaxBatchBytes bounds a request's JSON, and the values in a response.
 	MaxBatchBytes = 32 << 20
@@ -31,6 +31,9 @@ const (
 	Get    Verb = "get"
 	Put    Verb = "put"
 	Delete Verb = "delete"
+	// Fetch and Update are for data types.
+	Fetch  Verb = "fetch"
+	Update Verb = "update"
 )
 
 // An Op is one read, write or delete.
@@ -42,6 +45,8 @@ type Op struct {
 
 	// Content is what a put stores.
 	Content *Content `json:"content,omitempty"`
+	// Update is what an update applies. It takes TTL, IdempotencyKey, and the Context of a fetch.
+	Update *Operation `json:"update,omitempty"`
 	// TTL may be given instead of the content's Expires. With neither, the bucket's ttl applies.
 	TTL TTL `json:"ttl,omitempty"`
 	// LargeMetadata lets a put store more metadata than the headers of a response should carry.
@@ -62,6 +67,15 @@ type Op struct {
 	SloppyQuorum *bool `json:"sloppy_quorum,omitempty"`
 }
 
+// Size returns the items that count toward MaxBatchItems, and the bytes of the value or the update.
+func (op *Op) Size() (items, bytes int) {
+	items, bytes = op.Update.Size()
+	if op.Content != nil {
+		items, bytes = items+op.Content.Items(), bytes+len(op.Content.Value)
+	}
+	return items, bytes
+}
+
 // BatchResults is the answer to a Batch: one Result for each Op, in the same order.
 type BatchResults struct {
 	Results []Result `json:"results"`
@@ -73,7 +87,7 @@ type Result struct {
 	Status int `json:"status"`
 	// Error is the cause of any status from 400 up.
 	Error string `json:"error,omitempty"`
-	// Outcome is set on a put or delete that failed.
+	// Outcome is set on a write that failed.
 	Outcome Outcome `json:"outcome,omitempty"`
 	// Deferred says that the batch ran out of room or time before this operation,
 	// and so before all later ones on its key. The status is 503. Send them again:
@@ -82,7 +96,9 @@ type Result struct {
 
 	// Siblings holds the values that a get found, oldest first.
 	Siblings []Sibling `json:"siblings,omitempty"`
-	// Context comes with the values, and with the 404 of a deleted or expired key.
+	// Data is what a fetch found.
+	Data *Data `json:"data,omitempty"`
+	// Context comes with the values, with a set or a map, and with the 404 of a deleted or expired key.
 	Context string `json:"context,omitempty"`
 	// ETag, without quotes, names the values that a get found, or the one that a conditional put stored.
 	ETag string `json:"etag,omitempty"`

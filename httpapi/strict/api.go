@@ -16,6 +16,7 @@ import (
 // types, because the Go client, which shares them, needs only the standard library.
 var apiReaders = json.JoinUnmarshalers(
 	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readMeta), json.UnmarshalFromFunc(readLink),
+	json.UnmarshalFromFunc(readOperation),
 )
 
 // readBytes takes null for no bytes. Where that would be a misreading, decode into a pointer.

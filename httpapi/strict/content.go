@@ -12,9 +12,9 @@ import (
 )
 
 // ErrTooManyItems says that contents have more than api.MaxBatchItems.
-var ErrTooManyItems = fmt.Errorf("the batch has more than the limit of %d metadata entries, indexes, terms and links", api.MaxBatchItems)
+var ErrTooManyItems = fmt.Errorf("the batch has more than the limit of %d metadata entries, indexes, terms and links, or members and fields", api.MaxBatchItems)
 
-// A contentReader counts a content's items as it decodes them, and stops at the limit.
+// A contentReader counts the items of a content or an operation as it decodes them, and stops at the limit.
 // An item can be as short as four bytes, and costs far more than that to decode.
 type contentReader struct {
 	content *api.Content
@@ -63,13 +63,17 @@ func (r *contentReader) readLinks(in *jsontext.Decoder) error {
 }
 
 func readList[T any](r *contentReader, in *jsontext.Decoder, list *[]T) error {
+	return readListBy(r, in, list, func(in *jsontext.Decoder, item *T) error { return json.UnmarshalDecode(in, item) })
+}
+
+func readListBy[T any](r *contentReader, in *jsontext.Decoder, list *[]T, read func(*jsontext.Decoder, *T) error) error {
 	if in.PeekKind() != '[' {
 		return json.UnmarshalDecode(in, list) // takes a null, and words the error for anything else
 	}
 	return r.each(in, ']', func() error {
 		var zero T
 		*list = append(*list, zero)
-		return json.UnmarshalDecode(in, &(*list)[len(*list)-1])
+		return read(in, &(*list)[len(*list)-1])
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kvd/kvd/client"
 )
 
 // pipe runs a command to its end on the given standard input, which cannot be read twice.
@@ -53,6 +56,22 @@ func TestCommandsOnKeys(t *testing.T) {
 		s.kvd("get", "b", "brief").exits(exitFailed, "not found")
 		s.kvd("delete", "b", "brief", "--json").exits(exitFailed, `"outcome":"not-found"`)
 		s.kvd("put", "b", "k", "x", "--w", "9", "--json").exits(exitFailed, `"outcome":"not-applied"`)
+	})
+
+	t.Run("a data type is shown as JSON", func(t *testing.T) {
+		s := node.in(t)
+		c, err := client.New(client.Config{URLs: []string{s.url}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		key, change := client.Bucket{Type: "maps", Name: "b"}.Key("k"), client.MapChange{Counters: map[string]int64{"n": 2}, Flags: map[string]bool{"on": true}}
+		if err := cmp.Or(c.SetProps(t.Context(), client.Bucket{Type: "maps"}, client.Props{"datatype": "map"}), c.Apply(t.Context(), key, change)); err != nil {
+			t.Fatal(err)
+		}
+		s.kvd("get", "--type", "maps", "b", "k").prints(`{"n_counter":2,"on_flag":true}` + "\n")
+		s.kvd("get", "--type", "maps", "b", "k", "--json").exits(exitDone, "application/riak_map")
+		s.kvd("delete", "--type", "maps", "b", "k").prints("")
 	})
 
 	t.Run("a condition that does not hold has its own status", func(t *testing.T) {

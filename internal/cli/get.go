@@ -9,8 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi/riakjson"
 	"github.com/kvd/kvd/internal/cli/backup"
 	"github.com/kvd/kvd/internal/cli/screen"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 func getCommand(p *process) *cobra.Command {
@@ -18,6 +21,7 @@ func getCommand(p *process) *cobra.Command {
 		Use:   "get BUCKET KEY",
 		Short: "Print a key's value",
 		Long: `Print a key's value: to a file or a pipe, exactly its bytes.
+A counter, set or map is printed as JSON.
 
 A key with siblings has no one value, so get lists them and fails. Choose one
 with --sibling, or see all with --json. A put then replaces them all.
@@ -50,9 +54,15 @@ gets the ETag first and the value second, so that a write between the two fails 
 		case sibling > 0:
 			found.Values = found.Values[sibling-1 : sibling]
 		}
-		switch {
-		case asJSON:
+		if asJSON {
 			return printLine(p, backup.RecordOf(found))
+		}
+		for i := range found.Values {
+			if err := showDatatype(&found.Values[i]); err != nil {
+				return fmt.Errorf("cannot show %s: %w", found.Key, err)
+			}
+		}
+		switch {
 		case len(found.Values) > 1:
 			return fmt.Errorf("%s has %d siblings; choose one with --sibling N, or see all with --json\n%s", found.Key, len(found.Values), siblingTable(found.Values))
 		case isTerminal(p.stdout.to):
@@ -68,6 +78,21 @@ gets the ETag first and the value second, so that a write between the two fails 
 	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print all values and their metadata, as a line of kvd export")
 	return cmd
+}
+
+// showDatatype turns the opaque bytes of a data type into a line of JSON, and leaves any other value alone.
+func showDatatype(v *client.Value) error {
+	content := &object.Content{Value: v.Data, MediaType: v.ContentType}
+	if !datatype.IsPortable(content) {
+		return nil
+	}
+	value, err := datatype.ValueOf(content)
+	if err != nil {
+		return err
+	}
+	v.Data, err = riakjson.AppendValue(nil, value)
+	v.Data = append(v.Data, '\n')
+	return err
 }
 
 func siblingTable(values []client.Value) string {

@@ -18,8 +18,8 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// resultBytes is roughly what a result takes in memory beside its values.
-const resultBytes = 256
+// Roughly what a result or a field, and a string, take in memory beside their bytes.
+const resultBytes, stringBytes = 256, 16
 
 // A Node is a running node, or one that has stopped.
 type Node interface {
@@ -90,7 +90,7 @@ func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.
 		}
 		return r.Batch(ctx, imported, service.Options{}, func(i int, result service.Result) int64 {
 			results[i] = httpapi.ExportResult(imported[i].Verb, result)
-			size := resultBytes
+			size := resultBytes + dataBytes(results[i].Data)
 			for _, s := range result.Found.Values {
 				size += s.Content.Size()
 			}
@@ -99,11 +99,27 @@ func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.
 	})
 }
 
+// dataBytes is roughly what the value of a data type takes in memory; 0 for nil.
+func dataBytes(d *api.Data) (size int) {
+	if d == nil {
+		return 0
+	}
+	if d.Register != nil {
+		size = len(*d.Register)
+	}
+	for _, m := range d.Members {
+		size += stringBytes + len(m)
+	}
+	for i := range d.Fields {
+		size += resultBytes + dataBytes(&d.Fields[i])
+	}
+	return size + len(d.Name)
+}
+
 func valueBytes(ops []api.Op) (size int64) {
-	for _, op := range ops {
-		if op.Content != nil {
-			size += int64(len(op.Content.Value))
-		}
+	for i := range ops {
+		_, bytes := ops[i].Size()
+		size += int64(bytes)
 	}
 	return size
 }

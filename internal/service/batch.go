@@ -15,7 +15,8 @@ import (
 // Limits on one batch.
 const (
 	MaxBatchOps = 1000
-	// MaxBatchItems bounds the metadata entries, indexes, terms and links of all its puts together.
+	// MaxBatchItems bounds the metadata entries, indexes, terms and links of all its puts,
+	// and the members and fields of all its updates, together.
 	MaxBatchItems = 250_000
 	// MaxBatchBytes bounds the results of its gets, unless there is only one.
 	MaxBatchBytes = 32 << 20
@@ -24,22 +25,6 @@ const (
 	// firstGuessBytes stands for the size of a batch's results until one is known.
 	firstGuessBytes = 1 << 20
 )
-
-// An Op is one operation of a batch. A get uses only the Key and the Options.
-type Op struct {
-	Verb Verb
-	Write
-}
-
-// A Result says what became of an Op: what it would have returned as a request of its own.
-type Result struct {
-	// Written has the ID of any operation that was begun, and the Found of a get.
-	Written
-	Err *Error
-	// Deferred says that the batch ran out of room or time before this operation, and so
-	// before all later ones on its key. Send them again: no batch defers all of its operations.
-	Deferred bool
-}
 
 // A batch is a list of operations on its way to a list of results.
 type batch struct {
@@ -69,7 +54,7 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 		return refuse(TooLarge, "the batch has more than the limit of %d operations", MaxBatchOps)
 	}
 	if countItems(ops) > MaxBatchItems {
-		return refuse(TooLarge, "the batch has more than the limit of %d metadata entries, indexes, terms and links", MaxBatchItems)
+		return refuse(TooLarge, "the batch has more than the limit of %d metadata entries, indexes, terms and links, or members and fields", MaxBatchItems)
 	}
 	if len(ops) > 1 {
 		if err := r.admitAsBatch(); err != nil {
@@ -86,23 +71,6 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	}
 	b.run(ctx)
 	return nil
-}
-
-// countItems counts an index once for each run of terms that have its name.
-func countItems(ops []Op) (n int) {
-	for i := range ops {
-		c := ops[i].Content
-		if c == nil {
-			continue
-		}
-		n += len(c.Meta) + len(c.Indexes) + len(c.Links)
-		for j, term := range c.Indexes {
-			if j == 0 || term.Name != c.Indexes[j-1].Name {
-				n++
-			}
-		}
-	}
-	return n
 }
 
 // run gives each key's operations to a goroutine, once the node has room to run it. A batch
@@ -168,7 +136,7 @@ func (b *batch) deferAll(indexes []int) {
 
 // attempt runs an operation and delivers its result. It returns false if the operation must be deferred.
 func (b *batch) attempt(ctx context.Context, i int, u usage) bool {
-	if b.ops[i].Verb != Get {
+	if !b.ops[i].Verb.Reads() {
 		if b.late(ctx, i) {
 			return false
 		}
@@ -199,25 +167,6 @@ func (b *batch) empty() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.used == 0
-}
-
-func (b *batch) perform(ctx context.Context, op *Op, u usage) (result Result) {
-	id, w := NewID(), op.Write
-	w.Options = w.Options.over(b.options)
-	var err error
-	if op.Verb == Get {
-		result.ID, err = id, w.checkShape(Get)
-		if err == nil {
-			result.Found, err = b.request.get(ctx, id, Read{Key: w.Key, Options: w.Options}, u)
-			result.Sloppy = result.Found.Sloppy
-		}
-	} else {
-		result.Written, err = b.request.write(ctx, id, op.Verb, w, u)
-	}
-	if err != nil {
-		result.Err = AsError(err)
-	}
-	return result
 }
 
 // late is never true of the first operation, so that a client which resends always gets further.

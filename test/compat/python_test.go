@@ -20,13 +20,14 @@ func TestPythonFindsOnlyTheFeaturesThatExist(t *testing.T) {
 		resources := decode[map[string]string](t, w.get("/", "Accept: application/json").body)
 		for name, want := range map[string]string{
 			"riak_kv_wm_buckets": "/buckets", "riak_kv_wm_bucket_type": "/types", "riak_kv_wm_ping": "/ping", "riak_kv_wm_stats": "/stats",
+			"riak_kv_wm_counter": "/buckets", "riak_kv_wm_preflist": "/types",
 		} {
 			if resources[name] != want {
 				t.Errorf("%s is %q, want %q", name, resources[name], want)
 			}
 		}
 		for name := range resources {
-			if name == "riak_kv_wm_counter" || strings.HasPrefix(name, "yz_wm_") {
+			if strings.HasPrefix(name, "yz_wm_") {
 				t.Errorf("%s promises a feature that kvd lacks", name)
 			}
 		}
@@ -173,10 +174,13 @@ func TestPythonCanCutAListingAtAnyByteAndEachBrace(t *testing.T) {
 // On a 404 with a JSON body, the client would report an empty counter, set or map.
 func TestPythonCannotTakeAMissingFeatureForAMissingValue(t *testing.T) {
 	run(t, python, func(t *testing.T, w wire) {
-		for _, line := range []string{"GET /types/t/buckets/b/datatypes/k", "POST /mapred", "GET /search/query/i"} {
+		for _, line := range []string{"POST /mapred", "GET /search/query/i"} {
 			if body := w.do(404, line, "").body; !strings.HasPrefix(body, "kvd does not support") {
 				t.Errorf("%s says %q", line, body)
 			}
+		}
+		if body := w.do(404, "GET /types/typo/buckets/b/datatypes/k", "").body; !strings.HasPrefix(body, "there is no bucket type") {
+			t.Errorf("an unknown type says %q", body)
 		}
 	})
 }

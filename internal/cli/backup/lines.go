@@ -31,7 +31,7 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 	if err != nil {
 		return err
 	}
-	rules := rules{limits, keepsSiblings(props)}
+	rules := rulesFor(props, limits)
 
 	j.report.Stage("Checking", -1)
 	total := int64(0)

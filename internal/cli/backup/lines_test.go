@@ -117,7 +117,7 @@ func TestExportAndImport(t *testing.T) {
 		for name, v := range edgeValues() {
 			o := objectOf("k", v)
 			stored := s.Put(ctx, o.Key, v)
-			admitted := rules{testLimits, false}.admit(o)
+			admitted := rules{Limits: testLimits, siblings: false}.admit(o)
 			if (admitted == nil) != (stored == nil) || (stored == nil) != strings.HasPrefix(name, "good") {
 				t.Errorf("%s: the check says %v, and the node %v", name, admitted, stored)
 			} else if stored == nil && !sameValues(s.holds(o.Key.Bucket)[o.Key], o.Values) {
@@ -161,7 +161,7 @@ func edgeValues() map[string]client.Value {
 }
 
 func parseAll(file []byte) (objects []client.Object, err error) {
-	err = readLines(bytes.NewReader(file), client.Bucket{Name: "b"}, rules{testLimits, true}, func(o client.Object, flaw error) error {
+	err = readLines(bytes.NewReader(file), client.Bucket{Name: "b"}, rules{Limits: testLimits, siblings: true}, func(o client.Object, flaw error) error {
 		objects = append(objects, o)
 		return flaw
 	})

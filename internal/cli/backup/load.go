@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 // loadBytes bounds the values that wait in memory, beside one key of any size.
@@ -109,6 +110,13 @@ func (l *loader) rewrite(found client.Object, wanted []client.Value) []client.Op
 			v.TTL = client.Forever
 		}
 		ops[i] = client.Op{Verb: client.OpPut, Key: found.Key, Value: v, Context: found.Context, LargeMetadata: l.largeMetadata}
+	}
+	// A counter may have plain siblings. Its put can replace them, and theirs with a context would replace it.
+	if i := slices.IndexFunc(wanted, func(v client.Value) bool { return datatype.IsPortable(contentOf(v)) }); i >= 0 {
+		ops[0], ops[i] = ops[i], ops[0]
+		for j := range ops[1:] {
+			ops[1+j].Context = ""
+		}
 	}
 	return ops
 }

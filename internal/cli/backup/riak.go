@@ -19,7 +19,7 @@ import (
 const riakReaders = 8
 
 // carriedProps mean the same in kvd as in Riak, as do those that count copies.
-var carriedProps = []string{"allow_mult", "last_write_wins", "dvv_enabled", "notfound_ok", "basic_quorum", "sync_on_write"}
+var carriedProps = []string{"allow_mult", "last_write_wins", "dvv_enabled", "notfound_ok", "basic_quorum", "sync_on_write", "datatype", "hll_precision"}
 
 // lostProps are features that kvd lacks, with the values that turn them off.
 var lostProps = []struct {
@@ -86,8 +86,8 @@ func (m *migration) copyProps(ctx context.Context, b client.Bucket) error {
 	if err != nil {
 		return err
 	}
-	if kind, ok := theirs["datatype"]; ok {
-		return fmt.Errorf("%s holds the data type %v, and kvd has no data types", b, kind)
+	if kind := theirs["datatype"]; b.Name != "" && kind != inForce(m.target.stored, b)["datatype"] {
+		return fmt.Errorf("the type %q exists here with another datatype than it has in Riak, and a type's datatype never changes", b.Type)
 	}
 	for _, lost := range lostProps {
 		if value, ok := theirs[lost.name]; ok && !reflect.DeepEqual(value, lost.off) {
@@ -107,7 +107,7 @@ func (m *migration) copyBucket(ctx context.Context, b client.Bucket) error {
 	if err := m.copyProps(ctx, b); err != nil {
 		return err
 	}
-	rules := rules{m.limits, keepsSiblings(inForce(m.target.stored, b))}
+	rules := rulesFor(inForce(m.target.stored, b), m.limits)
 	m.job.report.Stage("Listing "+b.String(), -1)
 	return spooled(func(visit func(string) error) error {
 		return m.source.Keys(ctx, b, func(name string) error {

@@ -21,6 +21,8 @@ import (
 type mockPB struct {
 	props *riakpb.Props
 	keys  map[string][]*riakpb.Content
+	// fetched is the value of every data type and old counter.
+	fetched *riakpb.Value
 	// stalls leaves a listing of keys unfinished.
 	stalls bool
 
@@ -90,6 +92,11 @@ func (m *mockPB) answer(code riakpb.Code, request []byte) (frames []frame) {
 		return append(frames, frame{riakpb.CodeListKeysResponse, done})
 	case riakpb.CodeGetRequest:
 		return m.get(request)
+	case riakpb.CodeFetchRequest:
+		kind := riakpb.FetchResponse_Type(riakpb.FetchResponse_Type_value[strings.ToUpper(string(m.props.Datatype))])
+		return []frame{{riakpb.CodeFetchResponse, &riakpb.FetchResponse{Type: &kind, Value: m.fetched}}}
+	case riakpb.CodeGetCounterRequest:
+		return []frame{{riakpb.CodeGetCounterResponse, &riakpb.CounterResponse{Value: m.fetched.Counter}}}
 	case riakpb.CodeStartTLS:
 		return errorFrame("Security not enabled; STARTTLS not allowed.")
 	}

@@ -195,11 +195,8 @@ func TestCopyFromRiak(t *testing.T) {
 		}
 	})
 
-	t.Run("data types and unknown types are refused", func(t *testing.T) {
-		mock.set("/types/sets/props", answer{200, jsonHeader, `{"props":{"datatype":"set"}}`})
-		for name, phrase := range map[string]string{"sets": "kvd has no data types", "typo": "answered 404"} {
-			_, _, err := s.copyFrom(url, time.Minute, name)
-			wantError(t, err, phrase)
-		}
+	t.Run("an unknown type is refused", func(t *testing.T) {
+		_, _, err := s.copyFrom(url, time.Minute, "typo")
+		wantError(t, err, "answered 404")
 	})
 }

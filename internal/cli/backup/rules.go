@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 // Limits are the cluster's settings of the same names, which a node does not report.
@@ -22,6 +23,27 @@ type Limits struct {
 type rules struct {
 	Limits
 	siblings bool // the bucket keeps them
+	// datatype is that of the bucket's type, or 0.
+	datatype datatype.Kind
+}
+
+func rulesFor(props client.Props, limits Limits) rules {
+	name, _ := props["datatype"].(string)
+	kind, _ := datatype.ParseKind(name)
+	return rules{limits, keepsSiblings(props), kind}
+}
+
+// checkDatatype refuses all but one value in portable form, in a bucket that has a datatype.
+func (r rules) checkDatatype(values []client.Value) error {
+	if r.datatype == 0 {
+		return nil
+	}
+	c := contentOf(values[0])
+	if len(values) > 1 || c.MediaType != r.datatype.MediaType() || !datatype.IsPortable(c) {
+		return fmt.Errorf("the bucket holds values of the datatype %s, and this is not one as kvd exports it", r.datatype)
+	}
+	_, err := datatype.ValueOf(c)
+	return err
 }
 
 // PlainType returns the content type for data that names none.
@@ -58,7 +80,7 @@ func (r rules) admit(o client.Object) error {
 	case limits.TooLarge(n, together):
 		return fmt.Errorf("its siblings have %d bytes, and --max-sibling-bytes is %d", together, r.MaxSiblingBytes)
 	}
-	return nil
+	return r.checkDatatype(o.Values)
 }
 
 // normalize takes a value through the form in which a node stores it, and back. It returns that form.

@@ -35,7 +35,7 @@ func (p *overHTTP) terms(ctx context.Context, key client.Key, index string, line
 	case err != nil && joined && slices.ContainsFunc(lines, func(l string) bool { return strings.Contains(l, separator) }):
 		return nil, fmt.Errorf("%.100q in %s may be one term or several, and the index cannot say (%w)%s", line, index, err, usePB)
 	case err != nil:
-		return lines, nil
+		return lines, nil //nolint:nilerr // some of Riak's backends store terms, and have no index
 	}
 	terms := slices.DeleteFunc(slices.Clone(lines), func(term string) bool { return !all.has(key.Name, term) })
 	if joined {

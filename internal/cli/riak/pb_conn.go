@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -66,14 +67,15 @@ type refusal string
 
 func (r refusal) Error() string { return fmt.Sprintf("the server answered %.300q", string(r)) }
 
+// passingSigns are Riak's words, and then kvd's. Only its text tells one error frame from another.
+var passingSigns = []string{
+	"timeout", "overload", "_unsatisfied", "insufficient_vnodes", "all_nodes_down",
+	"not ready", "owners needed", "no owner", "incomplete",
+}
+
 // passing reports whether the same request may well succeed later.
 func (r refusal) passing() bool {
-	for _, sign := range []string{"timeout", "overload", "_unsatisfied", "insufficient_vnodes", "all_nodes_down", "not ready"} {
-		if strings.Contains(string(r), sign) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(passingSigns, func(sign string) bool { return strings.Contains(string(r), sign) })
 }
 
 // A final error is one that another try cannot mend.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 const (
@@ -46,6 +47,8 @@ type protocol interface {
 	// list visits a bucket's keys or, if it has no name, its type's buckets.
 	list(ctx context.Context, b client.Bucket, timeout time.Duration, visit func(string) error) error
 	get(ctx context.Context, key client.Key) ([]client.Value, error)
+	// fetch reads a data type, or in the default type an old counter.
+	fetch(ctx context.Context, key client.Key, kind datatype.Kind) (datatype.Value, error)
 	close()
 }
 
@@ -122,17 +125,16 @@ func (s *Server) list(ctx context.Context, b client.Bucket, visit func(string) e
 }
 
 // Get returns a key's values, without tombstones: none if it is not found.
+// That of a data type is in the form that an ordinary put gives kvd.
 func (s *Server) Get(ctx context.Context, key client.Key) ([]client.Value, error) {
 	if key.Name == "" {
 		return nil, unreadable(errors.New("no request can name an empty key"))
 	}
 	values, err := s.protocol.get(ctx, key)
-	for _, v := range values {
-		if v.ContentType == "application/riak_counter" {
-			return nil, unreadable(errors.New("it is a counter, and kvd has no data types"))
-		}
+	if err != nil {
+		return nil, err
 	}
-	return values, err
+	return s.translate(ctx, key, values)
 }
 
 // metaPrefix starts the name under which Riak stores metadata that came over HTTP.
