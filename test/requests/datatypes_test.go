@@ -93,7 +93,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 		views := anyOf(stage.Any[*wire.KeyPromise](), stage.Any[*wire.Found]())
 		earlier, later := s.Hold(views.To(ownerA)), s.Hold(views.To(ownerC))
 		s.countUp(ownerA, enoughToFold/2)
-		s.caught(earlier)
+		s.Pass(100 * time.Millisecond)
 		s.countUp(ownerC, enoughToFold/2)
 		s.Pass(time.Second)
 
