@@ -26,7 +26,7 @@ type theme struct {
 var (
 	updates = []workload.Action{workload.Read, workload.Update, workload.Update, workload.Update, workload.Remove}
 	swaps   = []workload.Action{workload.Swap, workload.Swap, workload.Swap, workload.Create}
-	deletes = []workload.Action{workload.BlindPut, workload.BlindRemove, workload.BlindRemove, workload.Recreate, workload.Recreate}
+	deletes = []workload.Action{workload.BlindPut, workload.BlindRemove, workload.BlindRemove}
 
 	// weakly leaves many writes on a minority for a while, as few reads write them back.
 	weakly = []workload.Quorum{workload.Default, workload.One, workload.One, workload.One}
@@ -56,7 +56,7 @@ var themes = []theme{{
 	mix: slices.Concat(swaps, updates), slow: []wire.Message{&wire.AcceptKey{}},
 }, {
 	name: "minorities", with: []fault{skew, delay, reordering, conditions, lowQuorums}, without: outages,
-	mix: slices.Concat(deletes, deletes, updates), quorums: weakly, slow: []wire.Message{&wire.Store{}},
+	mix: slices.Concat(deletes, updates, slices.Repeat([]workload.Action{workload.Amend}, 4)), quorums: weakly, slow: []wire.Message{&wire.Store{}},
 }}
 
 // themed is the share of runs that have a theme.

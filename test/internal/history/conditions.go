@@ -14,11 +14,16 @@ const (
 	IfAbsent Condition = "if-absent"
 	// IfUnchanged demands that the key has just the values that the write's Basis showed.
 	IfUnchanged Condition = "if-unchanged"
+	// IfPresent demands some value. As it does not say which, the write is held only to what it replaces by its context.
+	IfPresent Condition = "if-present"
 )
 
 func (w *write) conditional() bool { return w.tries[0].If != "" }
 
-// expects returns the values that a conditional write demands.
+// exact reports whether the write's condition says which values the key has.
+func (w *write) exact() bool { return w.conditional() && w.tries[0].If != IfPresent }
+
+// expects returns the values that a conditional write demands, or else those that it has seen.
 func (w *write) expects() []string {
 	if w.tries[0].If == IfAbsent {
 		return nil
@@ -48,7 +53,7 @@ func (k *key) hasExpired(v *write, from time.Duration) bool {
 func (k *key) checkConditions() *Violation {
 	shown := map[*write]bool{}
 	for _, r := range k.reads {
-		agreed := slices.DeleteFunc(k.shown(&r), func(w *write) bool { return !w.conditional() })
+		agreed := slices.DeleteFunc(k.shown(&r), func(w *write) bool { return !w.exact() })
 		if len(agreed) > 1 {
 			return violation(TwoWinners, agreed[1].after(agreed[0].after(r)...), "%q and %q are shown together", agreed[0].name, agreed[1].name)
 		}

@@ -75,7 +75,7 @@ func newKey(h History, ops []Op) *key {
 	}
 	// Latest first, since one write's judgement may be the only proof that an earlier one took effect.
 	for _, w := range slices.Backward(k.applied) {
-		if w.conditional() && w.held != never {
+		if w.exact() && w.held != never {
 			k.addRead(new(w.judgement()))
 		}
 	}

@@ -137,7 +137,7 @@ func (k *key) steps() []porcupine.Operation {
 	}
 	for _, w := range k.refused {
 		refusal := w.tries[slices.IndexFunc(w.tries, func(try Op) bool { return try.Refused })]
-		if sure(refusal.End) {
+		if w.exact() && sure(refusal.End) {
 			addStep(step{effect: refuses, expected: strings.Join(w.expects(), ""), op: refusal, start: w.tries[0].Start, end: refusal.End})
 		}
 	}
@@ -150,7 +150,7 @@ func (k *key) steps() []porcupine.Operation {
 	}
 	for _, w := range k.applied {
 		switch {
-		case w.conditional() && w.held != never && sure(w.held):
+		case w.exact() && w.held != never && sure(w.held):
 			swap := step{effect: swaps, expected: strings.Join(w.expects(), ""), op: w.tries[0], start: w.start, end: max(w.start, w.held)}
 			if w.kind == Put {
 				swap.value = w.name

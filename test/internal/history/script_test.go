@@ -41,7 +41,7 @@ func script(t *testing.T, mode Mode, text string) History {
 				op.Basis, err = strconv.Atoi(word[1:])
 			case outcome == NotApplied || outcome == Unknown || outcome == Unanswered:
 				op.Outcome = outcome
-			case Condition(word) == IfAbsent || Condition(word) == IfUnchanged:
+			case strings.HasPrefix(word, "if-"):
 				op.If, op.Fence = Condition(word), int64(n)
 			case strings.HasPrefix(word, "fence="):
 				_, err = fmt.Sscanf(word, "fence=%d", &op.Fence)

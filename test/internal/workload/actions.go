@@ -58,10 +58,10 @@ func Create(s *Session, t Target) {
 	s.writeAs(history.Op{Kind: history.Put, If: history.IfAbsent}, t, sight{}, s.padding())
 }
 
-// Recreate reads the key, and if it finds no value creates one, with the context of that read.
-func Recreate(s *Session, t Target) {
-	if seen, ok := s.get(t); ok && len(seen.bodies) == 0 {
-		s.writeAs(history.Op{Kind: history.Put, If: history.IfAbsent}, t, seen, s.padding())
+// Amend reads the key, and replaces what it found if the key still has any value.
+func Amend(s *Session, t Target) {
+	if seen, ok := s.get(t); ok && len(seen.bodies) > 0 {
+		s.writeAs(history.Op{Kind: history.Put, If: history.IfPresent}, t, seen, s.padding())
 	}
 }
 

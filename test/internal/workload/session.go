@@ -89,6 +89,8 @@ func (s *Session) writeAs(try history.Op, target Target, basis sight, payload st
 	switch try.If {
 	case history.IfAbsent:
 		o.Header.Set("If-None-Match", "*")
+	case history.IfPresent:
+		o.Header.Set("If-Match", "*")
 	case history.IfUnchanged:
 		o.Header.Set("If-Match", basis.etag)
 	}
