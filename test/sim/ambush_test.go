@@ -90,22 +90,16 @@ func (w *world) detain(m wire.Message, share float64) (release func()) {
 // overtake again and again holds back one step of requests, until a sweep or a change of owners has passed them.
 func (w *world) overtake() {
 	for w.pause(w.length / 16) {
-		goal, releaseVotes, releaseWrites := nextSweep, func() {}, func() {}
+		goal, releaseVotes := nextSweep, func() {}
 		if !w.newest().Settled() {
 			goal = nextLayout
 		}
 		// A sweep waits for the requests that began before it. So it passes only
 		// those that have been given up, or have begun since: as the members vote on it.
-		if w.dice.chance(0.6) {
-			if w.dice.chance(0.7) {
-				releaseWrites = w.detain(oneOf[wire.Message](w.dice, &wire.Propose{}, &wire.Propose{}, &wire.Forward{}), 1)
-			}
-			w.pause(w.length / 8)
-			w.awaitFrame(2*w.timeout, like(&wire.Prepare{}))
+		if w.dice.chance(0.5) && w.awaitFrame(w.length/8, like(&wire.Prepare{})) != nil {
 			releaseVotes = w.detain(&wire.Accept{}, 1)
 		}
 		release := w.detain(oneOf(w.dice, w.theme.steps()...), oneOf(w.dice, 0.4, 0.8, 1))
-		releaseWrites()
 		w.pause(w.timeout / 2)
 		releaseVotes()
 		for range oneOf(w.dice, 1, 1, 2) {

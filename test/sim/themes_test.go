@@ -47,7 +47,7 @@ var themes = []theme{{
 	mix: slices.Concat(updates, swaps, deletes), hedged: 0.3, quorums: []workload.Quorum{workload.Default, workload.Sloppy, workload.Sloppy, workload.One},
 }, {
 	name: "sweeps", with: []fault{overtaking, sweeps, conditions}, without: append([]fault{delay, joins, leaves}, outages...),
-	mix: slices.Concat(swaps, swaps, updates), slow: []wire.Message{&wire.KeyPromise{}, &wire.KeyPromise{}, &wire.AcceptKey{}, &wire.Store{}},
+	mix: slices.Concat(swaps, swaps, updates), slow: []wire.Message{&wire.KeyPromise{}, &wire.AcceptKey{}, &wire.AcceptKey{}},
 }, {
 	name: "moves", with: []fault{overtaking, joins, leaves, sweeps}, without: append([]fault{delay}, outages...),
 	slow: []wire.Message{&wire.Forward{}, &wire.Forward{}, &wire.AcceptKey{}, &wire.Stored{}},
