@@ -34,14 +34,12 @@ func onStepDone(a *auditor, step wire.Step, f func(c call, asked int)) {
 	})
 }
 
-// A member has fenced only when every owner has each hint that it held.
+// A member has fenced only when it is rid of each hint that it held.
 func fencesDeliverHints(a *auditor, fail report) {
 	onStepDone(a, wire.Fence, func(c call, asked int) {
 		for key, hint := range c.hints {
-			for _, owner := range others(c.state, c.locate(key).partition, c.id) {
-				if hint.seq < asked && !a.once(a.stored(key, hint.object.Clock))(owner) {
-					fail(c.process, key, "finished its fence, and held a hint that an owner lacked")
-				}
+			if hint.seq < asked {
+				fail(c.process, key, "finished its fence, and still held a hint from before")
 			}
 		}
 	})
