@@ -44,7 +44,7 @@ var themes = []theme{{
 	quorums: weakly, hedged: 1, slow: []wire.Message{&wire.Store{}},
 }, {
 	name: "splits", with: []fault{strandings, retries, conditions}, without: outages,
-	mix: slices.Concat(updates, swaps, deletes), hedged: 0.3, quorums: []workload.Quorum{workload.Default, workload.Sloppy, workload.Sloppy, workload.One},
+	mix: slices.Concat(updates, swaps, deletes), hedged: 0.8, quorums: append([]workload.Quorum{workload.Sloppy}, weakly...),
 }, {
 	name: "sweeps", with: []fault{overtaking, sweeps, conditions}, without: append([]fault{delay, joins, leaves}, outages...),
 	mix: slices.Concat(swaps, swaps, updates), slow: []wire.Message{&wire.KeyPromise{}, &wire.AcceptKey{}, &wire.AcceptKey{}},
