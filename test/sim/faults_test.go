@@ -143,8 +143,9 @@ func (w *world) jump(m *machine) {
 	})
 }
 
+// join does nothing while an old copy has yet to be found out. A new member is no witness, and would count it toward quorums.
 func (w *world) join(*machine) {
-	if len(w.inService()) < maxMachines {
+	if len(w.inService()) < maxMachines && !w.laggard.Load().unexposed() {
 		w.journal.note("%s joins", w.addMachine().Name)
 	}
 }

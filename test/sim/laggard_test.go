@@ -62,6 +62,16 @@ func (l *laggard) noteHandshake(f fakenet.Frame) {
 	}
 }
 
+// unexposed reports whether there is a laggard that no witness has met yet.
+func (l *laggard) unexposed() bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.shown
+}
+
 func (l *laggard) hear(p peer.Passage) {
 	if p.Self != l.id {
 		return // the copy was too old, and a new node has replaced it
