@@ -57,9 +57,10 @@ func forgottenTriesAreRivals(a *auditor, fail report) {
 	})
 	onRefilled(a, func(pl place, r refill) {
 		// Of the owners that it may have asked, it must have asked those that depart.
-		for source, tried := range r.tried {
-			if !slices.Contains(pl.process.state.Placement(pl.partition).Next, source) {
-				forgotten.at(pl).raise(a.seq, tried)
+		state := pl.process.state
+		for _, source := range others(state, pl.partition, pl.process.id) {
+			if !slices.Contains(state.Placement(pl.partition).Next, source) {
+				forgotten.at(pl).raise(a.seq, r.tried[source])
 			}
 		}
 	})
