@@ -87,13 +87,15 @@ func (p *put) finishLookup(e *env) {
 // takes a stamp that is no earlier than that one's. Once it has found no receipt under that stamp, it
 // announces the stamp durably to a majority, which must still have none. A proposer that judges the write
 // has it on a majority, and one of those got the announcement before it got the write.
+//
+// To a proposer, an announcement moves the write to that stamp even if this try is never minted. So it counts as an effect.
 func (p *put) nextLookup(g *get) *get {
 	ask, stamp := g.ask, &p.write.Sibling.Stamp.Time
 	switch *stamp = max(*stamp, g.rival); {
 	case *stamp > ask.Stamp:
 		ask.Stamp, ask.Announce = *stamp, false
 	case g.rival > 0 && !ask.Announce:
-		ask.Announce = true
+		ask.Announce, p.mayApply = true, true
 	default:
 		return nil
 	}

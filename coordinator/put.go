@@ -38,9 +38,9 @@ type put struct {
 	forwards int
 	// hedgeAt is the earliest time for another attempt.
 	hedgeAt time.Duration
-	// minted says that some attempt has given the write a dot, so that it may take effect.
-	minted bool
-	chain  []wire.Hop
+	// mayApply says that some attempt has given the write a dot, or that its stamp has been announced.
+	mayApply bool
+	chain    []wire.Hop
 
 	// Once done is set, the outcome is err, or ack if that is nil.
 	done bool
@@ -155,7 +155,7 @@ func (p *put) takeAnswer(e *env, owner *contact, a *wire.Answer) {
 	if a.Chain != nil {
 		p.chain = a.Chain
 	}
-	owner.refusal, p.minted, p.hedgeAt = a.Refusal, p.minted || a.Minted, e.elapsed
+	owner.refusal, p.mayApply, p.hedgeAt = a.Refusal, p.mayApply || a.Minted, e.elapsed
 }
 
 func (p *put) owner(id ring.NodeID) *contact {
@@ -237,7 +237,7 @@ func (p *put) mayMintAsFallback(e *env, owners []*contact) bool {
 // and destroy it. The actor is therefore new, and is never used again.
 func (p *put) mintAsFallback(e *env) {
 	sibling := p.write.Sibling
-	p.minted = true
+	p.mayApply = true
 	sibling.Dot = vclock.Dot{Actor: p.fallbackActor, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
 	p.coordinate(e).replicateCopy(wire.Copy{
 		Object:   object.Object{}.Write(sibling, p.write.Seen),
@@ -261,7 +261,7 @@ func (p *put) finish(a *wire.Answer) {
 		return
 	}
 	p.err = errorOf(a.Refusal)
-	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.minted || a.Minted || len(p.attempts) > 0
+	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.mayApply || a.Minted || len(p.attempts) > 0
 }
 
 // coordinators lists the owners that may coordinate a write, best first. During a
