@@ -62,8 +62,13 @@ linters:
           deny: [*up]
         protocols:
           list-mode: lax
-          files: ["${config-path}/httpapi/**", "!$test"]
-          allow: [*base, *ring, *object, *vclock, *storage, *cluster, *vnode, *coordinator, *handoff, *service, *admin, &httpapi github.com/kvd/kvd/httpapi]
+          files: ["${config-path}/httpapi/**", "${config-path}/pbapi/**", "!$test"]
+          allow: [*base, *ring, *object, *vclock, *storage, *cluster, *vnode, *coordinator, *handoff, *service, *admin, &httpapi github.com/kvd/kvd/httpapi, &pbapi github.com/kvd/kvd/pbapi]
+          deny: [*up]
+        # The messages serve both ends of a connection, and link no server.
+        riakpb:
+          list-mode: lax
+          files: ["${config-path}/pbapi/riakpb/**", "!$test"]
           deny: [*up]
         local:
           list-mode: lax
@@ -73,7 +78,7 @@ linters:
         wiring:
           list-mode: lax
           files: ["${config-path}/internal/node/**", "!$test"]
-          allow: [*base, *ring, *object, *vclock, *storage, *cluster, *vnode, *coordinator, *handoff, *service, *admin, *httpapi, &node github.com/kvd/kvd/internal/node]
+          allow: [*base, *ring, *object, *vclock, *storage, *cluster, *vnode, *coordinator, *handoff, *service, *admin, *httpapi, *pbapi, &node github.com/kvd/kvd/internal/node]
           deny: [*up]
         # A program that imports only the client links no server.
         client:

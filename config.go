@@ -18,6 +18,8 @@ type Config struct {
 	HTTPAddr, PeerAddr string
 	// Advertise is the address at which other nodes reach PeerAddr, if it differs.
 	Advertise string
+	// PBAddr is where clients of Riak's Protocol Buffers API connect. Without it, they cannot.
+	PBAddr string
 
 	// Credentials is a directory, as kvd init makes it, from which the node takes
 	// mutual TLS for its peers, and HTTPS and tokens for its clients. A node

@@ -38,6 +38,9 @@ func (n *Node) Name() string { return n.node.Name() }
 // URL returns the base URL of the node's HTTP API.
 func (n *Node) URL() string { return n.node.URL() }
 
+// PBAddr returns the address of the node's Protocol Buffers API, or "" if Config.PBAddr was not set.
+func (n *Node) PBAddr() string { return n.node.PBAddr() }
+
 // PeerAddr returns the address by which other nodes join this one.
 func (n *Node) PeerAddr() string { return n.node.PeerAddr() }
 

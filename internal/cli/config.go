@@ -22,6 +22,7 @@ func placeFlags(flags *pflag.FlagSet, cfg *kvd.Config) {
 	flags.StringVar(&cfg.DataDir, "data", "", "the `DIR` that holds the node's identity and data (required)")
 	flags.StringVar(&cfg.Name, "name", "", "the node's `NAME` (default: as before, or one made from its ID)")
 	flags.StringVar(&cfg.HTTPAddr, "http", defaultHTTPAddr, "the `HOST:PORT` that clients connect to")
+	flags.StringVar(&cfg.PBAddr, "pb", "", "the `HOST:PORT` for Riak's Protocol Buffers clients (default: none)")
 	flags.StringVar(&cfg.PeerAddr, "peer", defaultPeerAddr, "the `HOST:PORT` that other nodes connect to")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the `HOST:PORT` at which they reach it, if not --peer")
 	flags.StringVar(&cfg.Credentials, "credentials", "", "the `DIR` of certificates and tokens; without it, the node listens only on loopback")

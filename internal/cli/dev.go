@@ -30,7 +30,8 @@ func devCommand(p *process) *cobra.Command {
 		Short: "Run a whole cluster in one process",
 		Long: `Run a whole cluster in one process, until Ctrl-C.
 
-The nodes serve HTTP on consecutive ports, or with port 0 on any free ones.
+The nodes serve HTTP on consecutive ports, or with port 0 on any free ones, and
+likewise Protocol Buffers.
 Without --data, everything is kept in a temporary directory and removed at the end.`,
 		Example: `  kvd dev
   kvd dev --nodes 5 --http 127.0.0.1:9000
@@ -40,6 +41,7 @@ Without --data, everything is kept in a temporary directory and removed at the e
 	flags, cfg := cmd.Flags(), kvd.Config{LowMemory: true}
 	nodes := flags.Int("nodes", 0, fmt.Sprintf("run `N` nodes (default: those in --data, or %d)", defaultDevNodes))
 	flags.StringVar(&cfg.HTTPAddr, "http", defaultHTTPAddr, "the `HOST:PORT` of the first node")
+	flags.StringVar(&cfg.PBAddr, "pb", "", "its `HOST:PORT` for Protocol Buffers (default: port 8087, or any if --http is changed)")
 	flags.StringVar(&cfg.DataDir, "data", "", "keep the nodes' data in `DIR`")
 	tuningFlags(flags, &cfg)
 	logger := logFlags(p, flags, "warn")
@@ -84,9 +86,9 @@ func (p *process) dev(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet,
 }
 
 func welcome(nodes []*node.Node) string {
-	rows := [][]string{{"", "NODE", "URL", "PEER"}}
+	rows := [][]string{{"", "NODE", "URL", "PEER", "PB"}}
 	for _, n := range nodes {
-		rows = append(rows, []string{"", n.Name(), localURL(n), n.PeerAddr()})
+		rows = append(rows, []string{"", n.Name(), localURL(n), n.PeerAddr(), n.PBAddr()})
 	}
 	const path = "/buckets/demo/keys/greeting"
 	first, last := localURL(nodes[0]), localURL(nodes[len(nodes)-1])

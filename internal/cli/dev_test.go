@@ -127,7 +127,7 @@ func TestDevPortsAreConsecutiveOrFree(t *testing.T) {
 		"[::1]:65533":    "[::1]:65533 [::1]:65534 [::1]:65535",
 		":0":             ":0 :0 :0",
 	} {
-		if got, err := consecutive(first, 3); err != nil || !slices.Equal(got, strings.Fields(want)) {
+		if got, err := consecutive("--http", first, 3); err != nil || !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("from %s: %v (%v)", first, got, err)
 		}
 	}

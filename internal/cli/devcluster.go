@@ -58,14 +58,15 @@ func (c *devCluster) startAll(ctx context.Context, shared kvd.Config, count int)
 	for next := slices.Max(append(numbers, 0)) + 1; len(numbers) < count; next++ {
 		numbers = append(numbers, next)
 	}
-	addrs, err := consecutive(shared.HTTPAddr, count)
-	if err != nil {
+	addrs, err := consecutive("--http", shared.HTTPAddr, count)
+	pbAddrs, pbErr := consecutive("--pb", firstPBAddr(shared, count), count)
+	if err := cmp.Or(err, pbErr); err != nil {
 		return err
 	}
 	c.nodes = make([]*node.Node, count)
 	startOne := func(ctx context.Context, i int, join ...string) (err error) {
 		cfg := shared
-		cfg.Name, cfg.HTTPAddr, cfg.Join = devName(numbers[i]), addrs[i], join
+		cfg.Name, cfg.HTTPAddr, cfg.PBAddr, cfg.Join = devName(numbers[i]), addrs[i], pbAddrs[i], join
 		cfg.DataDir = filepath.Join(c.dir, cfg.Name)
 		c.nodes[i], err = startNode(ctx, cfg)
 		if errors.Is(err, lifecycle.ErrGone) {
@@ -116,12 +117,23 @@ func nodesIn(dir string) ([]int, error) {
 	return numbers, nil
 }
 
+// firstPBAddr is Riak's own port only for a cluster on the usual HTTP ports, so that
+// --http is enough to run a second one, and only if the ports from there on stop short of those.
+func firstPBAddr(shared kvd.Config, count int) string {
+	const riakPB, riakHTTP = 8087, 8098
+	port := 0
+	if shared.HTTPAddr == defaultHTTPAddr && riakPB+count <= riakHTTP {
+		port = riakPB
+	}
+	return cmp.Or(shared.PBAddr, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+}
+
 // consecutive returns so many addresses from the first on. Port 0 stays 0.
-func consecutive(first string, count int) ([]string, error) {
+func consecutive(flag, first string, count int) ([]string, error) {
 	host, digits, err := net.SplitHostPort(first)
 	port, portErr := strconv.Atoi(digits)
 	if err != nil || portErr != nil || port < 0 || port > math.MaxUint16-count+1 {
-		return nil, usagef("--http must be HOST:PORT with a port from 0 to %d, not %q", math.MaxUint16-count+1, first)
+		return nil, usagef("%s must be HOST:PORT with a port from 0 to %d, not %q", flag, math.MaxUint16-count+1, first)
 	}
 	addrs := make([]string, count)
 	for i := range addrs {

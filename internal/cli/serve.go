@@ -84,7 +84,11 @@ func serve(ctx context.Context, cfg kvd.Config, flags *pflag.FlagSet) error {
 		return unlessStopped(ctx, err)
 	}
 	warnIfOverruled(cfg, flags, n.State())
-	cfg.Logger.Info("serving", "node", n.Name(), "url", n.URL(), "peer", n.PeerAddr())
+	log := cfg.Logger
+	if n.PBAddr() != "" {
+		log = log.With("pb", n.PBAddr())
+	}
+	log.Info("serving", "node", n.Name(), "url", n.URL(), "peer", n.PeerAddr())
 	select {
 	case <-n.Done():
 		return n.Err()

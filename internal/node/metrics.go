@@ -58,6 +58,9 @@ func (n *Node) readMetrics() metrics.Reading {
 		MovedBytes: moved.MovedBytes, RepairedBytes: moved.RepairedBytes, HintsDelivered: moved.HintsDelivered,
 		Damaged: usage.Damaged, DiskFree: n.DB.Free(),
 	}
+	if n.pb != nil {
+		r.PB = n.pb.Counts()
+	}
 	if https := n.credentials.HTTPS(); https != nil {
 		if cert, err := https.GetCertificate(nil); err == nil && cert.Leaf != nil {
 			r.CertificateExpiry = cert.Leaf.NotAfter

@@ -22,6 +22,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/internal/node/metrics"
 	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/pbapi"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/storage/meta"
@@ -51,6 +52,7 @@ type Node struct {
 	service     *service.Service
 	handler     http.Handler
 	server      *server
+	pb          *pbapi.Server // nil unless the settings ask for it
 
 	metrics  *metrics.Set
 	requests requestCounts
@@ -176,6 +178,9 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 		Coordinator: n.coordinator, Cluster: n.Admin, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
 	})
 	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n.Admin, Metrics: n.metrics, Log: n.Log}))
+	if err := n.servePB(m.Network); err != nil {
+		return err
+	}
 	n.server, err = n.serve(m.Network)
 	return err
 }

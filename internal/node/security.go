@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -27,7 +26,7 @@ func (s Settings) openCredentials() (*credentials.Dir, error) {
 		return nil, fmt.Errorf("%w: %s lacks %s; kvd init makes all that a node needs, or pass --insecure to do without",
 			ErrSettings, s.Credentials, strings.Join(missing, " and "))
 	}
-	for _, addr := range []string{s.HTTPAddr, s.PeerAddr, cmp.Or(s.Advertise, s.PeerAddr)} {
+	for _, addr := range s.ownAddrs() {
 		if host, _, _ := net.SplitHostPort(addr); !loopback(host) {
 			return nil, fmt.Errorf("%w: other machines can reach %s, so the node needs credentials: "+
 				"make them with kvd init DIR HOST..., and pass --credentials DIR/node; or pass --insecure to let anyone in", ErrSettings, addr)

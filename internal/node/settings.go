@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin/lifecycle"
@@ -18,6 +19,7 @@ type Settings struct {
 	Name               string
 	HTTPAddr, PeerAddr string
 	Advertise          string
+	PBAddr             string
 	Credentials        string
 	Insecure           bool
 	Join               []string
@@ -83,7 +85,7 @@ func (s Settings) validate() error {
 		within("the limit on siblings", s.MaxSiblings, largestSiblingLimit),
 		within("the limit on siblings' bytes", s.MaxSiblingBytes, largestValueLimit),
 	}
-	for _, addr := range append([]string{s.HTTPAddr, s.PeerAddr, cmp.Or(s.Advertise, s.PeerAddr)}, s.Join...) {
+	for _, addr := range append(s.ownAddrs(), s.Join...) {
 		problems = append(problems, lifecycle.CheckAddr(addr))
 	}
 	if s.DataDir == "" {
@@ -99,6 +101,11 @@ func (s Settings) validate() error {
 		return fmt.Errorf("%w: %w", ErrSettings, err)
 	}
 	return nil
+}
+
+// ownAddrs returns those of the node's addresses that are set.
+func (s Settings) ownAddrs() []string {
+	return slices.DeleteFunc([]string{s.HTTPAddr, s.PeerAddr, s.Advertise, s.PBAddr}, func(addr string) bool { return addr == "" })
 }
 
 func within[N int | int64](what string, n, most N) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin/lifecycle"
@@ -73,9 +74,7 @@ func (n *Node) shutDown() {
 func (n *Node) release(orderly bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	if n.server != nil {
-		n.server.close(ctx, orderly)
-	}
+	n.closeListeners(ctx, orderly)
 	_ = n.Gate.Drain(ctx) // a request that outlasts this fails when its parts go
 	if errors.Is(context.Cause(n.Running), errClosed) {
 		n.SayGoodbye()
@@ -95,6 +94,21 @@ func (n *Node) release(orderly bool) error {
 		errs = append(errs, n.DB.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// closeListeners closes both at once, so that neither takes new clients while the other drains.
+func (n *Node) closeListeners(ctx context.Context, drain bool) {
+	if !drain {
+		ctx = tasks.Impatient
+	}
+	var closing sync.WaitGroup
+	if n.server != nil {
+		closing.Go(func() { n.server.close(ctx, drain) })
+	}
+	if n.pb != nil {
+		closing.Go(func() { n.pb.Close(ctx) })
+	}
+	closing.Wait()
 }
 
 // WaitLeft returns once the node, which is leaving, has left and stopped.

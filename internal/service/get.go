@@ -85,3 +85,14 @@ func foundOf(key object.Key, result coordinator.Result) Found {
 	}
 	return found
 }
+
+// SameVersion reports whether two contexts of a key cover the same writes, which
+// they may do and yet differ. One that is empty or damaged is the same as no other.
+func SameVersion(key object.Key, a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	first, firstErr := parseContext(a, key)
+	second, secondErr := parseContext(b, key)
+	return firstErr == nil && secondErr == nil && first.Clock.Equal(second.Clock)
+}

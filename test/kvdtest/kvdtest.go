@@ -7,6 +7,7 @@
 package kvdtest
 
 import (
+	"cmp"
 	"context"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ import (
 const maxAdvance = 120 * 365 * 24 * time.Hour
 
 // A Cluster is a set of nodes, numbered from 0 and named "n0", "n1" and so on. A
-// method that fails ends the test, so only URL, URLs, Client and Now may be called from
+// method that fails ends the test, so only URL, URLs, PBAddr, Client and Now may be called from
 // other goroutines than the test's.
 type Cluster struct {
 	t   testing.TB
@@ -37,9 +38,7 @@ func WithConfig(edit func(i int, cfg *kvd.Config)) Option {
 	return Option{func(c *rig.Config) {
 		earlier := c.Settings
 		c.Settings = func(i int, s *node.Settings) {
-			if earlier != nil {
-				earlier(i, s)
-			}
+			earlier(i, s)
 			edit(i, (*kvd.Config)(s))
 		}
 	}}
@@ -51,7 +50,7 @@ func New(t testing.TB, nodes int, options ...Option) *Cluster {
 	if nodes < 1 {
 		t.Fatalf("a cluster needs at least one node, not %d", nodes)
 	}
-	cfg := rig.Config{Nodes: nodes}
+	cfg := rig.Config{Nodes: nodes, Settings: func(_ int, s *node.Settings) { s.PBAddr = cmp.Or(s.PBAddr, rig.AnyPort) }}
 	for _, o := range options {
 		o.apply(&cfg)
 	}
@@ -64,6 +63,9 @@ func (c *Cluster) URL(i int) string { return c.rig.URL(i) }
 
 // URLs returns the base URLs of the nodes that are running.
 func (c *Cluster) URLs() []string { return c.rig.URLs() }
+
+// PBAddr returns the address of node i's Protocol Buffers API. A restart keeps it as it does the URL.
+func (c *Cluster) PBAddr(i int) string { return c.rig.Machine(i).Node().PBAddr() }
 
 // Client returns a client of node i alone, like [kvd.Node.Client]. It stays good across
 // a Restart, and its calls wait while the node is frozen. To test failover, give URLs to client.New.

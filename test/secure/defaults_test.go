@@ -39,6 +39,7 @@ func TestANodeListensBeyondLoopbackOnlyWithCredentialsOrConsent(t *testing.T) {
 		{node.Settings{PeerAddr: "[::]:8099"}, refusal},
 		{node.Settings{PeerAddr: "192.0.2.1:8099"}, refusal},
 		{node.Settings{HTTPAddr: "localhost.example:8098"}, refusal},
+		{node.Settings{PBAddr: ":8087"}, refusal},
 		{node.Settings{Advertise: "db1.example:8099"}, refusal},
 		{node.Settings{Credentials: partial}, "lacks admin.sha256"},
 		{node.Settings{Credentials: filepath.Dir(whole)}, "lacks admin.sha256 and https.crt and peer.secret"},
@@ -47,7 +48,7 @@ func TestANodeListensBeyondLoopbackOnlyWithCredentialsOrConsent(t *testing.T) {
 		{node.Settings{HTTPAddr: "localhost:8098", PeerAddr: "[::1]:8099"}, ""},
 		{node.Settings{HTTPAddr: "127.0.0.2:8098"}, ""},
 		{node.Settings{HTTPAddr: ":8098", Insecure: true}, ""},
-		{node.Settings{HTTPAddr: ":8098", Credentials: whole}, ""},
+		{node.Settings{HTTPAddr: ":8098", PBAddr: ":8087", Credentials: whole}, ""},
 		{node.Settings{HTTPAddr: ":8098", Credentials: partial, Insecure: true}, ""},
 	} {
 		c.settings.DataDir, c.settings.Logger = t.TempDir(), slog.New(slog.DiscardHandler)

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/pbapi"
 )
 
 // A Reading is what a node's parts have counted, and what it knows, at one time.
@@ -17,6 +18,8 @@ type Reading struct {
 	Hedges, WriteBacks, Duplicates            int64
 	MovedBytes, RepairedBytes, HintsDelivered int64
 	Damaged, DiskFree                         int64
+	// PB is the zero value without a Protocol Buffers listener.
+	PB pbapi.Counts
 	// SweepAge is zero before the first sweep.
 	SweepAge time.Duration
 	// CertificateExpiry is zero without HTTPS.
@@ -42,6 +45,12 @@ func (r Reading) collect(out chan<- prometheus.Metric) {
 	counter("kvd_move_received_bytes_total", "Bytes fetched for partitions that move here.", r.MovedBytes)
 	counter("kvd_repair_received_bytes_total", "Bytes fetched from fellow owners because they differed.", r.RepairedBytes)
 	counter("kvd_hints_delivered_total", "Hints that reached all their owners.", r.HintsDelivered)
+
+	gauge("kvd_pb_connections", "Open Protocol Buffers connections.", r.PB.Connections)
+	responses := prometheus.NewDesc("kvd_pb_responses_total", "Protocol Buffers responses.", []string{"outcome"}, nil)
+	for outcome, n := range map[Outcome]int64{OK: r.PB.Served, Refused: r.PB.Refused, Failed: r.PB.Failed} {
+		out <- prometheus.MustNewConstMetric(responses, prometheus.CounterValue, float64(n), string(outcome))
+	}
 
 	s := r.Status
 	gauge("kvd_ready", "1 if the node can serve its cluster's data.", one(r.Ready))

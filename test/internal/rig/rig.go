@@ -29,6 +29,9 @@ import (
 // Patience bounds every wait. It only keeps a broken test from hanging.
 const Patience = 2 * time.Minute
 
+// AnyPort is the address of a free port on loopback.
+const AnyPort = "127.0.0.1:0"
+
 var errCrashed = errors.New("crashed by the test")
 
 // Config describes a cluster.
@@ -66,6 +69,8 @@ type Machine struct {
 	Disk               *fakedisk.Disk
 	Dir                string
 	HTTPAddr, PeerAddr string
+	// PBAddr is empty unless a node has been given one.
+	PBAddr string
 	// Skew is how far the wall clock is ahead, in nanoseconds. It may be changed at any time.
 	Skew atomic.Int64
 	// Random, if set, is what the machine's nodes draw from.
@@ -175,7 +180,7 @@ func (c *Cluster) URLs() []string {
 func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Settings)) error {
 	m := c.Machine(i)
 	s := node.Settings{
-		DataDir: m.Dir, Name: m.Name, HTTPAddr: m.HTTPAddr, PeerAddr: m.PeerAddr, LowMemory: true,
+		DataDir: m.Dir, Name: m.Name, HTTPAddr: m.HTTPAddr, PeerAddr: m.PeerAddr, PBAddr: m.PBAddr, LowMemory: true,
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	for _, other := range c.Running() {
@@ -202,13 +207,16 @@ func (c *Cluster) TryStart(ctx context.Context, i int, edits ...func(*node.Setti
 	if errors.Is(err, syscall.EADDRINUSE) {
 		// Another program has taken a port while the node was down.
 		s.HTTPAddr, s.PeerAddr = "", ""
+		if s.PBAddr != "" {
+			s.PBAddr = AnyPort
+		}
 		n, err = node.Start(ctx, s, machine)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot start %s: %w", m.Name, err)
 	}
 	_, m.HTTPAddr, _ = strings.Cut(n.URL(), "://")
-	m.PeerAddr = n.PeerAddr()
+	m.PeerAddr, m.PBAddr = n.PeerAddr(), n.PBAddr()
 	m.node.Store(n)
 	return nil
 }
