@@ -15,8 +15,8 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build --chown=65532:65532 /empty /var/lib/kvd
 USER 65532:65532
 # On these addresses a node refuses to start without credentials.
-ENV KVD_DATA=/var/lib/kvd KVD_HTTP=:8098 KVD_PEER=:8099
+ENV KVD_DATA=/var/lib/kvd KVD_HTTP=:8098 KVD_PEER=:8099 KVD_PB=:8087
 VOLUME /var/lib/kvd
-EXPOSE 8098 8099
+EXPOSE 8087 8098 8099
 ENTRYPOINT ["/usr/local/bin/kvd"]
 CMD ["serve"]

@@ -26,7 +26,7 @@ services:
       KVD_ADVERTISE: kvd1:8099
       KVD_CREDENTIALS: /etc/kvd/node
       KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
-    ports: ["127.0.0.1:8098:8098"]
+    ports: ["127.0.0.1:8098:8098", "127.0.0.1:8087:8087"]
     volumes: ["data1:/var/lib/kvd", *credentials]
   kvd2:
     <<: *node
@@ -35,7 +35,7 @@ services:
       KVD_ADVERTISE: kvd2:8099
       KVD_CREDENTIALS: /etc/kvd/node
       KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
-    ports: ["127.0.0.1:8099:8098"]
+    ports: ["127.0.0.1:8099:8098", "127.0.0.1:8088:8087"]
     volumes: ["data2:/var/lib/kvd", *credentials]
   kvd3:
     <<: *node
@@ -44,7 +44,7 @@ services:
       KVD_ADVERTISE: kvd3:8099
       KVD_CREDENTIALS: /etc/kvd/node
       KVD_JOIN: kvd1:8099,kvd2:8099,kvd3:8099
-    ports: ["127.0.0.1:8100:8098"]
+    ports: ["127.0.0.1:8100:8098", "127.0.0.1:8089:8087"]
     volumes: ["data3:/var/lib/kvd", *credentials]
 
 volumes:

@@ -7,6 +7,7 @@ spec:
   selector: {app.kubernetes.io/name: kvd}
   ports:
     - {name: https, port: 8098}
+    - {name: pb, port: 8087}
 ---
 apiVersion: v1
 kind: Service
@@ -19,6 +20,7 @@ spec:
   selector: {app.kubernetes.io/name: kvd}
   ports:
     - {name: https, port: 8098}
+    - {name: pb, port: 8087}
     - {name: peer, port: 8099}
 ---
 apiVersion: policy/v1
@@ -81,6 +83,7 @@ spec:
             - {name: KVD_LOG_FORMAT, value: json}
           ports:
             - {name: https, containerPort: 8098}
+            - {name: pb, containerPort: 8087}
             - {name: peer, containerPort: 8099}
           startupProbe:
             httpGet: {path: /livez, port: https, scheme: HTTPS}

@@ -16,7 +16,7 @@ func startDev(t *testing.T, args ...string) (c *command, nodes []server) {
 	t.Helper()
 	c = start(t, small, append([]string{"dev"}, args...)...)
 	c.says("Ctrl-C")
-	for _, row := range regexp.MustCompile(`(?m)^  n\d+ +(\S+) +(\S+)$`).FindAllStringSubmatch(c.stdout.String(), -1) {
+	for _, row := range regexp.MustCompile(`(?m)^  n\d+ +(\S+) +(\S+) +127\.0\.0\.1:\d+$`).FindAllStringSubmatch(c.stdout.String(), -1) {
 		nodes = append(nodes, server{command: c, url: row[1], peer: row[2]})
 	}
 	return c, nodes

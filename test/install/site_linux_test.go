@@ -1,9 +1,11 @@
 package install
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/pbapi/riakpb"
 )
 
 // A site stands in for the machines that a file under deploy/ describes. Each is a
@@ -43,7 +46,7 @@ func newSite(t *testing.T, kvd string, hosts ...string) *site {
 
 func (s *site) disk(machine int) string { return filepath.Join(s.dir, s.ips[machine]) }
 
-var address = regexp.MustCompile(`[\w.\[\]-]*:809[89]\b`)
+var address = regexp.MustCompile(`[\w.\[\]-]*:80(87|98|99)\b`)
 
 // localize changes the paths and addresses in text to those that stand for them on a machine.
 func (s *site) localize(machine int, text string) string {
@@ -128,6 +131,20 @@ func (s *site) formsACluster(nodes ...*process) {
 		if _, err := operator.with("KVD_TOKEN_FILE=").try(s.kvd, "get", "demo", ip); err == nil || !strings.Contains(err.Error(), "token") {
 			s.t.Errorf("a read from %s without a token: %v", ip, err)
 		}
+		s.demandsTLS(ip + ":8087")
+	}
+}
+
+// demandsTLS checks that an address serves Protocol Buffers, but not in the clear.
+func (s *site) demandsTLS(addr string) {
+	s.t.Helper()
+	conn, err := net.Dial("tcp", addr)
+	must(s.t, err)
+	defer func() { _ = conn.Close() }()
+	_, err = conn.Write(riakpb.AppendHeader(nil, riakpb.Header{Code: riakpb.CodePingRequest}))
+	must(s.t, err)
+	if _, answer, err := riakpb.ReadFrame(bufio.NewReader(conn), 1<<10); !strings.Contains(string(answer), "STARTTLS") {
+		s.t.Errorf("a ping in the clear to %s: %q, %v", addr, answer, err)
 	}
 }
 

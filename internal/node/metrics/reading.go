@@ -46,8 +46,8 @@ func (r Reading) collect(out chan<- prometheus.Metric) {
 	counter("kvd_repair_received_bytes_total", "Bytes fetched from fellow owners because they differed.", r.RepairedBytes)
 	counter("kvd_hints_delivered_total", "Hints that reached all their owners.", r.HintsDelivered)
 
-	gauge("kvd_pb_connections", "Open Protocol Buffers connections.", r.PB.Connections)
-	responses := prometheus.NewDesc("kvd_pb_responses_total", "Protocol Buffers responses.", []string{"outcome"}, nil)
+	gauge("kvd_protobuf_connections", "Open Protocol Buffers connections.", r.PB.Connections)
+	responses := prometheus.NewDesc("kvd_protobuf_responses_total", "Protocol Buffers responses.", []string{"outcome"}, nil)
 	for outcome, n := range map[Outcome]int64{OK: r.PB.Served, Refused: r.PB.Refused, Failed: r.PB.Failed} {
 		out <- prometheus.MustNewConstMetric(responses, prometheus.CounterValue, float64(n), string(outcome))
 	}
