@@ -22,7 +22,7 @@ func TestCommandsOnASecuredNode(t *testing.T) {
 	admin := strings.TrimSpace(readText(t, adminFile))
 	start(t, nil, "init", dir, "a.test").exits(exitFailed, "name another directory")
 	start(t, nil, "init", "--renew", dir, "c.test").exits(exitDone, "https.crt")
-	node := serveNew(t, "a", "--credentials", filepath.Join(dir, "node"))
+	node := serveNew(t, "a", "--credentials", filepath.Join(dir, "node"), "--pb", "127.0.0.1:0")
 
 	// No output but that of token create may show a secret.
 	outputs := []*command{created, node.command}
@@ -86,6 +86,14 @@ func TestCommandsOnASecuredNode(t *testing.T) {
 		as(admin, append(args, "--token-file", writeText(t, "\n"))...).exits(exitUsage, "is empty")
 		with(append(holding(admin), "KVD_TOKEN_FILE="+adminFile), args...).exits(exitUsage, "unset one")
 	}
+
+	importAs := func(password string, args ...string) *command {
+		url := "pb://anyone:" + strings.TrimSpace(password) + "@" + node.says(` pb=(\S+)`)[0]
+		return as(admin, append([]string{"import", "--from-riak", url, "carts"}, args...)...)
+	}
+	importAs(reader, "--riak-ca", ca).exits(exitDone, "1 unchanged")
+	importAs(reader).exits(exitFailed, "certificate")
+	importAs("wrong", "--riak-ca", ca).exits(exitFailed, "Authentication failed")
 
 	var asked atomic.Bool
 	riak := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

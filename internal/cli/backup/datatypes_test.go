@@ -72,6 +72,7 @@ func TestEveryWayToCopyCarriesDatatypes(t *testing.T) {
 			return in.Counts()
 		},
 		"http": copyFrom(source.url),
+		"pb":   copyFrom(source.pbURL),
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := newSite(t, 1, 3)

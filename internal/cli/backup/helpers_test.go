@@ -18,8 +18,8 @@ var testLimits = Limits{MaxValueBytes: 1 << 10, MaxSiblingBytes: 2 << 10, MaxSib
 // A site is a cluster, with the means to fill and examine it.
 type site struct {
 	*client.Client
-	t   *testing.T
-	url string
+	t          *testing.T
+	url, pbURL string
 }
 
 func newSite(t *testing.T, nodes, replicas int) site {
@@ -31,7 +31,7 @@ func newSite(t *testing.T, nodes, replicas int) site {
 	c, err := client.New(client.Config{URLs: cluster.URLs(), RetryFor: 2 * time.Minute})
 	must(t, err)
 	t.Cleanup(c.Close)
-	return site{c, t, cluster.URL(0)}
+	return site{c, t, cluster.URL(0), "pb://" + cluster.PBAddr(0)}
 }
 
 func must(t testing.TB, errs ...error) {

@@ -24,19 +24,26 @@ func (s site) copyFrom(url string, retryFor time.Duration, bucketType string, bu
 	return job.Counts(), notes.String(), err
 }
 
-func TestCopyFromKvdThroughRiaksRoutes(t *testing.T) {
-	source, target := newSite(t, 1, 3), newSite(t, 1, 2)
+func TestCopyFromKvdThroughRiaksAPIs(t *testing.T) {
+	source := newSite(t, 1, 3)
 	plain, multi, brief := source.fill()
-	for _, step := range []struct {
-		bucketType string
-		want       Counts
-	}{{"", Counts{Keys: 4, Written: 4}}, {"multi", Counts{Keys: 2, Written: 2}}, {"", Counts{Keys: 4, Unchanged: 4}}, {"multi", Counts{Keys: 2, Unchanged: 2}}} {
-		counts, _, err := target.copyFrom(source.url, time.Minute, step.bucketType)
-		must(t, err)
-		wantEqual(t, counts, step.want)
+	source.add(plain.Key("\x00\xff"), client.Value{
+		ContentType: "multipart/related; boundary=x; charset=utf-8", Meta: map[string]string{"x-riak-meta-by": " ada ", "by": ""},
+		Indexes: map[string][]string{"id_int": {"-30000000000000000000"}, "name_bin": {"\x00\n", "Smith", "Smith, John"}},
+	})
+	for _, url := range []string{source.url, source.pbURL} {
+		target := newSite(t, 1, 2)
+		for _, step := range []struct {
+			bucketType string
+			want       Counts
+		}{{"", Counts{Keys: 5, Written: 5}}, {"multi", Counts{Keys: 2, Written: 2}}, {"", Counts{Keys: 5, Unchanged: 5}}, {"multi", Counts{Keys: 2, Unchanged: 2}}} {
+			counts, _, err := target.copyFrom(url, time.Minute, step.bucketType)
+			must(t, err)
+			wantEqual(t, counts, step.want)
+		}
+		wantEqual(t, target.holds(plain, multi, brief), source.holds(plain, multi, brief))
+		target.wantProps(multi, client.Props{"allow_mult": true, "w": 2})
 	}
-	wantEqual(t, target.holds(plain, multi, brief), source.holds(plain, multi, brief))
-	target.wantProps(multi, client.Props{"allow_mult": true, "w": 2})
 }
 
 // A mockRiak answers paths with scripted responses. Each is given once, and the last from then on.
