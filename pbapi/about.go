@@ -21,7 +21,7 @@ func (c *conn) getClientID() error {
 	return c.send(riakpb.CodeGetClientIDResponse, &riakpb.ClientID{Id: c.clientID})
 }
 
-// setClientID only remembers the ID, as Riak does.
+// setClientID only remembers the ID, as Riak does. It is also where a client asks for additions.
 func (c *conn) setClientID() error {
 	var req riakpb.ClientID
 	if err := c.receive(&req); err != nil {
@@ -30,6 +30,6 @@ func (c *conn) setClientID() error {
 	if len(req.Id) > maxClientIDBytes {
 		return refuse("the client ID has %d bytes; the limit is %d", len(req.Id), maxClientIDBytes)
 	}
-	c.clientID = req.Id
+	c.clientID, c.additions = req.Id, req.GetAdditions()
 	return c.send(riakpb.CodeSetClientIDResponse, nil)
 }

@@ -28,6 +28,8 @@ type conn struct {
 
 	login
 	clientID []byte
+	// additions says that the client has asked for kvd's own fields in responses. Others may fail on them.
+	additions bool
 
 	// The rest belongs to the present request, of whose message so many bytes are unread.
 	unread  int64

@@ -33,7 +33,7 @@ func pairsOf(sent []*riakpb.Pair) (pairs []object.Pair) {
 }
 
 // describe returns a sibling without its value.
-func describe(s object.Sibling) *riakpb.Content {
+func (c *conn) describe(s object.Sibling) *riakpb.Content {
 	stored, modified := s.Content, s.Modified().Wall()
 	content := &riakpb.Content{
 		ContentType: optional(stored.MediaType), Charset: optional(stored.Charset), ContentEncoding: optional(stored.Encoding),
@@ -43,7 +43,7 @@ func describe(s object.Sibling) *riakpb.Content {
 	for _, l := range stored.Links {
 		content.Links = append(content.Links, &riakpb.Link{Bucket: []byte(l.Bucket), Key: []byte(l.Key), Tag: []byte(l.Tag)})
 	}
-	if stored.Expires != 0 {
+	if c.additions && stored.Expires != 0 {
 		content.Expires = new(stored.Expires.Time().UnixNano())
 	}
 	return content
@@ -66,7 +66,7 @@ func (c *conn) sendValues(code riakpb.Code, response proto.Message, siblings []o
 		if head {
 			value = nil
 		}
-		metadata, err := proto.MarshalOptions{AllowPartial: true}.Marshal(describe(s))
+		metadata, err := proto.MarshalOptions{AllowPartial: true}.Marshal(c.describe(s))
 		if err != nil {
 			return err
 		}

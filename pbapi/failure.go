@@ -77,7 +77,10 @@ func (c *conn) fail(err error) {
 	} else {
 		c.refused.Add(1)
 	}
-	response := &riakpb.ErrorResponse{Message: []byte(f.message), Code: new(uint32(0)), MayHaveApplied: &f.mayHaveApplied, Cause: optional(f.cause)}
+	response := &riakpb.ErrorResponse{Message: []byte(f.message), Code: new(uint32(0))}
+	if c.additions {
+		response.MayHaveApplied, response.Cause = &f.mayHaveApplied, optional(f.cause)
+	}
 	if c.send(riakpb.CodeError, response) != nil {
 		c.finished = true
 	}

@@ -15,6 +15,9 @@ import (
 // The fields of riakpb.Props have the names of the service's properties. So a
 // property is translated by its field's kind, and a new one needs only a field.
 
+// firstAddition is the lowest number of a field that Riak lacks.
+const firstAddition = 1000
+
 // propsOf returns the properties that are present, as the service's literals.
 func propsOf(sent *riakpb.Props) (service.Props, error) {
 	switch {
@@ -52,12 +55,12 @@ func numberLiteral(number uint32) string {
 }
 
 // describeProps reverses propsOf, and leaves out the properties that have no field.
-func describeProps(props service.Props) *riakpb.Props {
+func (c *conn) describeProps(props service.Props) *riakpb.Props {
 	described := &riakpb.Props{HasPrecommit: new(true), HasPostcommit: new(true)}
 	message := described.ProtoReflect()
 	for name, literal := range props {
 		field := message.Descriptor().Fields().ByName(protoreflect.Name(name))
-		if field == nil || field.IsList() {
+		if field == nil || field.IsList() || field.Number() >= firstAddition && !c.additions {
 			continue
 		}
 		// The service has checked each literal before storing it.

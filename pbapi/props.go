@@ -46,7 +46,7 @@ func (c *conn) sendProps(scope ring.Scope) error {
 	if err != nil {
 		return err
 	}
-	return c.send(riakpb.CodePropsResponse, &riakpb.PropsResponse{Props: describeProps(props)})
+	return c.send(riakpb.CodePropsResponse, &riakpb.PropsResponse{Props: c.describeProps(props)})
 }
 
 func (c *conn) setBucket() error {

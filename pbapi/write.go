@@ -39,7 +39,7 @@ func (c *conn) put() error {
 	if w.GenerateKey {
 		response.Key = []byte(written.Key.Name)
 	}
-	if written.Fence != 0 {
+	if c.additions && written.Fence != 0 {
 		response.Fence = &written.Fence
 	}
 	return c.sendValues(riakpb.CodePutResponse, response, written.Found.Values, req.GetReturnHead())

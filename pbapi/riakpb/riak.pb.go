@@ -1,5 +1,6 @@
 // The messages of Riak KV 3.0's Protocol Buffers API. Numbers and types are Riak's, and the names are kvd's.
-// Fields from 1000 up are kvd's additions: Riak ignores them, and so does a client that lacks them.
+// Fields from 1000 up are kvd's additions, which Riak ignores. Some clients fail on a field that they do
+// not know, so a response has them only on a connection that has asked, with ClientID.additions.
 //
 // A timeout is in milliseconds. An absent type means "default". A quorum is a count, or one of the
 // constants in quorum.go. code.go has the code that goes before each message; those without fields are not here.
@@ -406,8 +407,10 @@ func (x *ErrorResponse) GetCause() []byte {
 
 // ClientID is both the request that sets the ID, and the response that returns it.
 type ClientID struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            []byte                 `protobuf:"bytes,1,req,name=id" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    []byte                 `protobuf:"bytes,1,req,name=id" json:"id,omitempty"`
+	// Asks for kvd's additions in the responses from now on.
+	Additions     *bool `protobuf:"varint,1000,opt,name=additions" json:"additions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +450,13 @@ func (x *ClientID) GetId() []byte {
 		return x.Id
 	}
 	return nil
+}
+
+func (x *ClientID) GetAdditions() bool {
+	if x != nil && x.Additions != nil {
+		return *x.Additions
+	}
+	return false
 }
 
 type ServerInfoResponse struct {
@@ -3964,9 +3974,10 @@ const file_pbapi_riakpb_riak_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x02(\fR\amessage\x12\x12\n" +
 	"\x04code\x18\x02 \x02(\rR\x04code\x12)\n" +
 	"\x10may_have_applied\x18\xe8\a \x01(\bR\x0emayHaveApplied\x12\x15\n" +
-	"\x05cause\x18\xe9\a \x01(\fR\x05cause\"\x1a\n" +
+	"\x05cause\x18\xe9\a \x01(\fR\x05cause\"9\n" +
 	"\bClientID\x12\x0e\n" +
-	"\x02id\x18\x01 \x02(\fR\x02id\"O\n" +
+	"\x02id\x18\x01 \x02(\fR\x02id\x12\x1d\n" +
+	"\tadditions\x18\xe8\a \x01(\bR\tadditions\"O\n" +
 	"\x12ServerInfoResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\fR\x04node\x12%\n" +
 	"\x0eserver_version\x18\x02 \x01(\fR\rserverVersion\"=\n" +

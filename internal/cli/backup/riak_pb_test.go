@@ -77,6 +77,8 @@ func (m *mockPB) serve(c net.Conn) {
 func (m *mockPB) answer(code riakpb.Code, request []byte) (frames []frame) {
 	done := &riakpb.ListResponse{Done: new(true)}
 	switch code {
+	case riakpb.CodeSetClientIDRequest:
+		return []frame{{riakpb.CodeSetClientIDResponse, nil}}
 	case riakpb.CodeGetBucketRequest, riakpb.CodeGetTypeRequest:
 		return []frame{{riakpb.CodePropsResponse, &riakpb.PropsResponse{Props: m.props}}}
 	case riakpb.CodeListBucketsRequest:

@@ -124,15 +124,14 @@ func (p *overPB) dial(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{socket, bufio.NewReader(socket)}
-	if p.user == nil {
-		return c, nil
-	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	if err = c.call(riakpb.CodeStartTLS, nil, riakpb.CodeStartTLS, nil); err == nil {
-		secured := tls.Client(socket, p.tls)
-		password, _ := p.user.Password()
-		c = &conn{secured, bufio.NewReader(secured)}
-		err = c.call(riakpb.CodeAuthRequest, &riakpb.AuthRequest{User: []byte(p.user.Username()), Password: []byte(password)}, riakpb.CodeAuthResponse, nil)
+	if p.user != nil {
+		err = p.logIn(c)
+	}
+	if err == nil {
+		// This has a kvd send its own fields too, such as a value's expiry.
+		id := &riakpb.ClientID{Id: make([]byte, 4), Additions: new(true)}
+		err = c.call(riakpb.CodeSetClientIDRequest, id, riakpb.CodeSetClientIDResponse, nil)
 	}
 	if err == nil {
 		return c, nil
@@ -142,6 +141,16 @@ func (p *overPB) dial(ctx context.Context) (*conn, error) {
 		return nil, final{err}
 	}
 	return nil, err
+}
+
+func (p *overPB) logIn(c *conn) error {
+	if err := c.call(riakpb.CodeStartTLS, nil, riakpb.CodeStartTLS, nil); err != nil {
+		return err
+	}
+	secured := tls.Client(c.Conn, p.tls)
+	*c = conn{secured, bufio.NewReader(secured)}
+	password, _ := p.user.Password()
+	return c.call(riakpb.CodeAuthRequest, &riakpb.AuthRequest{User: []byte(p.user.Username()), Password: []byte(password)}, riakpb.CodeAuthResponse, nil)
 }
 
 // A conn carries one request at a time.
