@@ -1,0 +1,93 @@
+package protobuf
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kvd/kvd/pbapi/riakpb"
+	"github.com/kvd/kvd/test/internal/rig"
+)
+
+const increment = k + `type:"counter" op{counter{}} `
+
+// alone runs a test on node 0 of three, once it knows that the others have crashed. It then fails requests at once.
+func alone(t *testing.T, test func(cluster *rig.Cluster, c client)) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		cluster.Crash(1)
+		cluster.Crash(2)
+		time.Sleep(time.Minute)
+		c := connect(t, cluster, 0)
+		must(t, c.AskForAdditions())
+		test(cluster, c)
+	})
+}
+
+func TestRequestsOutlastAnOutageAndTakeEffectOnce(t *testing.T) {
+	alone(t, func(cluster *rig.Cluster, c client) {
+		t, others := c.t, map[exchange]client{}
+		for e, request := range map[exchange]string{
+			update:   increment + `return_body:true`,
+			put:      k + `content{value:"v"} if_none_match:true`,
+			get:      `bucket:"b" key:"other"`,
+			listKeys: `bucket:"empty"`,
+		} {
+			others[e] = connect(t, cluster, 0)
+			others[e].write(frame(t, e, request+` timeout:30000`))
+		}
+		time.Sleep(2 * time.Second)
+		cluster.Start(1)
+		for e, other := range others {
+			if err := other.Receive(e.code+1, parse(t, e.response, ``)); err != nil {
+				t.Errorf("code %d: %v", e.code, err)
+			}
+		}
+		c.gets(fetch, k+`type:"counter"`, `type:COUNTER value{counter:1}`)
+	})
+}
+
+func TestAFailureComesBeforeRiaksClientsGiveUp(t *testing.T) {
+	alone(t, func(_ *rig.Cluster, c client) {
+		began := time.Now()
+		c.isRefused(update, increment, "timeout: ")
+		if took := time.Since(began); took < 3*time.Second || took > 4*time.Second {
+			c.t.Errorf("it took %v", took)
+		}
+	})
+}
+
+func TestAnUpdateThatFailsHalfwayCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		c := connect(t, cluster, 0)
+		must(t, c.AskForAdditions())
+		cluster.Crash(2)
+		// Each try reaches two owners, and fails for want of the third.
+		if failure := c.isRefused(update, increment+`w:3`, "timeout: "); !failure.GetMayHaveApplied() {
+			t.Errorf("the failure is %v", failure.ErrorResponse)
+		}
+		_, _ = c.try(put, k+`type:"multi" content{value:"v"} w:3`)
+		c.gets(fetch, k+`type:"counter"`, `type:COUNTER value{counter:1}`)
+		if siblings := c.read(k + `type:"multi"`).Content; len(siblings) != 1 {
+			t.Errorf("a put without a key left %d siblings", len(siblings))
+		}
+	})
+}
+
+func TestAStoppingNodeAnswersWhatHasBegunAndClosesTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		idle, busy := connect(t, cluster, 0), connect(t, cluster, 0)
+		cluster.Net.Freeze("n2")
+		busy.write(frame(t, put, putOf(1)+` w:3`))
+		time.Sleep(100 * time.Millisecond)
+		closed := make(chan error)
+		go func() { closed <- cluster.Machine(0).Node().Close() }()
+		idle.isClosed()
+		cluster.Net.Thaw("n2")
+		must(t, busy.Receive(riakpb.CodePutResponse, nil))
+		busy.isClosed()
+		must(t, <-closed)
+	})
+}
