@@ -55,7 +55,7 @@ func (c *Coordinator) putIf(ctx context.Context, w Write, began vclock.Time, dea
 	p.contended = known
 	c.drive(ctx, e, p)
 	if p.contended && (!known || p.err != nil) {
-		c.contended.add(w.Key, began)
+		c.NoteRival(w.Key)
 	}
 	if p.err != nil {
 		return Ack{}, p.err

@@ -45,6 +45,8 @@ type proposer struct {
 	// swept is the mark of the last sweep that had finished by then. A later one will not do,
 	// as it may be after a plain write that the owners' answers were too early to show.
 	swept vclock.Time
+	// wasOutbid says that the ballot before was. This one then asks every owner, and so shows itself to its rival.
+	wasOutbid bool
 	// maxBytes is the largest record for which there is memory.
 	maxBytes int
 	// fits reports whether a write keeps the key within the limits on siblings.
@@ -126,7 +128,7 @@ func (p *proposer) prepare() {
 	}
 	if p.maxBytes > budget.Small {
 		p.round.allowance, p.round.largeReplies = transferTime(p.maxBytes), true
-	} else if slices.ContainsFunc(p.requests, func(w *waiter) bool { return w.Hedged }) {
+	} else if p.wasOutbid || slices.ContainsFunc(p.requests, func(w *waiter) bool { return w.Hedged }) {
 		p.round.fanout = askAll
 	}
 }

@@ -112,7 +112,7 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 			}
 			continue
 		}
-		p := &proposer{self: c.baseEnv.self.ID, key: key, settled: settled, fits: c.cfg.Fits, requests: slices.Clone(waiting[:min(len(waiting), maxVerdicts)])}
+		p := &proposer{self: c.baseEnv.self.ID, key: key, settled: settled, wasOutbid: pause > 0, fits: c.cfg.Fits, requests: slices.Clone(waiting[:min(len(waiting), maxVerdicts)])}
 		c.cfg.Random.Shuffle(len(p.requests), func(i, j int) { p.requests[i], p.requests[j] = p.requests[j], p.requests[i] })
 		start := time.Now()
 		c.runBallot(ctx, p)

@@ -30,9 +30,12 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 		n.coordinator.Propose(ctx, m, func(d *wire.Decision) { r.Answer(d, nil) })
 		return nil, nil
 	case *wire.PrepareKey:
-		return n.Host.Prepare(ctx, m)
+		promise, err := n.Host.Prepare(ctx, m)
+		n.noteIfOutbid(m.Key, err)
+		return promise, err
 	case *wire.AcceptKey:
 		commit, err := n.Host.Accept(ctx, m)
+		n.noteIfOutbid(m.Key, err)
 		return answerAfter(r, commit, &wire.Stored{}, err)
 	case *wire.Scan:
 		n.trace(ctx, "scan", m.Request)
@@ -70,6 +73,13 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 		return &wire.OK{}, nil
 	}
 	return nil, fmt.Errorf("%T is not a request", r.Body)
+}
+
+// noteIfOutbid keeps this node's own writes from shutting out a slower proposer for ever.
+func (n *Node) noteIfOutbid(key object.Key, err error) {
+	if err != nil && wire.AsRefusal(err).Code == wire.Outbid {
+		n.coordinator.NoteRival(key)
+	}
 }
 
 // answerAfter leaves the reply to a commit, if there is one, so that no goroutine waits for the disk.

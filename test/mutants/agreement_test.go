@@ -160,6 +160,10 @@ var agreementMutants = []mutant{{
 	edits: []edit{{"coordinator/round.go", "r.plannedIn != 0 &&", "false &&"}},
 	pkg:   "coordinator", scenario: "TestAVoteOfFormerOwnersChoosesNothing", symptom: `want \["done"\]`,
 }, {
+	name:  "winner-never-yields",
+	edits: []edit{{"internal/node/handle.go", "n.coordinator.NoteRival(key)", ""}},
+	pkg:   requests, scenario: "TestAnOwnerThatAlwaysWinsYieldsToASlowFirstOwner", symptom: "not the first owner",
+}, {
 	name:  "no-wait-for-contenders",
 	edits: []edit{{"coordinator/queue.go", "min(took, maxGatherPause)", "0"}},
 	pkg:   requests, scenario: "TestNoClientOfAContendedKeyStarves", symptom: "a client starved",

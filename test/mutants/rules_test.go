@@ -64,6 +64,10 @@ var writeMutants = []mutant{{
 	edits: []edit{{"vnode/serve.go", "pending = result.commit", ""}},
 	pkg:   requests, scenario: "TestAcknowledgedWritesSurviveACrashOfAllNodes", symptom: wrongRead,
 }, {
+	name:  "mint-counts-before-fsync",
+	edits: []edit{{"internal/cluster/peer/mailbox.go", "r.AnswerAfter(commit, reply)", "r.Answer(reply, nil)"}},
+	pkg:   requests, scenario: "TestTheMintingOwnerCountsOnlyOnceItHasSynced", symptom: "got 204",
+}, {
 	name:  "acknowledge-hint-before-fsync",
 	edits: []edit{{"vnode/hints.go", "return commit.Wait(ctx)", "_ = commit; return nil"}},
 	pkg:   requests, scenario: "TestAFallbackAcknowledgesOnlyWhatItHasSynced", symptom: "got 204",

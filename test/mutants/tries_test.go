@@ -8,6 +8,14 @@ var tryMutants = []mutant{{
 	edits: []edit{{"coordinator/lookup.go", "g.rival > 0 && !ask.Announce", "false"}},
 	pkg:   requests, scenario: lateRetry, symptom: wrongRead,
 }, {
+	name:  "announced-retry-called-not-applied",
+	edits: []edit{{"coordinator/lookup.go", "p.mayApply = true, true", "p.mayApply = true, false"}},
+	pkg:   requests, scenario: "TestARetryThatHasAnnouncedItselfDoesNotSayNotApplied", symptom: "got 503 not-applied",
+}, {
+	name:  "owner-with-a-gap-denies-a-receipt",
+	edits: []edit{{"vnode/serve.go", "cmp.Or(gap, v.checkWhole()); err != nil", "cmp.Or(gap, v.checkWhole()); false"}},
+	pkg:   requests, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotLetARetryUndoALaterWrite", symptom: "want 503",
+}, {
 	name:  "agreed-write-ignores-retries",
 	edits: []edit{{"coordinator/judge.go", "p.retried, ", ""}},
 	pkg:   requests, scenario: lateRetry, symptom: wrongRead,

@@ -3,6 +3,7 @@ package requests
 import (
 	"context"
 	"net/http"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -299,4 +300,33 @@ func TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The first owner's ballots arrive too late to outbid anyone, so its rival must learn of them by refusing one.
+func TestAnOwnerThatAlwaysWinsYieldsToASlowFirstOwner(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		always := options{Header: http.Header{"If-Match": {"*"}}}
+		chain := s.put(outsider, "first", ifAbsent()).Chain
+		first := slices.IndexFunc(firstOwners, func(i int) bool { return stage.Name(i) == chain[1] })
+		rival := (first + 1) % len(firstOwners)
+		slow := s.Hold(prepares.From(first))
+		patient := s.startPut(outsider, "patient", always)
+
+		for range 3 {
+			s.Pass(10 * time.Millisecond)
+			late := slow.Lift()
+			slow = s.Hold(prepares.From(first))
+			hasty := s.startPut(rival, "hasty", always)
+			for _, m := range late {
+				deliver(m)
+			}
+			defer hasty()
+		}
+		s.Pass(10 * time.Millisecond)
+		slow.Release()
+
+		s.succeeded(patient())
+		chain = s.put(rival, "polite", always).Chain
+		s.require(len(chain) == 2, "the write passed %v, and not the first owner", chain)
+	})
 }

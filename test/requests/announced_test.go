@@ -12,7 +12,7 @@ import (
 // The retry is never minted. Yet the swap is stamped after it, and so beats a plain write that had beaten the first try.
 func TestARetryThatHasAnnouncedItselfDoesNotSayNotApplied(t *testing.T) {
 	aRegister.play(t, func(s *script) {
-		first := s.stallKeyedPut(ownerA, "old")
+		first := s.stallKeyedPut(ownerA)
 		plain := s.delayPut("plain")
 		lost := s.Hold(anyOf(reads.From(ownerC).To(ownerA), stage.Such(func(m *wire.Read) bool { return m.Announce })))
 		retry := s.tryPut(ownerC, "old", within(300, keyed))

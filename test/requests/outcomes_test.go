@@ -51,6 +51,16 @@ func TestAWriteThatIsSyncedOnOneNodeIsNotAcknowledged(t *testing.T) {
 	})
 }
 
+func TestTheMintingOwnerCountsOnlyOnceItHasSynced(t *testing.T) {
+	setup{nodes: 3, mode: siblings}.play(t, func(s *script) {
+		s.put(ownerA, "reserves the time", options{})
+		s.holdDisk(ownerA)
+		s.holdDisk(ownerC)
+
+		s.failed(s.tryPut(ownerA, "v", options{Query: "timeout=200"}), http.StatusServiceUnavailable, workload.Unknown)
+	})
+}
+
 func TestAWriteThatReachedNoOwnerIsNotApplied(t *testing.T) {
 	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		for _, i := range firstOwners {

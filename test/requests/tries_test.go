@@ -53,17 +53,17 @@ func (s *script) stallTry(origin int, send func(context.Context) (response, erro
 	}
 }
 
-func (s *script) stallKeyedPut(origin int, value string) (land func()) {
+func (s *script) stallKeyedPut(origin int) (land func()) {
 	s.t.Helper()
 	return s.stallTry(origin, func(ctx context.Context) (response, error) {
-		return s.Client(origin).Put(ctx, s.key, value, within(20_000, keyed))
+		return s.Client(origin).Put(ctx, s.key, "old", within(20_000, keyed))
 	})
 }
 
-// swapWithout replaces a value by a conditional write, of which one owner hears nothing.
-func (s *script) swapWithout(owner, proposer int, old, next string) {
+// swapWithout replaces the value "old" by a conditional write, of which one owner hears nothing.
+func (s *script) swapWithout(owner, proposer int, next string) {
 	s.t.Helper()
-	s.without(owner, func() { s.succeeded(s.tryAt(proposer, next, ifStill(s.shows(proposer, "", old)))) })
+	s.without(owner, func() { s.succeeded(s.tryAt(proposer, next, ifStill(s.shows(proposer, "", "old")))) })
 }
 
 func TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAPlainWriteThatBeganBeforeAConditionalOneAndEndsAfterItIsNotLost(t *tes
 		s.put(ownerA, "old", keyed)
 		plain := s.delayPut("plain")
 		event(s)
-		s.swapWithout(ownerC, ownerA, "old", "swapped")
+		s.swapWithout(ownerC, ownerA, "swapped")
 
 		plain()
 
@@ -86,7 +86,7 @@ func TestARetryThatFindsItsReceiptCostsNoPlainWrite(t *testing.T) {
 		plain := s.delayPut("plain")
 		s.Hold(stage.Stores(wire.NewValue).From(ownerC))
 		s.startPut(ownerC, "old", within(20_000, keyed))
-		s.swapWithout(ownerB, ownerA, "old", "swapped")
+		s.swapWithout(ownerB, ownerA, "swapped")
 
 		plain()
 
@@ -97,13 +97,13 @@ func TestARetryThatFindsItsReceiptCostsNoPlainWrite(t *testing.T) {
 // Were the swap stamped below the write between the tries, that would beat it, and the retry would beat that.
 func TestALateRetryDoesNotUndoTheConditionalWriteThatReplacedItsValue(t *testing.T) {
 	aRegister.afterEachEvent(t, func(s *script, event func(*script)) {
-		first := s.stallKeyedPut(ownerA, "old")
+		first := s.stallKeyedPut(ownerA)
 		between := s.delayPut("between")
 		event(s)
-		retry := s.stallKeyedPut(ownerC, "old")
+		retry := s.stallKeyedPut(ownerC)
 		s.without(ownerC, first)
 		event(s)
-		s.swapWithout(ownerC, ownerA, "old", "new")
+		s.swapWithout(ownerC, ownerA, "new")
 
 		between()
 		retry()
@@ -115,12 +115,12 @@ func TestALateRetryDoesNotUndoTheConditionalWriteThatReplacedItsValue(t *testing
 // Only owner B can tell the proposer of the retry, and it hears of that after it has promised the ballot.
 func TestARetryThatIsAnnouncedDuringABallotDoesNotUndoIt(t *testing.T) {
 	aRegister.play(t, func(s *script) {
-		s.stallKeyedPut(ownerA, "old")
+		s.stallKeyedPut(ownerA)
 		s.Hold(prepares.To(ownerC))
 		writeBack := s.Hold(writeBacks)
 		swap := s.startAt(ownerA, "new", within(20_000, options{Header: http.Header{"If-Match": {"*"}}}))
 		held := s.caught(writeBack, ownerB)
-		retry := s.stallKeyedPut(ownerC, "old")
+		retry := s.stallKeyedPut(ownerC)
 		deliver(held)
 		s.succeeded(swap.finish())
 		writeBack.Lift()
@@ -137,13 +137,13 @@ func TestATryThatWasOvertakenByItsRetryDoesNotLetThatUndoAConditionalWrite(t *te
 		slow := s.startPut(ownerC, "old", within(20_000, keyed))
 		probe := s.caught(probes, ownerB)
 		s.Pass(time.Millisecond)
-		retry := s.stallKeyedPut(ownerA, "old")
+		retry := s.stallKeyedPut(ownerA)
 		s.without(ownerA, func() {
 			probes.Lift()
 			deliver(probe)
 			s.succeeded(slow())
 		})
-		s.swapWithout(ownerA, ownerB, "old", "new")
+		s.swapWithout(ownerA, ownerB, "new")
 
 		retry()
 
@@ -168,7 +168,7 @@ func TestARetryAfterAMoveDoesNotUndoAConditionalWrite(t *testing.T) {
 		s.Until("owner B has left", func() bool { return !s.Machine(ownerB).Running() })
 		s.stopExchanges()
 		s.Hold(reads.From(ownerC).To(ownerA))
-		retry := s.stallKeyedPut(ownerC, "old")
+		retry := s.stallKeyedPut(ownerC)
 		s.without(ownerC, func() {
 			deliver(forward)
 			s.succeeded(first())
@@ -190,8 +190,8 @@ func TestARetryOfAProvisionalWriteDoesNotUndoAConditionalWrite(t *testing.T) {
 		s.Hold(stage.Stores(wire.NewValue).From(ownerA))
 		s.Net.Heal()
 		s.awaitAllUp()
-		retry := s.stallKeyedPut(ownerC, "old")
-		s.swapWithout(ownerC, ownerA, "old", "new")
+		retry := s.stallKeyedPut(ownerC)
+		s.swapWithout(ownerC, ownerA, "new")
 
 		retry()
 

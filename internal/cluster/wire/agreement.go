@@ -116,7 +116,7 @@ type AcceptKey struct {
 	Epoch ring.Epoch
 	Slot  Slot
 	// NewValue says that a disk which is nearly full should refuse the proposal. It is
-	// never set for one that may have been chosen, which must not block its key.
+	// never set for one that an earlier ballot may have chosen, which must not block its key.
 	NewValue bool
 	Bulk     bool
 	// Chooses says that the proposal has a majority once the receiver has accepted it, which therefore applies it too.

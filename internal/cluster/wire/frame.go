@@ -98,8 +98,9 @@ func EncodeParts(h Header, m Message, alloc func(capacity int) []byte) (first []
 	return codec.Append(appendHeader(alloc(size), h, m), m), nil
 }
 
-func appendHeader(empty []byte, h Header, m Message) []byte {
-	b := append(empty, 0, 0)
+// appendHeader takes a b that is empty.
+func appendHeader(b []byte, h Header, m Message) []byte {
+	b = append(b, 0, 0)
 	for reflect.TypeOf(kinds[b[0]]) != reflect.TypeOf(m) {
 		b[0]++
 	}
