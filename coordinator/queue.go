@@ -18,8 +18,11 @@ const (
 	maxVerdicts = 64
 	// maxOutbidPause bounds the pause of a proposer that has been outbid.
 	maxOutbidPause = 250 * time.Millisecond
-	// maxGatherPause bounds the wait for contenders, which is otherwise as long as the last ballot took.
+	// maxGatherPause bounds the wait for contenders, which is otherwise twice as long as the last ballot took.
 	maxGatherPause = 20 * time.Millisecond
+	// That wait is for fewRivals, and every gatherAllEvery times for all.
+	fewRivals      = 2
+	gatherAllEvery = 6
 )
 
 // queues holds a queue for each key that this node is proposing for. They only spare the node
@@ -103,6 +106,7 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 	var waiting []*waiter
 	var settled vclock.Time
 	var pause time.Duration
+	var gathers, crowd int
 	for ctx.Err() == nil {
 		waiting, _ = c.queues.take(key, waiting)
 		if len(waiting) == 0 {
@@ -130,7 +134,11 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 		}
 		pause = 0
 		if slices.ContainsFunc(p.requests, (*waiter).refused) {
-			waiting = c.gather(ctx, key, waiting, min(contenders, maxVerdicts), min(took, maxGatherPause))
+			want := min(contenders, len(waiting)+fewRivals)
+			if gathers, crowd = gathers+1, max(crowd, contenders); gathers%gatherAllEvery == 0 {
+				want, crowd = crowd, 0
+			}
+			waiting = c.gather(ctx, key, waiting, min(want, maxVerdicts), min(2*took, maxGatherPause))
 		}
 	}
 }
@@ -139,6 +147,7 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 //
 // Otherwise one client would win every time. Its swap would have a ballot to itself, and the
 // others' would be refused in the next, during which it would read and be first in line again.
+// Waiting for a few keeps the key busy, and waiting now and then for all gives the slower ones a chance.
 func (c *Coordinator) gather(ctx context.Context, key object.Key, waiting []*waiter, want int, limit time.Duration) []*waiter {
 	for deadline := time.Now().Add(limit); ; {
 		var arrived tasks.Signal

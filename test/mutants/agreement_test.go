@@ -165,6 +165,6 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestAnOwnerThatAlwaysWinsYieldsToASlowFirstOwner", symptom: "not the first owner",
 }, {
 	name:  "no-wait-for-contenders",
-	edits: []edit{{"coordinator/queue.go", "min(took, maxGatherPause)", "0"}},
+	edits: []edit{{"coordinator/queue.go", "min(2*took, maxGatherPause)", "0"}},
 	pkg:   requests, scenario: "TestNoClientOfAContendedKeyStarves", symptom: "a client starved",
 }}
