@@ -99,12 +99,12 @@ func fetchedOf(key object.Key, kind datatype.Kind, state *datatype.State, sloppy
 // takeDatatype makes a put of a data type's portable form replace the key's value. A bucket with a datatype takes no other.
 func (p *Pending) takeDatatype() error {
 	content := p.write.Content
-	want, unfit := p.policy.kindIn(p.write.Key)
-	portable := datatype.IsPortable(content) && content.MediaType == want.MediaType()
+	want, _ := p.policy.kindIn(p.write.Key)
+	portable := want != 0 && datatype.IsPortable(content) && content.MediaType == want.MediaType()
 	switch {
 	case !portable && p.policy.datatype != 0:
 		return badInput("the bucket holds values of the datatype %s; update them as such, or put exactly what a get of one returned", want)
-	case !portable || unfit != nil:
+	case !portable:
 		return nil
 	}
 	snapshot, err := datatype.ParsePortable(content)

@@ -37,7 +37,7 @@ type kvdCluster struct {
 
 // startKvd returns a settled cluster that must be closed, even after an error.
 func (l *lab) startKvd(ctx context.Context, nodes int, secure bool) (*kvdCluster, error) {
-	c := &kvdCluster{lab: l, dir: filepath.Join(l.dir, "nodes"), target: load.Target{Bucket: bucket}, admin: &http.Transport{}}
+	c := &kvdCluster{lab: l, dir: filepath.Join(l.dir, "nodes"), target: load.Target{Bucket: bucket}, admin: &http.Transport{MaxIdleConnsPerHost: maxClients}}
 	if secure {
 		if err := c.makeCredentials(ctx); err != nil {
 			return c, err
@@ -100,7 +100,7 @@ func (c *kvdCluster) call(ctx context.Context, node int, method, path, body stri
 	}
 	defer func() { _ = resp.Body.Close() }()
 	answer, err := io.ReadAll(resp.Body)
-	if err == nil && resp.StatusCode != http.StatusOK {
+	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s: %s: %s", path, resp.Status, answer)
 	}
 	return answer, err

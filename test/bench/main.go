@@ -40,6 +40,7 @@ var experiments = []experiment{
 	{name: "etcd", run: (*lab).measureEtcd},
 	{name: "ceiling", run: (*lab).measureCeiling},
 	{name: "conditions", run: (*lab).measureConditions},
+	{name: "counter", run: (*lab).measureCounter, once: true},
 	{name: "handoff", run: (*lab).measureHandoff},
 	{name: "strain", run: (*lab).measureStrain},
 	{name: "growth", run: (*lab).measureGrowth, once: true},
@@ -47,7 +48,7 @@ var experiments = []experiment{
 
 func main() {
 	l := &lab{}
-	only := flag.String("only", "kvd,etcd,ceiling,conditions,handoff,strain,growth", "the experiments to run")
+	only := flag.String("only", "kvd,etcd,ceiling,conditions,counter,handoff,strain,growth", "the experiments to run")
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
 	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")

@@ -59,6 +59,14 @@ var plans = map[string]plan{
 		modes: []history.Mode{history.Register, history.Siblings},
 		round: func(tr *trial) { tr.joinAndLeave(tr.killOrFreeze) },
 	},
+	"counters": {
+		about: "Increments of counters, most of them keyed and retried, while two more nodes join and leave, and one node is killed or frozen in each move.",
+		load: workload.Config{
+			Clients: 2, Counting: 20, Pause: 200 * time.Millisecond, Mix: workload.ReadsAndWrites, Keyed: 0.7, Hedged: 0.2, RetryFor: 10 * time.Second,
+		},
+		modes: []history.Mode{history.Siblings},
+		round: func(tr *trial) { tr.joinAndLeave(tr.killOrFreeze) },
+	},
 	"copies": {
 		about: "Reads and writes on registers and siblings, while second processes start on copies of the nodes' directories, and old copies are put back.",
 		load: workload.Config{
@@ -126,6 +134,9 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	for _, mode := range p.modes {
 		load.Targets = append(load.Targets, tr.core[0].newTargets(string(mode), mode, 10)...)
 	}
+	if load.Counting > 0 {
+		tr.core[0].newTargets(workload.CounterBucket, history.Siblings, 0)
+	}
 	tr.run = workload.Start(load)
 	defer tr.conclude() // also after a round has failed
 
@@ -156,7 +167,11 @@ func (tr *trial) conclude() {
 	for _, v := range violations {
 		tr.t.Error(v)
 	}
-	wantNoFailure(tr.t, slices.DeleteFunc(slices.Clone(h.Ops), tr.mayFail))
+	ops := slices.Clone(h.Ops)
+	for _, c := range h.Counts {
+		ops = append(ops, c.Op)
+	}
+	wantNoFailure(tr.t, slices.DeleteFunc(slices.Clone(ops), tr.mayFail))
 	if !slices.ContainsFunc(h.Ops, func(op history.Op) bool { return len(op.Values) > 0 }) {
 		tr.t.Error("no read found a value, so the history proves nothing")
 	}
@@ -165,7 +180,7 @@ func (tr *trial) conclude() {
 			tr.t.Errorf("%s logged %.300s", n.name, n.wholeLog()[at:])
 		}
 	}
-	tr.t.Logf("%s, seed %d, %d rounds in %v: %v", tr.name, tr.seed, tr.rounds, tr.now().Round(time.Second), summarize(h.Ops))
+	tr.t.Logf("%s, seed %d, %d rounds in %v: %v", tr.name, tr.seed, tr.rounds, tr.now().Round(time.Second), summarize(ops))
 	if *reportDir != "" || tr.t.Failed() || trueSize() {
 		tr.t.Log("the report is ", tr.writeReport(*reportDir, h, violations))
 	}

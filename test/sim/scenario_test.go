@@ -51,6 +51,7 @@ const (
 	cuedCrashes fault = "cued-crashes"
 	relapses    fault = "relapses"
 	strandings  fault = "strandings"
+	counters    fault = "counters"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -106,6 +107,9 @@ func newScenario(seed uint64) scenario {
 		}
 	}
 	s.chooseTheme()
+	if newDice(seed, 20).chance(0.3) {
+		s.faults = append(s.faults, counters)
+	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
 		if d.chance(0.6) {
@@ -160,6 +164,9 @@ func (s scenario) workload() workload.Config {
 	if s.has(conditions) {
 		// In some runs nearly all writes have conditions, and in others they mostly race with plain ones.
 		cfg.Mix = slices.Concat(cfg.Mix, slices.Repeat(workload.Conditional, oneOf(newDice(s.seed, 3), 1, 2, 8)))
+	}
+	if s.has(counters) {
+		cfg.Counting = s.clients
 	}
 	if s.has(lowQuorums) {
 		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)

@@ -111,7 +111,13 @@ func (w *world) prepare() error {
 	if err := await(w.settled); err != nil {
 		return err
 	}
-	return w.client(w.running()[0]).SetProps(w.ended, workload.Key{Bucket: siblingBucket}, `{"allow_mult":true}`)
+	keepSiblings := func(bucket string) error {
+		return w.client(w.running()[0]).SetProps(w.ended, workload.Key{Bucket: bucket}, `{"allow_mult":true}`)
+	}
+	if w.has(counters) {
+		return errors.Join(keepSiblings(siblingBucket), keepSiblings(workload.CounterBucket))
+	}
+	return keepSiblings(siblingBucket)
 }
 
 // recoverFully demands progress of a healed cluster. It reads every key before

@@ -39,6 +39,8 @@ const (
 	VerdictChanged Rule = "verdict changed"
 	// BadFence is a fence that is missing, is not the same for all tries of one write, or does not grow.
 	BadFence Rule = "bad fence"
+	// CountedTwice is a total that has an increment more than once.
+	CountedTwice Rule = "counted twice"
 	// Undecided is a register for which the search for such an order ran out of time.
 	Undecided Rule = "undecided"
 )
@@ -96,7 +98,7 @@ func (h History) Check() []Violation {
 			}
 		}
 	}
-	return violations
+	return append(violations, h.checkCounters()...)
 }
 
 // Err returns the violations as one error, or nil.

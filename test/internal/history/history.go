@@ -125,8 +125,9 @@ func (o Op) String() string {
 
 // A History is every operation on some keys that began absent, and the faults that limit the promises.
 type History struct {
-	Ops   []Op
-	Pages []Page
+	Ops    []Op
+	Pages  []Page
+	Counts []Count
 	// Skewed says that the nodes' clocks differed, so timestamps need not follow real time.
 	Skewed bool
 	// LostCopies says that disks were wiped or damaged, so a write on less than a majority may be gone.

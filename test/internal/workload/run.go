@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
@@ -85,6 +86,8 @@ type Config struct {
 	Padding int
 	// Indexed gives each value index terms, and has Finish query every bucket. Those must hold only targets.
 	Indexed bool
+	// Counting is how many further clients increment and read the counters in CounterBucket.
+	Counting int
 }
 
 // A Run is a workload's clients and what they have recorded.
@@ -97,9 +100,12 @@ type Run struct {
 	stop    context.CancelFunc
 	clients sync.WaitGroup
 
-	mu    sync.Mutex
-	ops   []history.Op
-	pages []history.Page
+	mu     sync.Mutex
+	ops    []history.Op
+	pages  []history.Page
+	counts []history.Count
+
+	increments atomic.Int64
 }
 
 // Start runs the clients until Stop.
@@ -119,6 +125,13 @@ func Start(cfg Config) *Run {
 		r.clients.Go(func() {
 			for s := r.newSession(ctx, id); ctx.Err() == nil; {
 				pick(s.random, cfg.Mix)(s, pick(s.random, cfg.Targets))
+			}
+		})
+	}
+	for id := range cfg.Counting {
+		r.clients.Go(func() {
+			for s := r.newSession(ctx, cfg.Clients+1+id); ctx.Err() == nil; {
+				s.count()
 			}
 		})
 	}
@@ -160,7 +173,7 @@ func (r *Run) Len() int {
 func (r *Run) History() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Ops: slices.Clone(r.ops), Pages: slices.Clone(r.pages)}
+	return history.History{Ops: slices.Clone(r.ops), Pages: slices.Clone(r.pages), Counts: slices.Clone(r.counts)}
 }
 
 // Finish stops the clients, and adds a majority read of every key to the history,
@@ -183,7 +196,8 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 			}
 		}
 	}
-	return r.History(), nil
+	err := s.insistOnCounters()
+	return r.History(), err
 }
 
 // insist reads a target from a majority of its owners, however many tries that takes.

@@ -104,16 +104,22 @@ func (s *Session) writeAs(try history.Op, target Target, basis sight, payload st
 	if s.random.Float64() < cfg.Keyed {
 		o.IdempotencyKey = try.Write
 	}
+	s.retry(o, func(s *Session) (history.Op, Response) { return s.send(try, target, q, try.Write+" "+payload, o) })
+}
+
+// retry makes the tries of a write: one, unless it has an idempotency key.
+func (s *Session) retry(o Options, try func(*Session) (history.Op, Response)) {
+	cfg := &s.run.cfg
 	for deadline := (time.Time{}); s.pause(); {
 		if deadline.IsZero() {
 			deadline = time.Now().Add(cfg.RetryFor)
 			if o.IdempotencyKey != "" && cfg.Hedged > 0 && s.random.Float64() < cfg.Hedged {
-				s.hedge(func(other *Session) { other.send(try, target, q, try.Write+" "+payload, o) })
+				s.hedge(func(other *Session) { try(other) })
 			}
 		} else if time.Now().After(deadline) {
 			return
 		}
-		op, r := s.send(try, target, q, try.Write+" "+payload, o)
+		op, r := try(s)
 		final := op.Outcome == history.OK || r.Status != 0 && r.Status < http.StatusInternalServerError
 		if o.IdempotencyKey == "" || final && s.random.IntN(repeatOneIn) > 0 {
 			return
@@ -140,37 +146,47 @@ func (s *Session) nextURL() string {
 	return s.lastURL
 }
 
-// send makes one request, and records it.
-func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Options) (history.Op, Response) {
+// request makes one call to a node, if there is any, and notes in op how it went.
+func (s *Session) request(op *history.Op, key Key, q Quorum, o Options, call func(context.Context, Client, Options) (Response, error)) (r Response, sent bool) {
 	cfg := &s.run.cfg
 	client := Client{cfg.HTTP, s.nextURL()}
 	if client.URL == "" {
 		s.lastNote = "there is no node to ask"
-		return op, Response{}
+		return r, false
 	}
 	// A request outlives Stop, or every run would end in unknown outcomes.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), cfg.Timeout+grace)
 	defer cancel()
 	o.Query = fmt.Sprintf("%s&timeout=%d", q.Query, cfg.Timeout.Milliseconds())
 
-	var r Response
-	var err error
 	op.Start = time.Since(s.run.Began)
-	switch op.Kind {
-	case history.Get:
-		r, err = client.Get(ctx, target.Key, o)
-	case history.Put:
-		r, err = client.Put(ctx, target.Key, body, o)
-	case history.Delete:
-		r, err = client.Delete(ctx, target.Key, o)
-	}
+	r, err := call(ctx, client, o)
 	op.End = time.Since(s.run.Began)
 
-	op.Client, op.Key, op.Mode, op.Node, op.RequestID = s.id, target.String(), target.Mode, client.URL, r.RequestID
+	op.Client, op.Key, op.Node, op.RequestID = s.id, key.Path(), client.URL, r.RequestID
 	op.Outcome, op.Note = judge(op.Kind, r, err)
 	// Only a success says whether a fallback counted.
 	op.Majority = q.Owners || q.Majority && op.Outcome == history.OK && !r.Sloppy
 	op.Sloppy = !q.Owners && (op.Outcome != history.OK || r.Sloppy)
+	s.lastNote = op.Note
+	return r, true
+}
+
+// send makes one request on a target, and records it.
+func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Options) (history.Op, Response) {
+	r, sent := s.request(&op, target.Key, q, o, func(ctx context.Context, client Client, o Options) (Response, error) {
+		switch op.Kind {
+		case history.Get:
+			return client.Get(ctx, target.Key, o)
+		case history.Put:
+			return client.Put(ctx, target.Key, body, o)
+		}
+		return client.Delete(ctx, target.Key, o)
+	})
+	if !sent {
+		return op, r
+	}
+	op.Mode = target.Mode
 	if op.If != "" {
 		// A condition needs a majority of the owners, whatever the quorums say.
 		op.Majority, op.Sloppy, op.Refused = true, false, r.Status == http.StatusPreconditionFailed
@@ -181,7 +197,7 @@ func (s *Session) send(op history.Op, target Target, q Quorum, body string, o Op
 		name, _, _ := strings.Cut(body, " ")
 		op.Values = append(op.Values, name)
 	}
-	op.ID, s.lastNote = s.run.record(op), op.Note
+	op.ID = s.run.record(op)
 	return op, r
 }
 

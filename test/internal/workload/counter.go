@@ -1,0 +1,70 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/kvd/kvd/test/internal/history"
+)
+
+// CounterBucket holds a Run's counters. It must have allow_mult.
+const CounterBucket = "counters"
+
+func counter(n int) Key { return Key{Bucket: CounterBucket, Name: fmt.Sprint("c", n)} }
+
+// count increments the counter that is being filled, or reads one.
+func (s *Session) count() {
+	cfg := &s.run.cfg
+	if s.random.IntN(3) == 0 {
+		if filling := int(s.run.increments.Load()) / history.CounterDigits; s.pause() {
+			s.readCounter(max(0, filling-s.random.IntN(2)), pick(s.random, cfg.Quorums))
+		}
+		return
+	}
+	n := int(s.run.increments.Add(1)) - 1
+	try, key := history.Count{Op: history.Op{Kind: history.Put, Write: fmt.Sprint("+", n)}, Digit: n % history.CounterDigits}, counter(n/history.CounterDigits)
+	var o Options
+	if s.random.Float64() < cfg.Keyed {
+		o.IdempotencyKey = try.Write
+	}
+	q := pick(s.random, cfg.Quorums)
+	s.retry(o, func(s *Session) (history.Op, Response) { return s.sendCount(try, key, q, o) })
+}
+
+func (s *Session) readCounter(n int, q Quorum) bool {
+	op, _ := s.sendCount(history.Count{Op: history.Op{Kind: history.Get, Settled: s.settled}}, counter(n), q, Options{})
+	return op.Outcome == history.OK
+}
+
+// sendCount is send for a counter.
+func (s *Session) sendCount(c history.Count, key Key, q Quorum, o Options) (history.Op, Response) {
+	method, body := http.MethodGet, ""
+	if c.Kind == history.Put {
+		method, body = http.MethodPost, strconv.FormatInt(c.Amount(), 10)
+	}
+	r, sent := s.request(&c.Op, key, q, o, func(ctx context.Context, client Client, o Options) (Response, error) {
+		return client.Do(ctx, method, key.bucketPath()+"/counters/"+key.Name, body, o)
+	})
+	if !sent {
+		return c.Op, r
+	}
+	if r.Status == http.StatusOK {
+		c.Total, _ = strconv.ParseInt(r.Body, 10, 64) // the checker misses the increments in one that is no number
+	}
+	s.run.mu.Lock()
+	defer s.run.mu.Unlock()
+	s.run.counts = append(s.run.counts, c)
+	return c.Op, r
+}
+
+// insistOnCounters reads every counter from a majority of its owners.
+func (s *Session) insistOnCounters() error {
+	for n := 0; int64(n*history.CounterDigits) < s.run.increments.Load(); n++ {
+		if err := s.insistOn("read "+counter(n).Path(), func() bool { return s.readCounter(n, Strict) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
