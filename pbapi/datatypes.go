@@ -119,10 +119,9 @@ func (c *conn) updateCounter() error {
 	return c.send(riakpb.CodeUpdateCounterResponse, &riakpb.CounterResponse{Value: describeValue(updated.Fetched.Value).Counter})
 }
 
-// updateValue gives every update an idempotency key, so that it can be tried
-// again after any failure. A repeat by the client would count twice.
+// updateValue tries again after any passing failure, since a repeat by the client would count twice.
 func (c *conn) updateValue(update service.Update) (updated service.Updated, err error) {
-	update.IdempotencyKey = orNewKey(update.IdempotencyKey)
+	update.Repeatable = true
 	err = c.persist(update.Options.Timeout, always, func(left time.Duration) (err error) {
 		update.Options.Timeout = left
 		updated, err = c.request.Update(c.running, update)

@@ -46,11 +46,3 @@ func idempotencyKeyOf(field []byte) (string, error) {
 	}
 	return string(field), nil
 }
-
-// orNewKey returns the client's idempotency key, or else one that no other request has.
-func orNewKey(idempotencyKey string) string {
-	if idempotencyKey == "" {
-		return service.NewID().String()
-	}
-	return idempotencyKey
-}

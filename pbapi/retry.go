@@ -20,7 +20,7 @@ const (
 type repeat bool
 
 const (
-	// always is for a call that has no second effect: a read, a change of properties, or a write with an idempotency key.
+	// always is for a call that has no second effect: a read, a change of properties, or a write that keeps its ID.
 	always repeat = true
 	// ifNotApplied is for any other write.
 	ifNotApplied repeat = false

@@ -1,6 +1,7 @@
 package pbapi
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kvd/kvd/internal/service"
@@ -70,7 +71,7 @@ func writeOf(req *riakpb.PutRequest) (w service.Write, err error) {
 		return w, err
 	}
 	// Without a key, a second try could be refused for what the first has written.
-	w.IdempotencyKey = orNewKey(w.IdempotencyKey)
+	w.IdempotencyKey = cmp.Or(w.IdempotencyKey, service.NewID().String())
 	return w, err
 }
 

@@ -112,9 +112,10 @@ var Trusted = Caller{Token: auth.Everything}
 
 // A Request is a client's request that has been admitted. It is not safe for concurrent use.
 type Request struct {
-	service *Service
-	caller  Caller
-	ticket  ticket
+	service    *Service
+	caller     Caller
+	ticket     ticket
+	repetition repetition
 }
 
 // takeID returns the caller's ID only once, since two writes with one ID would count as one.

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -24,6 +25,9 @@ type Update struct {
 	Context string
 	// IdempotencyKey makes the update count once, however often it is repeated, through whichever node.
 	IdempotencyKey string
+	// Repeatable does as much for an update without an IdempotencyKey, but only for its repeats
+	// on the same Request, which must make no other update. Unlike a key, it lets increments be joined.
+	Repeatable bool
 	// TTL is that of the whole value, from now on.
 	TTL TTL
 	// GenerateKey and ReadBack are as in Write.
@@ -37,6 +41,14 @@ type Updated struct {
 	Fetched Fetched
 }
 
+// A repetition is what a Request keeps between the tries of a Repeatable update.
+type repetition struct {
+	idempotencyKey string
+	// carrier is the write that has, or may have, stored the increment, perhaps as part of a sum.
+	// Every request with a part in it repeats that very write, so the sum counts once.
+	carrier *Pending
+}
+
 // Update applies an operation to the value of a data type, which it creates if need be.
 func (r *Request) Update(ctx context.Context, update Update) (Updated, error) {
 	return r.update(ctx, r.takeID(), update, r.ownUsage())
@@ -44,6 +56,11 @@ func (r *Request) Update(ctx context.Context, update Update) (Updated, error) {
 
 func (r *Request) update(ctx context.Context, id object.RequestID, update Update, u usage) (Updated, error) {
 	s, start := r.service, time.Now()
+	update.Repeatable = update.Repeatable && update.IdempotencyKey == ""
+	if update.Repeatable {
+		r.repetition.idempotencyKey = cmp.Or(r.repetition.idempotencyKey, id.String())
+		update.IdempotencyKey = r.repetition.idempotencyKey
+	}
 	p, change, err := r.prepareUpdate(id, update, u)
 	if err != nil {
 		return Updated{Written: Written{ID: id}}, err
@@ -59,12 +76,7 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 			return Updated{Written: Written{ID: p.write.ID, Key: p.write.Key}}, err
 		}
 	}
-	var written Written
-	if canJoin(p, update.Op) {
-		written, err = s.increments.add(ctx, p, update.Op.Increment, start)
-	} else {
-		written, err = p.runUpdate(ctx, start)
-	}
+	written, err := r.writeUpdate(ctx, p, update, start)
 	err = s.observe(Observation{Verb: Put, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
 	if err != nil || !update.ReadBack {
 		return Updated{Written: written}, err
@@ -77,6 +89,22 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 	}
 	written.Sloppy = written.Sloppy || result.Sloppy
 	return Updated{written, fetchedOf(written.Key, update.Op.Kind, state, result.Sloppy)}, nil
+}
+
+// writeUpdate has the update written alone, or as a part of a sum.
+func (r *Request) writeUpdate(ctx context.Context, p *Pending, update Update, start time.Time) (Written, error) {
+	if !canJoin(update) {
+		return p.runUpdate(ctx, start)
+	}
+	if update.Repeatable && r.repetition.carrier != nil {
+		p.write = r.repetition.carrier.write
+		return p.runUpdate(ctx, start)
+	}
+	written, carrier, err := r.service.increments.add(ctx, p, update.Op.Increment, start)
+	if update.Repeatable && (err == nil || AsError(err).MayHaveApplied) {
+		r.repetition.carrier = carrier
+	}
+	return written, err
 }
 
 // prepareUpdate makes the checks of a put, and then those of the operation, which becomes the put's content.

@@ -1,6 +1,7 @@
 package protobuf
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,6 +73,29 @@ func TestAnUpdateThatFailsHalfwayCountsOnce(t *testing.T) {
 		if siblings := c.read(k + `type:"multi"`).Content; len(siblings) != 1 {
 			t.Errorf("a put without a key left %d siblings", len(siblings))
 		}
+	})
+}
+
+// The node joins increments that arrive together, and each of their requests then repeats the whole sum.
+func TestIncrementsThatFailTogetherCountOnceEach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		cluster.Net.Freeze("n2")
+		var clients []client
+		for i := range 20 {
+			c := connect(t, cluster, 0)
+			c.write(frame(t, update, fmt.Sprintf(k+`type:"counter" op{counter{increment:%d}} w:3 timeout:60000`, 1<<i)))
+			clients = append(clients, c)
+		}
+		time.Sleep(100 * time.Millisecond)
+		cluster.Crash(2)
+		cluster.Net.Thaw("n2")
+		time.Sleep(45 * time.Second)
+		cluster.Start(2)
+		for _, c := range clients {
+			must(t, c.Receive(riakpb.CodeUpdateResponse, nil))
+		}
+		clients[0].gets(fetch, k+`type:"counter"`, fmt.Sprintf(`type:COUNTER value{counter:%d}`, 1<<20-1))
 	})
 }
 
