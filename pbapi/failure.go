@@ -71,17 +71,17 @@ func (c *conn) unlessAbsent(err error, bucketType string) error {
 
 func (c *conn) fail(err error) {
 	f := failureOf(err)
-	if f.ofCluster {
-		c.fails.Add(1)
-		c.cfg.Log.Debug("request failed", "protocol", "pb", "cause", err.Error())
-	} else {
-		c.refused.Add(1)
-	}
 	response := &riakpb.ErrorResponse{Message: []byte(f.message), Code: new(uint32(0))}
 	if c.additions {
 		response.MayHaveApplied, response.Cause = &f.mayHaveApplied, optional(f.cause)
 	}
-	if c.send(riakpb.CodeError, response) != nil {
+	switch {
+	case c.send(riakpb.CodeError, response) != nil: // the client has gone
 		c.finished = true
+	case f.ofCluster:
+		c.failed.Add(1)
+		c.cfg.Log.Debug("request failed", "protocol", "pb", "cause", err.Error())
+	default:
+		c.refused.Add(1)
 	}
 }

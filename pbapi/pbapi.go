@@ -39,10 +39,10 @@ type Server struct {
 	serving  sync.WaitGroup
 
 	// accepting ends when the server begins to stop, and running when it cuts off what is left.
-	accepting, running     context.Context
-	stopAccepting, cutOff  context.CancelFunc
-	conns                  atomic.Int64
-	served, refused, fails atomic.Int64
+	accepting, running      context.Context
+	stopAccepting, cutOff   context.CancelFunc
+	conns                   atomic.Int64
+	served, refused, failed atomic.Int64
 }
 
 // Counts describes a server, for the metrics.
@@ -66,7 +66,7 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Counts returns the present connections, and the totals since the start.
 func (s *Server) Counts() Counts {
-	return Counts{Connections: s.conns.Load(), Served: s.served.Load(), Refused: s.refused.Load(), Failed: s.fails.Load()}
+	return Counts{Connections: s.conns.Load(), Served: s.served.Load(), Refused: s.refused.Load(), Failed: s.failed.Load()}
 }
 
 func (s *Server) accept() {

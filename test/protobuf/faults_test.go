@@ -19,7 +19,7 @@ func alone(t *testing.T, test func(cluster *rig.Cluster, c client)) {
 		cluster.Crash(1)
 		cluster.Crash(2)
 		time.Sleep(time.Minute)
-		c := connect(t, cluster, 0)
+		c := connect(t, cluster)
 		must(t, c.AskForAdditions())
 		test(cluster, c)
 	})
@@ -34,7 +34,7 @@ func TestRequestsOutlastAnOutageAndTakeEffectOnce(t *testing.T) {
 			get:      `bucket:"b" key:"other"`,
 			listKeys: `bucket:"empty"`,
 		} {
-			others[e] = connect(t, cluster, 0)
+			others[e] = connect(t, cluster)
 			others[e].write(frame(t, e, request+` timeout:30000`))
 		}
 		time.Sleep(2 * time.Second)
@@ -61,12 +61,12 @@ func TestAFailureComesBeforeRiaksClientsGiveUp(t *testing.T) {
 func TestAnUpdateThatFailsHalfwayCountsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
-		c := connect(t, cluster, 0)
+		c := connect(t, cluster)
 		must(t, c.AskForAdditions())
 		cluster.Crash(2)
 		// Each try reaches two owners, and fails for want of the third.
 		if failure := c.isRefused(update, increment+`w:3`, "timeout: "); !failure.GetMayHaveApplied() {
-			t.Errorf("the failure is %v", failure.ErrorResponse)
+			t.Errorf("the failure is %v", failure)
 		}
 		_, _ = c.try(put, k+`type:"multi" content{value:"v"} w:3`)
 		c.gets(fetch, k+`type:"counter"`, `type:COUNTER value{counter:1}`)
@@ -83,7 +83,7 @@ func TestIncrementsThatFailTogetherCountOnceEach(t *testing.T) {
 		cluster.Net.Freeze("n2")
 		var clients []client
 		for i := range 20 {
-			c := connect(t, cluster, 0)
+			c := connect(t, cluster)
 			c.write(frame(t, update, fmt.Sprintf(k+`type:"counter" op{counter{increment:%d}} w:3 timeout:60000`, 1<<i)))
 			clients = append(clients, c)
 		}
@@ -102,7 +102,7 @@ func TestIncrementsThatFailTogetherCountOnceEach(t *testing.T) {
 func TestAStoppingNodeAnswersWhatHasBegunAndClosesTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
-		idle, busy := connect(t, cluster, 0), connect(t, cluster, 0)
+		idle, busy := connect(t, cluster), connect(t, cluster)
 		cluster.Net.Freeze("n2")
 		busy.write(frame(t, put, putOf(1)+` w:3`))
 		time.Sleep(100 * time.Millisecond)

@@ -37,7 +37,7 @@ func (c client) write(pieces ...[]byte) {
 
 func (c client) receivesError(start string) {
 	c.t.Helper()
-	_ = wantError(c.t, c.Receive(riakpb.CodeError, nil), start)
+	wantError(c.t, c.Receive(riakpb.CodeError, nil), start)
 }
 
 func (c client) isClosed() {
@@ -92,7 +92,7 @@ func TestAnotherProtocolEndsTheConnection(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t, rig.Config{Nodes: 1})
 	for sent, want := range map[string]string{"POST / HTTP/1.1\r\n": "a frame claims", "\x16\x03\x01\x02\x00": "a frame claims", "\x00\x00\x00\x00": "a frame has the length 0"} {
-		c := connect(t, cluster, 0)
+		c := connect(t, cluster)
 		c.write([]byte(sent), frame(t, ping, ``))
 		c.receivesError(want)
 		c.isClosed()
@@ -102,7 +102,7 @@ func TestAnotherProtocolEndsTheConnection(t *testing.T) {
 func TestRequestsShareTheServicesAdmission(t *testing.T) {
 	t.Parallel()
 	cluster := newCluster(t, rig.Config{Nodes: 1})
-	c := connect(t, cluster, 0)
+	c := connect(t, cluster)
 	r, err := cluster.Machine(0).Node().Service().Admit(t.Context(), service.Trusted, service.Data)
 	must(t, err)
 	must(t, r.Hold(service.MaxBytesInFlight))
@@ -115,7 +115,7 @@ func TestRequestsShareTheServicesAdmission(t *testing.T) {
 func TestSlowClientsAreCutOffAndIdleOnesAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newCluster(t, rig.Config{Nodes: 1, Simulated: true})
-		idle, sender, receiver := connect(t, cluster, 0), connect(t, cluster, 0), connect(t, cluster, 0)
+		idle, sender, receiver := connect(t, cluster), connect(t, cluster), connect(t, cluster)
 		for range 4 {
 			idle.do(put, `type:"multi" `+putOf(maxValueBytes))
 		}

@@ -55,8 +55,9 @@ type client struct {
 	t testing.TB
 }
 
-func connect(t testing.TB, c *rig.Cluster, i int) client {
-	socket, err := c.HTTP.Transport.(*http.Transport).DialContext(t.Context(), "tcp", c.Machine(i).PBAddr)
+// connect reaches the first node.
+func connect(t testing.TB, c *rig.Cluster) client {
+	socket, err := c.HTTP.Transport.(*http.Transport).DialContext(t.Context(), "tcp", c.Machine(0).PBAddr)
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	return client{pbclient.Over(socket), t}
@@ -64,7 +65,7 @@ func connect(t testing.TB, c *rig.Cluster, i int) client {
 
 func oneNode(t *testing.T) client {
 	t.Parallel()
-	return connect(t, newCluster(t, rig.Config{Nodes: 1}), 0)
+	return connect(t, newCluster(t, rig.Config{Nodes: 1}))
 }
 
 // An exchange is a request's code, and its two messages. Either is nil if there is none.
@@ -134,19 +135,19 @@ func (c client) gets(e exchange, request string, frames ...string) {
 	}
 }
 
-func (c client) isRefused(e exchange, request, start string) pbclient.Error {
+func (c client) isRefused(e exchange, request, start string) *riakpb.ErrorResponse {
 	c.t.Helper()
 	_, err := c.try(e, request)
 	return wantError(c.t, err, start)
 }
 
-func wantError(t testing.TB, err error, start string) pbclient.Error {
+func wantError(t testing.TB, err error, start string) *riakpb.ErrorResponse {
 	t.Helper()
 	failure, ok := errors.AsType[pbclient.Error](err)
 	if !ok || !strings.HasPrefix(failure.Error(), start) || failure.GetCode() != 0 {
 		t.Fatalf("got %v, want an error frame that starts with %q", err, start)
 	}
-	return failure
+	return failure.ErrorResponse
 }
 
 func (c client) read(request string) *riakpb.GetResponse {
