@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kvd/kvd"
 )
 
 func startDev(t *testing.T, args ...string) (c *command, nodes []server) {
@@ -129,6 +131,23 @@ func TestDevPortsAreConsecutiveOrFree(t *testing.T) {
 	} {
 		if got, err := consecutive("--http", first, 3); err != nil || !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("from %s: %v (%v)", first, got, err)
+		}
+	}
+}
+
+func TestDevTakesRiaksPBPortOnlyWhereNothingElseOfItsOwnWouldBe(t *testing.T) {
+	for _, c := range []struct {
+		cfg   kvd.Config
+		nodes int
+		want  string
+	}{
+		{kvd.Config{HTTPAddr: defaultHTTPAddr}, 11, "127.0.0.1:8087"},
+		{kvd.Config{HTTPAddr: defaultHTTPAddr}, 12, "127.0.0.1:0"},
+		{kvd.Config{HTTPAddr: "127.0.0.1:9000"}, 3, "127.0.0.1:0"},
+		{kvd.Config{HTTPAddr: "127.0.0.1:9000", PBAddr: "[::1]:7000"}, 3, "[::1]:7000"},
+	} {
+		if got := firstPBAddr(c.cfg, c.nodes); got != c.want {
+			t.Errorf("%d nodes with --http %s: got %s, want %s", c.nodes, c.cfg.HTTPAddr, got, c.want)
 		}
 	}
 }
