@@ -73,6 +73,9 @@ func (w *world) detain(m wire.Message, share float64) (release func()) {
 		if !match(f) || !w.dice.chance(share) {
 			return false
 		}
+		if j := w.jam.Load(); j != nil {
+			j.seeLeave(f)
+		}
 		go func() {
 			if <-released; !w.net.carry(f) {
 				f.Deliver()

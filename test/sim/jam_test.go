@@ -79,12 +79,8 @@ func (j *jam) hold(f fakenet.Frame) (taken bool) {
 	if f.To != j.name {
 		return false
 	}
-	header, _, _ := wire.Decode(f.Data)
-	stuck := f.Lane == transport.Requests
+	reply, stuck := j.seeLeave(f), f.Lane == transport.Requests
 	j.mu.Lock()
-	if header.Reply {
-		delete(j.owed[f.From], header.ReplyTo)
-	}
 	if stuck && j.owed[f.From] == nil {
 		j.owed[f.From] = map[wire.Address]wire.Message{}
 	}
@@ -92,7 +88,18 @@ func (j *jam) hold(f fakenet.Frame) (taken bool) {
 	if stuck {
 		<-j.released
 	}
-	return stuck && header.Reply && len(f.Data) > jamValueBytes
+	return stuck && reply && len(f.Data) > jamValueBytes
+}
+
+// seeLeave notes that a frame has left its sender, and reports whether it is a reply.
+func (j *jam) seeLeave(f fakenet.Frame) bool {
+	header, _, _ := wire.Decode(f.Data)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if header.Reply && f.To == j.name {
+		delete(j.owed[f.From], header.ReplyTo)
+	}
+	return header.Reply
 }
 
 func (j *jam) over() bool {
