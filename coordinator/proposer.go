@@ -142,6 +142,8 @@ func (p *proposer) takePromises(e *env) {
 	last := p.found.Slot
 	lacksLast := func(a *wire.KeyPromise) bool { return a.Copy.Slot.Open() || a.Copy.Slot.AcceptedAt() != last.Ballot }
 	switch unsettled := last.AcceptedAt() > p.settled && slices.ContainsFunc(promises, lacksLast); {
+	case p.found.Object.Clock.Covers(object.Passed.Dot(p.ballot)):
+		p.failure = wire.Refuse(wire.Outbid, "a later ballot has been chosen")
 	case unsettled && last.Open():
 		p.accept(e, wire.Slot{Ballot: p.ballot, Object: last.Object, Receipts: last.Receipts})
 	case unsettled:

@@ -148,3 +148,11 @@ func TestAnOriginWaitsForABusyProposerButNotForAFrozenOne(t *testing.T) {
 	s.at(timeout).want("done")
 	s.check(p.err.Reason == Unavailable && p.err.MayHaveApplied, "the first owner may yet propose the write, but the error is %+v", p.err)
 }
+
+// A plain write carries its key's agreed writes without their slot, so an owner may show one that is later than its promise.
+func TestAProposerThatFindsALaterAgreedWriteIsOutbid(t *testing.T) {
+	s, p := proposing(t, began, &object.Condition{Match: []string{object.AnyTag}})
+	later := &wire.KeyPromise{Copy: wire.Copy{Object: object.Object{}.Write(object.Sibling{Dot: object.Passed.Dot(began + 1), Content: content}, vclock.Clock{})}}
+	s.from(a, later).from(b, later).want("done")
+	s.check(p.failure != nil && p.failure.Code == wire.Outbid, "%v", p.failure)
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -126,6 +127,7 @@ func TestCorruptIndexRowsChangeNoResult(t *testing.T) {
 	run(t, stage.Config{Nodes: 3, Partitions: 2}, func(t *testing.T, s site) {
 		m := newModel(s, 40)
 		m.write(60)
+		synctest.Wait() // for the third copies
 		s.Crash(2)
 		for _, i := range s.Running() {
 			if s.Machine(i).Disk.Corrupt(isIndexRow) == 0 {

@@ -126,9 +126,10 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	hints := w.none("hints", func(s admin.Status) int64 { return s.Hints })
 	tombstones := w.none("tombstones", func(s admin.Status) int64 { return s.Tombstones })
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
+	agree := w.agreeOn(slices.Concat(targets, run.Counters()))
 	for _, checks := range [][]func() error{
-		{w.settled, hints, w.agreeOn(targets), w.agreeOnState},
-		{w.hurryClocks, w.settled, hints, tombstones, receipts, w.agreeOn(targets)},
+		{w.settled, hints, agree, w.agreeOnState},
+		{w.hurryClocks, w.settled, hints, tombstones, receipts, agree},
 	} {
 		if err := await(checks...); err != nil {
 			return err

@@ -59,10 +59,18 @@ func (s *Session) sendCount(c history.Count, key Key, q Quorum, o Options) (hist
 	return c.Op, r
 }
 
+// Counters returns the keys of those that have been used.
+func (r *Run) Counters() (used []Target) {
+	for n := 0; int64(n*history.CounterDigits) < r.increments.Load(); n++ {
+		used = append(used, Target{Key: counter(n)})
+	}
+	return used
+}
+
 // insistOnCounters reads every counter from a majority of its owners.
 func (s *Session) insistOnCounters() error {
-	for n := 0; int64(n*history.CounterDigits) < s.run.increments.Load(); n++ {
-		if err := s.insistOn("read "+counter(n).Path(), func() bool { return s.readCounter(n, Strict) }); err != nil {
+	for n, target := range s.run.Counters() {
+		if err := s.insistOn("read "+target.String(), func() bool { return s.readCounter(n, Strict) }); err != nil {
 			return err
 		}
 	}
