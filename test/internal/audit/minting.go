@@ -115,10 +115,18 @@ func blindWritesDestroyNothing(a *auditor, fail report) {
 	// all holds the merge of every version of each key, in which a value lives until it first dies anywhere.
 	all := map[object.Key]object.Object{}
 	killings := map[object.RequestID]killing{}
+	// A twin may die of the twin rule. One that was below the cut from its birth shows only in its receipt.
+	receipts := map[object.RequestID][]vclock.Dot{}
+	onSend(a, func(_ call, m *wire.Store) {
+		for _, r := range m.Copy.Receipts {
+			receipts[r.Request] = append(receipts[r.Request], r.Dot)
+		}
+	})
 	a.onBirth.add(func(b birth) {
 		floor, _ := b.copy.Clock.Parts()
 		for _, s := range all[b.key].Siblings {
-			lasting := s.Content != nil && s.Content.Expires == 0 && len(a.values[nameOf(s)]) == 1
+			twinned := slices.ContainsFunc(receipts[s.Stamp.Request], func(d vclock.Dot) bool { return d != s.Dot })
+			lasting := s.Content != nil && s.Content.Expires == 0 && len(a.values[nameOf(s)]) == 1 && !twinned
 			spared := s.Stamp.Compare(b.copy.Cut) >= 0 && s.Dot.Time >= floor
 			if lasting && spared && b.copy.Dead(s.Dot) && (b.Content != nil || b.Provisional) {
 				killings[b.Stamp.Request] = killing{b, a.now, nameOf(s)}
