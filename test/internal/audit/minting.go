@@ -23,7 +23,8 @@ func actorsEndWithALoss(a *auditor, fail report) {
 		minters[b.Dot.Actor], unsynced[b.Dot] = b.process, true
 	})
 	// Only the disk shows whether a dot came before or after a loss.
-	losses := map[vclock.Actor]int{}
+	// One dot may follow it: a mint that finds a receipt corrupt as it merges has drawn its dot, on an object that was whole.
+	losses, outlived := map[vclock.Actor]int{}, map[vclock.Actor]bool{}
 	a.onRow.add(func(r rowChange) {
 		for _, s := range r.next.object.Siblings {
 			if !unsynced[s.Dot] || minters[s.Dot.Actor] != r.process {
@@ -31,10 +32,12 @@ func actorsEndWithALoss(a *auditor, fail report) {
 			}
 			delete(unsynced, s.Dot)
 			now := r.locate(r.key).vnode().losses
-			if before, used := losses[s.Dot.Actor]; used && before != now {
+			before, used := losses[s.Dot.Actor]
+			late := used && before != now
+			if outlived[s.Dot.Actor] || late && r.next.damaged {
 				fail(r.process, r.key, "minted at %v by an actor from before a loss", s.Dot.Time)
 			}
-			losses[s.Dot.Actor] = now
+			losses[s.Dot.Actor], outlived[s.Dot.Actor] = now, late
 		}
 	})
 }
