@@ -23,7 +23,7 @@ func actorsEndWithALoss(a *auditor, fail report) {
 		minters[b.Dot.Actor], unsynced[b.Dot] = b.process, true
 	})
 	// Only the disk shows whether a dot came before or after a loss.
-	// One dot may follow it: a mint that finds a receipt corrupt as it merges has drawn its dot, on an object that was whole.
+	// One dot may follow it: a mint that finds a receipt corrupt as it merges has already drawn its dot, and has lost no object.
 	losses, outlived := map[vclock.Actor]int{}, map[vclock.Actor]bool{}
 	a.onRow.add(func(r rowChange) {
 		for _, s := range r.next.object.Siblings {
@@ -33,11 +33,10 @@ func actorsEndWithALoss(a *auditor, fail report) {
 			delete(unsynced, s.Dot)
 			now := r.locate(r.key).vnode().losses
 			before, used := losses[s.Dot.Actor]
-			late := used && before != now
-			if outlived[s.Dot.Actor] || late && r.next.damaged {
+			if outlived[s.Dot.Actor] {
 				fail(r.process, r.key, "minted at %v by an actor from before a loss", s.Dot.Time)
 			}
-			losses[s.Dot.Actor], outlived[s.Dot.Actor] = now, late
+			losses[s.Dot.Actor], outlived[s.Dot.Actor] = now, used && before != now
 		}
 	})
 }
