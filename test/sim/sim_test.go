@@ -62,6 +62,8 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 }
 
 func simulate(t *testing.T, s scenario, total *tally) {
+	// net/http lingers for half a second on a connection whose request it has not read whole.
+	t.Cleanup(func() { time.Sleep(time.Second) })
 	w := newWorld(t, s)
 	defer w.close()
 	h := w.play(s.workload(), w.injectFaults)
