@@ -60,14 +60,14 @@ func allReceipts(old object.Object, in wire.Copy) iter.Seq[wire.Receipt] {
 	}
 }
 
-// merge returns the merge of old and in, without the twins of replaced writes, and adds
+// merge returns merged, the plain merge of old and in, without the twins of replaced writes, and adds
 // to l the receipts that must be stored with it.
 //
 // The invariant is that a replica which has seen a repeatable write can always tell so.
 // While the sibling lives, it is its own receipt. When it dies, its dot goes into l. That
 // is done twice: before dropping twins, since the deaths in this very merge decide which
 // are dropped, and afterwards, for the twins themselves.
-func (l receiptSet) merge(old object.Object, in wire.Copy) object.Object {
+func (l receiptSet) merge(old object.Object, in wire.Copy, merged object.Object) object.Object {
 	record := func(o object.Object) {
 		for r := range allReceipts(old, in) {
 			if !o.Live(r.Dot) {
@@ -75,7 +75,6 @@ func (l receiptSet) merge(old object.Object, in wire.Copy) object.Object {
 			}
 		}
 	}
-	merged := old.Merge(in.Object)
 	record(merged)
 	next := merged.Without(func(s object.Sibling) bool { return l.replaced(s, merged) })
 	record(next)
@@ -99,7 +98,8 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 		// A replica that has a proposal as applied must have its verdicts too.
 		in.Receipts = slices.Concat(in.Receipts, in.Slot.Receipts)
 	}
-	stored, err := v.receiptRows(ctx, old, in, old.Object.Merge(in.Object))
+	merged := old.Object.Merge(in.Object)
+	stored, err := v.receiptRows(ctx, old, in, merged)
 	if err != nil {
 		return mergeResult{}, err
 	}
@@ -107,7 +107,7 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 	for _, r := range stored {
 		l[r.request] = r.Dots
 	}
-	next := old.with(record{Object: l.merge(old.Object, in), Damaged: old.Damaged, Slot: v.mergeSlot(old.Slot, in.Slot)})
+	next := old.with(record{Object: l.merge(old.Object, in, merged), Damaged: old.Damaged, Slot: v.mergeSlot(old.Slot, in.Slot)})
 
 	// A row that sweeps allow to be forgotten is not created. Otherwise a peer that has
 	// yet to purge an old tombstone would give it back to a node that already has.

@@ -25,6 +25,12 @@ type Written struct {
 	Found Found
 }
 
+// notReadBack is the error of a write that has succeeded, and whose read has not.
+func (w Written) notReadBack(done string, err error) error {
+	cause := "the value was " + done + ", but could not be read back: " + err.Error()
+	return &Error{Kind: Unavailable, Cause: cause, MayHaveApplied: true, Chain: w.Chain, Sloppy: w.Sloppy}
+}
+
 // Commit gives a prepared put its value, runs it, and reads the key back if that was asked for.
 func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	s, content := p.service, p.write.Content
@@ -42,10 +48,9 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 		return written, err
 	}
 	p.policy.timeout = timeLeft(began, p.policy.timeout)
-	result, err := s.coordinateGet(ctx, written.Key, written.ID, p.policy, p.usage)
+	result, err := s.coordinateRead(ctx, p.policy.readOf(written.Key, written.ID, p.usage))
 	if err != nil {
-		cause := "the value was stored, but could not be read back: " + err.Error()
-		return written, &Error{Kind: Unavailable, Cause: cause, MayHaveApplied: true, Chain: written.Chain, Sloppy: written.Sloppy}
+		return written, written.notReadBack("stored", err)
 	}
 	written.Found, written.Sloppy = foundOf(written.Key, result), written.Sloppy || result.Sloppy
 	return written, nil

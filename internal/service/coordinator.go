@@ -66,10 +66,6 @@ type usage struct {
 // ownUsage is that of an operation which is the whole request, and so no part of a batch.
 func (r *Request) ownUsage() usage { return usage{memory: &r.ticket.memory} }
 
-func (s *Service) coordinateGet(ctx context.Context, key object.Key, id object.RequestID, p policy, u usage) (coordinator.Result, error) {
-	return s.coordinateRead(ctx, p.readOf(key, id, u))
-}
-
 func (p policy) readOf(key object.Key, id object.RequestID, u usage) coordinator.Read {
 	return coordinator.Read{Key: key, ID: id, Quorums: p.read, Newest: p.lastWriteWins, Timeout: p.timeout, Bulk: u.bulk, Memory: u.memory}
 }

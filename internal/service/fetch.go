@@ -58,12 +58,7 @@ func (r *Request) fetch(ctx context.Context, id object.RequestID, read Read, u u
 	if err != nil {
 		return Fetched{}, err
 	}
-	ask, began := p.readOf(key, id, u), time.Now()
-	state, result, err := r.service.readState(ctx, ask)
-	if err == nil && result.Object.Absent() && p.absentAnswers != p.read.Answers {
-		ask.Quorums.Answers, ask.Timeout = p.absentAnswers, timeLeft(began, p.timeout)
-		state, result, err = r.service.readState(ctx, ask)
-	}
+	state, result, err := r.service.readState(ctx, p.readOf(key, id, u), p.absentAnswers)
 	if err != nil {
 		return Fetched{}, err
 	}
@@ -74,9 +69,9 @@ func (r *Request) fetch(ctx context.Context, id object.RequestID, read Read, u u
 	return fetched, nil
 }
 
-func (s *Service) readState(ctx context.Context, ask coordinator.Read) (*datatype.State, coordinator.Result, error) {
+func (s *Service) readState(ctx context.Context, ask coordinator.Read, absentAnswers coordinator.Quorum) (*datatype.State, coordinator.Result, error) {
 	ask.Raw = true
-	result, err := s.coordinateRead(ctx, ask)
+	result, err := s.readForClient(ctx, ask, absentAnswers)
 	if err != nil {
 		return nil, result, err
 	}

@@ -41,13 +41,7 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usa
 	if err != nil {
 		return Found{}, err
 	}
-	began := time.Now()
-	result, err := s.coordinateGet(ctx, key, id, p, u)
-	if err == nil && result.Context.Clock.IsZero() && p.absentAnswers != p.read.Answers {
-		// The key seems absent, and the options ask that more nodes agree on that.
-		p.read.Answers, p.timeout = p.absentAnswers, timeLeft(began, p.timeout)
-		result, err = s.coordinateGet(ctx, key, id, p, u)
-	}
+	result, err := s.readForClient(ctx, p.readOf(key, id, u), p.absentAnswers)
 	if err != nil {
 		return Found{}, err
 	}
@@ -63,6 +57,17 @@ func (r *Request) get(ctx context.Context, id object.RequestID, read Read, u usa
 		found.Values = found.Values[i : i+1]
 	}
 	return found, nil
+}
+
+// readForClient reads again if the key seems absent, and the options ask that more nodes agree on that.
+func (s *Service) readForClient(ctx context.Context, ask coordinator.Read, absentAnswers coordinator.Quorum) (coordinator.Result, error) {
+	began := time.Now()
+	result, err := s.coordinateRead(ctx, ask)
+	if err != nil || !result.Context.Clock.IsZero() || !result.Object.Absent() || absentAnswers == ask.Quorums.Answers {
+		return result, err
+	}
+	ask.Quorums.Answers, ask.Timeout = absentAnswers, timeLeft(began, ask.Timeout)
+	return s.coordinateRead(ctx, ask)
 }
 
 // prepareRead makes the checks of every read, and returns the key as it is stored.

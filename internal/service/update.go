@@ -82,10 +82,9 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 		return Updated{Written: written}, err
 	}
 	p.policy.timeout = timeLeft(start, p.policy.timeout)
-	state, result, err := s.readState(ctx, p.policy.readOf(written.Key, written.ID, u))
+	state, result, err := s.readState(ctx, p.policy.readOf(written.Key, written.ID, u), p.policy.read.Answers)
 	if err != nil {
-		cause := "the value was updated, but could not be read back: " + err.Error()
-		return Updated{Written: written}, &Error{Kind: Unavailable, Cause: cause, MayHaveApplied: true, Chain: written.Chain, Sloppy: written.Sloppy}
+		return Updated{Written: written}, written.notReadBack("updated", err)
 	}
 	written.Sloppy = written.Sloppy || result.Sloppy
 	return Updated{written, fetchedOf(written.Key, update.Op.Kind, state, result.Sloppy)}, nil
@@ -146,7 +145,7 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) erro
 		ask.Quorums.FromOwners = coordinator.Majority
 	}
 	ask.WantReceipt = p.write.Keyed
-	state, result, err := p.service.readState(ctx, ask)
+	state, result, err := p.service.readState(ctx, ask, ask.Quorums.Answers)
 	if err != nil {
 		return err
 	}
