@@ -120,6 +120,8 @@ func TestARetryThatIsAnnouncedDuringABallotDoesNotUndoIt(t *testing.T) {
 		writeBack := s.Hold(writeBacks)
 		swap := s.startAt(ownerA, "new", within(20_000, options{Header: http.Header{"If-Match": {"*"}}}))
 		held := s.caught(writeBack, ownerB)
+		s.Hold(reads.From(ownerC).To(ownerA)) // which has the first try's receipt
+		s.Pass(time.Millisecond)
 		retry := s.stallKeyedPut(ownerC)
 		deliver(held)
 		s.succeeded(swap.finish())
