@@ -11,28 +11,31 @@ import (
 	"github.com/kvd/kvd/internal/cli/load"
 )
 
-const (
-	// freezeFor outlasts etcd's election, and its timeout for a request that was passed to the frozen leader.
-	freezeFor = 8 * time.Second
-	batchKeys = 100
-)
+// freezeFor outlasts etcd's election, and its timeout for a request that was passed to the frozen leader.
+const freezeFor = 8 * time.Second
 
-// compare runs the workloads that every system gets, and returns the rate of puts by 64 clients.
-func (l *lab) compare(ctx context.Context, s subject) (puts float64, err error) {
+// compare runs the workloads that every system gets.
+func (l *lab) compare(ctx context.Context, s subject) error {
 	if err := load.Fill(ctx, s.store, l.usual(), 0); err != nil {
-		return 0, err
+		return err
 	}
-	run := func(workload string, clients int, reads float64) float64 {
-		plan := l.usual()
-		plan.Clients, plan.Reads = clients, reads
-		return l.measure(ctx, s, workload, plan)
+	for _, m := range basicMixes {
+		l.measure(ctx, s, m.name, l.plan(m))
 	}
-	puts = run("puts, 64 clients", 64, 0)
-	run("half gets, 64 clients", 64, 0.5)
-	run("gets, 64 clients", 64, 1)
-	run("puts, 1 client", 1, 0)
-	run("gets, 1 client", 1, 1)
-	return puts, ctx.Err()
+	return ctx.Err()
+}
+
+// relate adds the ratios between the figures of different experiments.
+func (l *lab) relate() {
+	for _, w := range allWorkloads() {
+		l.results.compare(row{w.mix.name, w.door.name}, row{w.mix.name, "etcd"}, "etcd")
+	}
+	l.results.compare(row{batchPuts.name, "http"}, row{puts.name, "http"}, "single puts")
+	for _, s := range l.results {
+		if s.system == "kvd" && (s.unit == rateUnit || s.unit == "successes/s") {
+			l.results.divide(s.row, row{s.workload, "etcd"}, s.unit, "x etcd")
+		}
+	}
 }
 
 // freeze stops one server under the puts of clients that talk only to the others.
@@ -52,20 +55,16 @@ func (l *lab) measureKvd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	puts, err := l.compare(ctx, c.subject())
-	if err != nil {
+	if err := c.fill(ctx, 0, l.usual().Keys); err != nil {
 		return err
 	}
-	const workload = "puts in batches of 100, 8 clients"
-	l.results.add(workload, "times single puts", "kvd", l.measure(ctx, c.subject(), workload, l.batched())/puts)
+	for _, w := range allWorkloads() {
+		if err := c.measure(ctx, w, w.mix.name, w.door.name); err != nil {
+			return err
+		}
+	}
 	l.freeze(ctx, "one node freezes", "kvd", c.servers[0], c.client(c.urls[1:]))
 	return ctx.Err()
-}
-
-func (l *lab) batched() load.Plan {
-	plan := l.usual()
-	plan.Clients, plan.Batch = 8, batchKeys
-	return plan
 }
 
 func (l *lab) measureEtcd(ctx context.Context) error {
@@ -74,7 +73,7 @@ func (l *lab) measureEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.compare(ctx, subject{"etcd", c.servers, c.clients}); err != nil {
+	if err := l.compare(ctx, subject{"etcd", c.servers, c.clients}); err != nil {
 		return err
 	}
 	leader, followers, err := c.roles(ctx)
@@ -108,8 +107,7 @@ func (l *lab) measureCeiling(ctx context.Context) error {
 	}
 	store := load.NewHTTP(load.Target{URLs: urls, Bucket: bucket}, maxClients)
 	defer store.Close()
-	_, err = l.compare(ctx, subject{"ceiling", started, store})
-	return err
+	return l.compare(ctx, subject{"ceiling", started, store})
 }
 
 func serveNothing(address string) error {

@@ -25,14 +25,14 @@ const (
 
 // A kvdCluster is processes of the real binary, with default settings.
 type kvdCluster struct {
-	lab         *lab
-	dir         string
-	servers     servers
-	urls, peers []string
+	lab              *lab
+	dir              string
+	servers          servers
+	urls, peers, pbs []string
 	// target has the credentials, if there are any.
-	target load.Target
-	admin  *http.Transport
-	stores []*load.HTTP
+	target  load.Target
+	admin   *http.Transport
+	closers []func()
 }
 
 // startKvd returns a settled cluster that must be closed, even after an error.
@@ -66,8 +66,8 @@ func (c *kvdCluster) dataDir(node int) string { return filepath.Join(c.dir, fmt.
 
 // add starts a node, and waits until it serves.
 func (c *kvdCluster) add(ctx context.Context, join []string) error {
-	node, scheme, address, peer := len(c.servers), "http://", freeAddress(), freeAddress()
-	args := []string{c.lab.kvd, "serve", "--data", c.dataDir(node), "--http", address, "--peer", peer}
+	node, scheme, address, peer, pb := len(c.servers), "http://", freeAddress(), freeAddress(), freeAddress()
+	args := []string{c.lab.kvd, "serve", "--data", c.dataDir(node), "--http", address, "--peer", peer, "--pb", pb}
 	if len(join) > 0 {
 		args = append(args, "--join", join[0])
 	}
@@ -79,6 +79,7 @@ func (c *kvdCluster) add(ctx context.Context, join []string) error {
 		return err
 	}
 	c.servers, c.urls, c.peers = append(c.servers, p), append(c.urls, scheme+address), append(c.peers, peer)
+	c.pbs = append(c.pbs, pb)
 	return p.await(ctx, func() error {
 		_, err := c.call(ctx, node, http.MethodGet, "/readyz", "")
 		return err
@@ -139,7 +140,7 @@ func (c *kvdCluster) client(urls []string) *load.HTTP {
 	target := c.target
 	target.URLs = urls
 	store := load.NewHTTP(target, maxClients)
-	c.stores = append(c.stores, store)
+	c.closers = append(c.closers, store.Close)
 	return store
 }
 
@@ -147,14 +148,14 @@ func (c *kvdCluster) subject() subject { return subject{"kvd", c.servers, c.clie
 
 // fill writes the keys that the data lacks to grow from one count to another.
 func (c *kvdCluster) fill(ctx context.Context, from, to int) error {
-	plan := c.lab.batched()
+	plan := c.lab.plan(batchPuts)
 	plan.Keys = to
 	return load.Fill(ctx, c.client(c.urls), plan, from)
 }
 
 func (c *kvdCluster) close() {
-	for _, store := range c.stores {
-		store.Close()
+	for _, closer := range c.closers {
+		closer()
 	}
 	c.admin.CloseIdleConnections()
 	c.servers.kill()

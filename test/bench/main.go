@@ -52,6 +52,11 @@ func main() {
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
 	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
+	chosen := flag.String("run", "", fmt.Sprintf("in place of the experiments, run only these `workloads` of kvd, with commas between.\n"+
+		"A name that ends in -1 has one client, and r1 means r=1:\n%s", allWorkloads()))
+	builds := flag.String("kvd", "", "the kvd `binary` to measure, in place of a build of this tree.\n"+
+		"With -run it may be several, with commas between: they take turns, and are compared with the first")
+	profiles := flag.String("profiles", "", "with -run, leave a CPU profile of one node for each binary and workload in this `directory`")
 	ceiling := flag.String("serve", "", "only be the server that stores nothing, at this `address`")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -59,12 +64,37 @@ func main() {
 		log.Fatal(serveNothing(*ceiling))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := l.run(ctx, strings.Split(*only, ","), *rounds)
+	err := l.within(ctx, *builds, func() (err error) {
+		if *chosen == "" {
+			return l.run(ctx, strings.Split(*only, ","), *rounds)
+		}
+		t := trial{builds: strings.Split(l.kvd, ","), profiles: *profiles}
+		if t.workloads, err = parseWorkloads(*chosen); err != nil {
+			return err
+		}
+		return l.try(ctx, t, *rounds)
+	})
 	stop()
 	l.results.print(os.Stdout)
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// within calls f while the lab has a directory and a kvd, which it builds unless one is given.
+func (l *lab) within(ctx context.Context, kvd string, f func() error) (err error) {
+	if l.dir, err = os.MkdirTemp("", "kvd-bench-"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(l.dir) }()
+	if l.kvd = kvd; kvd == "" {
+		log.Print("building")
+		l.kvd = filepath.Join(l.dir, "kvd")
+		if _, err := output(ctx, "go", "build", "-C", "../..", "-o", l.kvd, "./cmd/kvd"); err != nil {
+			return err
+		}
+	}
+	return f()
 }
 
 func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
@@ -73,15 +103,7 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 			return fmt.Errorf("there is no experiment %q; see -help", name)
 		}
 	}
-	if l.dir, err = os.MkdirTemp("", "kvd-bench-"); err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(l.dir) }()
-	log.Print("building")
-	l.kvd = filepath.Join(l.dir, "kvd")
-	if _, err := output(ctx, "go", "build", "-C", "../..", "-o", l.kvd, "./cmd/kvd"); err != nil {
-		return err
-	}
+	defer l.relate()
 	if slices.Contains(names, "etcd") || slices.Contains(names, "conditions") {
 		if l.etcd, err = output(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3"); err != nil {
 			return err

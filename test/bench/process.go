@@ -92,6 +92,12 @@ func (s servers) usage() (u usage) {
 	return u
 }
 
+func ownCPUSeconds() float64 {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
+}
+
 // stolenSeconds is the time for which a virtual machine's cores have been kept waiting.
 func stolenSeconds() float64 {
 	fs, _ := procfs.NewDefaultFS()

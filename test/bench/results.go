@@ -6,15 +6,26 @@ import (
 	"io"
 	"log"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/kvd/kvd/internal/cli/load"
 )
 
+const (
+	rateUnit = "keys/s"
+	// The CPU that a key costs, in µs: in the servers, in the load generator, and in both.
+	serverUnit, clientUnit, cpuUnit = "server us/key", "client us/key", "all us/key"
+)
+
+// A row is one line of the report.
+type row struct{ workload, system string }
+
 // A series is one figure, with a value from each round.
 type series struct {
-	workload, unit, system string
-	values                 []float64
+	row
+	unit   string
+	values []float64
 }
 
 func (s *series) median() float64 {
@@ -24,9 +35,9 @@ func (s *series) median() float64 {
 
 type results []*series
 
-func (r results) find(workload, unit, system string) *series {
+func (r results) find(at row, unit string) *series {
 	for _, s := range r {
-		if s.workload == workload && s.unit == unit && s.system == system {
+		if s.row == at && s.unit == unit {
 			return s
 		}
 	}
@@ -34,31 +45,57 @@ func (r results) find(workload, unit, system string) *series {
 }
 
 func (r *results) add(workload, unit, system string, value float64) {
-	s := r.find(workload, unit, system)
+	s := r.find(row{workload, system}, unit)
 	if s == nil {
-		s = &series{workload: workload, unit: unit, system: system}
+		s = &series{row: row{workload, system}, unit: unit}
 		*r = append(*r, s)
 	}
 	s.values = append(s.values, value)
 }
 
-// print gives each of kvd's figures a row: the median of the rounds, and their least and greatest.
+// compare gives a row its rate and its CPU as multiples of another's.
+func (r *results) compare(at, other row, name string) {
+	r.divide(at, other, rateUnit, "rate x "+name)
+	r.divide(at, other, serverUnit, "server CPU x "+name)
+	r.divide(at, other, cpuUnit, "all CPU x "+name)
+}
+
+// divide gives a row the ratio of its figure to another's in each round, if both were measured.
+func (r *results) divide(at, other row, unit, name string) {
+	above, below := r.find(at, unit), r.find(other, unit)
+	if above == nil || below == nil {
+		return
+	}
+	for round := range min(len(above.values), len(below.values)) {
+		r.add(at.workload, name, at.system, above.values[round]/below.values[round])
+	}
+}
+
+// print gives each workload a table, with a line for each system. A figure is the median of the rounds, and their least and greatest.
 func (r results) print(to io.Writer) {
 	table := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "WORKLOAD\tFIGURE\tKVD\tETCD\tCEILING\tKVD/ETCD")
-	done := map[[2]string]bool{}
-	for _, s := range r {
-		if done[[2]string{s.workload, s.unit}] {
-			continue
+	for _, workload := range r.distinct(func(s *series) string { return s.workload }) {
+		own := slices.DeleteFunc(slices.Clone(r), func(s *series) bool { return s.workload != workload })
+		units := own.distinct(func(s *series) string { return s.unit })
+		_, _ = fmt.Fprintf(table, "\n%s\t%s\n", workload, strings.Join(units, "\t"))
+		for _, system := range own.distinct(func(s *series) string { return s.system }) {
+			line := "  " + system
+			for _, unit := range units {
+				line += "\t" + own.find(row{workload, system}, unit).String()
+			}
+			_, _ = fmt.Fprintln(table, line)
 		}
-		done[[2]string{s.workload, s.unit}] = true
-		kvd, etcd, ratio := r.find(s.workload, s.unit, "kvd"), r.find(s.workload, s.unit, "etcd"), ""
-		if kvd != nil && etcd != nil && etcd.median() > 0 {
-			ratio = number(kvd.median() / etcd.median())
-		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", s.workload, s.unit, kvd, etcd, r.find(s.workload, s.unit, "ceiling"), ratio)
 	}
 	_ = table.Flush()
+}
+
+func (r results) distinct(name func(*series) string) (names []string) {
+	for _, s := range r {
+		if !slices.Contains(names, name(s)) {
+			names = append(names, name(s))
+		}
+	}
+	return names
 }
 
 func (s *series) String() string {
@@ -87,12 +124,16 @@ type subject struct {
 
 // measure runs one workload, records its figures, and returns its keys per second.
 func (l *lab) measure(ctx context.Context, s subject, workload string, plan load.Plan) float64 {
-	before := s.servers.usage()
+	before, ownBefore := s.servers.usage(), ownCPUSeconds()
 	report := load.Run(ctx, s.store, plan)
+	server, client := s.servers.usage().cpuSeconds-before.cpuSeconds, ownCPUSeconds()-ownBefore
 	rate := report.Gets.KeysPerSecond + report.Puts.KeysPerSecond
-	l.results.add(workload, "keys/s", s.system, rate)
+	millions := rate * report.Seconds / 1e6
+	l.results.add(workload, rateUnit, s.system, rate)
 	l.results.add(workload, "p99 ms", s.system, max(report.Gets.P99, report.Puts.P99))
-	l.results.add(workload, "server CPU us/key", s.system, 1e6*(s.servers.usage().cpuSeconds-before.cpuSeconds)/(rate*report.Seconds))
+	l.results.add(workload, serverUnit, s.system, server/millions)
+	l.results.add(workload, clientUnit, s.system, client/millions)
+	l.results.add(workload, cpuUnit, s.system, (server+client)/millions)
 	if failed := report.Gets.Failed + report.Puts.Failed; failed > 0 {
 		l.results.add(workload, "failed", s.system, float64(failed))
 		log.Printf("%s: %d failed: %s%s", workload, failed, report.Gets.FirstError, report.Puts.FirstError)

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// A trial runs some workloads against builds of kvd in turn, to show what a change brings.
+type trial struct {
+	workloads []workload
+	builds    []string
+	// profiles is a directory, or empty.
+	profiles string
+}
+
+func (l *lab) try(ctx context.Context, t trial, rounds int) error {
+	for round := range rounds {
+		for i := range t.builds {
+			l.kvd = t.builds[(round+i)%len(t.builds)] // so that none is always first
+			if err := l.tryBuild(ctx, t); err != nil {
+				return fmt.Errorf("%s: %w", l.kvd, err)
+			}
+		}
+	}
+	for _, w := range t.workloads {
+		for _, build := range t.builds[1:] {
+			l.results.compare(row{w.String(), build}, row{w.String(), t.builds[0]}, "first")
+		}
+	}
+	return nil
+}
+
+func (l *lab) tryBuild(ctx context.Context, t trial) error {
+	c, err := l.startKvd(ctx, 3, false)
+	defer c.close()
+	if err != nil {
+		return err
+	}
+	if err := c.fill(ctx, 0, l.usual().Keys); err != nil {
+		return err
+	}
+	for _, w := range t.workloads {
+		profiled := make(chan error, 1)
+		go func() { profiled <- t.profile(ctx, c, w) }()
+		if err := errors.Join(c.measure(ctx, w, w.String(), l.kvd), <-profiled, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// profile samples the first node for the length of a workload.
+func (t trial) profile(ctx context.Context, c *kvdCluster, w workload) error {
+	if t.profiles == "" {
+		return nil
+	}
+	profile, err := c.call(ctx, 0, http.MethodGet, fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(1, c.lab.duration/time.Second)), "")
+	if err != nil {
+		return err
+	}
+	name := filepath.Base(c.lab.kvd) + "-" + strings.ReplaceAll(w.String(), "/", "-") + ".pprof"
+	return os.WriteFile(filepath.Join(t.profiles, name), profile, 0o600)
+}
