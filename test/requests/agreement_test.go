@@ -56,7 +56,7 @@ func TestAnOwnerAcceptsNoBallotBelowOneThatItHasPromisedOrAccepted(t *testing.T)
 func TestARestartDoesNotUndoAPromise(t *testing.T) {
 	setup{nodes: 4}.playInBothModes(t, func(s *script) {
 		lowPrepares, highAccepts := s.Hold(prepares.From(ownerC)), s.Hold(accepts.From(ownerA))
-		apart := s.Hold(anyOf(anyOf(prepares, accepts), stores).From(ownerA, ownerC).To(ownerA, ownerC))
+		apart := s.Hold(anyOf(prepares, accepts, stores).From(ownerA, ownerC).To(ownerA, ownerC))
 		low := s.startAt(ownerC, "low", within(20_000, ifAbsent()))
 		asked := time.Now()
 		high := s.startAt(ownerA, "high", within(20_000, ifAbsent()))

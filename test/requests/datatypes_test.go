@@ -89,7 +89,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
 		s.countUp(ownerA, enoughToFold/2)
-		apart := s.Hold(anyOf(anyOf(stores, reads), anyOf(accepts, prepares)).From(ownerA, ownerC).To(ownerA, ownerC))
+		apart := s.Hold(anyOf(stores, reads, accepts, prepares).From(ownerA, ownerC).To(ownerA, ownerC))
 		views := anyOf(stage.Any[*wire.KeyPromise](), stage.Any[*wire.Found]())
 		earlier, later := s.Hold(views.To(ownerA)), s.Hold(views.To(ownerC))
 		s.countUp(ownerA, enoughToFold/2)

@@ -3,6 +3,7 @@ package requests
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -118,11 +119,15 @@ func (s *script) leaveApplied(value string, o options) {
 	s.abandon(value, o, applies)
 }
 
-func anyOf(a, b stage.Match) stage.Match { return func(m rig.Message) bool { return a(m) || b(m) } }
+func anyOf(matches ...stage.Match) stage.Match {
+	return func(m rig.Message) bool {
+		return slices.ContainsFunc(matches, func(match stage.Match) bool { return match(m) })
+	}
+}
 
-// without runs a part of a script in which no request reaches an owner.
+// without runs a part of a script in which no request reaches an owner: nor one that would have it mint or propose.
 func (s *script) without(owner int, part func()) {
-	trap := s.Hold(anyOf(anyOf(prepares, accepts), anyOf(stores, reads)).To(owner))
+	trap := s.Hold(anyOf(forwards, stage.Any[*wire.Propose](), prepares, accepts, stores, reads).To(owner))
 	defer trap.Lift()
 	part()
 }

@@ -142,7 +142,6 @@ func (s *script) fillDisks(nodes ...int) {
 
 func (s *script) stopExchanges() {
 	s.exchanges = s.Hold(stage.Exchanges())
-	synctest.Wait()
 }
 
 // start sends a request, and returns when that can get no further without time passing.

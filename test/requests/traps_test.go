@@ -42,7 +42,6 @@ func among(node string, nodes []int) bool {
 // lose removes a trap, which must have caught something, and drops that for good.
 func (s *script) lose(trap *rig.Trap) {
 	s.t.Helper()
-	synctest.Wait()
 	s.require(len(trap.Lift()) > 0, "the message that should have been lost was never sent")
 }
 

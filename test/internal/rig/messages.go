@@ -37,6 +37,9 @@ func (c *Cluster) Intercept(take func(Message) bool) (remove func()) {
 
 // A Trap collects the messages that match.
 type Trap struct {
+	// BeforeLift, unless nil, is called by Lift while the trap is still in place.
+	BeforeLift func()
+
 	remove func()
 	mu     sync.Mutex
 	caught []Message
@@ -71,13 +74,17 @@ func (t *Trap) Caught() []Message {
 
 // Lift removes the trap, and returns what it caught without delivering it.
 func (t *Trap) Lift() []Message {
+	if t.BeforeLift != nil {
+		t.BeforeLift()
+	}
 	t.remove()
 	return t.Caught()
 }
 
 // Release removes the trap and delivers what it caught.
 func (t *Trap) Release() {
-	for _, m := range t.Lift() {
+	t.remove()
+	for _, m := range t.Caught() {
 		m.Deliver()
 	}
 }

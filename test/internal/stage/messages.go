@@ -2,6 +2,7 @@ package stage
 
 import (
 	"slices"
+	"testing/synctest"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
@@ -64,6 +65,21 @@ func Accepts(check func(*ring.State) bool) Match {
 		var proposed ring.State
 		return m.Delta.Topology != nil && proposed.UnmarshalBinary(m.Delta.Topology) == nil && check(&proposed)
 	})
+}
+
+// Hold keeps matching messages from arriving.
+func (s *Stage) Hold(match Match) *rig.Trap { return whenQuiet(s.Cluster.Hold, match) }
+
+// Watch records matching messages and lets them pass.
+func (s *Stage) Watch(match Match) *rig.Trap { return whenQuiet(s.Cluster.Watch, match) }
+
+// whenQuiet sets a trap, and has it lifted, only once all that takes no time has happened. A request is
+// answered while its messages to other replicas may still be queued, and the scheduler would decide their fate.
+func whenQuiet(set func(func(rig.Message) bool) *rig.Trap, match Match) *rig.Trap {
+	synctest.Wait()
+	trap := set(match)
+	trap.BeforeLift = synctest.Wait
+	return trap
 }
 
 // Await waits until a trap has caught something, and returns the first.
