@@ -5,65 +5,56 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"syscall"
-	"time"
+	"slices"
 
 	"github.com/kvd/kvd/internal/cli/load"
 )
 
-// freezeFor outlasts etcd's election, and its timeout for a request that was passed to the frozen leader.
-const freezeFor = 8 * time.Second
-
-// compare runs the workloads that every system gets.
-func (l *lab) compare(ctx context.Context, s subject) error {
-	if err := load.Fill(ctx, s.store, l.usual(), 0); err != nil {
-		return err
-	}
-	for _, m := range basicMixes {
-		l.measure(ctx, s, m.name, l.plan(m))
-	}
-	return ctx.Err()
-}
+// natsMixes leaves out the single client, to keep the run short.
+var natsMixes = []mix{manyPuts, halfGets, manyGets}
 
 // relate adds the ratios between the figures of different experiments.
 func (l *lab) relate() {
-	for _, w := range allWorkloads() {
-		l.results.compare(row{w.mix.name, w.door.name}, row{w.mix.name, "etcd"}, "etcd")
-	}
-	l.results.compare(row{batchPuts.name, "http"}, row{puts.name, "http"}, "single puts")
-	for _, s := range l.results {
-		if s.system == "kvd" && (s.unit == rateUnit || s.unit == "successes/s") {
-			l.results.divide(s.row, row{s.workload, "etcd"}, s.unit, "x etcd")
+	for _, peer := range []string{"etcd", "nats"} {
+		for _, w := range slices.Concat(sittings...) {
+			l.results.compare(w.row(), row{w.mix.name, peer})
 		}
 	}
-}
-
-// freeze stops one server under the puts of clients that talk only to the others.
-func (l *lab) freeze(ctx context.Context, workload, system string, victim *process, others load.Store) {
-	plan := l.usual()
-	plan.Duration = time.Second + freezeFor
-	stop := time.AfterFunc(time.Second, func() { _ = victim.cmd.Process.Signal(syscall.SIGSTOP) })
-	defer stop.Stop()
-	report := load.Run(ctx, others, plan)
-	l.results.add(workload, "slowest put ms", system, report.Puts.Max)
-	l.results.add(workload, "failed", system, float64(report.Puts.Failed))
+	for _, pair := range [][2]row{
+		{{weakGets.name, pbDoor.name}, {manyGets.name, "nats"}},
+		{{batchPuts.name, httpDoor.name}, {manyPuts.name, httpDoor.name}},
+		{{manyPuts.name, goDoor.name}, {manyPuts.name, httpDoor.name}},
+		{{manyPuts.name, carefulDoor.name}, {manyPuts.name, httpDoor.name}},
+		// With one client, these are also the Go client's time over that of plain HTTP.
+		{{largeGets.name, httpDoor.name}, {largeGets.name, goDoor.name}},
+		{{largeGets.name, carefulDoor.name}, {largeGets.name, goDoor.name}},
+	} {
+		l.results.compare(pair[0], pair[1])
+	}
+	for _, s := range l.results {
+		if s.system == "kvd" && (s.unit == rateUnit || s.unit == "successes/s") {
+			l.results.divide(s.row, row{s.workload, "etcd"}, s.unit, s.row, "times etcd")
+		}
+	}
 }
 
 func (l *lab) measureKvd(ctx context.Context) error {
-	c, err := l.startKvd(ctx, 3, false)
-	defer c.close()
-	if err != nil {
-		return err
-	}
-	if err := c.fill(ctx, 0, l.usual().Keys); err != nil {
-		return err
-	}
-	for _, w := range allWorkloads() {
-		if err := c.measure(ctx, w, w.mix.name, w.door.name); err != nil {
+	for _, workloads := range sittings {
+		if err := l.sit(ctx, workloads, func(c *kvdCluster, w workload) error { return c.measure(ctx, w, w.row()) }); err != nil {
 			return err
 		}
 	}
-	l.freeze(ctx, "one node freezes", "kvd", c.servers[0], c.client(c.urls[1:]))
+	return nil
+}
+
+// measurePeer fills another system than kvd, and runs the mixes against it.
+func (l *lab) measurePeer(ctx context.Context, s subject, mixes []mix) error {
+	if err := load.Fill(ctx, s.store, l.usual(), 0); err != nil {
+		return err
+	}
+	for _, m := range mixes {
+		l.measure(ctx, s, m.name, l.plan(m))
+	}
 	return ctx.Err()
 }
 
@@ -73,15 +64,16 @@ func (l *lab) measureEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := l.compare(ctx, subject{"etcd", c.servers, c.clients}); err != nil {
-		return err
-	}
-	leader, followers, err := c.roles(ctx)
+	return l.measurePeer(ctx, subject{"etcd", c.servers, c.clients}, basicMixes)
+}
+
+func (l *lab) measureNATS(ctx context.Context) error {
+	c, err := l.startNATS(ctx)
+	defer c.close()
 	if err != nil {
 		return err
 	}
-	l.freeze(ctx, "one node freezes", "etcd", leader, followers)
-	return ctx.Err()
+	return l.measurePeer(ctx, subject{"nats", c.servers, c.buckets}, natsMixes)
 }
 
 func (l *lab) measureCeiling(ctx context.Context) error {
@@ -107,7 +99,7 @@ func (l *lab) measureCeiling(ctx context.Context) error {
 	}
 	store := load.NewHTTP(load.Target{URLs: urls, Bucket: bucket}, maxClients)
 	defer store.Close()
-	return l.compare(ctx, subject{"ceiling", started, store})
+	return l.measurePeer(ctx, subject{"ceiling", started, store}, basicMixes)
 }
 
 func serveNothing(address string) error {

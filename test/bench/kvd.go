@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cli/load"
 )
@@ -33,6 +34,8 @@ type kvdCluster struct {
 	target  load.Target
 	admin   *http.Transport
 	closers []func()
+	// embedded is a member besides the servers, or nil.
+	embedded *kvd.Node
 }
 
 // startKvd returns a settled cluster that must be closed, even after an error.

@@ -1,4 +1,4 @@
-// Command bench measures kvd beside etcd and a server that stores nothing, and
+// Command bench measures kvd beside etcd, NATS and a server that stores nothing, and
 // measures kvd under strain and as its data grows. It needs Linux, and a machine
 // that is doing nothing else. docs/performance.md has the method and the figures.
 package main
@@ -22,10 +22,10 @@ import (
 
 // A lab is what all experiments share.
 type lab struct {
-	dir, kvd, etcd string
-	duration       time.Duration
-	manyKeys       int
-	results        results
+	dir, kvd, etcd, nats string
+	duration             time.Duration
+	manyKeys             int
+	results              results
 }
 
 type experiment struct {
@@ -36,9 +36,11 @@ type experiment struct {
 }
 
 var experiments = []experiment{
-	{name: "kvd", run: (*lab).measureKvd},
 	{name: "etcd", run: (*lab).measureEtcd},
+	{name: "kvd", run: (*lab).measureKvd},
+	{name: "nats", run: (*lab).measureNATS},
 	{name: "ceiling", run: (*lab).measureCeiling},
+	{name: "freeze", run: (*lab).measureFreeze},
 	{name: "conditions", run: (*lab).measureConditions},
 	{name: "counter", run: (*lab).measureCounter, once: true},
 	{name: "handoff", run: (*lab).measureHandoff},
@@ -48,12 +50,13 @@ var experiments = []experiment{
 
 func main() {
 	l := &lab{}
-	only := flag.String("only", "kvd,etcd,ceiling,conditions,counter,handoff,strain,growth", "the experiments to run")
+	only := flag.String("only", "etcd,kvd,nats,ceiling,freeze,conditions,counter,handoff,strain,growth", "the experiments to run")
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
 	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
 	chosen := flag.String("run", "", fmt.Sprintf("in place of the experiments, run only these `workloads` of kvd, with commas between.\n"+
-		"A name that ends in -1 has one client, and r1 means r=1:\n%s", allWorkloads()))
+		"-1 means one client, r1 means r=1, and large 4 MiB. go is the Go client, and careful is plain HTTP that\n"+
+		"sends an Idempotency-Key and keeps what it gets.\n%s", slices.Concat(sittings...)))
 	builds := flag.String("kvd", "", "the kvd `binary` to measure, in place of a build of this tree.\n"+
 		"With -run it may be several, with commas between: they take turns, and are compared with the first")
 	profiles := flag.String("profiles", "", "with -run, leave a CPU profile of one node for each binary and workload in this `directory`")
@@ -104,8 +107,13 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 		}
 	}
 	defer l.relate()
-	if slices.Contains(names, "etcd") || slices.Contains(names, "conditions") {
+	if slices.Contains(names, "etcd") || slices.Contains(names, "freeze") || slices.Contains(names, "conditions") {
 		if l.etcd, err = output(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3"); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(names, "nats") {
+		if l.nats, err = output(ctx, "go", "tool", "-n", "github.com/nats-io/nats-server/v2"); err != nil {
 			return err
 		}
 	}
@@ -119,7 +127,7 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 			if err := e.run(l, ctx); err != nil {
 				return fmt.Errorf("%s: %w", e.name, err)
 			}
-			l.results.add("during "+e.name, "% of CPU taken by the host", "kvd",
+			l.results.add("taken by the host", "during "+e.name, "% of CPU",
 				100*(stolenSeconds()-stolen)/time.Since(start).Seconds()/float64(runtime.NumCPU()))
 		}
 	}

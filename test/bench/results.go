@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"runtime"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -53,32 +54,41 @@ func (r *results) add(workload, unit, system string, value float64) {
 	s.values = append(s.values, value)
 }
 
-// compare gives a row its rate and its CPU as multiples of another's.
-func (r *results) compare(at, other row, name string) {
-	r.divide(at, other, rateUnit, "rate x "+name)
-	r.divide(at, other, serverUnit, "server CPU x "+name)
-	r.divide(at, other, cpuUnit, "all CPU x "+name)
+// compare adds a line to the table of ratios. More rate is better for the first row, and so is less CPU.
+func (r *results) compare(above, below row) {
+	at := row{"ratios", fmt.Sprintf("%s %s / %s %s", above.system, above.workload, below.system, below.workload)}
+	for _, unit := range []string{rateUnit, serverUnit, cpuUnit} {
+		r.divide(above, below, unit, at, unit)
+	}
 }
 
-// divide gives a row the ratio of its figure to another's in each round, if both were measured.
-func (r *results) divide(at, other row, unit, name string) {
-	above, below := r.find(at, unit), r.find(other, unit)
-	if above == nil || below == nil {
+// divide records the ratio of two rows' figures in each round, if both were measured.
+func (r *results) divide(above, below row, unit string, at row, name string) {
+	a, b := r.find(above, unit), r.find(below, unit)
+	if a == nil || b == nil {
 		return
 	}
-	for round := range min(len(above.values), len(below.values)) {
-		r.add(at.workload, name, at.system, above.values[round]/below.values[round])
+	for round := range min(len(a.values), len(b.values)) {
+		r.add(at.workload, name, at.system, a.values[round]/b.values[round])
 	}
 }
 
-// print gives each workload a table, with a line for each system. A figure is the median of the rounds, and their least and greatest.
+// print gives each workload a table, with a line for each system, or if there is only one, for each figure.
+// A figure is the median of the rounds, and their least and greatest.
 func (r results) print(to io.Writer) {
 	table := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	for _, workload := range r.distinct(func(s *series) string { return s.workload }) {
 		own := slices.DeleteFunc(slices.Clone(r), func(s *series) bool { return s.workload != workload })
-		units := own.distinct(func(s *series) string { return s.unit })
+		units, systems := own.distinct(func(s *series) string { return s.unit }), own.distinct(func(s *series) string { return s.system })
+		if len(systems) == 1 {
+			_, _ = fmt.Fprintf(table, "\n%s\t%s\n", workload, systems[0])
+			for _, s := range own {
+				_, _ = fmt.Fprintf(table, "  %s\t%s\n", s.unit, s)
+			}
+			continue
+		}
 		_, _ = fmt.Fprintf(table, "\n%s\t%s\n", workload, strings.Join(units, "\t"))
-		for _, system := range own.distinct(func(s *series) string { return s.system }) {
+		for _, system := range systems {
 			line := "  " + system
 			for _, unit := range units {
 				line += "\t" + own.find(row{workload, system}, unit).String()
@@ -124,6 +134,7 @@ type subject struct {
 
 // measure runs one workload, records its figures, and returns its keys per second.
 func (l *lab) measure(ctx context.Context, s subject, workload string, plan load.Plan) float64 {
+	runtime.GC() // so that no workload pays for the garbage of the last
 	before, ownBefore := s.servers.usage(), ownCPUSeconds()
 	report := load.Run(ctx, s.store, plan)
 	server, client := s.servers.usage().cpuSeconds-before.cpuSeconds, ownCPUSeconds()-ownBefore
@@ -131,8 +142,10 @@ func (l *lab) measure(ctx context.Context, s subject, workload string, plan load
 	millions := rate * report.Seconds / 1e6
 	l.results.add(workload, rateUnit, s.system, rate)
 	l.results.add(workload, "p99 ms", s.system, max(report.Gets.P99, report.Puts.P99))
-	l.results.add(workload, serverUnit, s.system, server/millions)
-	l.results.add(workload, clientUnit, s.system, client/millions)
+	if g, ok := s.store.(goStore); !ok || !g.embedded { // an embedded node's CPU cannot be told from its clients'
+		l.results.add(workload, serverUnit, s.system, server/millions)
+		l.results.add(workload, clientUnit, s.system, client/millions)
+	}
 	l.results.add(workload, cpuUnit, s.system, (server+client)/millions)
 	if failed := report.Gets.Failed + report.Puts.Failed; failed > 0 {
 		l.results.add(workload, "failed", s.system, float64(failed))

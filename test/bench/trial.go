@@ -23,33 +23,19 @@ func (l *lab) try(ctx context.Context, t trial, rounds int) error {
 	for round := range rounds {
 		for i := range t.builds {
 			l.kvd = t.builds[(round+i)%len(t.builds)] // so that none is always first
-			if err := l.tryBuild(ctx, t); err != nil {
+			err := l.sit(ctx, t.workloads, func(c *kvdCluster, w workload) error {
+				profiled := make(chan error, 1)
+				go func() { profiled <- t.profile(ctx, c, w) }()
+				return errors.Join(c.measure(ctx, w, row{w.String(), l.kvd}), <-profiled)
+			})
+			if err != nil {
 				return fmt.Errorf("%s: %w", l.kvd, err)
 			}
 		}
 	}
 	for _, w := range t.workloads {
 		for _, build := range t.builds[1:] {
-			l.results.compare(row{w.String(), build}, row{w.String(), t.builds[0]}, "first")
-		}
-	}
-	return nil
-}
-
-func (l *lab) tryBuild(ctx context.Context, t trial) error {
-	c, err := l.startKvd(ctx, 3, false)
-	defer c.close()
-	if err != nil {
-		return err
-	}
-	if err := c.fill(ctx, 0, l.usual().Keys); err != nil {
-		return err
-	}
-	for _, w := range t.workloads {
-		profiled := make(chan error, 1)
-		go func() { profiled <- t.profile(ctx, c, w) }()
-		if err := errors.Join(c.measure(ctx, w, w.String(), l.kvd), <-profiled, ctx.Err()); err != nil {
-			return err
+			l.results.compare(row{w.String(), build}, row{w.String(), t.builds[0]})
 		}
 	}
 	return nil
