@@ -71,8 +71,8 @@ func (v Value) encode() (*api.Content, api.TTL, error) {
 		}
 	}
 	for _, l := range v.Links {
-		if l.Bucket == "" || l.Key == "" || l.Tag == "" {
-			return nil, 0, errors.New("a link needs a Bucket, a Key and a Tag")
+		if l.Bucket == "" || l.Key == "" {
+			return nil, 0, errors.New("a link needs a Bucket and a Key")
 		}
 		content.Links = append(content.Links, api.Link{Bucket: api.Bytes(l.Bucket), Key: api.Bytes(l.Key), Tag: api.Bytes(l.Tag)})
 	}

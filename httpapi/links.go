@@ -12,7 +12,7 @@ import (
 var (
 	// Clients send a fetched Link header back whole, the link to the bucket included.
 	bucketLink = regexp.MustCompile(`^</(?:buckets|riak)/[^/>]+>\s*;\s*rel="up"\s*(?:,|$)`)
-	keyLink    = regexp.MustCompile(`^</(?:buckets/([^/>]+)/keys|riak/([^/>]+))/([^/>]+)>\s*;\s*riaktag="([^"]+)"\s*(?:,|$)`)
+	keyLink    = regexp.MustCompile(`^</(?:buckets/([^/>]+)/keys|riak/([^/>]+))/([^/>]+)>\s*;\s*riaktag="([^"]*)"\s*(?:,|$)`)
 )
 
 // parseLinks returns the links to keys in a Link header, in either form of path.

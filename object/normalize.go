@@ -2,7 +2,6 @@ package object
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -139,9 +138,6 @@ func checkLinks(links []Link) error {
 	for _, l := range links {
 		if err := (Key{Bucket: l.Bucket, Name: l.Key}).Validate(); err != nil {
 			return fmt.Errorf("in a link, %w", err)
-		}
-		if l.Tag == "" {
-			return errors.New("a link has no tag")
 		}
 	}
 	return nil

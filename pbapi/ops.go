@@ -47,8 +47,11 @@ func mapOpOf(sent *riakpb.MapOp) (datatype.Op, error) {
 }
 
 func fieldOpOf(sent *riakpb.FieldUpdate) (datatype.Op, error) {
-	switch kind := fieldKinds[sent.Field.GetType()]; {
-	case countTrue(sent.Counter != nil, sent.Set != nil, sent.Register != nil, sent.Flag != nil, sent.Map != nil) != 1:
+	kind := fieldKinds[sent.Field.GetType()]
+	// Riak's .NET client sends ENABLE with every field, whatever its type.
+	hasFlag := sent.Flag != nil && (kind == datatype.Flag || *sent.Flag != riakpb.FieldUpdate_ENABLE)
+	switch {
+	case countTrue(sent.Counter != nil, sent.Set != nil, sent.Register != nil, hasFlag, sent.Map != nil) != 1:
 	case kind == datatype.Counter && sent.Counter != nil:
 		return datatype.Op{Kind: kind, Increment: sent.Counter.GetIncrement()}, nil
 	case kind == datatype.Set && sent.Set != nil:

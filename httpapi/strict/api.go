@@ -67,8 +67,8 @@ func readLink(in *jsontext.Decoder, l *api.Link) error {
 	if err := json.UnmarshalDecode(in, (*plain)(l)); err != nil {
 		return err
 	}
-	if l.Bucket == "" || l.Key == "" || l.Tag == "" {
-		return errors.New("a link needs a bucket, a key and a tag")
+	if l.Bucket == "" || l.Key == "" {
+		return errors.New("a link needs a bucket and a key")
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ var described = client.Value{
 	Data: []byte("\x00\xff\r\n"), ContentType: "Text/Plain;charset=utf-8", Encoding: "gzip",
 	Meta:    map[string]string{"Colour": "red", "note": " two\nlines \xff"},
 	Indexes: map[string][]string{"Age_int": {"10", "02", "2"}, "tag_bin": {"b", "a", "b"}},
-	Links:   []client.Link{{Bucket: "people", Key: "ada", Tag: "owner"}},
+	Links:   []client.Link{{Bucket: "people", Key: "ada", Tag: "owner"}, {Bucket: "people", Key: "untagged"}},
 }
 
 func createSwapAndDelete(s session) {
@@ -262,6 +262,9 @@ func TestARetryIsTheSameRequestThroughAnyProtocol(t *testing.T) {
 				s.succeeds(keyed(remove("")))
 				s.succeeds(put(text("later"), ""))
 				retry.succeeds(keyed(remove("")))
+				if (first.name == overPB) != (second.name == overPB) {
+					return // a swap by vclock and one by ETag are two requests
+				}
 				swap := keyed(ifMatch(s.holds("later").ETag, put(text("swapped"), "")))
 				if one, two := s.succeeds(swap).written, retry.succeeds(swap).written; one != two {
 					t.Errorf("a swap got %+v, and its retry %+v", one, two)

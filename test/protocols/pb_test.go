@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/kvd/kvd/client"
@@ -18,9 +19,25 @@ const overPB = "pb"
 // someStatus stands for whichever status a failure is expected to have.
 const someStatus = -2
 
-// throughPB follows docs/pb.md.
-func throughPB(addr string) func(context.Context, client.Op, client.Options) answer {
+// vclocks has the vclock that came with each ETag, since Protocol Buffers swap by that.
+var vclocks sync.Map
+
+// etagOf names a response's contents, and remembers their vclock. For one value it is the ETag of HTTP.
+func etagOf(contents []*riakpb.Content, vclock []byte) (etag string) {
+	for _, content := range contents {
+		etag += string(content.Vtag)
+	}
+	vclocks.Store(etag, vclock)
+	return etag
+}
+
+// throughPB follows docs/pb.md. It leaves the conditions that the protocol lacks to
+// another, so that the rest of their cases run: those on a delete, or on no particular value.
+func throughPB(addr string, other func(context.Context, client.Op, client.Options) answer) func(context.Context, client.Op, client.Options) answer {
 	return func(ctx context.Context, op client.Op, options client.Options) answer {
+		if op.IfMatch != nil && (op.Verb == client.OpDelete || *op.IfMatch == "*" || *op.IfMatch == "") {
+			return other(ctx, op, options)
+		}
 		socket, err := net.Dial("tcp", addr)
 		if err != nil {
 			return answerOf(err)
@@ -51,6 +68,10 @@ func throughPB(addr string) func(context.Context, client.Op, client.Options) ans
 func callPB(ctx context.Context, c *pbclient.Conn, op client.Op, o client.Options) (a answer, err error) {
 	bucketType, bucket, name := []byte(op.Key.Bucket.Type), []byte(op.Key.Bucket.Name), []byte(op.Key.Name)
 	vclock, _ := base64.StdEncoding.DecodeString(op.Context) // nonsense stays nonsense
+	if op.IfMatch != nil {
+		seen, _ := vclocks.Load(*op.IfMatch)
+		vclock = seen.([]byte)
+	}
 	var idempotencyKey []byte
 	if op.IdempotencyKey != "" {
 		idempotencyKey = []byte(op.IdempotencyKey)
@@ -65,8 +86,10 @@ func callPB(ctx context.Context, c *pbclient.Conn, op client.Op, o client.Option
 		err = c.Call(riakpb.CodePutRequest, &riakpb.PutRequest{
 			Type: bucketType, Bucket: bucket, Key: name, Vclock: vclock, IdempotencyKey: idempotencyKey, Timeout: timeout,
 			Content: contentOf(op.Value), Ttl: ttlOf(op.Value), IfNoneMatch: &op.IfAbsent, W: quorumOf(o.W), Pw: quorumOf(o.PW), SloppyQuorum: o.SloppyQuorum,
+			// The head is what the key holds now, which for a repeat need not be what was written.
+			IfNotModified: new(op.IfMatch != nil), ReturnHead: new((op.IfAbsent || op.IfMatch != nil) && idempotencyKey == nil),
 		}, &response)
-		a.written.Fence = response.GetFence()
+		a.written = client.Written{Fence: response.GetFence(), ETag: etagOf(response.Content, response.Vclock)}
 	case client.OpDelete:
 		err = c.Call(riakpb.CodeDeleteRequest, &riakpb.DeleteRequest{
 			Type: bucketType, Bucket: bucket, Key: name, Vclock: vclock, IdempotencyKey: idempotencyKey, Timeout: timeout, W: quorumOf(o.W),
@@ -76,7 +99,7 @@ func callPB(ctx context.Context, c *pbclient.Conn, op client.Op, o client.Option
 		err = c.Call(riakpb.CodeGetRequest, &riakpb.GetRequest{
 			Type: bucketType, Bucket: bucket, Key: name, Timeout: timeout, DeletedVclock: new(true), R: quorumOf(o.R), Pr: quorumOf(o.PR), SloppyQuorum: o.SloppyQuorum,
 		}, &response)
-		a.Context = base64.StdEncoding.EncodeToString(response.Vclock)
+		a.Context, a.ETag = base64.StdEncoding.EncodeToString(response.Vclock), etagOf(response.Content, response.Vclock)
 		for _, content := range response.Content {
 			a.Values = append(a.Values, valueOf(content))
 		}

@@ -41,7 +41,7 @@ func newProtocols(t *testing.T, cluster *kvdtest.Cluster, node int) []protocol {
 		{"http", overHTTP(t, cluster.URL(node))},
 		{"batch", through(connect(t, cluster.URL(node)))},
 		{"embedded", through(cluster.Client(node))},
-		{overPB, throughPB(cluster.PBAddr(node))},
+		{overPB, throughPB(cluster.PBAddr(node), overHTTP(t, cluster.URL(node)))},
 	}
 }
 

@@ -85,9 +85,6 @@ var get = client.Op{Verb: client.OpGet}
 func (s session) fails(op client.Op, status int, outcome error, phrase string) answer {
 	s.Helper()
 	op.Key = s.key
-	if op.IfMatch != nil && s.protocol.name == overPB {
-		s.Skip("Protocol Buffers swap by vclock, which test/protobuf covers")
-	}
 	a := s.protocol.do(s.ctx, op, s.options)
 	if a.status == someStatus && status != 0 {
 		a.status = status

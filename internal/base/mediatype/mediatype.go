@@ -43,14 +43,14 @@ func outsideToken(r rune) bool {
 
 func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }
 
-// Join reverses Split.
+// Join reverses Split. If the media type names a charset itself, that one counts.
 func Join(mediaType, charset string) string {
 	mediaType = cmp.Or(mediaType, Default)
 	if charset == "" {
 		return mediaType
 	}
 	if strings.Contains(mediaType, ";") {
-		if _, params, _ := mime.ParseMediaType(mediaType); params["charset"] == strings.Trim(charset, `"`) {
+		if _, params, _ := mime.ParseMediaType(mediaType); params["charset"] != "" {
 			return mediaType
 		}
 	}

@@ -154,7 +154,7 @@ func edgeValues() map[string]client.Value {
 		"good metadata": meta(0), "bad metadata": meta(1),
 		"bad names": {Meta: map[string]string{"A": "1", "a": "2"}}, "bad space": {Meta: map[string]string{"a b": "1"}},
 		"good type": {ContentType: `A/B;Charset="X";q=1`}, "bad encoding": {Encoding: " gzip"},
-		"good link": {Links: []client.Link{{Bucket: "b", Key: "k", Tag: "t"}}}, "bad tag": {Links: []client.Link{{Bucket: "b", Key: "k"}}},
+		"good link": {Links: []client.Link{{Bucket: "b", Key: "k", Tag: "t"}}}, "good link without a tag": {Links: []client.Link{{Bucket: "b", Key: "k"}}},
 		"bad link":  {Links: []client.Link{{Bucket: x(256), Key: "k", Tag: "t"}}},
 		"good year": year(2261), "bad late year": year(2262), "bad early year": year(1970),
 	}
