@@ -13,7 +13,7 @@ import (
 	"github.com/kvd/kvd/pbapi/riakpb"
 )
 
-// A conn is one client's connection. Except for idle and accepted, only its own goroutine uses it.
+// A conn is one client's connection. Except for idle and accepted, and for in during a watch, only its own goroutine uses it.
 type conn struct {
 	*Server
 	// socket is the accepted connection, or TLS over it.
@@ -35,6 +35,7 @@ type conn struct {
 	unread  int64
 	caller  service.Caller
 	request *service.Request // nil unless it has been admitted
+	watch   *watch           // nil unless it has called whileConnected
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
@@ -50,10 +51,10 @@ func (c *conn) serve() {
 	defer context.AfterFunc(c.running, func() { _ = c.accepted.Close() })()
 	defer context.AfterFunc(c.accepting, c.closeIfIdle)()
 	c.beginLogin()
-	for !c.finished && c.awaitRequest() {
+	for began := time.Now(); !c.finished && c.awaitRequest(); {
 		c.answer()
 		// While others wait for a place, busy connections take turns.
-		c.finished = c.finished || c.cfg.Conns.Crowded()
+		c.finished = c.finished || c.cfg.Conns.Crowded() && time.Since(began) >= shortestTurn
 	}
 }
 
@@ -87,7 +88,9 @@ func (c *conn) awaitRequest() bool {
 		return false
 	}
 	// A stranger may always be shed, so that strangers cannot shut clients out.
-	c.cfg.Conns.SetIdle(c.accepted, !c.loginBy.IsZero())
+	if !c.cfg.Conns.SetIdle(c.accepted, !c.loginBy.IsZero()) {
+		return false // it has just been shed, so the client could get no answer, and would repeat the request
+	}
 	_ = c.socket.SetReadDeadline(c.transferDeadline())
 	return c.idle.CompareAndSwap(true, false)
 }
@@ -145,6 +148,7 @@ func (c *conn) run(route *route) (err error) {
 		return err
 	}
 	defer func() {
+		c.endWatch()
 		c.request.Release()
 		c.request = nil
 	}()

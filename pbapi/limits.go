@@ -36,6 +36,9 @@ const (
 	// maxTransferTime bounds how long a slow client keeps its place
 	// while it sends a frame, and again while it receives one.
 	maxTransferTime = 2 * time.Minute
+	// shortestTurn is how long it stays open although others wait for a place. Clients begin each
+	// connection with TLS, a login or a ping, so in a turn of one request they would get nothing done.
+	shortestTurn = time.Second
 
 	// A node that has credentials allows so much time, and so many wrong secrets, for logging in.
 	maxLoginTime    = 30 * time.Second

@@ -18,7 +18,7 @@ func (c *conn) listBuckets() error {
 	return c.list(listing{
 		bucketType: bucketType, timeout: paging.Timeout,
 		search: func(emit func([]service.Entry) error) (string, error) {
-			return c.request.Buckets(c.running, bucketType, paging, emit)
+			return c.request.Buckets(c.whileConnected(), bucketType, paging, emit)
 		},
 		code: riakpb.CodeListBucketsResponse, stream: req.GetStream(), results: listedNames, end: endOfNames,
 	})
@@ -80,7 +80,7 @@ func queryOf(req *riakpb.IndexRequest) (service.Query, error) {
 
 func (c *conn) search(q service.Query) search {
 	return func(emit func([]service.Entry) error) (string, error) {
-		return c.request.Query(c.running, q, emit)
+		return c.request.Query(c.whileConnected(), q, emit)
 	}
 }
 

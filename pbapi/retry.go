@@ -71,8 +71,25 @@ func (c *conn) persist(timeout time.Duration, when repeat, call func(left time.D
 			last.Cause = "timeout: " + last.Cause
 			return last
 		}
-		if mayHaveApplied && when == ifNotApplied || !tasks.Sleep(c.accepting, pause, nil) {
+		if mayHaveApplied && when == ifNotApplied || !c.pause(pause, mayHaveApplied) {
 			return last
 		}
 	}
+}
+
+// pause waits between tries, and reports whether another should follow. None does once the client
+// has gone, since it may have sent the request elsewhere. A node that stops wants it to do just
+// that, unless a try may have taken effect.
+func (c *conn) pause(length time.Duration, mayHaveApplied bool) bool {
+	stopping := c.accepting.Done()
+	if mayHaveApplied {
+		stopping = nil
+	}
+	select {
+	case <-time.After(length):
+		return true
+	case <-c.whileConnected().Done():
+	case <-stopping:
+	}
+	return false
 }

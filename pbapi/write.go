@@ -86,6 +86,9 @@ func rewordPut(err error, req *riakpb.PutRequest) error {
 
 // refuseHopeless answers a put whose conditions cannot hold, whatever the key has. A read tells which of them fails.
 func (c *conn) refuseHopeless(req *riakpb.PutRequest, w service.Write) error {
+	if _, err := c.request.PreparePut(w); err != nil {
+		return rewordPut(err, req)
+	}
 	found, err := c.find(service.Read{Key: w.Key, Options: service.Options{Timeout: timeoutOf(req.GetTimeout())}})
 	switch {
 	case err != nil:

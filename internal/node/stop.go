@@ -57,11 +57,12 @@ func (n *Node) watchDisk(ctx context.Context) {
 func (n *Node) shutDown() {
 	defer close(n.done)
 	cause := context.Cause(n.Running)
-	n.Gate.Seal(cause)
 	if errors.Is(cause, errClosed) || errors.Is(cause, lifecycle.ErrLeft) {
+		n.Gate.Finish(cause)
 		n.err = n.release(true)
 		return
 	}
+	n.Gate.Seal(cause)
 	n.err = cause
 	released := make(chan struct{})
 	go func() {
@@ -75,6 +76,7 @@ func (n *Node) release(orderly bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	n.closeListeners(ctx, orderly)
+	n.Gate.Seal(context.Cause(n.Running))
 	_ = n.Gate.Drain(ctx) // a request that outlasts this fails when its parts go
 	if errors.Is(context.Cause(n.Running), errClosed) {
 		n.SayGoodbye()

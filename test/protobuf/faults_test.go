@@ -105,13 +105,70 @@ func TestAStoppingNodeAnswersWhatHasBegunAndClosesTheRest(t *testing.T) {
 		idle, busy := connect(t, cluster), connect(t, cluster)
 		cluster.Net.Freeze("n2")
 		busy.write(frame(t, put, putOf(1)+` w:3`))
-		time.Sleep(100 * time.Millisecond)
-		closed := make(chan error)
-		go func() { closed <- cluster.Machine(0).Node().Close() }()
+		closed := beginToStop(cluster)
 		idle.isClosed()
 		cluster.Net.Thaw("n2")
 		must(t, busy.Receive(riakpb.CodePutResponse, nil))
 		busy.isClosed()
 		must(t, <-closed)
+	})
+}
+
+// After an error frame the client would send the update to another node, where it would count again.
+func TestAStoppingNodeFinishesARequestOfSeveralSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		c := connect(t, cluster)
+		cluster.Net.Freeze("n2")
+		c.write(frame(t, update, increment+`w:3 return_body:true`))
+		closed := beginToStop(cluster)
+		cluster.Net.Thaw("n2")
+		var response riakpb.UpdateResponse
+		if err := c.Receive(riakpb.CodeUpdateResponse, &response); err != nil || response.GetCounter() != 1 {
+			t.Errorf("got {%v}, %v", &response, err)
+		}
+		must(t, <-closed)
+	})
+}
+
+func TestAStoppingNodeKeepsTryingOnlyWhatMayHaveTakenEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newCluster(t, rig.Config{Nodes: 3, Simulated: true})
+		writer, reader := connect(t, cluster), connect(t, cluster)
+		cluster.Crash(2)
+		writer.write(frame(t, update, increment+`w:3 return_body:true timeout:60000`))
+		time.Sleep(30 * time.Second)
+		reader.write(frame(t, get, k+`r:3 timeout:60000`))
+		closed := beginToStop(cluster)
+		reader.receivesError("")
+		cluster.Start(2)
+		var response riakpb.UpdateResponse
+		if err := writer.Receive(riakpb.CodeUpdateResponse, &response); err != nil || response.GetCounter() != 1 {
+			t.Errorf("got {%v}, %v", &response, err)
+		}
+		must(t, <-closed)
+	})
+}
+
+// beginToStop lets the requests that have been sent begin, and then has node 0 drain them.
+func beginToStop(cluster *rig.Cluster) <-chan error {
+	time.Sleep(100 * time.Millisecond)
+	closed := make(chan error, 1)
+	go func() { closed <- cluster.Machine(0).Node().Close() }()
+	synctest.Wait()
+	return closed
+}
+
+// A client whose own time is up closes its connection, and sends the request again.
+func TestAWriteIsNotTriedAgainOnceItsClientHasGone(t *testing.T) {
+	alone(t, func(cluster *rig.Cluster, c client) {
+		impatient := connect(c.t, cluster)
+		impatient.write(frame(c.t, put, k+`type:"multi" content{value:"v"} if_none_match:true timeout:60000`))
+		time.Sleep(time.Second)
+		must(c.t, impatient.Close())
+		time.Sleep(time.Second)
+		cluster.Start(1)
+		time.Sleep(time.Minute)
+		c.gets(get, k+`type:"multi"`, ``)
 	})
 }

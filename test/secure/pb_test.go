@@ -95,3 +95,13 @@ func TestStrangersOnProtocolBuffersAreCutOff(t *testing.T) {
 		}
 	})
 }
+
+func TestAPutThatCannotSucceedStillNeedsTheRightToWrite(t *testing.T) {
+	withPB(t, func(c *cluster, dial func() *pbclient.Conn) {
+		conn := dial()
+		check(c.t, conn.StartTLS(c.trust))
+		check(c.t, conn.LogIn(c.createToken(0, "reader", `{"right":"read"}`)))
+		swap := &riakpb.PutRequest{Bucket: []byte("b"), Key: []byte("k"), Content: &riakpb.Content{Value: []byte("v")}, IfNotModified: new(true)}
+		c.wantFrame(conn.Call(riakpb.CodePutRequest, swap, nil), "Permission denied for riak_kv.put")
+	})
+}

@@ -20,8 +20,8 @@ var (
 
 // A Gate admits clients' requests only while the node can serve its cluster's data.
 type Gate struct {
-	closed, sealed atomic.Pointer[error]
-	inside         atomic.Int64
+	closed, ending, sealed atomic.Pointer[error]
+	inside                 atomic.Int64
 }
 
 // Open lets requests in.
@@ -29,12 +29,17 @@ func (g *Gate) Open() { g.closed.Store(nil) }
 
 func (g *Gate) close(why error) { g.closed.Store(&why) }
 
+// Finish turns new requests away for good. Until Seal, those in progress may still Enter for their next steps.
+func (g *Gate) Finish(why error) { g.ending.Store(&why) }
+
 // Seal closes the gate for good.
 func (g *Gate) Seal(why error) { g.sealed.Store(&why) }
 
-// Err says why the gate is closed, if it is.
-func (g *Gate) Err() error {
-	if why := cmp.Or(g.sealed.Load(), g.closed.Load()); why != nil {
+// Err says why the gate is closed to new requests, if it is.
+func (g *Gate) Err() error { return firstCause(g.sealed.Load(), g.ending.Load(), g.closed.Load()) }
+
+func firstCause(causes ...*error) error {
+	if why := cmp.Or(causes...); why != nil {
 		return *why
 	}
 	return nil
@@ -54,7 +59,7 @@ func (g *Gate) Drain(ctx context.Context) error {
 // so that Drain cannot miss a request that saw the gate open.
 func (g *Gate) Enter() error {
 	g.inside.Add(1)
-	err := g.Err()
+	err := firstCause(g.sealed.Load(), g.closed.Load())
 	if err != nil {
 		g.Leave()
 	}

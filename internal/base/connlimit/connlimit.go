@@ -114,13 +114,13 @@ func (p *Pool) capacity() int {
 	return min(p.most, max(leastConns, int(p.share*float64(limit-p.others))))
 }
 
-// SetIdle says whether a connection may be shed. It ignores one that has been.
-func (p *Pool) SetIdle(conn net.Conn, idle bool) {
+// SetIdle says whether a connection may be shed. It returns false for one that has been.
+func (p *Pool) SetIdle(conn net.Conn, idle bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	place, held := p.conns[conn]
 	if !held {
-		return
+		return false
 	}
 	e := place.Value.(*entry)
 	e.idle = idle
@@ -128,6 +128,7 @@ func (p *Pool) SetIdle(conn net.Conn, idle bool) {
 		e.since = time.Now()
 		p.order.MoveToBack(place)
 	}
+	return true
 }
 
 // Release gives up a connection's place, and does not close it.
