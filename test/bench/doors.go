@@ -41,8 +41,9 @@ func (c *kvdCluster) openPB(m mix) (load.Store, error) {
 	return store, err
 }
 
-func (c *kvdCluster) openGo(mix) (load.Store, error) {
-	client, err := kvdclient.New(kvdclient.Config{URLs: c.urls})
+// openGo uses the same nodes as so many clients do through the other doors.
+func (c *kvdCluster) openGo(m mix) (load.Store, error) {
+	client, err := kvdclient.New(kvdclient.Config{URLs: c.urls[:min(m.clients, len(c.urls))]})
 	if err == nil {
 		c.closers = append(c.closers, client.Close)
 	}

@@ -52,14 +52,14 @@ func main() {
 	l := &lab{}
 	only := flag.String("only", "etcd,kvd,nats,ceiling,freeze,conditions,counter,handoff,strain,growth", "the experiments to run")
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
-	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs")
+	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs, or half that if its name ends in -1")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
 	chosen := flag.String("run", "", fmt.Sprintf("in place of the experiments, run only these `workloads` of kvd, with commas between.\n"+
 		"-1 means one client, r1 means r=1, and large 4 MiB. go is the Go client, and careful is plain HTTP that\n"+
 		"sends an Idempotency-Key and keeps what it gets.\n%s", slices.Concat(sittings...)))
 	builds := flag.String("kvd", "", "the kvd `binary` to measure, in place of a build of this tree.\n"+
 		"With -run it may be several, with commas between: they take turns, and are compared with the first")
-	profiles := flag.String("profiles", "", "with -run, leave a CPU profile of one node for each binary and workload in this `directory`")
+	profiles := flag.String("profiles", "", "with -run, leave CPU profiles of one node and of the load generator for each binary and workload in this `directory`")
 	ceiling := flag.String("serve", "", "only be the server that stores nothing, at this `address`")
 	flag.Parse()
 	log.SetFlags(log.Ltime)

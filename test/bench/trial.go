@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"strings"
 	"time"
 )
@@ -41,15 +43,20 @@ func (l *lab) try(ctx context.Context, t trial, rounds int) error {
 	return nil
 }
 
-// profile samples the first node for the length of a workload.
+// profile samples the first node and the load generator for the length of a workload.
 func (t trial) profile(ctx context.Context, c *kvdCluster, w workload) error {
 	if t.profiles == "" {
 		return nil
 	}
-	profile, err := c.call(ctx, 0, http.MethodGet, fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(1, c.lab.duration/time.Second)), "")
+	var own bytes.Buffer
+	if err := pprof.StartCPUProfile(&own); err != nil {
+		return err
+	}
+	node, err := c.call(ctx, 0, http.MethodGet, fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(1, c.lab.plan(w.mix).Duration/time.Second)), "")
+	pprof.StopCPUProfile()
 	if err != nil {
 		return err
 	}
-	name := filepath.Base(c.lab.kvd) + "-" + strings.ReplaceAll(w.String(), "/", "-") + ".pprof"
-	return os.WriteFile(filepath.Join(t.profiles, name), profile, 0o600)
+	name := filepath.Join(t.profiles, filepath.Base(c.lab.kvd)+"-"+strings.ReplaceAll(w.String(), "/", "-"))
+	return errors.Join(os.WriteFile(name+".pprof", node, 0o600), os.WriteFile(name+"-clients.pprof", own.Bytes(), 0o600))
 }

@@ -36,6 +36,9 @@ var (
 func (l *lab) plan(m mix) load.Plan {
 	plan := l.usual()
 	plan.Clients, plan.Reads, plan.Batch = m.clients, m.reads, max(m.batch, 1)
+	if m.clients == 1 {
+		plan.Duration /= 2
+	}
 	if m.large {
 		plan.Keys, plan.ValueBytes = 4, 4<<20
 	}
