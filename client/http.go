@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -33,43 +32,6 @@ func (b httpBackend) Close() {
 }
 
 type httpCall struct{ *failover.Call }
-
-func (c httpCall) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.Failure) {
-	body, count := encodeBatch(ops)
-	a := c.send(ctx, http.MethodPost, "/batch", body)
-	var answer api.BatchResults
-	malformed := json.Unmarshal(a.Body, &answer)
-	if a.Err != nil || a.Status != http.StatusOK || malformed != nil || len(answer.Results) != count {
-		return make([]api.Result, count), failureOf(a)
-	}
-	if a.Unheard {
-		// What this copy of the request did not apply, another may have.
-		for i := range answer.Results {
-			answer.Results[i].Outcome = api.Unknown
-		}
-	}
-	return answer.Results, nil
-}
-
-// encodeBatch takes the first operation, and as many more as fit in requestBytes.
-func encodeBatch(ops []api.Op) (body []byte, count int) {
-	out := bytes.NewBufferString(`{"ops":[`)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	for _, op := range ops {
-		before := out.Len()
-		if count > 0 {
-			out.WriteByte(',')
-		}
-		_ = encoder.Encode(op) // only an expiry could fail, and Value.encode has checked it
-		if count > 0 && out.Len() > requestBytes {
-			out.Truncate(before)
-			break
-		}
-		count++
-	}
-	return append(out.Bytes(), "]}"...), count
-}
 
 func (c httpCall) List(ctx context.Context, q backend.Query) (api.Listing, *backend.Failure) {
 	var path string

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +34,7 @@ const (
 	forbidden   = "forbidden"
 	redirected  = "redirected"
 	webPage     = "web page"
+	noContent   = "a web server's 204"
 
 	applied  = `{"status":204}`
 	declined = `{"status":503,"error":"no owner","outcome":"not-applied"}`
@@ -53,7 +55,13 @@ func (s *script) next(only string) (reply string) {
 
 func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var batch api.Batch
-	_ = json.NewDecoder(r.Body).Decode(&batch)
+	if r.URL.Path != "/batch" {
+		batch.Ops = []api.Op{{Verb: api.Put, IdempotencyKey: api.Bytes(r.Header.Get("Idempotency-Key"))}}
+		value, _ := io.ReadAll(r.Body)
+		batch.Ops[0].Content = &api.Content{Value: api.Bytes(value)}
+	} else {
+		_ = json.NewDecoder(r.Body).Decode(&batch)
+	}
 	s.mu.Lock()
 	s.batches = append(s.batches, batch.Ops)
 	s.mu.Unlock()
@@ -72,9 +80,29 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Request-Id", "r")
 		w.Header().Set("X-Kvd-Outcome", "not-applied")
 		http.Error(w, "too many requests", http.StatusServiceUnavailable)
+	case noContent:
+		w.WriteHeader(http.StatusNoContent)
 	default:
-		_, _ = io.WriteString(w, `{"results":[`+reply+`]}`)
+		if r.URL.Path != "/batch" {
+			answerAlone(w, reply)
+		} else {
+			_, _ = io.WriteString(w, `{"results":[`+reply+`]}`)
+		}
 	}
+}
+
+// answerAlone says what a batch's result does, to a request that is not in a batch.
+func answerAlone(w http.ResponseWriter, reply string) {
+	result := api.Result{Status: http.StatusTeapot, Request: "r"}
+	_ = json.Unmarshal([]byte(reply), &result)
+	w.Header().Set("X-Request-Id", result.Request)
+	w.Header().Set("X-Kvd-Sloppy", strconv.FormatBool(result.Sloppy))
+	if result.Error == "" {
+		w.WriteHeader(result.Status)
+		return
+	}
+	w.Header().Set("X-Kvd-Outcome", string(result.Outcome))
+	http.Error(w, result.Error, result.Status)
 }
 
 // play returns a client that has one try for each reply.
@@ -106,24 +134,31 @@ func TestWriteIsNotAppliedOnlyIfEveryTryWas(t *testing.T) {
 		{[]string{gateway, declined}, client.ErrUnknown},
 		{[]string{redirected}, client.ErrUnknown},
 		{[]string{webPage}, client.ErrUnknown},
+		{[]string{noContent}, client.ErrUnknown},
 		{[]string{dropped, unreachable, timedOut, gateway, overloaded, deferred, applied}, nil},
 	} {
-		t.Run(strings.Join(test.replies, ","), func(t *testing.T) {
-			c, s := play(t, test.replies...)
-			if err := c.Batch(t.Context(), []client.Op{{Verb: client.OpDelete, Key: plain.Key("k")}})[0].Err; test.want == nil {
-				must(t, err)
-			} else {
-				wantOutcome(t, err, test.want)
+		// A lone put is not sent as a batch, and never hears "not found".
+		for _, verb := range []client.Verb{client.OpDelete, client.OpPut} {
+			if verb == client.OpPut && slices.Contains(test.replies, absent) {
+				continue
 			}
-			if left := s.next(""); left != "" {
-				t.Errorf("it gave up before %s", left)
-			}
-			for _, ops := range s.batches {
-				if key := ops[0].IdempotencyKey; key == "" || key != s.batches[0][0].IdempotencyKey {
-					t.Errorf("a try has the idempotency key %q, and the first %q", key, s.batches[0][0].IdempotencyKey)
+			t.Run(string(verb)+","+strings.Join(test.replies, ","), func(t *testing.T) {
+				c, s := play(t, test.replies...)
+				if err := c.Batch(t.Context(), []client.Op{{Verb: verb, Key: plain.Key("k")}})[0].Err; test.want == nil {
+					must(t, err)
+				} else {
+					wantOutcome(t, err, test.want)
 				}
-			}
-		})
+				if left := s.next(""); left != "" {
+					t.Errorf("it gave up before %s", left)
+				}
+				for _, ops := range s.batches {
+					if key := ops[0].IdempotencyKey; key == "" || key != s.batches[0][0].IdempotencyKey {
+						t.Errorf("a try has the idempotency key %q, and the first %q", key, s.batches[0][0].IdempotencyKey)
+					}
+				}
+			})
+		}
 	}
 }
 

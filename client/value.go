@@ -103,7 +103,7 @@ func seconds(d time.Duration) api.TTL { return api.TTL((d-1)/time.Second + 1) }
 func decodeValue(s api.Sibling) Value {
 	c := s.Content
 	v := Value{
-		Data: []byte(c.Value), ContentType: mediatype.Join(string(c.MediaType), c.Charset), Encoding: string(c.Encoding),
+		Data: s.Value, ContentType: mediatype.Join(string(c.MediaType), c.Charset), Encoding: string(c.Encoding),
 		Expires: c.Expires, Modified: s.Modified,
 	}
 	if len(c.Meta) > 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/service"
@@ -30,38 +31,68 @@ func (c *call) batch() error {
 	if err != nil {
 		return err
 	}
-	results := make([][]byte, len(ops))
+	raw := strings.HasPrefix(c.r.Header.Get("Accept"), api.RawValuesType)
+	results := make([]encodedResult, len(ops))
 	err = c.request.Batch(c.r.Context(), ops, options, func(i int, r service.Result) int64 {
 		result := ExportResult(ops[i].Verb, r)
 		c.logFailure(r.ID, result.Status, result.Error)
-		// Only a time outside the years 0 to 9999 could fail, and a vclock.Time is not.
-		results[i], _ = json.Marshal(result)
-		return int64(len(results[i]))
+		results[i] = encodeResult(result, raw)
+		return int64(results[i].size())
 	})
 	if err != nil {
 		return err
 	}
-	c.send(http.StatusOK, jsonType, joinResults(results)...)
+	contentType := jsonType
+	if raw {
+		contentType = api.RawValuesType
+	}
+	c.send(http.StatusOK, contentType, joinResults(results)...)
 	return nil
 }
 
-// joinResults returns the JSON of an api.BatchResults, in pieces.
-func joinResults(results [][]byte) [][]byte {
-	pieces, comma, size := append(make([][]byte, 0, 2*len(results)+2), []byte(`{"results":[`)), []byte(","), 0
+// An encodedResult has memory of its own, since a value may be a small part of the record that holds it.
+type encodedResult struct {
+	json []byte
+	// values follow the JSON of all results.
+	values []byte
+}
+
+func (e encodedResult) size() int { return len(e.json) + len(e.values) }
+
+func encodeResult(result api.Result, raw bool) (e encodedResult) {
+	var values [][]byte
+	for i := range result.Siblings {
+		if s := &result.Siblings[i]; raw {
+			s.Size, values = len(s.Value), append(values, s.Value)
+		} else {
+			s.Content.Value = api.Bytes(s.Value)
+		}
+	}
+	e.json, _ = json.Marshal(result) // only a time outside the years 0 to 9999 could fail, and a vclock.Time is not
+	e.values = bytes.Join(values, nil)
+	return e
+}
+
+// joinResults returns the JSON of an api.BatchResults and any raw values, in pieces.
+func joinResults(results []encodedResult) [][]byte {
+	pieces, comma, size := append(make([][]byte, 0, 3*len(results)+2), []byte(`{"results":[`)), []byte(","), 0
 	for i, result := range results {
 		if i > 0 {
 			pieces = append(pieces, comma)
 		}
-		pieces, size = append(pieces, result), size+len(result)
+		pieces, size = append(pieces, result.json), size+result.size()
 	}
 	pieces = append(pieces, []byte("]}\n"))
+	for _, result := range results {
+		pieces = append(pieces, result.values)
+	}
 	if size <= maxJoinedBytes {
 		return [][]byte{bytes.Join(pieces, nil)}
 	}
 	return pieces
 }
 
-// ExportResult returns what a client sees of an operation, with its own copy of the values.
+// ExportResult returns what a client sees of an operation. Each sibling's Value is the node's own, and must not be changed.
 func ExportResult(verb service.Verb, r service.Result) api.Result {
 	out := api.Result{Status: http.StatusNoContent, Deferred: r.Deferred, Context: r.Found.Context, Chain: r.Chain, Sloppy: r.Sloppy}
 	if !r.Deferred {
@@ -92,14 +123,17 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 		}
 	}
 	for _, s := range r.Found.Values {
-		out.Siblings = append(out.Siblings, api.Sibling{Content: exportContent(s.Content), VTag: object.VTag(s), Modified: s.Modified().Wall()})
+		out.Siblings = append(out.Siblings, api.Sibling{
+			Content: exportContent(s.Content), Value: s.Content.Value, VTag: object.VTag(s), Modified: s.Modified().Wall(),
+		})
 	}
 	return out
 }
 
+// exportContent leaves the value out.
 func exportContent(in *object.Content) api.Content {
 	out := api.Content{
-		Value: api.Bytes(in.Value), MediaType: api.Bytes(in.MediaType), Charset: in.Charset, Encoding: api.Bytes(in.Encoding),
+		MediaType: api.Bytes(in.MediaType), Charset: in.Charset, Encoding: api.Bytes(in.Encoding),
 		Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}, Expires: in.Expires.Time(),
 	}
 	for _, p := range in.Meta {

@@ -167,7 +167,7 @@ components:
         sloppy: *boolean
     Sibling:
       type: object
-      properties: {content: *content, vtag: *string, modified: *time}
+      properties: {content: *content, vtag: *string, modified: *time, size: {type: integer}}
     Field:
       type: object
       required: [datatype, name]
@@ -340,7 +340,9 @@ paths:
       parameters: [*r, *w, *pr, *pw, *sloppy_quorum, *timeout]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
       responses:
-        "200": {description: A result for each operation, content: {application/json: {schema: {$ref: "#/components/schemas/BatchResults"}}}}
+        "200":
+          description: A result for each operation
+          content: {application/json: {schema: {$ref: "#/components/schemas/BatchResults"}}, application/vnd.kvd.raw-values: {}}
         default: *failure
 
   /buckets/{bucket}/props:

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptrace"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -21,6 +20,13 @@ const longestSilence = 20 * time.Second
 
 // maxCauseBytes cuts short the body of a failure, in which a proxy may send anything.
 const maxCauseBytes = 1 << 10
+
+// maxTrustedLength is the most room that is made for a body before it arrives.
+const maxTrustedLength = 64 << 20
+
+// maxUnwatchedBytes is the largest body whose progress is not watched, since it is read all at once.
+// net/http sends a body in one write with the headers only if it knows the type of its reader.
+const maxUnwatchedBytes = 4 << 10
 
 // ErrNoAnswer is wrapped by the Err of every Answer.
 var ErrNoAnswer = errors.New("no answer")
@@ -61,9 +67,9 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	ctx, cancel := context.WithCancelCause(ctx)
 	w := &watchdog{pool: c.pool, node: c.last}
 	w.markActive()
-	var watching sync.WaitGroup
+	awaitWatchdog := func() {}
 	if r.Stream == nil {
-		watching.Go(func() { cancel(w.run(ctx, c.patience)) })
+		awaitWatchdog = w.start(ctx, c.patience, cancel)
 	}
 
 	var dialed atomic.Bool
@@ -74,7 +80,7 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 	}), r)
 	cause := context.Cause(ctx)
 	cancel(nil)
-	watching.Wait()
+	awaitWatchdog()
 
 	a.Node, a.Unheard, a.Untried = c.last.redacted, connections.Load() > 1, c.failures+1 < len(c.pool.nodes)
 	if a.Err != nil {
@@ -100,19 +106,34 @@ func (w *watchdog) markActive() { w.lastActive.Store(w.pool.now()) }
 
 func (w *watchdog) silence() time.Duration { return time.Duration(w.pool.now() - w.lastActive.Load()) }
 
+// start calls giveUp if there is reason to. Most tries end before that takes a goroutine.
+// Once ctx has ended, await must be called.
+func (w *watchdog) start(ctx context.Context, patience time.Duration, giveUp func(error)) (await func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(patience, func() {
+		defer close(done)
+		giveUp(w.run(ctx, patience))
+	})
+	return func() {
+		if !timer.Stop() {
+			<-done
+		}
+	}
+}
+
 // run returns the reason to give up, or nil once ctx has ended.
 func (w *watchdog) run(ctx context.Context, patience time.Duration) error {
 	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(patience):
-		}
 		switch {
 		case w.silence() >= max(longestSilence, patience):
 			return fmt.Errorf("it was silent for %s", w.silence().Round(time.Second))
 		case w.silence() >= patience && len(w.pool.nodes) > 1 && w.frozen(ctx, patience) && w.silence() >= patience:
 			return errFrozen
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(patience):
 		}
 	}
 }
@@ -134,7 +155,12 @@ func (w *watchdog) send(ctx context.Context, r Request) Answer {
 	maps.Copy(req.Header, r.Header)
 	w.pool.cfg.Access.Sign(req.Header)
 	if len(r.Body) > 0 {
-		body := func() io.ReadCloser { return io.NopCloser(activityReader{bytes.NewReader(r.Body), w}) }
+		body := func() io.ReadCloser {
+			if len(r.Body) <= maxUnwatchedBytes {
+				return io.NopCloser(bytes.NewReader(r.Body))
+			}
+			return io.NopCloser(activityReader{bytes.NewReader(r.Body), w})
+		}
 		req.Body, req.ContentLength = body(), int64(len(r.Body))
 		req.GetBody = func() (io.ReadCloser, error) { return body(), nil }
 	}
@@ -150,7 +176,9 @@ func (w *watchdog) send(ctx context.Context, r Request) Answer {
 	case a.Status > http.StatusMultipleChoices:
 		a.Body, a.Err = io.ReadAll(io.LimitReader(resp.Body, maxCauseBytes))
 	default:
-		a.Body, a.Err = io.ReadAll(activityReader{resp.Body, w})
+		body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), maxTrustedLength)+bytes.MinRead))
+		_, a.Err = body.ReadFrom(activityReader{resp.Body, w})
+		a.Body = body.Bytes()
 	}
 	if NeedsHTTPS(a.Status, a.Body) {
 		a.Err = nil // net/http hangs up with the request unread, which may reset the connection

@@ -81,6 +81,10 @@ type BatchResults struct {
 	Results []Result `json:"results"`
 }
 
+// RawValuesType is the other form of that answer, which spares both ends the JSON of values. It is BatchResults
+// on one line, with each value left empty, and then the bytes of all the values in the same order.
+const RawValuesType = "application/vnd.kvd.raw-values"
+
 // A Result says what became of an Op.
 type Result struct {
 	// Status is what the same request would have got alone: 200, 300 or 404 for a get, 204 for a write.
@@ -116,6 +120,10 @@ type Sibling struct {
 	Content  Content   `json:"content"`
 	VTag     string    `json:"vtag"`
 	Modified time.Time `json:"modified"`
+	// Size is the length of the value in an answer of RawValuesType.
+	Size int `json:"size,omitempty"`
+	// Value holds the value before it is put into JSON, and after it is taken out.
+	Value []byte `json:"-"`
 }
 
 // An Outcome says what is known about a failed write. It is also the header X-Kvd-Outcome.

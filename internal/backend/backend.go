@@ -25,7 +25,8 @@ type Backend interface {
 // A Call is a series of tries at one job, by one goroutine. A nil *Failure is success.
 type Call interface {
 	// Batch tries the first few of the operations, at least one, and returns a result for each
-	// of those. No two have the same key. If the try fails as a whole, the results are zero.
+	// of those. No two have the same key. If the try fails as a whole, the results say at most Sloppy.
+	// The bytes of each sibling are in its Value, and are the caller's own.
 	Batch(ctx context.Context, ops []api.Op) ([]api.Result, *Failure)
 	// List returns one page.
 	List(ctx context.Context, q Query) (api.Listing, *Failure)

@@ -2,8 +2,8 @@
 // the service directly, as a caller with every right, with no socket and no JSON.
 //
 // It borrows httpapi's conversions of types and statuses, so that the client behaves the
-// same over both backends. Those types hold bytes as strings, so every value is copied
-// on its way in and out, and neither the caller nor storage's cache can change the other's.
+// same over both backends. Every value is copied on its way in and out,
+// so neither the caller nor storage's cache can change the other's.
 package local
 
 import (
@@ -91,7 +91,8 @@ func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.
 		return r.Batch(ctx, imported, service.Options{}, func(i int, result service.Result) int64 {
 			results[i] = httpapi.ExportResult(imported[i].Verb, result)
 			size := resultBytes + dataBytes(results[i].Data)
-			for _, s := range result.Found.Values {
+			for n, s := range result.Found.Values {
+				results[i].Siblings[n].Value = append([]byte{}, s.Content.Value...)
 				size += s.Content.Size()
 			}
 			return int64(size)

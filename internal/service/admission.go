@@ -46,7 +46,7 @@ const (
 const maxSingleCallBytes = 64 << 10
 
 // ClassOfBatch returns the class in which to admit a batch that has yet to be read; its size
-// is negative if unknown. The Go client sends each single call as a batch of one operation.
+// is negative if unknown. The Go client sends most single calls as a batch of one operation.
 // So a small batch starts as Data, and takes a place among the batches once it proves to have more.
 func ClassOfBatch(bytes int64) Class {
 	if bytes >= 0 && bytes <= maxSingleCallBytes {
