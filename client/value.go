@@ -22,6 +22,10 @@ type Value struct {
 	// Indexes maps the name of an index, which ends in _bin or _int, to this value's terms in it.
 	Indexes map[string][]string
 	Links   []Link
+	// Exact is set by a read if the value was written over Protocol Buffers, with a type or metadata that
+	// ContentType and Meta cannot show as it was, such as the name UserId. A write keeps it, with any
+	// changes that were made to those two. If they are empty and nil, it supplies them.
+	Exact *Exact
 
 	// Expires is when the value disappears; zero in one that never does.
 	Expires time.Time
@@ -38,6 +42,12 @@ const Forever time.Duration = 1<<63 - 1
 
 // A Link is a tagged reference to another key.
 type Link struct{ Bucket, Key, Tag string }
+
+// Exact is a value's type and metadata as Protocol Buffers carry them: any bytes, in any order, with repeats.
+type Exact = api.Exact
+
+// A Pair is one entry of exact metadata.
+type Pair = api.Pair
 
 // An Object is what a read found under a key.
 type Object struct {
@@ -56,12 +66,17 @@ type Object struct {
 
 // encode refuses what is not a valid api.Content, since a node would refuse the whole batch for it.
 func (v Value) encode() (*api.Content, api.TTL, error) {
-	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}}
+	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Indexes: map[string][]api.Bytes{}, Exact: v.Exact}
 	mediaType, charset, err := mediatype.Split(v.ContentType)
 	if err := cmp.Or(err, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil {
 		return nil, 0, err
 	}
-	content.MediaType, content.Charset = api.Bytes(mediaType), charset
+	if v.ContentType != "" || v.Exact == nil {
+		content.MediaType, content.Charset = api.Bytes(mediaType), charset
+	}
+	if v.Meta != nil {
+		content.Meta = make(map[string]api.Bytes, len(v.Meta))
+	}
 	for name, value := range v.Meta {
 		content.Meta[name] = api.Bytes(value)
 	}
@@ -104,7 +119,7 @@ func decodeValue(s api.Sibling) Value {
 	c := s.Content
 	v := Value{
 		Data: s.Value, ContentType: mediatype.Join(string(c.MediaType), c.Charset), Encoding: string(c.Encoding),
-		Expires: c.Expires, Modified: s.Modified,
+		Expires: c.Expires, Modified: s.Modified, Exact: c.Exact,
 	}
 	if len(c.Meta) > 0 {
 		v.Meta = make(map[string]string, len(c.Meta))

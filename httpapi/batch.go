@@ -134,7 +134,10 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 func exportContent(in *object.Content) api.Content {
 	out := api.Content{
 		MediaType: api.Bytes(in.MediaType), Charset: in.Charset, Encoding: api.Bytes(in.Encoding),
-		Meta: map[string]api.Bytes{}, Indexes: map[string][]api.Bytes{}, Expires: in.Expires.Time(),
+		Indexes: map[string][]api.Bytes{}, Expires: in.Expires.Time(), Exact: ExportExact(in.Exact),
+	}
+	if len(in.Meta) > 0 {
+		out.Meta = make(map[string]api.Bytes, len(in.Meta))
 	}
 	for _, p := range in.Meta {
 		out.Meta[p.Name] = api.Bytes(p.Value)

@@ -59,6 +59,9 @@ func (c *call) setMetadata(h http.Header, s object.Sibling) {
 	if at := s.Content.Expires.Time(); !at.IsZero() {
 		h.Set("X-Kvd-Expires", at.Format(time.RFC3339Nano))
 	}
+	if s.Content.Exact != nil {
+		h.Set("X-Kvd-Normalized", "true")
+	}
 	for _, p := range s.Content.Meta {
 		name, value := object.MetaHeader(p)
 		h.Add(name, value)

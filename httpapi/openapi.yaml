@@ -117,6 +117,18 @@ components:
         indexes: {type: object, additionalProperties: &bytesList {type: array, items: *bytes}}
         links: {type: array, items: {$ref: "#/components/schemas/Link"}}
         expires: *time
+        exact: {$ref: "#/components/schemas/Exact"}
+    Exact:
+      description: The type and metadata as they were written over Protocol Buffers, if the other fields differ from that
+      type: object
+      properties:
+        content_type: *bytes
+        charset: *bytes
+        meta: {type: array, items: {$ref: "#/components/schemas/Pair"}}
+    Pair:
+      type: object
+      required: [name, value]
+      properties: {name: *bytes, value: *bytes}
     Link:
       type: object
       required: [bucket, key, tag]

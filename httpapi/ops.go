@@ -88,6 +88,10 @@ func ImportOp(in *api.Op) service.Op {
 
 func importContent(in *api.Content) *object.Content {
 	out := &object.Content{Value: []byte(in.Value), MediaType: string(in.MediaType), Charset: in.Charset, Encoding: string(in.Encoding)}
+	out.Exact = ImportExact(in.Exact)
+	if in.Meta != nil { // beside an exact form, an empty one says that all was removed
+		out.Meta = make([]object.Pair, 0, len(in.Meta))
+	}
 	for name, value := range in.Meta {
 		out.Meta = append(out.Meta, object.Pair{Name: name, Value: string(value)})
 	}

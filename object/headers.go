@@ -50,6 +50,12 @@ func (c *Content) CheckHeaders() error {
 		name, value := MetaHeader(p)
 		size += len(name) + len(value) + perLine
 	}
+	if c.Exact != nil { // what no header shows counts too, so that the limit bounds all
+		size += max(0, len(c.Exact.ContentType)+len(c.Exact.Charset)-len(c.ContentType()))
+	}
+	for _, p := range c.Exact.Headerless() {
+		size += len(p.Name) + len(p.Value) + perLine
+	}
 	indexes := map[string]bool{}
 	for _, row := range c.Indexes {
 		name, term := IndexHeader(row)

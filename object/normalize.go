@@ -33,6 +33,8 @@ type SizeError struct{ error }
 // MediaType may be a whole Content-Type, and is split. Names go to lower case and are sorted.
 // Metadata that repeats a name is joined, as HTTP would: a=1 and A=2 become a="1, 2". The
 // terms of an index are sorted and lose their repeats: the _int terms 10, 02 and 2 become 2 and 10.
+//
+// Exact supplies the type if that is empty, and Meta if that is nil. Otherwise it follows them.
 func (c Content) Normalize(keyBytes int) (*Content, error) {
 	if size := c.Size() - len(c.Value); size > MaxMetadataBytes {
 		return nil, SizeError{fmt.Errorf("the value's metadata has %d bytes; the limit is %d", size, MaxMetadataBytes)}
@@ -40,19 +42,30 @@ func (c Content) Normalize(keyBytes int) (*Content, error) {
 	if !fitsHeader(c.Encoding) {
 		return nil, fmt.Errorf("the encoding is %.100q; it must be a name such as gzip", c.Encoding)
 	}
+	if c.Exact != nil && c.MediaType == "" && c.Charset == "" {
+		c.MediaType, c.Charset = c.Exact.normalType()
+	}
+	if c.Exact != nil && c.Meta == nil {
+		c.Meta = c.Exact.normalMeta()
+	}
 	var typeErr, metaErr, indexErr error
 	c.MediaType, c.Charset, typeErr = mediatype.Split(c.ContentType())
 	if typeErr != nil {
 		return nil, MediaTypeError{typeErr}
 	}
-	c.Meta, metaErr = normalizePairs(c.Meta, func(_ string, values []string) ([]string, error) {
-		return []string{strings.Join(values, ", ")}, nil
-	})
+	c.Meta, metaErr = normalizePairs(c.Meta, joinValues)
 	c.Indexes, indexErr = normalizePairs(c.Indexes, normalizeTerms)
 	if err := cmp.Or(metaErr, indexErr, checkIndexRows(c.Indexes, keyBytes), checkLinks(c.Links)); err != nil {
 		return nil, err
 	}
+	if c.Exact != nil {
+		c.Exact = c.Exact.following(&c)
+	}
 	return &c, nil
+}
+
+func joinValues(_ string, values []string) ([]string, error) {
+	return []string{strings.Join(values, ", ")}, nil
 }
 
 // normalizePairs sorts pairs by their normal names, and passes the values of each name through normalize.

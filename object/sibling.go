@@ -61,6 +61,8 @@ type Content struct {
 	Links   []Link
 	Expires Expiry
 	Part    Part
+	// Exact is nil unless the type or the metadata was written in another form than that above.
+	Exact *Exact
 }
 
 // A Part says how much of a key's value a content is. Package datatype puts the parts together.
@@ -105,7 +107,10 @@ func (c *Content) Size() int {
 		return 0
 	}
 	size := len(c.Value) + len(c.MediaType) + len(c.Charset) + len(c.Encoding)
-	for _, pairs := range [][]Pair{c.Meta, c.Indexes} {
+	if c.Exact != nil {
+		size += len(c.Exact.ContentType) + len(c.Exact.Charset)
+	}
+	for _, pairs := range [][]Pair{c.Meta, c.Indexes, c.Exact.Entries()} {
 		for _, p := range pairs {
 			size += len(p.Name) + len(p.Value)
 		}

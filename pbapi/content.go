@@ -16,8 +16,8 @@ const contentField, valueField protowire.Number = 1, 1
 // contentOf returns what a put says of its value.
 func contentOf(sent *riakpb.Content) *object.Content {
 	content := &object.Content{
-		MediaType: string(sent.ContentType), Charset: string(sent.Charset), Encoding: string(sent.ContentEncoding),
-		Meta: pairsOf(sent.Usermeta), Indexes: pairsOf(sent.Indexes),
+		Exact:    &object.Exact{ContentType: string(sent.ContentType), Charset: string(sent.Charset), Meta: pairsOf(sent.Usermeta)},
+		Encoding: string(sent.ContentEncoding), Indexes: pairsOf(sent.Indexes),
 	}
 	for _, l := range sent.Links {
 		content.Links = append(content.Links, object.Link{Bucket: string(l.Bucket), Key: string(l.Key), Tag: string(l.Tag)})
@@ -34,11 +34,11 @@ func pairsOf(sent []*riakpb.Pair) (pairs []object.Pair) {
 
 // describe returns a sibling without its value.
 func (c *conn) describe(s object.Sibling) *riakpb.Content {
-	stored, modified := s.Content, s.Modified().Wall()
+	stored, exact, modified := s.Content, s.Content.AsWritten(), s.Modified().Wall()
 	content := &riakpb.Content{
-		ContentType: optional(stored.MediaType), Charset: optional(stored.Charset), ContentEncoding: optional(stored.Encoding),
+		ContentType: optional(exact.ContentType), Charset: optional(exact.Charset), ContentEncoding: optional(stored.Encoding),
 		Vtag: []byte(object.VTag(s)), LastMod: new(uint32(modified.Unix())), LastModUsecs: new(uint32(modified.Nanosecond() / int(time.Microsecond))),
-		Usermeta: describePairs(stored.Meta), Indexes: describePairs(stored.Indexes),
+		Usermeta: describePairs(exact.Meta), Indexes: describePairs(stored.Indexes),
 	}
 	for _, l := range stored.Links {
 		content.Links = append(content.Links, &riakpb.Link{Bucket: []byte(l.Bucket), Key: []byte(l.Key), Tag: []byte(l.Tag)})

@@ -16,11 +16,28 @@ type Content struct {
 	MediaType Bytes              `json:"media_type,omitempty"`
 	Charset   string             `json:"charset,omitempty"`
 	Encoding  Bytes              `json:"encoding,omitempty"`
-	Meta      map[string]Bytes   `json:"meta,omitempty"`
+	Meta      map[string]Bytes   `json:"meta,omitzero"`
 	Indexes   map[string][]Bytes `json:"indexes,omitempty"`
 	Links     []Link             `json:"links,omitempty"`
 	// Expires is zero in a value that never does.
 	Expires time.Time `json:"expires,omitzero"`
+	Exact   *Exact    `json:"exact,omitempty"`
+}
+
+// Exact is a value's type and metadata as they were written over Protocol Buffers. A read gives
+// it only if the usual fields, which follow the rules of HTTP's headers, do not say the same.
+//
+// In a write, a change to those fields changes it too, and it supplies those that are left out.
+type Exact struct {
+	ContentType Bytes  `json:"content_type,omitempty"`
+	Charset     Bytes  `json:"charset,omitempty"`
+	Meta        []Pair `json:"meta,omitempty"`
+}
+
+// A Pair is one entry of exact metadata.
+type Pair struct {
+	Name  Bytes `json:"name"`
+	Value Bytes `json:"value"`
 }
 
 // Items counts the metadata, indexes, terms and links. It is 0 for a nil Content.
@@ -29,6 +46,9 @@ func (c *Content) Items() int {
 		return 0
 	}
 	n := len(c.Meta) + len(c.Indexes) + len(c.Links)
+	if c.Exact != nil {
+		n += len(c.Exact.Meta)
+	}
 	for _, terms := range c.Indexes {
 		n += len(terms)
 	}

@@ -49,7 +49,7 @@ func appendFields(b []byte, fields []datatype.FieldValue) (_ []byte, err error) 
 	b = append(b, '{')
 	for i, f := range fields {
 		if !utf8.ValidString(f.Name) {
-			return nil, fmt.Errorf("the name of the field %.100q is not UTF-8, so no JSON object can hold it", f.Name)
+			return nil, fmt.Errorf("the name of the field %.100q is not UTF-8, so no JSON object can hold it; fetch the map in a batch", f.Name)
 		}
 		if i > 0 {
 			b = append(b, ',')

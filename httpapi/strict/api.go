@@ -16,7 +16,7 @@ import (
 // types, because the Go client, which shares them, needs only the standard library.
 var apiReaders = json.JoinUnmarshalers(
 	json.UnmarshalFromFunc(readBytes), json.UnmarshalFromFunc(readContent), json.UnmarshalFromFunc(readMeta), json.UnmarshalFromFunc(readLink),
-	json.UnmarshalFromFunc(readOperation),
+	json.UnmarshalFromFunc(readPair), json.UnmarshalFromFunc(readOperation),
 )
 
 // readBytes takes null for no bytes. Where that would be a misreading, decode into a pointer.
@@ -60,6 +60,21 @@ func readMeta(in *jsontext.Decoder, m *map[string]api.Bytes) error {
 	err := r.readMeta(in)
 	*m = r.content.Meta
 	return cmp.Or(err, api.CheckNames(*m))
+}
+
+func readPair(in *jsontext.Decoder, p *api.Pair) error {
+	var given struct {
+		Name  *api.Bytes `json:"name"`
+		Value *api.Bytes `json:"value"`
+	}
+	if err := json.UnmarshalDecode(in, &given); err != nil {
+		return err
+	}
+	if given.Name == nil || given.Value == nil {
+		return errors.New("an entry needs a name and a value")
+	}
+	*p = api.Pair{Name: *given.Name, Value: *given.Value}
+	return nil
 }
 
 func readLink(in *jsontext.Decoder, l *api.Link) error {

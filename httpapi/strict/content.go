@@ -35,7 +35,8 @@ func readContent(in *jsontext.Decoder, c *api.Content) error {
 		Meta    field      `json:"meta"`
 		Indexes field      `json:"indexes"`
 		Links   field      `json:"links"`
-	}{(*plain)(c), &c.Value, r.readMeta, r.readIndexes, r.readLinks}
+		Exact   field      `json:"exact"`
+	}{(*plain)(c), &c.Value, r.readMeta, r.readIndexes, r.readLinks, r.readExact}
 	if err := json.UnmarshalDecode(in, &given); err != nil {
 		return err
 	}
@@ -60,6 +61,18 @@ func (r *contentReader) readIndexes(in *jsontext.Decoder) error {
 
 func (r *contentReader) readLinks(in *jsontext.Decoder) error {
 	return readList(r, in, &r.content.Links)
+}
+
+func (r *contentReader) readExact(in *jsontext.Decoder) error {
+	if in.PeekKind() != '{' {
+		return json.UnmarshalDecode(in, &r.content.Exact)
+	}
+	exact := &api.Exact{}
+	r.content.Exact = exact
+	return json.UnmarshalDecode(in, &struct {
+		*api.Exact
+		Meta field `json:"meta"`
+	}{exact, func(in *jsontext.Decoder) error { return readList(r, in, &exact.Meta) }})
 }
 
 func readList[T any](r *contentReader, in *jsontext.Decoder, list *[]T) error {

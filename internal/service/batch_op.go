@@ -89,7 +89,7 @@ func countItems(ops []Op) (n int) {
 		if c == nil {
 			continue
 		}
-		n += len(c.Meta) + len(c.Indexes) + len(c.Links)
+		n += len(c.Meta) + len(c.Indexes) + len(c.Links) + len(c.Exact.Entries())
 		for j, term := range c.Indexes {
 			if j == 0 || term.Name != c.Indexes[j-1].Name {
 				n++

@@ -26,7 +26,8 @@ func NewID() (id object.RequestID) {
 // Receipts store these IDs, so every version must compute the same ones. Each
 // field has its length before it, each list its count, and a later version may
 // only append a tagged part, to requests that use the new feature. That is why,
-// of the media type's parameters, only the charset counts.
+// of the media type's parameters, only the charset counts. Nor does spelling, so
+// of the exact form only what the normal one lacks does.
 func (p *Pending) keyedID(c conditionText) object.RequestID {
 	w := &p.write
 	b := make([]byte, 0, 512)
@@ -59,6 +60,9 @@ func (p *Pending) keyedID(c conditionText) object.RequestID {
 		}
 		if content.Expires != 0 {
 			text("expires", strconv.FormatInt(int64(content.Expires), 10))
+		}
+		for _, p := range content.Exact.Headerless() {
+			text("headerless", p.Name, p.Value)
 		}
 	}
 	if p.ttl == Never {

@@ -175,6 +175,9 @@ var cases = []struct {
 		got, want := s.holds(string(described.Data)).Values[0], described
 		want.ContentType, want.Modified = "text/plain; charset=utf-8", got.Modified
 		want.Meta = map[string]string{"colour": "red", "note": described.Meta["note"]}
+		if s.protocol.name == overPB { // which keeps these two as they were written
+			want.ContentType, want.Meta = described.ContentType, described.Meta
+		}
 		want.Indexes = map[string][]string{"age_int": {"2", "10"}, "tag_bin": {"a", "b"}}
 		if !reflect.DeepEqual(got, want) {
 			s.Errorf("got %+v, want %+v", got, want)

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/text/transform"
@@ -123,9 +125,19 @@ func parseRecord(line []byte, bucket client.Bucket, rules rules) (client.Object,
 		return o, err
 	}
 	for i := range o.Values {
-		if v := &o.Values[i]; v.ContentType == "" {
+		switch v := &o.Values[i]; {
+		case v.Exact != nil && !agreesWithExact(*v):
+			return o, errors.New(`its "exact" says something else than its "content_type" or "meta"; change both, or leave one out`)
+		case v.Exact == nil && v.ContentType == "":
 			v.ContentType = PlainType(v.Data)
 		}
 	}
 	return o, rules.admit(o)
+}
+
+// agreesWithExact is false if only one form has been edited, since nothing tells which. It leaves other faults to admit.
+func agreesWithExact(v client.Value) bool {
+	both, bothErr := contentOf(v).Normalize(1)
+	alone, aloneErr := contentOf(client.Value{Exact: v.Exact}).Normalize(1)
+	return bothErr != nil || aloneErr != nil || both.ContentType() == alone.ContentType() && slices.Equal(both.Meta, alone.Meta)
 }

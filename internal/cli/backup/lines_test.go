@@ -202,3 +202,23 @@ func TestATimeIsReadAsOtherProgramsWriteIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALineWhoseTwoFormsDisagreeIsRefused(t *testing.T) {
+	const exact = `{"key":"k","value":"v","exact":{"content_type":"Text/Plain","meta":[{"name":"UserId","value":"7"}]}`
+	parse := func(line string) (client.Object, error) {
+		return parseRecord([]byte(line), client.Bucket{Name: "b"}, rules{Limits: testLimits})
+	}
+	for _, rest := range []string{`}`, `,"meta":{"userid":"7"},"content_type":"text/plain"}`} {
+		o, err := parse(exact + rest)
+		must(t, err)
+		wantEqual(t, o.Values[0].ContentType, "text/plain")
+		wantEqual(t, o.Values[0].Meta, map[string]string{"userid": "7"})
+		wantEqual(t, o.Values[0].Exact.Meta, []client.Pair{{Name: "UserId", Value: "7"}})
+	}
+	for _, rest := range []string{`,"meta":{}}`, `,"meta":{"userid":"8"}}`, `,"meta":{"userid":"7","by":"ada"}}`, `,"content_type":"text/html"}`} {
+		_, err := parse(exact + rest)
+		wantError(t, err, "change both")
+	}
+	_, err := parse(`{"key":"k","value":"v","exact":{"meta":[{"name":"UserId","value":null}]}}`)
+	wantError(t, err, "needs a name and a value")
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"time"
 
@@ -136,5 +137,6 @@ func sameValues(a, b []client.Value) bool {
 
 func sameValue(v, w client.Value) bool {
 	return bytes.Equal(v.Data, w.Data) && v.ContentType == w.ContentType && v.Encoding == w.Encoding && v.Expires.Equal(w.Expires) &&
-		maps.Equal(v.Meta, w.Meta) && maps.EqualFunc(v.Indexes, w.Indexes, slices.Equal) && slices.Equal(v.Links, w.Links)
+		maps.Equal(v.Meta, w.Meta) && maps.EqualFunc(v.Indexes, w.Indexes, slices.Equal) && slices.Equal(v.Links, w.Links) &&
+		reflect.DeepEqual(v.Exact, w.Exact)
 }

@@ -34,6 +34,7 @@ type sibling struct {
 	Indexes     map[string]terms     `json:"indexes,omitempty"`
 	Links       []api.Link           `json:"links,omitempty"`
 	Expires     expiry               `json:"expires,omitzero"`
+	Exact       *api.Exact           `json:"exact,omitempty"`
 }
 
 // terms are written as a list of strings. People also write one term alone, and integers as numbers.
@@ -95,7 +96,7 @@ func RecordOf(o client.Object) Record {
 func siblingOf(v client.Value) sibling {
 	s := sibling{
 		Value: new(api.Bytes(v.Data)), ContentType: api.Bytes(v.ContentType), Encoding: api.Bytes(v.Encoding),
-		Meta: map[string]api.Bytes{}, Indexes: map[string]terms{}, Expires: expiry{v.Expires},
+		Meta: map[string]api.Bytes{}, Indexes: map[string]terms{}, Expires: expiry{v.Expires}, Exact: v.Exact,
 	}
 	for name, value := range v.Meta {
 		s.Meta[name] = api.Bytes(value)
@@ -134,7 +135,10 @@ func (r Record) object(bucket client.Bucket) (client.Object, error) {
 func (s sibling) value() client.Value {
 	v := client.Value{
 		Data: []byte(*s.Value), ContentType: string(s.ContentType), Encoding: string(s.Encoding),
-		Meta: map[string]string{}, Indexes: map[string][]string{}, Expires: s.Expires.Time,
+		Indexes: map[string][]string{}, Expires: s.Expires.Time, Exact: s.Exact,
+	}
+	if s.Meta != nil {
+		v.Meta = map[string]string{}
 	}
 	for name, value := range s.Meta {
 		v.Meta[name] = string(value)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -68,6 +67,9 @@ func (j *Job) FromRiak(ctx context.Context, source *riak.Server, bucketType stri
 	}); err != nil {
 		return err
 	}
+	if caveat := source.Caveat(); caveat != "" {
+		j.report.Note(caveat)
+	}
 	return m.loader.finish(ctx)
 }
 
@@ -77,8 +79,6 @@ type migration struct {
 	target *settings
 	limits Limits
 	loader loader
-	// caseNoted says that noteCase has had its say.
-	caseNoted bool
 }
 
 func (m *migration) copyProps(ctx context.Context, b client.Bucket) error {
@@ -171,7 +171,6 @@ func (m *migration) take(ctx context.Context, o client.Object, err error, rules 
 		m.job.report.Advance(1)
 		return nil
 	case err == nil:
-		m.noteCase(o)
 		err = rules.admit(o)
 	}
 	if err != nil {
@@ -181,16 +180,4 @@ func (m *migration) take(ctx context.Context, o client.Object, err error, rules 
 		return nil
 	}
 	return m.loader.add(ctx, o)
-}
-
-// noteCase tells of the one change that a copy makes, the first time that it does.
-func (m *migration) noteCase(o client.Object) {
-	for _, v := range o.Values {
-		for name := range v.Meta {
-			if !m.caseNoted && name != strings.ToLower(name) {
-				m.caseNoted = true
-				m.job.report.Note(fmt.Sprintf("kvd keeps the names of metadata in lower case, which changes %.100q of %s, and any others like it", name, o.Key))
-			}
-		}
-	}
 }

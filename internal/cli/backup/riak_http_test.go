@@ -40,24 +40,43 @@ func withMeta(meta map[string]string) client.Value {
 func TestHTTPCopiesRightlyOrNamesTheKey(t *testing.T) {
 	s, b := newSite(t, 1, 3), client.Bucket{Name: "my b"}
 	mock, url := newMockRiak(t)
-	mock.set("/buckets/my+b/props", answer{200, jsonHeader + "\nVia: a proxy", `{"props":{"allow_mult":true}}`})
+	mock.set("/buckets/my+b/props", answer{200, jsonHeader + "\nVia: a proxy\nServer: MochiWeb", `{"props":{"allow_mult":true}}`})
 	mock.set(indexPath("name_bin"),
 		answer{200, jsonHeader, `{"results":[{"Ann":"mixed"},{"John":"two"},{"Smith":"two"},{"Smith ":"spaced"}],"continuation":"g2g="}`},
 		answer{200, jsonHeader, `{"results":[{"Smith, John":"mixed"},{"Smith, John":"one"},{"Smith, John":"part"}]}`})
 	keys := map[string]answer{
-		"one":      withHeaders("x-riak-index-name_bin: Smith, John"),
-		"two":      withHeaders("x-riak-index-name_bin: Smith, John"),
-		"mixed":    withHeaders("x-riak-index-name_bin: Smith, John, Ann"),
-		"part":     {300, partsHeader, parts("Content-Type: text/plain\nx-riak-index-name_bin: Smith, John\n\nv", "Content-Type: text/plain\nserver: eu\n\nv")},
-		"meta":     withHeaders("owner: ada\nDate: Monday\nX-Riak-Meta-By: bob\nVia: a proxy\nServer: MochiWeb\nX-Riak-Vclock: a85h"),
+		"one":   withHeaders("x-riak-index-name_bin: Smith, John"),
+		"two":   withHeaders("x-riak-index-name_bin: Smith, John"),
+		"mixed": withHeaders("x-riak-index-name_bin: Smith, John, Ann"),
+		"part":  {300, partsHeader, parts("Content-Type: text/plain\nx-riak-index-name_bin: Smith, John\n\nv", "Content-Type: text/plain\nX-Riak-Meta-Server: eu\n\nv")},
+		"meta": withHeaders(`X-Riak-Meta-By: bob
+			Via: a proxy
+			Server: MochiWeb
+			X-Riak-Vclock: a85h
+			Vary: Accept, Accept-Encoding
+			ETag: "5xQ2mT"
+			Last-Modified: Mon, 02 Jan 2006 15:04:05 GMT`),
 		"lone":     withHeaders("x-riak-index-unqueried_bin: a,b\xff"),
 		"wide":     withHeaders("x-riak-index-id_int: -30000000000000000000, 7"),
 		"spaced":   withHeaders("x-riak-index-name_bin: Smith "),
 		"doubtful": withHeaders("x-riak-index-unqueried_bin: Smith, John"),
-		"clash":    withHeaders("by: ada\nX-Riak-Meta-By: bob"),
-		"link":     withHeaders("link: the metadata of that name"),
 	}
-	named := []string{"spaced", "doubtful", "clash", "link"}
+	named := []string{"spaced", "doubtful"}
+	// Each is how Riak shows an entry that was written over Protocol Buffers.
+	for _, header := range []string{
+		"userId: ada", "link: mine", "Date: Monday", "Date: Mon, 02 Jan 2006 15:04:05 GMT", `ETag: "5xQ2mT", mine`, "Vary: Accept-Encoding, mine",
+		"Last-Modified: Mon, 02 Jan 2006 15:04:05 GMT, mine", "Content-Type: mine", "Content-Encoding: gzip, mine", "Via: mine, a proxy",
+		"Server: mine", "Accept-Ranges: mine", "X-Riak-Deleted: true", "X-Kvd-Expires: 2001-01-01T00:00:00Z", "X-Kvd-Meta-A: %41",
+	} {
+		name := fmt.Sprint("alone", len(named))
+		keys[name], named = withHeaders(header), append(named, name)
+	}
+	for _, header := range []string{
+		"server: eu", "X-Riak-Meta-By:  ada", "X-Riak-Meta-By: ada ", "X-Riak-Meta-By: ada\nX-Riak-Meta-by: bob", "Etag: 5xQ2mT\netag: mine", "X-Riak-Deleted: true",
+	} {
+		name := fmt.Sprint("part", len(named))
+		keys[name], named = answer{300, partsHeader, parts("Content-Type: text/plain\n"+header+"\n\nv", tombstone)}, append(named, name)
+	}
 	for i := range maxNamedFailures {
 		name := fmt.Sprint("binary", i)
 		keys[name], named = withHeaders("x-riak-index-hash_bin: a\x01b"), append(named, name)
@@ -65,7 +84,8 @@ func TestHTTPCopiesRightlyOrNamesTheKey(t *testing.T) {
 	mock.only(keys)
 
 	_, notes, err := s.copyFrom(url, time.Second, "")
-	wantError(t, err, "24 of 31 keys could not be loaded (see above)")
+	wantError(t, err, "43 of 50 keys could not be loaded (see above)")
+	wantError(t, errors.New(notes), "gives no sign of metadata")
 	for _, name := range named {
 		wantError(t, errors.New(notes), fmt.Sprintf("%s: ", b.Key(name)))
 	}
@@ -74,7 +94,7 @@ func TestHTTPCopiesRightlyOrNamesTheKey(t *testing.T) {
 		b.Key("two"):   {withTerms("name_bin", "John", "Smith")},
 		b.Key("mixed"): {withTerms("name_bin", "Ann", "Smith, John")},
 		b.Key("part"):  {withTerms("name_bin", "Smith, John"), withMeta(map[string]string{"server": "eu"})},
-		b.Key("meta"):  {withMeta(map[string]string{"owner": "ada", "date": "Monday", "by": "bob"})},
+		b.Key("meta"):  {withMeta(map[string]string{"by": "bob"})},
 		b.Key("lone"):  {withTerms("unqueried_bin", "a,b\xff")},
 		b.Key("wide"):  {withTerms("id_int", "-30000000000000000000", "7")},
 	})

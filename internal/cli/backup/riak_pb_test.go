@@ -137,7 +137,7 @@ func TestCopyOverProtocolBuffers(t *testing.T) {
 		keys: map[string][]*riakpb.Content{
 			"\x00\xff": {{
 				Value: []byte("\x1f\x8b"), ContentType: []byte("text/html"), Charset: []byte("utf-8"), ContentEncoding: []byte("gzip"),
-				Usermeta: pairs("userId", " a\r\nb ", "X-Riak-Meta-By", "ada"),
+				Usermeta: pairs("userId", " a\r\nb ", "X-Riak-Meta-By", "ada", "x-riak-meta-to", "bob", "two words", "x"),
 				Indexes:  pairs("name_bin", "Smith, John", "name_bin", "\x00\n\xff", "id_int", "-30000000000000000000"),
 				Links:    []*riakpb.Link{{Bucket: []byte("x y"), Key: []byte("k/1"), Tag: []byte("up")}},
 			}},
@@ -145,32 +145,39 @@ func TestCopyOverProtocolBuffers(t *testing.T) {
 			"dead":     {dead, dead},
 			"flaky":    {plain},
 			"denied":   {plain},
-			"clash":    {{Value: []byte{}, Usermeta: pairs("by", "ada", "By", "bob")}},
-			"odd":      {{Value: []byte{}, Usermeta: pairs("two words", "x")}},
+			"twice":    {{Value: []byte{}, Usermeta: pairs("by", "ada", "By", "bob")}},
+			"odd":      {{Value: []byte{}, Indexes: pairs("two words_bin", "x")}},
 		},
 		errors: map[string][]string{"flaky": {"timeout", "", "{r_val_unsatisfied,2,1}"}, "denied": {"Permission denied"}},
 	}
 	url := mock.start(t)
 
 	counts, notes, err := s.copyFrom(url, time.Minute, "t")
-	wantError(t, err, "3 of 6 keys could not be loaded")
-	wantEqual(t, counts, Counts{Keys: 6, Written: 3, Failed: 3})
-	for _, phrase := range []string{`"denied": `, `"clash": `, `"odd": `, "precommit, which kvd cannot honour", `"userId"`} {
+	wantError(t, err, "2 of 6 keys could not be loaded")
+	wantEqual(t, counts, Counts{Keys: 6, Written: 4, Failed: 2})
+	for _, phrase := range []string{`"denied": `, `"odd": `, "precommit, which kvd cannot honour"} {
 		wantError(t, errors.New(notes), phrase)
 	}
 	wantEqual(t, s.holds(b), map[client.Key][]client.Value{
 		b.Key("\x00\xff"): {{
-			Data: []byte("\x1f\x8b"), ContentType: "text/html; charset=utf-8", Encoding: "gzip", Meta: map[string]string{"userid": " a\r\nb ", "by": "ada"},
+			Data: []byte("\x1f\x8b"), ContentType: "text/html; charset=utf-8", Encoding: "gzip", Meta: map[string]string{"userid": " a\r\nb ", "by": "ada", "to": "bob"},
+			Exact: &client.Exact{ContentType: "text/html", Charset: "utf-8", Meta: []client.Pair{
+				{Name: "userId", Value: " a\r\nb "}, {Name: "X-Riak-Meta-By", Value: "ada"}, {Name: "X-Riak-Meta-to", Value: "bob"}, {Name: "two words", Value: "x"},
+			}},
 			Indexes: map[string][]string{"name_bin": {"\x00\n\xff", "Smith, John"}, "id_int": {"-30000000000000000000"}},
 			Links:   []client.Link{{Bucket: "x y", Key: "k/1", Tag: "up"}},
 		}},
-		b.Key("siblings"): {text("v"), {Data: []byte{}, ContentType: "application/octet-stream"}},
-		b.Key("flaky"):    {text("v")},
+		b.Key("siblings"): {text("v"), {Data: []byte{}, ContentType: "application/octet-stream", Exact: &client.Exact{}}},
+		b.Key("twice"): {{
+			Data: []byte{}, ContentType: "application/octet-stream", Meta: map[string]string{"by": "ada, bob"},
+			Exact: &client.Exact{Meta: []client.Pair{{Name: "by", Value: "ada"}, {Name: "By", Value: "bob"}}},
+		}},
+		b.Key("flaky"): {text("v")},
 	})
 	s.wantProps(b, client.Props{"allow_mult": true, "n_val": 3, "w": "all", "pr": 1})
 
 	counts, _, _ = s.copyFrom(url, time.Minute, "t")
-	wantEqual(t, counts, Counts{Keys: 6, Written: 1, Unchanged: 3, Failed: 2})
+	wantEqual(t, counts, Counts{Keys: 6, Written: 1, Unchanged: 4, Failed: 1})
 
 	_, _, err = s.copyFrom(strings.Replace(url, "//", "//ada:secret@", 1), time.Minute, "t")
 	wantError(t, err, "STARTTLS not allowed")
@@ -182,4 +189,10 @@ func TestTheHTTPPortIsNotTakenForProtocolBuffers(t *testing.T) {
 	// A type's name of ten bytes puts a line's end in the request, so the server answers at once.
 	_, _, err := newSite(t, 1, 3).copyFrom(strings.Replace(web.URL, "http", "pb", 1), time.Minute, "ten bytes!")
 	wantError(t, err, "speaks HTTP on this port")
+}
+
+func TestTheProtocolBuffersPortIsNotTakenForHTTP(t *testing.T) {
+	s := newSite(t, 1, 3)
+	_, _, err := s.copyFrom(strings.TrimPrefix(s.pbURL, "pb://"), time.Second, "")
+	wantError(t, err, "start the URL with pb://")
 }

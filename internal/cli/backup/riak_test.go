@@ -118,7 +118,7 @@ func newMockRiak(t *testing.T) (*mockRiak, string) {
 		keysPath: {{200, jsonHeader, `{"keys":[]}|{"keys":["siblings","a+b/c d"]}{"keys":[]}|{"keys":["\u00e9}","dead","all dead","rea|ped","..","siblings"]}|{"keys":[]}`}},
 		keysPath + "/siblings": {{300, partsHeader, parts(
 			"Content-Type: application/json\n"+upLink+"\nEtag: 5xQ2mT\nx-riak-index-age_int: 9\nx-riak-index-age_int: 10\nX-Riak-Meta-By: ada\n\n{}",
-			tombstone, "Content-Type: text/plain\nContent-Transfer-Encoding: quoted-printable\n\n=41\n\nb\n", "Content-Type: text/plain\n\n")}},
+			tombstone, "Content-Type: text/plain\nX-Riak-Meta-Empty: \n\n=41\n\nb\n", "Content-Type: text/plain\n\n")}},
 		keysPath + "/a%2Bb%2Fc+d": {{503, "", "R-value unsatisfied: 1/2\n"}, {200, `Content-Type: text/plain; charset="utf-8"
 			Content-Encoding: gzip
 			x-riak-index-t_bin: a,b, c
@@ -160,7 +160,7 @@ func TestCopyFromRiak(t *testing.T) {
 		wantEqual(t, s.holds(b), map[client.Key][]client.Value{
 			b.Key("siblings"): {
 				{Data: []byte("{}"), ContentType: "application/json", Meta: map[string]string{"by": "ada"}, Indexes: map[string][]string{"age_int": {"9", "10"}}},
-				{Data: []byte("=41\r\n\r\nb\r\n"), ContentType: "text/plain", Meta: map[string]string{"content-transfer-encoding": "quoted-printable"}},
+				{Data: []byte("=41\r\n\r\nb\r\n"), ContentType: "text/plain", Meta: map[string]string{"empty": ""}},
 				text(""),
 			},
 			b.Key("a+b/c d"): {{
@@ -187,7 +187,7 @@ func TestCopyFromRiak(t *testing.T) {
 			"bignum": {200, "Content-Type: text/plain\nx-riak-index-n_int: " + strings.Repeat("9", 1025), "x"},
 			"large":  {200, "Content-Type: text/plain", strings.Repeat("x", 2<<10)},
 			"crash":  {500, "Content-Type: text/html", "<html>"},
-			"cut":    {300, partsHeader, strings.TrimSuffix(parts("A: b\n\n1", "A: b\n\n2"), "\r\n--Zq4--\r\n")},
+			"cut":    {300, partsHeader, strings.TrimSuffix(parts("Etag: a\n\n1", "Etag: b\n\n2"), "\r\n--Zq4--\r\n")},
 			"":       {200, jsonHeader, "{}"},
 		}
 		mock.set(keysPath, answer{200, jsonHeader, `{"keys":["bignum","large","crash","cut","",".."]}|{"keys":[]}`})

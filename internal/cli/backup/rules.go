@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi"
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/base/mediatype"
 	"github.com/kvd/kvd/object"
@@ -91,6 +92,7 @@ func normalize(v *client.Value, keyBytes int) (*object.Content, error) {
 		return nil, err
 	}
 	v.ContentType, v.Meta, v.Indexes = content.ContentType(), map[string]string{}, map[string][]string{}
+	v.Exact = httpapi.ExportExact(content.Exact)
 	for _, p := range content.Meta {
 		v.Meta[p.Name] = p.Value
 	}
@@ -101,7 +103,10 @@ func normalize(v *client.Value, keyBytes int) (*object.Content, error) {
 }
 
 func contentOf(v client.Value) *object.Content {
-	c := &object.Content{Value: v.Data, MediaType: v.ContentType, Encoding: v.Encoding}
+	c := &object.Content{Value: v.Data, MediaType: v.ContentType, Encoding: v.Encoding, Exact: httpapi.ImportExact(v.Exact)}
+	if v.Meta != nil {
+		c.Meta = make([]object.Pair, 0, len(v.Meta))
+	}
 	for name, value := range v.Meta {
 		c.Meta = append(c.Meta, object.Pair{Name: name, Value: value})
 	}

@@ -21,6 +21,9 @@ var errGone = errors.New("it has the media type of a data type, but a fetch find
 
 // riaksKind returns that of a data type in Riak's own encoding, and otherwise 0. kvd's encoding is copied as it is.
 func riaksKind(v client.Value) datatype.Kind {
+	if v.Exact != nil {
+		v.ContentType = string(v.Exact.ContentType)
+	}
 	name, ok := strings.CutPrefix(v.ContentType, "application/riak_")
 	kind, _ := datatype.ParseKind(name)
 	if !ok || !kind.StandsAlone() || datatype.IsPortable(&object.Content{MediaType: v.ContentType, Value: v.Data}) {

@@ -20,22 +20,29 @@ import (
 type overHTTP struct {
 	pool        *failover.Pool
 	connections *http.Client
-	// usual holds the headers of a response that has no value, and so are the server's or a proxy's.
-	usual atomic.Pointer[http.Header]
-	// isKvd says that the server escapes what a header cannot carry, which leaves nothing in doubt.
-	isKvd   atomic.Bool
-	indexes indexes
+	usual       atomic.Pointer[usual]
+	// readRiak says that a value has been taken from a server that is not kvd.
+	readRiak atomic.Bool
+	indexes  indexes
 }
 
 func newHTTP(cfg Config) (_ *overHTTP, err error) {
 	access := failover.Access{TLS: cfg.TLS}
 	p := &overHTTP{connections: access.HTTPClient()}
-	p.usual.Store(&http.Header{})
+	p.usual.Store(&usual{})
 	p.pool, err = failover.New(failover.Config{URLs: []string{cfg.URL}, HTTP: p.connections, Access: access, RetryFor: cfg.RetryFor, Patience: time.Second})
 	return p, err
 }
 
 func (p *overHTTP) close() { p.connections.CloseIdleConnections() }
+
+func (p *overHTTP) caveat() string {
+	if !p.readRiak.Load() {
+		return ""
+	}
+	return "Riak's HTTP API gives no sign of metadata that Protocol Buffers stored under the name Server, Content-Length or X-Riak-Vclock, " +
+		"nor of spaces that they stored around a value of X-Riak-Meta-*; if any client may have done so, copy again from a pb:// URL"
+}
 
 // ask returns the first answer that is not a passing failure.
 func (p *overHTTP) ask(ctx context.Context, path, types string) (failover.Answer, error) {
@@ -44,7 +51,7 @@ func (p *overHTTP) ask(ctx context.Context, path, types string) (failover.Answer
 		if a.Err == nil && !failover.Transient(a.Status) {
 			return a, nil
 		}
-		if hasMalformedHeader(a.Err) || !call.Retry(ctx) {
+		if hasMalformedHeader(a.Err) || isFrame(a.Err) || !call.Retry(ctx) {
 			return a, failure(a)
 		}
 	}
@@ -60,7 +67,15 @@ func hasMalformedHeader(err error) bool {
 	return ok
 }
 
+// isFrame recognises a response that starts with the length of a frame of Protocol Buffers.
+func isFrame(err error) bool {
+	return err != nil && strings.Contains(err.Error(), `malformed HTTP response "\x00`)
+}
+
 func failure(a failover.Answer) error {
+	if isFrame(a.Err) {
+		return errors.New("the server speaks Protocol Buffers on this port, not HTTP; start the URL with pb://")
+	}
 	if a.Err != nil {
 		return a.Err
 	}
@@ -97,8 +112,6 @@ func (p *overHTTP) props(ctx context.Context, b client.Bucket) (client.Props, er
 	case malformed != nil || document.Props == nil:
 		return nil, fmt.Errorf("%s does not answer as Riak does", a.Node)
 	}
-	p.usual.Store(&a.Header)
-	// Riak sends neither, though a proxy may add the header.
-	p.isKvd.Store(document.Props["sloppy_quorum"] != nil && a.Header["X-Request-Id"] != nil)
+	p.usual.Store(usualOf(a.Header))
 	return document.Props, nil
 }

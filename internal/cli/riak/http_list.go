@@ -35,7 +35,7 @@ func (p *overHTTP) list(ctx context.Context, b client.Bucket, timeout time.Durat
 			return streamErr
 		}
 		a := call.Try(ctx, r)
-		passing := a.Err != nil || failover.Transient(a.Status)
+		passing := a.Err != nil && !isFrame(a.Err) || failover.Transient(a.Status)
 		if a.Status == http.StatusOK {
 			if streamErr == nil {
 				return nil

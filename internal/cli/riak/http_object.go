@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -32,6 +33,8 @@ type part struct {
 	body   []byte
 	// alone says that it is the whole response, in which all terms of an index share a line.
 	alone bool
+	// kvd says that the server escapes what a header cannot carry, which leaves nothing in doubt.
+	kvd bool
 }
 
 func (p *overHTTP) get(ctx context.Context, key client.Key) ([]client.Value, error) {
@@ -44,7 +47,7 @@ func (p *overHTTP) get(ctx context.Context, key client.Key) ([]client.Value, err
 		return nil, err
 	case a.Status == http.StatusNotFound:
 	case a.Status == http.StatusOK:
-		parts = []part{{a.Header, a.Body, true}}
+		parts = []part{{a.Header, a.Body, true, isKvd(a.Header)}}
 	case a.Status == http.StatusMultipleChoices:
 		parts, err = splitSiblings(a)
 	default:
@@ -58,7 +61,7 @@ func (p *overHTTP) get(ctx context.Context, key client.Key) ([]client.Value, err
 	}
 	var values []client.Value
 	for _, part := range parts {
-		if part.header.Get("X-Riak-Deleted") != "" {
+		if !part.alone && len(part.body) == 0 && part.header.Get("X-Riak-Deleted") == "true" {
 			continue
 		}
 		v, err := p.valueOf(ctx, key, part)
@@ -70,10 +73,21 @@ func (p *overHTTP) get(ctx context.Context, key client.Key) ([]client.Value, err
 	return values, nil
 }
 
+// isKvd recognises a response with values from any release of kvd. Riak sends neither header.
+func isKvd(h http.Header) bool {
+	return h["X-Request-Id"] != nil && slices.Contains(h["Content-Security-Policy"], "sandbox")
+}
+
+// spacedMeta finds a part's metadata with a space at either end of its value, which parsing would drop.
+var spacedMeta = regexp.MustCompile(`(?im)^x-riak-meta-[^:\r\n]*: (?:[ \t][^\r\n]*|[^\r\n]*[ \t])\r$`)
+
 func splitSiblings(a failover.Answer) (parts []part, err error) {
 	mediaType, params, _ := mime.ParseMediaType(a.Header.Get("Content-Type"))
 	if mediaType != "multipart/mixed" {
 		return nil, fmt.Errorf("its siblings came as %q, not as multipart/mixed", mediaType)
+	}
+	if spaced := spacedMeta.Find(a.Body); spaced != nil && !isKvd(a.Header) {
+		return nil, fmt.Errorf("its metadata %.100q has spaces that a header cannot carry%s", spaced, usePB)
 	}
 	for reader := multipart.NewReader(bytes.NewReader(a.Body), params["boundary"]); ; {
 		next, err := reader.NextRawPart()
@@ -86,35 +100,36 @@ func splitSiblings(a failover.Answer) (parts []part, err error) {
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, part{header: http.Header(next.Header), body: body})
+		parts = append(parts, part{header: http.Header(next.Header), body: body, kvd: isKvd(a.Header)})
 	}
 }
 
 // valueOf also reads the headers that kvd adds to Riak's, so that a copy from kvd loses nothing.
 func (p *overHTTP) valueOf(ctx context.Context, key client.Key, from part) (v client.Value, err error) {
 	h := from.header
+	if err := p.checkExact(from); err != nil {
+		return v, err
+	}
 	v = client.Value{
-		Data: from.body, ContentType: h.Get("Content-Type"), Encoding: strings.Join(h["Content-Encoding"], ", "),
+		Data: from.body, ContentType: strings.Join(h["Content-Type"], ", "), Encoding: strings.Join(h["Content-Encoding"], ", "),
 		Meta: map[string]string{}, Indexes: map[string][]string{},
 	}
 	for header, lines := range h {
 		lower, joined := strings.ToLower(header), strings.Join(lines, ", ")
 		var terms []string
-		if name, ok := strings.CutPrefix(lower, metaPrefix); ok {
-			err = addMeta(v, name, joined)
+		if name, ok := strings.CutPrefix(lower, "x-riak-meta-"); ok {
+			v.Meta[name] = joined
 		} else if name, ok := strings.CutPrefix(lower, "x-riak-index-"); ok {
-			terms, err = p.terms(ctx, key, name, lines, from.alone)
+			terms, err = p.terms(ctx, key, name, lines, from)
 			v.Indexes[name] = append(v.Indexes[name], terms...)
 		} else if name, ok := strings.CutPrefix(lower, "x-kvd-meta-"); ok {
-			err = addMeta(v, name, unescape(joined))
+			v.Meta[name] = unescape(joined)
 		} else if name, ok := strings.CutPrefix(lower, "x-kvd-index-"); ok {
 			for _, term := range object.TermSeparator.Split(joined, -1) {
 				v.Indexes[name] = append(v.Indexes[name], unescape(term))
 			}
 		} else if lower == "x-kvd-expires" {
 			err = v.Expires.UnmarshalText([]byte(joined))
-		} else if p.isBareMeta(from, header) {
-			err = addMeta(v, lower, joined)
 		}
 		if err != nil {
 			return v, err
@@ -124,24 +139,22 @@ func (p *overHTTP) valueOf(ctx context.Context, key client.Key, from part) (v cl
 	return v, err
 }
 
-// The headers that Riak gives every value, and those that it or a cache may add to a whole response.
-var (
-	valueHeaders    = []string{"Content-Type", "Content-Encoding", "Link", "Etag", "Last-Modified"}
-	responseHeaders = []string{"X-Riak-Vclock", "Server", "Vary", "Content-Length", "Connection", "Keep-Alive", "Accept-Ranges"}
-)
-
-// isBareMeta recognises metadata that was written through Protocol Buffers, which Riak sends under its own name.
-func (p *overHTTP) isBareMeta(from part, header string) bool {
-	switch {
-	case p.isKvd.Load() || slices.Contains(valueHeaders, header):
-		return false
-	case !from.alone:
-		return true
-	case header == "Date": // the server sends its own only if the value has none
-		_, err := http.ParseTime(from.header.Get(header))
-		return err != nil
+// checkExact fails if the headers may not show the value as it was written.
+func (p *overHTTP) checkExact(from part) error {
+	if from.kvd && from.header["X-Kvd-Normalized"] != nil {
+		return errors.New("its type or metadata was written over Protocol Buffers, in a form that headers do not show" + usePB)
 	}
-	return !slices.Contains(responseHeaders, header) && (*p.usual.Load())[header] == nil
+	if from.kvd {
+		return nil
+	}
+	p.readRiak.Store(true)
+	for _, name := range slices.Sorted(maps.Keys(from.header)) {
+		if lines := from.header[name]; p.usual.Load().mayBeMeta(name, lines, from.alone) {
+			return fmt.Errorf("its header %.100q seems to hold metadata that was written over Protocol Buffers, which HTTP may have altered%s",
+				name+": "+strings.Join(lines, ", "), usePB)
+		}
+	}
+	return nil
 }
 
 var (

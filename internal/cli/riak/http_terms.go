@@ -24,21 +24,21 @@ const separator = ", "
 //
 // "Smith, John" is one term or two, and a header loses the spaces around a term. Only the
 // index itself can tell. If it cannot be queried, a line is trusted unless it is ambiguous.
-func (p *overHTTP) terms(ctx context.Context, key client.Key, index string, lines []string, joined bool) ([]string, error) {
+func (p *overHTTP) terms(ctx context.Context, key client.Key, index string, lines []string, from part) ([]string, error) {
 	line := strings.Join(lines, separator)
-	if p.isKvd.Load() || object.IsIntIndex(index) {
+	if from.kvd || object.IsIntIndex(index) {
 		return object.TermSeparator.Split(line, -1), nil
 	}
 	known := p.indexes.rowsOf(key.Bucket, index, func() (rows, error) { return p.scan(ctx, key.Bucket, index) })
 	all, err := known()
 	switch {
-	case err != nil && joined && slices.ContainsFunc(lines, func(l string) bool { return strings.Contains(l, separator) }):
+	case err != nil && from.alone && slices.ContainsFunc(lines, func(l string) bool { return strings.Contains(l, separator) }):
 		return nil, fmt.Errorf("%.100q in %s may be one term or several, and the index cannot say (%w)%s", line, index, err, usePB)
 	case err != nil:
 		return lines, nil //nolint:nilerr // some of Riak's backends store terms, and have no index
 	}
 	terms := slices.DeleteFunc(slices.Clone(lines), func(term string) bool { return !all.has(key.Name, term) })
-	if joined {
+	if from.alone {
 		terms = all.within(key.Name, line)
 	}
 	if len(strings.Join(terms, separator)) != len(line) {

@@ -10,7 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kvd/kvd/client"
-	"github.com/kvd/kvd/internal/base/mediatype"
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/pbapi/riakpb"
 )
 
@@ -132,31 +133,27 @@ func (p *overPB) get(ctx context.Context, key client.Key) (values []client.Value
 		if content.GetDeleted() {
 			continue
 		}
-		v, err := p.valueOf(content)
-		if err != nil {
-			return nil, unreadable(err)
-		}
-		values = append(values, v)
+		values = append(values, p.valueOf(content))
 	}
 	return values, nil
 }
 
-func (p *overPB) valueOf(c *riakpb.Content) (client.Value, error) {
+// valueOf leaves it to the normal form to fill in the type and metadata that headers show.
+func (p *overPB) valueOf(c *riakpb.Content) client.Value {
 	v := client.Value{
-		Data: c.Value, ContentType: mediatype.Join(string(c.ContentType), string(c.Charset)), Encoding: string(c.ContentEncoding),
-		Meta: map[string]string{}, Indexes: map[string][]string{},
+		Data: c.Value, Encoding: string(c.ContentEncoding), Indexes: map[string][]string{},
+		Exact: &client.Exact{ContentType: api.Bytes(c.ContentType), Charset: api.Bytes(c.Charset)},
 	}
 	if c.Expires != nil {
 		v.Expires = time.Unix(0, c.GetExpires()).UTC()
 	}
 	for _, pair := range c.Usermeta {
 		name := string(pair.Key)
-		if bare, ok := strings.CutPrefix(strings.ToLower(name), metaPrefix); ok && !p.isKvd.Load() {
-			name = bare
+		// Riak's HTTP shows such a name as it is, and kvd's does so only if the prefix has its capitals.
+		if rest, ok := strings.CutPrefix(name, strings.ToLower(object.MetaPrefix)); ok && rest != "" && !p.isKvd.Load() {
+			name = object.MetaPrefix + rest
 		}
-		if err := addMeta(v, name, string(pair.Value)); err != nil {
-			return v, err
-		}
+		v.Exact.Meta = append(v.Exact.Meta, client.Pair{Name: api.Bytes(name), Value: api.Bytes(pair.Value)})
 	}
 	for _, pair := range c.Indexes {
 		v.Indexes[string(pair.Key)] = append(v.Indexes[string(pair.Key)], string(pair.Value))
@@ -164,5 +161,7 @@ func (p *overPB) valueOf(c *riakpb.Content) (client.Value, error) {
 	for _, l := range c.Links {
 		v.Links = append(v.Links, client.Link{Bucket: string(l.Bucket), Key: string(l.Key), Tag: string(l.Tag)})
 	}
-	return v, nil
+	return v
 }
+
+func (*overPB) caveat() string { return "" }

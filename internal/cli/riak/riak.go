@@ -2,7 +2,8 @@
 // API. It uses none of kvd's own requests, and changes nothing.
 //
 // Protocol Buffers carry a value exactly. HTTP's headers do not, so there a key
-// is unreadable if its response can be understood in more than one way.
+// is unreadable if its response can be understood in more than one way, or shows
+// any sign of metadata that was written over Protocol Buffers.
 package riak
 
 import (
@@ -49,6 +50,7 @@ type protocol interface {
 	get(ctx context.Context, key client.Key) ([]client.Value, error)
 	// fetch reads a data type, or in the default type an old counter.
 	fetch(ctx context.Context, key client.Key, kind datatype.Kind) (datatype.Value, error)
+	caveat() string
 	close()
 }
 
@@ -71,6 +73,9 @@ func At(cfg Config) (s *Server, err error) {
 	}
 	return s, err
 }
+
+// Caveat says what the reads so far may have missed without any sign of it; "" if nothing.
+func (s *Server) Caveat() string { return s.protocol.caveat() }
 
 // Close releases the connections.
 func (s *Server) Close() { s.protocol.close() }
@@ -135,18 +140,4 @@ func (s *Server) Get(ctx context.Context, key client.Key) ([]client.Value, error
 		return nil, err
 	}
 	return s.translate(ctx, key, values)
-}
-
-// metaPrefix starts the name under which Riak stores metadata that came over HTTP.
-const metaPrefix = "x-riak-meta-"
-
-// addMeta fails rather than lose one of two entries that kvd would give the same name.
-func addMeta(v client.Value, name, value string) error {
-	for other := range v.Meta {
-		if strings.EqualFold(other, name) {
-			return fmt.Errorf("two entries of its metadata would both be named %.100q", strings.ToLower(name))
-		}
-	}
-	v.Meta[name] = value
-	return nil
 }

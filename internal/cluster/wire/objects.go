@@ -46,7 +46,7 @@ func codeSibling(c *codec.Coder, s *object.Sibling) {
 }
 
 func codeContent(c *codec.Coder, v *object.Content) {
-	c.Struct(9, func() {
+	c.Struct(10, func() {
 		c.Bytes(&v.Value)
 		c.String(&v.MediaType)
 		c.String(&v.Charset)
@@ -56,6 +56,15 @@ func codeContent(c *codec.Coder, v *object.Content) {
 		codec.List(c, &v.Links, func(c *codec.Coder, l *object.Link) { codeStrings(c, &l.Bucket, &l.Key, &l.Tag) })
 		codec.Int(c, &v.Expires)
 		codec.Int(c, &v.Part)
+		codec.Optional(c, &v.Exact, codeExact)
+	})
+}
+
+func codeExact(c *codec.Coder, e *object.Exact) {
+	c.Struct(3, func() {
+		c.String(&e.ContentType)
+		c.String(&e.Charset)
+		codec.List(c, &e.Meta, codePair)
 	})
 }
 
