@@ -27,6 +27,8 @@ type notes struct {
 	Modified map[string][]time.Time
 	// Claim is the outcome of the write that won claimed. A fixture of format 1 has none.
 	Claim client.Written
+	// Seen has, by bucket type, the context of a fetch between the early updates and the late one. A fixture of format 1 has none.
+	Seen map[string]string `json:",omitempty"`
 }
 
 // Every fixture holds what follows, so none of it may change.

@@ -3,6 +3,7 @@ package formats
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -40,7 +41,10 @@ func TestEveryFixtureIsRead(t *testing.T) {
 		t.Run(filepath.Base(fixture), func(t *testing.T) {
 			t.Run("stopped", func(t *testing.T) { checkDirectory(t, unpack(t, filepath.Join(fixture, stoppedFile)), n) })
 			t.Run("crashed", func(t *testing.T) { checkDirectory(t, unpack(t, filepath.Join(fixture, crashedFile)), n) })
-			t.Run("backup", func(t *testing.T) { checkBackup(t, filepath.Join(fixture, backupFile)) })
+			t.Run("backup", func(t *testing.T) { checkBackup(t, filepath.Join(fixture, backupFile), n) })
+			if n.Seen != nil {
+				t.Run("exports", func(t *testing.T) { checkExports(t, fixture) })
+			}
 		})
 	}
 }
@@ -49,7 +53,7 @@ func checkDirectory(t *testing.T, dir string, n notes) {
 	ctx := t.Context()
 	running, admin := start(t, dir)
 	c := connect(t, running.URL(), admin)
-	wantEqual(t, "the times of the writes", checkContent(t, c), n.Modified)
+	wantEqual(t, "the times of the writes", checkContent(t, c, n), n.Modified)
 
 	operator, err := remote.At(running.URL(), failover.Access{Token: admin})
 	must(t, err)
@@ -79,6 +83,10 @@ func checkDirectory(t *testing.T, dir string, n notes) {
 		}
 	}
 
+	if n.Seen != nil {
+		checkOldUpdates(t, c, n)
+	}
+
 	// The old context replaces the sibling that it saw, and the old write's retry adds none.
 	jam := client.Value{Data: []byte("jam"), ContentType: "text/plain"}
 	must(t, shop.Replace(ctx, client.Object{Key: cart, Context: n.Context}, jam))
@@ -100,18 +108,18 @@ func (strict) Stage(string, int64) {}
 func (strict) Advance(int)         {}
 func (s strict) Note(text string)  { s.t.Error(text) }
 
-func checkBackup(t *testing.T, path string) {
+func checkBackup(t *testing.T, path string, n notes) {
 	file, err := os.Open(path)
 	must(t, err)
 	defer func() { must(t, file.Close()) }()
 	running, admin := start(t, t.TempDir())
 	c := connect(t, running.URL(), admin)
 	must(t, backup.New(c, strict{t}).Restore(t.Context(), file))
-	checkContent(t, c)
+	checkContent(t, c, n)
 }
 
 // checkContent checks all that both a directory and a backup hold, and returns the times of the writes.
-func checkContent(t *testing.T, c *client.Client) map[string][]time.Time {
+func checkContent(t *testing.T, c *client.Client, n notes) map[string][]time.Time {
 	want := map[client.Key][]client.Value{cart: {tea, milk}}
 	maps.Copy(want, earlyKeys)
 	maps.Copy(want, lateKeys)
@@ -130,6 +138,15 @@ func checkContent(t *testing.T, c *client.Client) map[string][]time.Time {
 	}
 	stored, err := c.StoredProps(t.Context())
 	must(t, err)
+	if n.Seen != nil {
+		checkLaterValues(t, c)
+		for scope, want := range laterProps() {
+			for name, value := range want {
+				wantEqual(t, scope.String()+" "+name, fmt.Sprint(stored[scope][name]), fmt.Sprint(value))
+			}
+			delete(stored, scope)
+		}
+	}
 	wantEqual(t, "the properties", stored, props)
 	return modified
 }
@@ -140,6 +157,9 @@ func holdings(t *testing.T, c *client.Client) (map[client.Key][]client.Value, ma
 	for _, bucketType := range []string{"", cartType.Type} {
 		for bucket, err := range c.Buckets(t.Context(), bucketType) {
 			must(t, err)
+			if bucket == later {
+				continue
+			}
 			for key, err := range c.Keys(t.Context(), client.KeyQuery{Bucket: bucket}) {
 				must(t, err)
 				object, err := c.Get(t.Context(), key)

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -64,6 +65,7 @@ func writeFixture(t *testing.T, fixture string) {
 
 	p := serve(t, kvd, dir)
 	writeEarly(t, connect(t, p.url, ""), &n)
+	writeEarlyUpdates(t, p.url, &n)
 	p.stop(t)
 
 	p = serve(t, kvd, dir)
@@ -73,6 +75,9 @@ func writeFixture(t *testing.T, fixture string) {
 
 	p = serve(t, kvd, dir)
 	run(t, kvd, "backup", "--url", p.url, filepath.Join(out, backupFile))
+	for _, b := range laterBuckets() {
+		run(t, kvd, "export", "--url", p.url, "--type", cmp.Or(b.Type, "default"), b.Name, filepath.Join(out, exportFile(b)))
+	}
 	p.stop(t)
 	pack(t, dir, filepath.Join(out, stoppedFile))
 
@@ -124,6 +129,7 @@ func writeLate(t *testing.T, url string, n *notes) {
 	}
 	must(t, c.Delete(ctx, deleted))
 	addMilk(t, c)
+	writeLateUpdates(t, c)
 	n.Claim = contestClaim(t, c)
 	_, err = c.CompareAndDelete(ctx, claimed, n.Claim.ETag)
 	must(t, err)
