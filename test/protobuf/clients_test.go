@@ -2,6 +2,8 @@ package protobuf
 
 import (
 	"testing"
+
+	goclient "github.com/kvd/kvd/client"
 )
 
 // These tests send what Riak's official clients do, going by their source.
@@ -20,15 +22,19 @@ func TestDotNetSendsAFlagWithEveryFieldOfAMap(t *testing.T) {
 
 // Ruby sends the encoding of the string as the charset, whatever the content type says.
 func TestRubysCharsetYieldsToOneInTheContentType(t *testing.T) {
-	c := oneNode(t)
+	t.Parallel()
+	s := newSite(t)
 	for sent, want := range map[string]string{
 		`content_type:"text/plain" charset:"ASCII-8BIT"`:                "ASCII-8BIT",
 		`content_type:"text/plain; charset=utf-8" charset:"UTF-8"`:      "utf-8",
 		`content_type:"text/plain; charset=utf-8" charset:"ASCII-8BIT"`: "utf-8",
 	} {
-		c.do(put, k+`content{value:"v" `+sent+`}`)
-		if got := c.read(k).Content[0]; string(got.ContentType) != "text/plain" || string(got.Charset) != want {
-			t.Errorf("%s came back as %v", sent, got)
+		s.do(put, k+`content{value:"v" `+sent+`}`)
+		s.holds(k, `value:"v" `+sent)
+		found, err := s.Get(t.Context(), goclient.Bucket{Name: "b"}.Key("k"))
+		must(t, err)
+		if got := found.Values[0].ContentType; got != "text/plain; charset="+want {
+			t.Errorf("the normal form of %s is %s", sent, got)
 		}
 	}
 }

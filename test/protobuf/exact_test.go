@@ -22,7 +22,7 @@ const awkward = `value:"\x00\xff" content_type:"Text/HTML" charset:"UTF-8" conte
 	usermeta{key:"UserId" value:"7"} usermeta{key:"a\r\nInjected: 1" value:"\r\n\r\n"} usermeta{key:"\xff" value:"\xfe"} usermeta{key:"" value:""}
 	usermeta{key:"X-Riak-Meta-By" value:"ada"} usermeta{key:"userid" value:"8"} usermeta{key:"Server" value:" eu "}
 	indexes{key:"id_int" value:"-30000000000000000000"} indexes{key:"name_bin" value:"\x00\n\xff"} indexes{key:"name_bin" value:"Smith, John"}
-	links{bucket:"Z \xff" key:"k/1" tag:"\"Up\""} links{bucket:"a" key:"a" tag:"a"}`
+	links{bucket:"Z \xff" key:"k/1" tag:"\"Up\""} links{bucket:"a" key:"a" tag:""}`
 
 var exactContents = []string{
 	awkward, `value:""`, `value:"" charset:"utf-8"`, `value:"v" content_type:"json"`, `value:"v" content_type:"a/b\r\nInjected: 1"`,
