@@ -23,7 +23,7 @@ const (
 func fitsPlainPut(op api.Op) bool {
 	c := op.Content
 	bare := api.Op{Verb: api.Put, Type: op.Type, Bucket: op.Bucket, Key: op.Key, Content: c, Context: op.Context, IdempotencyKey: op.IdempotencyKey}
-	return op == bare && len(c.Value) <= maxPlainValueBytes && c.Items() == 0 && c.Encoding == "" && c.Expires.IsZero() &&
+	return op == bare && len(c.Value) <= maxPlainValueBytes && c.Items() == 0 && c.Exact == nil && c.Encoding == "" && c.Expires.IsZero() &&
 		(op.Type == "" || fitsPath(op.Type)) && fitsPath(op.Bucket) && fitsPath(op.Key) &&
 		fitsHeader(op.Context) && fitsHeader(string(op.IdempotencyKey)) && fitsHeader(string(c.MediaType)) && fitsHeader(c.Charset)
 }

@@ -219,3 +219,15 @@ func TestTheGoClientChangesOnlyWhatItMeansTo(t *testing.T) {
 		s.holds(k, want)
 	}
 }
+
+func TestTheGoClientPutsBackWhatItRead(t *testing.T) {
+	t.Parallel()
+	s, b := newSite(t), goclient.Bucket{Name: "b"}
+	for _, content := range exactContents {
+		s.do(put, k+`content{`+content+`}`)
+		found, err := s.Get(t.Context(), b.Key("k"))
+		must(t, err)
+		must(t, s.Add(t.Context(), b.Key("copy"), found.Values[0]))
+		s.holds(`bucket:"b" key:"copy"`, content)
+	}
+}
