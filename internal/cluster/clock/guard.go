@@ -59,6 +59,10 @@ func (g *guard) monotonic() time.Time {
 func (g *guard) read() vclock.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	return g.readLocked()
+}
+
+func (g *guard) readLocked() vclock.Time {
 	reading, at := g.source()
 	wall, expected := vclock.Time(reading.UnixNano()), g.trusted.Add(at.Sub(g.trustedAt))
 	if time.Duration(wall-expected).Abs() <= maxJump {
@@ -109,9 +113,9 @@ func (g *guard) release() {
 }
 
 func (g *guard) doubt() (verdict <-chan struct{}, wrong error) {
-	g.read()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.readLocked()
 	return g.verdict, g.wrong
 }
 

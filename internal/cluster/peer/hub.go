@@ -90,25 +90,32 @@ func (h *Hub) stamp(header wire.Header) wire.Header {
 }
 
 // send sends a request, and calls undelivered if it certainly never left.
-func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(*wire.Refusal)) {
+func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undelivered func(error)) {
 	header = h.stamp(header)
 	h.tap(true, to, header, m)
 	if to == h.cfg.Self {
 		h.accept(to, header, m, 0)
 		return
 	}
-	lane, out := frame(header, m, wire.IsBulk(m))
-	out.Undelivered = func(err error) { undelivered(undeliveredRefusal(err)) }
+	room := scratches.Get().(*scratch)
+	defer scratches.Put(room)
+	lane, out := room.frame(header, m, wire.IsBulk(m))
+	out.Undelivered = undelivered
 	if err := h.cfg.Transport.Enqueue(to, lane, out); err != nil {
-		out.Undelivered(err)
+		undelivered(err)
 	}
 }
 
+// A scratch holds a frame with a value of usual size, until the transport has copied it.
+type scratch [min(4<<10, transport.MaxCopied)]byte
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
 // frame encodes a message, and chooses its lane. Bulk requests and their replies go with
 // the large frames, so that they cannot fill the queue of single small requests.
-func frame(header wire.Header, m wire.Message, bulk bool) (transport.Lane, transport.Outgoing) {
+func (s *scratch) frame(header wire.Header, m wire.Message, bulk bool) (transport.Lane, transport.Outgoing) {
 	var out transport.Outgoing
-	out.Frame, out.Rest = wire.EncodeParts(header, m, out.Alloc)
+	out.Frame, out.Rest = wire.EncodeParts(header, m, s[:])
 	switch class := wire.ClassOf(m); {
 	case class == wire.Background:
 		return transport.Background, out
@@ -140,8 +147,13 @@ func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size 
 	h.tap(false, from, header, m)
 	if header.Reply {
 		h.acceptReply(from, header, m)
+		return
+	}
+	r := Request{Body: m, from: from, header: header, hub: h, size: size}
+	if found := h.answerAtOnce(&r); found != nil {
+		r.reply(found)
 	} else {
-		h.acceptRequest(&Request{Body: m, from: from, header: header, hub: h, size: size})
+		h.acceptRequest(new(r))
 	}
 }
 

@@ -145,14 +145,14 @@ func TestAQuotaBoundsRequestsButAdmitsALargeOneAlone(t *testing.T) {
 func TestBulkWorkSharesNoQueueOrQuotaWithSingleRequests(t *testing.T) {
 	var q quotas
 	single := &wire.Store{}
-	if lane, _ := frame(wire.Header{}, single, wire.IsBulk(single)); lane != transport.Requests {
+	if lane, _ := new(scratch).frame(wire.Header{}, single, wire.IsBulk(single)); lane != transport.Requests {
 		t.Errorf("a single request takes lane %d", lane)
 	}
 	for _, m := range []wire.Message{
 		&wire.Store{Bulk: true}, &wire.Read{Bulk: true}, &wire.Read{MaxBytes: 1 << 20}, &wire.Forward{Write: wire.Write{Bulk: true}},
 		&wire.Scan{}, &wire.Pull{},
 	} {
-		if lane, out := frame(wire.Header{}, m, wire.IsBulk(m)); lane == transport.Requests || q.of(m, out.Size()) == q.of(single, 1) {
+		if lane, out := new(scratch).frame(wire.Header{}, m, wire.IsBulk(m)); lane == transport.Requests || q.of(m, out.Size()) == q.of(single, 1) {
 			t.Errorf("%+v competes with single requests", m)
 		}
 	}

@@ -83,17 +83,34 @@ func (m *Mailbox) wake() {
 // Send sends a request, once, without blocking. If it cannot leave, a Refusal is its reply.
 func (m *Mailbox) Send(to ring.NodeID, tag uint32, request wire.Message) {
 	h, id := m.hub, m.id
-	header := wire.Header{ReplyTo: wire.Address{Node: h.cfg.Self, Mailbox: id, Tag: tag}}
-	h.send(to, header, request, func(r *wire.Refusal) { h.deliver(id, Reply{to, tag, r}) })
+	h.send(to, wire.Header{ReplyTo: m.address(tag)}, request, func(err error) { h.deliver(id, Reply{to, tag, undeliveredRefusal(err)}) })
+}
+
+// errNotCached is how a tap sees a ReadOwn that has failed.
+var errNotCached = wire.Refuse(wire.Busy, "the record is not in memory")
+
+// ReadOwn is Send to this node, for a read of a record that is in memory. It returns the reply, or else nil.
+func (m *Mailbox) ReadOwn(tag uint32, read *wire.Read) *wire.Found {
+	h := m.hub
+	h.tapOwn(wire.Header{ReplyTo: m.address(tag)}, read)
+	found := h.cfg.ReadCached(read)
+	if reply := (wire.Header{Reply: true, ReplyTo: m.address(tag)}); found != nil {
+		h.tapOwn(reply, found)
+	} else {
+		h.tapOwn(reply, errNotCached)
+	}
+	return found
 }
 
 // SendServed is Send to this node, for a request that it has carried out already but for a commit.
 func (m *Mailbox) SendServed(tag uint32, request wire.Message, commit Commit, reply wire.Message) {
-	h, self := m.hub, m.hub.cfg.Self
-	r := &Request{Body: request, from: self, hub: h, header: h.stamp(wire.Header{ReplyTo: wire.Address{Node: self, Mailbox: m.id, Tag: tag}})}
-	h.tap(true, self, r.header, request)
-	h.tap(false, self, r.header, request)
+	r := &Request{Body: request, from: m.hub.cfg.Self, hub: m.hub, header: wire.Header{ReplyTo: m.address(tag)}}
+	m.hub.tapOwn(r.header, request)
 	r.AnswerAfter(commit, reply)
+}
+
+func (m *Mailbox) address(tag uint32) wire.Address {
+	return wire.Address{Node: m.hub.cfg.Self, Mailbox: m.id, Tag: tag}
 }
 
 // deliver holds the lock throughout, so that no reply lands in a mailbox that has been reused.
@@ -118,7 +135,9 @@ func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Messag
 		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
 		return
 	}
-	h.noteReply(from, header)
+	if from != h.cfg.Self {
+		h.noteReply(from, header)
+	}
 	h.deliver(header.ReplyTo.Mailbox, Reply{from, header.ReplyTo.Tag, body})
 }
 

@@ -54,7 +54,7 @@ func (r *Request) AnswerAfter(commit Commit, reply wire.Message) {
 // Relay passes the duty to answer on to another node, keeping no state. If m
 // cannot be sent, the origin gets what undelivered makes of the cause.
 func (r *Request) Relay(to ring.NodeID, m wire.Message, undelivered func(*wire.Refusal) wire.Message) {
-	r.hub.send(to, wire.Header{ReplyTo: r.header.ReplyTo}, m, func(cause *wire.Refusal) { r.reply(undelivered(cause)) })
+	r.hub.send(to, wire.Header{ReplyTo: r.header.ReplyTo}, m, func(err error) { r.reply(undelivered(undeliveredRefusal(err))) })
 	r.quota.give(r.size)
 }
 
@@ -73,7 +73,9 @@ func (r *Request) replyHolding(m wire.Message, memory *budget.Reservation) {
 		h.accept(to, header, m, 0)
 		return
 	}
-	lane, out := frame(header, m, wire.IsBulk(r.Body))
+	room := scratches.Get().(*scratch)
+	defer scratches.Put(room)
+	lane, out := room.frame(header, m, wire.IsBulk(r.Body))
 	if memory != nil {
 		if out.Size() <= budget.Small {
 			memory.Release()
@@ -97,10 +99,6 @@ func release(memory *budget.Reservation) {
 }
 
 func (h *Hub) acceptRequest(r *Request) {
-	if found := h.answerAtOnce(r); found != nil {
-		r.reply(found)
-		return
-	}
 	r.quota = h.quotas.of(r.Body, r.size)
 	if !r.quota.take(r.size) {
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))

@@ -24,3 +24,12 @@ func (h *Hub) tap(sent bool, peer ring.NodeID, header wire.Header, m wire.Messag
 		h.cfg.Tap(Passage{Sent: sent, Self: h.cfg.Self, Peer: peer, Header: header, Body: m, State: h.State()})
 	}
 }
+
+// tapOwn shows a message that the node has no need to send to itself.
+func (h *Hub) tapOwn(header wire.Header, m wire.Message) {
+	if h.cfg.Tap != nil {
+		header = h.stamp(header)
+		h.tap(true, h.cfg.Self, header, m)
+		h.tap(false, h.cfg.Self, header, m)
+	}
+}

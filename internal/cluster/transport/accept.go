@@ -161,7 +161,7 @@ func (t *Transport) receive(conn net.Conn, hello Hello) {
 	limits := hello.Lane.limits()
 	r := bufio.NewReaderSize(conn, limits.readBuffer)
 	for {
-		frame, err := readFrame(r, limits.frame)
+		frame, err := nextFrame(r, limits.frame)
 		if errors.Is(err, ErrTooLarge) {
 			t.warnRefused(conn, err.Error())
 		}

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -84,6 +86,21 @@ func CutFrame(stream []byte) (frame, rest []byte, ok bool) {
 		return nil, stream, false
 	}
 	return body[:size:size], body[size:], true
+}
+
+// nextFrame is readFrame for a stream in which most frames arrive together with others.
+func nextFrame(r *bufio.Reader, limit int) ([]byte, error) {
+	if _, err := r.Peek(1); err != nil {
+		return nil, err
+	}
+	buffered, _ := r.Peek(r.Buffered())
+	frame, _, whole := CutFrame(buffered)
+	if !whole || len(frame) > limit {
+		return readFrame(r, limit)
+	}
+	frame = bytes.Clone(frame)
+	_, err := r.Discard(headerSize + len(frame))
+	return frame, err
 }
 
 // readFrame reads exactly one frame, growing it only as its bytes arrive.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,59 +14,14 @@ import (
 const (
 	// backoff is how long Sends fail without a dial after a dial has failed.
 	backoff = 250 * time.Millisecond
-	// maxIdleQueue is the room for frames that an idle link keeps.
-	maxIdleQueue = 64
+	// A link is crowded when a frame finds a writer at work, or follows another within crowdedWithin.
+	// It then leaves the next crowdedFor writes to a goroutine, so that frames can share them.
+	crowdedWithin = 30 * time.Microsecond
+	crowdedFor    = 16
 	// urgentRoom is how many times a queue's limits apply to urgent frames. Only a peer
 	// that goes on sending requests, and has long stopped reading, can reach that.
 	urgentRoom = 4
 )
-
-// An Outgoing is a frame to send. Its bytes must not change once it is queued.
-type Outgoing struct {
-	// Frame, followed by all of Rest, is the frame.
-	Frame []byte
-	Rest  [][]byte
-	// Urgent lets the frame into a queue that is full for others. It suits replies,
-	// which are either tiny or have had their memory reserved.
-	Urgent bool
-	// Undelivered, unless nil, is told why a queued frame certainly never left.
-	Undelivered func(error)
-	// Done, unless nil, is called when a queued frame has been written or given up.
-	// Until then the sender accounts for its memory, so the queue does not.
-	Done func()
-
-	borrowed *buffer
-}
-
-// A buffer holds a frame with a value of usual size, from its encoding until it has been copied into a write.
-type buffer [2 << 10]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
-
-// Alloc returns empty room for the Frame, which the caller must not use once that is queued.
-func (o *Outgoing) Alloc(capacity int) []byte {
-	if capacity < len(buffer{})/4 || capacity > len(buffer{}) {
-		return make([]byte, 0, capacity)
-	}
-	o.borrowed = buffers.Get().(*buffer)
-	return o.borrowed[:0]
-}
-
-// Size returns the bytes of the frame.
-func (o Outgoing) Size() int {
-	size := len(o.Frame)
-	for _, part := range o.Rest {
-		size += len(part)
-	}
-	return size
-}
-
-func (o Outgoing) queuedBytes() int {
-	if o.Done != nil {
-		return 0
-	}
-	return o.Size()
-}
 
 // link is the queue of one lane to one peer. It has a writer only while frames
 // are queued, and a frame leaves the queue once: to be written or reported.
@@ -74,95 +30,128 @@ type link struct {
 	to   ring.NodeID
 	lane Lane
 
-	mu         sync.Mutex
-	addr       string // empty once the peer is forgotten
-	queue      []Outgoing
-	bytes      int
-	writing    bool
-	conn       *connection
-	cancelDial context.CancelFunc
-	sightings  uint64 // signs of life, any of which outdates a dial begun before it
-	failure    error  // what Sends get until retryAt
-	retryAt    time.Time
+	mu            sync.Mutex
+	addr          string // empty once the peer is forgotten
+	queue         []*batch
+	frames, bytes int // in the queue
+	writing       bool
+	crowded       int
+	wroteAtOnce   time.Time
+	conn          *connection
+	cancelDial    context.CancelFunc
+	sightings     uint64 // signs of life, any of which outdates a dial begun before it
+	failure       error  // what Sends get until retryAt
+	retryAt       time.Time
 }
 
 func (l *link) enqueue(out Outgoing) error {
+	idle, quiet, err := l.add(out)
+	switch {
+	case quiet:
+		l.writeAtOnce()
+	case idle:
+		l.t.writers.Go(l.write)
+	}
+	return err
+}
+
+// add queues a frame. If the link was idle, the caller must give it a writer, and if it was quiet too, may be that itself.
+func (l *link) add(out Outgoing) (idle, quiet bool, err error) {
 	limits := l.lane.limits()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.failure != nil && time.Now().Before(l.retryAt) {
-		return l.failure
+		return false, false, l.failure
 	}
 	if out.Urgent {
 		limits.queuedFrames, limits.queuedBytes = urgentRoom*limits.queuedFrames, urgentRoom*limits.queuedBytes
 	}
-	if len(l.queue) >= limits.queuedFrames || l.bytes >= limits.queuedBytes {
-		return ErrQueueFull
+	if l.frames >= limits.queuedFrames || l.bytes >= limits.queuedBytes {
+		return false, false, ErrQueueFull
 	}
-	l.failure = nil
-	l.queue = append(l.queue, out)
-	l.bytes += out.queuedBytes()
-	if !l.writing {
-		l.writing = true
+	if len(l.queue) == 0 || !l.queue[len(l.queue)-1].fits(out) {
+		l.queue = append(l.queue, newBatch())
+	}
+	l.queue[len(l.queue)-1].add(out)
+	l.frames, l.bytes = l.frames+1, l.bytes+out.queuedBytes()
+
+	idle, l.writing, l.failure = !l.writing, true, nil
+	if !idle || l.crowded == 0 && time.Since(l.wroteAtOnce) < crowdedWithin {
+		l.crowded = crowdedFor
+	}
+	l.crowded = max(0, l.crowded-1)
+	return idle, idle && l.crowded == 0, nil
+}
+
+// writeAtOnce is write on the sender's goroutine, which spares a lone frame the wait for another thread.
+// It leaves whatever would block to a writer.
+func (l *link) writeAtOnce() {
+	b, conn := l.take()
+	if b == nil || !b.tryWrite(conn.Conn) {
+		l.t.writers.Go(func() {
+			l.send(b, conn)
+			l.write()
+		})
+		return
+	}
+	b.release()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wroteAtOnce, l.writing = time.Now(), len(l.queue) > 0
+	if l.writing {
 		l.t.writers.Go(l.write)
 	}
-	return nil
 }
 
 // write empties the queue.
 func (l *link) write() {
-	b, ok := l.t.batches.Get().(*batch)
-	if !ok {
-		b = new(batch)
-	}
-	defer l.t.batches.Put(b)
 	for {
 		// Whatever else is ready to run may be about to send, and then shares the write.
 		runtime.Gosched()
-		conn, more := l.take(b, l.t.cluster())
-		switch {
-		case !more:
+		if l.retire() {
 			return
-		case conn == nil:
-			l.reconnect()
-		case b.writeTo(conn) != nil:
-			conn.end()
 		}
+		l.send(l.take())
 	}
 }
 
-// take moves frames into b if there is a connection to write them to. When the
-// queue is empty it retires the writer instead.
-func (l *link) take(b *batch, cluster ring.ClusterID) (conn *connection, more bool) {
+// retire ends the writer's turn if the queue is empty, and reports whether it did.
+func (l *link) retire() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) == 0 {
-		l.writing = false
-		if cap(l.queue) > maxIdleQueue {
-			l.queue = nil
-		}
-		return nil, false
-	}
-	if l.conn == nil {
-		return nil, true
-	}
-	if l.conn.cluster != cluster || l.conn.ctx.Err() != nil {
+	l.writing = len(l.queue) > 0
+	return !l.writing
+}
+
+// take removes the first batch from the queue, which must have one. It returns nil if there is no connection to write that to.
+func (l *link) take() (*batch, *connection) {
+	cluster := l.t.cluster()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil && (l.conn.cluster != cluster || l.conn.ctx.Err() != nil) {
 		l.conn.end()
 		l.conn = nil
-		return nil, true
 	}
-	n := 0
-	for ; n < len(l.queue) && b.add(l.queue[n]); n++ {
-		l.bytes -= l.queue[n].queuedBytes()
+	if l.conn == nil {
+		return nil, nil
 	}
-	clear(l.queue[:n])
-	if n == len(l.queue) {
-		l.queue = l.queue[:0]
-	} else {
-		l.queue = l.queue[n:]
-	}
+	b := l.queue[0]
+	l.queue = slices.Delete(l.queue, 0, 1)
+	l.frames, l.bytes = l.frames-b.frames, l.bytes-b.queuedBytes
 	l.conn.used = true
-	return l.conn, true
+	return b, l.conn
+}
+
+// send writes what take has returned, or else reconnects.
+func (l *link) send(b *batch, conn *connection) {
+	if b == nil {
+		l.reconnect()
+		return
+	}
+	if b.writeTo(conn) != nil {
+		conn.end()
+	}
+	b.release()
 }
 
 // reconnect makes a connection, or else reports every queued frame.
@@ -182,18 +171,16 @@ func (l *link) reconnect() {
 	failure := unreachable(err)
 	l.mu.Lock()
 	stranded := l.queue
-	l.queue, l.bytes = nil, 0
+	l.queue, l.frames, l.bytes = nil, 0, 0
 	if l.sightings == sightings && !errors.Is(err, errNoCluster) {
 		l.failure, l.retryAt = failure, time.Now().Add(backoff)
 	}
 	l.mu.Unlock()
-	for _, out := range stranded {
-		if out.Undelivered != nil {
-			out.Undelivered(failure)
+	for _, b := range stranded {
+		for _, undelivered := range b.undelivered {
+			undelivered(failure)
 		}
-		if out.Done != nil {
-			out.Done()
-		}
+		b.release()
 	}
 }
 

@@ -15,10 +15,24 @@ const maxSocketCall = 256 << 10
 // A socket reads and writes without telling Go's scheduler. These calls never block,
 // but told of them it would wake its monitor thread and move goroutines to other
 // threads, which on a busy machine costs more than the calls do. Unlike a
-// TCPConn, it takes one writer at a time.
+// TCPConn, it takes one reader and one writer at a time.
 type socket struct {
 	*net.TCPConn
-	raw syscall.RawConn
+	reading, writing direction
+}
+
+// A direction makes a socket's reads, or its writes. It holds the call in progress, so that none allocates.
+type direction struct {
+	op   string
+	trap uintptr
+	// whenReady calls try whenever it finds the socket ready, until that returns true.
+	whenReady func(try func(fd uintptr) bool) error
+	try       func(fd uintptr) bool
+
+	b         []byte
+	impatient bool
+	n         uintptr
+	errno     syscall.Errno
 }
 
 func direct(conn net.Conn) net.Conn {
@@ -30,14 +44,20 @@ func direct(conn net.Conn) net.Conn {
 	if err != nil {
 		return conn
 	}
-	return &socket{tcp, raw}
+	s := &socket{
+		TCPConn: tcp,
+		reading: direction{op: "read", trap: syscall.SYS_READ, whenReady: raw.Read},
+		writing: direction{op: "write", trap: syscall.SYS_WRITE, whenReady: raw.Write},
+	}
+	s.reading.try, s.writing.try = s.reading.syscall, s.writing.syscall
+	return s
 }
 
 func (s *socket) Read(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
-	n, err := s.call("read", syscall.SYS_READ, s.raw.Read, b)
+	n, err := s.call(&s.reading, b)
 	raceReceived(b[:n])
 	if n == 0 && err == nil {
 		err = io.EOF
@@ -48,29 +68,40 @@ func (s *socket) Read(b []byte) (int, error) {
 func (s *socket) Write(b []byte) (written int, err error) {
 	raceSending(b)
 	for n := 0; written < len(b) && err == nil; written += n {
-		n, err = s.call("write", syscall.SYS_WRITE, s.raw.Write, b[written:])
+		n, err = s.call(&s.writing, b[written:])
 	}
 	return written, err
 }
 
-// call repeats a system call whenever whenReady finds the socket ready, until it has a result.
-func (s *socket) call(op string, trap uintptr, whenReady func(func(fd uintptr) bool) error, b []byte) (int, error) {
-	var result struct {
-		n     uintptr
-		errno syscall.Errno
-	}
-	err := whenReady(func(fd uintptr) bool {
-		for result.errno = syscall.EINTR; result.errno == syscall.EINTR; {
-			result.n, _, result.errno = syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(min(len(b), maxSocketCall)))
-		}
-		return result.errno != syscall.EAGAIN
-	})
+// tryWrite writes what it can without waiting. It leaves any failure for Write to find.
+func (s *socket) tryWrite(b []byte) int {
+	raceSending(b)
+	s.writing.impatient = true
+	n, _ := s.call(&s.writing, b)
+	s.writing.impatient = false
+	return n
+}
+
+func (s *socket) call(d *direction, b []byte) (int, error) {
+	d.b = b
+	err := d.whenReady(d.try)
+	d.b = nil
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		failure.Op = op // net/http goes by it
+		failure.Op = d.op // net/http goes by it
 		return 0, failure
+	} else if err != nil {
+		return 0, err
 	}
-	if result.errno != 0 {
-		return 0, &net.OpError{Op: op, Net: "tcp", Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, result.errno)}
+	if d.errno != 0 {
+		return 0, &net.OpError{Op: d.op, Net: "tcp", Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(d.op, d.errno)}
 	}
-	return int(result.n), err
+	return int(d.n), nil
+}
+
+// syscall reports whether the call has its result.
+func (d *direction) syscall(fd uintptr) bool {
+	for d.errno = syscall.EINTR; d.errno == syscall.EINTR; {
+		d.n, _, d.errno = syscall.RawSyscall(d.trap, fd, uintptr(unsafe.Pointer(&d.b[0])), uintptr(min(len(d.b), maxSocketCall)))
+	}
+	return d.errno != syscall.EAGAIN || d.impatient
 }

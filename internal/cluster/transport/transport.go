@@ -80,7 +80,6 @@ type Transport struct {
 	witness  *witness.Log
 	addr     string
 	warnings warnings
-	batches  sync.Pool // of *batch, so that an idle link holds no buffer
 
 	serving  chan struct{} // closed once handlers is set
 	handlers Handlers
@@ -143,7 +142,7 @@ func (t *Transport) Serve(h Handlers) {
 // Addr returns the address that this node advertises.
 func (t *Transport) Addr() string { return t.addr }
 
-// Send queues a frame, which must not be changed afterwards. It never blocks.
+// Send queues a frame: see MaxCopied. It never blocks.
 //
 // If the frame certainly never left, undelivered is called, unless nil, with
 // ErrQueueFull, ErrUnreachable or ErrTooLarge; perhaps before Send returns, and

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/kvd/kvd/internal/base/codec"
 	"github.com/kvd/kvd/internal/cluster/witness"
@@ -89,13 +90,13 @@ func Encode(h Header, m Message) []byte {
 
 // EncodeParts returns the frame for m as first and then all of rest. A large message's values
 // are not copied into it, so sending one record to several nodes takes no more memory.
-// Alloc gives the empty room for a frame that is in one piece.
-func EncodeParts(h Header, m Message, alloc func(capacity int) []byte) (first []byte, rest [][]byte) {
+// A frame that is in one piece is put in room, if it fits.
+func EncodeParts(h Header, m Message, room []byte) (first []byte, rest [][]byte) {
 	size := sizeHint(m)
 	if coded, ok := m.(codec.Coded); ok && size > maxCopied {
 		return codec.AppendParts(appendHeader(make([]byte, 0, 1<<10), h, m), coded)
 	}
-	return codec.Append(appendHeader(alloc(size), h, m), m), nil
+	return codec.Append(appendHeader(slices.Grow(room[:0], size), h, m), m), nil
 }
 
 // appendHeader takes a b that is empty.

@@ -132,7 +132,7 @@ func TestAFrameInPartsHasTheSameBytesAndSharesItsValues(t *testing.T) {
 			o = o.Write(object.Sibling{Dot: vclock.Dot{Actor: 1, Time: vclock.Time(i + 1)}, Content: content}, vclock.Clock{})
 		}
 		m := &Found{Copy: Copy{Object: o}}
-		first, rest := EncodeParts(header, m, func(n int) []byte { return make([]byte, 0, n) })
+		first, rest := EncodeParts(header, m, nil)
 		if !bytes.Equal(bytes.Join(append([][]byte{first}, rest...), nil), Encode(header, m)) {
 			t.Errorf("with values of %v bytes, the parts differ from the whole", sizes)
 		}
