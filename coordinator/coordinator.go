@@ -1,7 +1,7 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
 // The decisions are made by machines (get, put, ownerPut, conditionalPut, proposer, the quorum
-// round that they share, and scan), which take events and return effects. One loop, in drive.go, runs them all.
+// round that they share, and scan), which take events and return effects. The loops in drive.go run them.
 package coordinator
 
 import (
@@ -84,6 +84,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	e := c.newEnv(deadline)
 	defer e.memory.Release()
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID, WantReceipts: r.WantReceipt, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
+	g.peeks = !r.WantReceipt
 	c.drive(ctx, e, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
@@ -102,51 +103,6 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 		g.keep(e, r.Memory)
 	}
 	return result, nil
-}
-
-// Put writes or deletes a key.
-func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
-	deadline := time.Now().Add(w.Timeout)
-	// Stamped by a clock that is behind, such a write would be acknowledged and never seen.
-	if doubted, _ := c.cfg.Clock.Doubt(); doubted && (w.LastWriteWins || w.TTL > 0) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-		if err := c.cfg.Clock.AwaitTrust(ctx); err != nil {
-			return Ack{}, &Error{Reason: Unavailable, Cause: "cannot stamp the write: " + err.Error()}
-		}
-	}
-	began, err := c.begin(ctx, deadline)
-	if err != nil {
-		return Ack{}, err
-	}
-	defer c.cfg.Clock.End(began)
-	if w.Context != nil {
-		if err := c.cfg.Clock.Observe(w.Context.Latest()); err != nil {
-			return Ack{}, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
-		}
-	}
-	if w.Condition != nil {
-		return c.putIf(ctx, newConditionalPut(w, began), deadline)
-	}
-	if w.Agreed {
-		return c.putAgreed(ctx, w, began, deadline)
-	}
-	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
-	e := c.newEnv(deadline)
-	defer e.memory.Release()
-	if p.lookup != nil {
-		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
-	}
-	c.drive(ctx, e, p)
-	switch {
-	case p.err == nil:
-		return p.ack, nil
-	case p.err.Reason == needsAgreement && !p.err.MayHaveApplied:
-		e.memory.Release()
-		return c.putAgreed(ctx, w, began, deadline)
-	}
-	return Ack{}, p.err
 }
 
 // begin returns the hybrid time at which a request begins. It may have to wait for the

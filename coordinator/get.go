@@ -24,6 +24,11 @@ type get struct {
 	began vclock.Time
 	want  Quorums
 
+	// peeks makes the get look for this node's own copy first. If that is in memory it
+	// becomes own, and the other owners send theirs only if they differ from it.
+	peeks bool
+	own   *wire.Found
+
 	read, writeBack *round
 	// reserveTag is set while the get waits for memory.
 	reserveTag uint32
@@ -84,7 +89,31 @@ func (g *get) stepRead(e *env, reply peer.Reply) bool {
 	return g.read.step(e, reply)
 }
 
+// stepPeek reports whether the read may go on, with that reply.
+func (g *get) stepPeek(e *env, reply *peer.Reply) bool {
+	if g.read.tag == 0 {
+		g.read.start(e)
+		if find(g.read.owners, e.self.ID) != nil {
+			e.effects = append(e.effects, effect{tag: g.read.tag, peek: g.read.message.(*wire.Read)})
+			return false
+		}
+	}
+	g.peeks = false
+	own, cached := reply.Body.(*wire.Found)
+	if !cached {
+		*reply = peer.Reply{}
+		return true
+	}
+	g.own, g.ask.Have = own, own.Copy.Object.Digest()
+	g.read.message = g.read.request(g.read.epoch)
+	find(g.read.owners, e.self.ID).ask(e)
+	return true
+}
+
 func (g *get) step(e *env, reply peer.Reply) bool {
+	if g.peeks && !g.stepPeek(e, &reply) {
+		return false
+	}
 	done := g.stepRounds(e, reply)
 	// A get of a large record waits its turn, here and at the replicas. If its time
 	// runs out, the cause is load, and the client should be told to try again.
@@ -143,7 +172,10 @@ func (g *get) lacksOwners(e *env, done bool) bool {
 func (g *get) merge() (agreed bool) {
 	g.failure, g.sloppy = g.read.failure, g.read.sloppy
 	answers := answersOf[*wire.Found](g.read)
-	for _, a := range answers {
+	for i, a := range answers {
+		if a.Same {
+			a, answers[i] = g.own, g.own
+		}
 		g.found.Object = g.found.Object.Merge(a.Copy.Object)
 		g.found.Receipts, g.rival = append(g.found.Receipts, a.Copy.Receipts...), max(g.rival, a.Rival)
 	}

@@ -39,17 +39,21 @@ type env struct {
 	firstEffects [usualOwners]effect
 	// memory is what the request has reserved.
 	memory budget.Reservation
+	// hurried says that other machines share the goroutine, which therefore must not wait for this one.
+	hurried    bool
+	metRefusal bool
 	// minted is what the last step's mint gave, if it had one.
 	minted vnode.Minted
 }
 
-// An effect is a message to send, a write to mint on this node, or bytes of memory to
-// reserve. Each is answered by a reply with its tag: a mint by Found, a reservation by
-// OK, and any of them by a Refusal.
+// An effect is a message to send, a peek at this node's own copy, a write to mint on this node, or
+// bytes of memory to reserve. Each is answered by a reply with its tag: a mint by Found, a reservation
+// by OK, and any of them by a Refusal. A peek is answered at once: by Found if the copy is in memory, and otherwise by OK.
 type effect struct {
 	to      ring.NodeID
 	tag     uint32
 	send    wire.Message
+	peek    *wire.Read
 	mint    *wire.Write
 	reserve int
 }

@@ -17,8 +17,11 @@ const (
 
 // reserve waits for so many bytes of memory. It gives up somewhat before the request's time
 // is up. Otherwise, under overload, each request would get its turn just too late to
-// finish, and the replicas would do all their work for nothing.
+// finish, and the replicas would do all their work for nothing. If the env is hurried it only returns nil.
 func (c *Coordinator) reserve(ctx context.Context, e *env, bytes int) wire.Message {
+	if e.hurried {
+		return nil
+	}
 	ctx, cancel := context.WithDeadline(ctx, e.deadline.Add(-min(e.limit-e.elapsed, transferTime(bytes))/2))
 	defer cancel()
 	if err := c.memory.Reserve(ctx, &e.memory, bytes); err != nil {

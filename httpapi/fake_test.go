@@ -311,3 +311,10 @@ func (r reply) mentions(text string) reply {
 }
 
 func (r reply) context() string { return "X-Riak-Vclock: " + r.header.Get("X-Riak-Vclock") }
+
+func (n *node) PutAll(ctx context.Context, writes []coordinator.Write, done func(int, coordinator.Ack, error)) {
+	for i, w := range writes {
+		ack, err := n.Put(ctx, w)
+		done(i, ack, err)
+	}
+}

@@ -77,6 +77,9 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 	if r.Damaged {
 		return nil, errCannotTell()
 	}
+	if m.Have != 0 && m.Have == r.Object.Digest() {
+		return &wire.Found{Same: true}, nil
+	}
 	found := &wire.Found{Copy: wire.Copy{Object: r.Object}}
 	if m.WantReceipts {
 		// The receipts are read after the object. A sibling that dies in between leaves its

@@ -22,6 +22,7 @@ const (
 	MaxBatchBytes = 32 << 20
 
 	maxBatchWorkers = 128
+	maxPutsTogether = 64
 	// firstGuessBytes stands for the size of a batch's results until one is known.
 	firstGuessBytes = 1 << 20
 )
@@ -73,8 +74,8 @@ func (r *Request) Batch(ctx context.Context, ops []Op, options Options, deliver 
 	return nil
 }
 
-// run gives each key's operations to a goroutine, once the node has room to run it. A batch
-// waits for one key at a time, so the batches on a busy node take turns, and all get slower.
+// run gives each part of the batch to a goroutine, once the node has room to run it. A batch
+// waits for one part at a time, so the batches on a busy node take turns, and all get slower.
 // The first key does not wait, so that every batch gets somewhere.
 func (b *batch) run(ctx context.Context) {
 	waiting, cancel := context.WithDeadline(ctx, b.lastStart)
@@ -82,23 +83,54 @@ func (b *batch) run(ctx context.Context) {
 	running := b.request.service.admission.batchKeys
 	var workers errgroup.Group
 	workers.SetLimit(maxBatchWorkers)
-	for n, indexes := range b.byKey() {
-		if n > 0 {
-			err := running.Acquire(waiting, 1)
-			if err != nil {
-				b.deferAll(indexes)
-				continue
-			}
+	for n, part := range b.parts() {
+		keys := part.keys()
+		if n == 0 {
+			keys = 0
+		} else if running.Acquire(waiting, keys) != nil {
+			b.deferAll(part.indexes)
+			continue
 		}
 		workers.Go(func() error {
-			if n > 0 {
-				defer running.Release(1)
+			defer running.Release(keys)
+			if part.together {
+				b.putTogether(ctx, part.indexes)
+			} else {
+				b.runInOrder(ctx, part.indexes)
 			}
-			b.runInOrder(ctx, indexes)
 			return nil
 		})
 	}
 	_ = workers.Wait() // no worker fails
+}
+
+// A part is the operations on one key, or else puts that run together, each of which is alone on its key.
+type part struct {
+	indexes  []int
+	together bool
+}
+
+func (p part) keys() int64 {
+	if p.together {
+		return int64(len(p.indexes))
+	}
+	return 1
+}
+
+// parts returns the first key's operations first.
+func (b *batch) parts() (parts []part) {
+	open := 0 // the part that takes more puts, unless it is the first
+	for n, indexes := range b.byKey() {
+		switch {
+		case n == 0 || len(indexes) > 1 || !b.ops[indexes[0]].isPlainPut():
+			parts = append(parts, part{indexes: indexes})
+		case open == 0 || len(parts[open].indexes) == maxPutsTogether:
+			open, parts = len(parts), append(parts, part{indexes, true})
+		default:
+			parts[open].indexes = append(parts[open].indexes, indexes[0])
+		}
+	}
+	return parts
 }
 
 // byKey returns the indexes of each key's operations, with the keys in the order in which they first appear.

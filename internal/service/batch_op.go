@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object/datatype"
 )
 
@@ -60,6 +61,43 @@ func (b *batch) perform(ctx context.Context, op *Op, u usage) (result Result) {
 		result.Err = AsError(err)
 	}
 	return result
+}
+
+// isPlainPut reports whether the operation is a put that takes exactly one call to the coordinator, under a known key.
+func (op *Op) isPlainPut() bool {
+	return op.Verb == Put && op.Update == nil && !op.Condition.isSet() && !op.ReadBack && !op.GenerateKey
+}
+
+// putTogether is perform for plain puts, which need no goroutine each.
+func (b *batch) putTogether(ctx context.Context, indexes []int) {
+	if b.late(ctx, indexes[0]) {
+		b.deferAll(indexes)
+		return
+	}
+	writes, indexOf := make([]coordinator.Write, 0, len(indexes)), make([]int, 0, len(indexes))
+	for _, i := range indexes {
+		id, w := NewID(), b.ops[i].Write
+		w.Options = w.Options.over(b.options)
+		p, err := b.request.prepare(id, Put, w, usage{bulk: true})
+		if err == nil {
+			err = p.takeValue(w.Content.Value)
+		}
+		if err != nil {
+			b.deliver(i, Result{Written: Written{ID: id}, Err: AsError(err)})
+			continue
+		}
+		if p.write.Keyed {
+			p.write.ID = p.keyedID(p.condition.canonical())
+		}
+		writes, indexOf = append(writes, p.write), append(indexOf, i)
+	}
+	b.request.service.coordinatePuts(ctx, writes, func(n int, written Written, err error) {
+		result := Result{Written: written}
+		if err != nil {
+			result.Err = AsError(err)
+		}
+		b.deliver(indexOf[n], result)
+	})
 }
 
 // check refuses the fields that perform would not pass on.

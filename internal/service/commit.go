@@ -34,11 +34,7 @@ func (w Written) notReadBack(done string, err error) error {
 // Commit gives a prepared put its value, runs it, and reads the key back if that was asked for.
 func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	s, content := p.service, p.write.Content
-	if int64(len(value)) > s.cfg.MaxValueBytes {
-		return Written{ID: p.write.ID}, refuse(TooLarge, "the value has %d bytes; the limit is %d", len(value), s.cfg.MaxValueBytes)
-	}
-	content.Value = value
-	if err := p.takeDatatype(); err != nil {
+	if err := p.takeValue(value); err != nil {
 		return Written{ID: p.write.ID}, err
 	}
 	began := time.Now()
@@ -56,10 +52,18 @@ func (p *Pending) Commit(ctx context.Context, value []byte) (Written, error) {
 	return written, nil
 }
 
+func (p *Pending) takeValue(value []byte) error {
+	if limit := p.service.cfg.MaxValueBytes; int64(len(value)) > limit {
+		return refuse(TooLarge, "the value has %d bytes; the limit is %d", len(value), limit)
+	}
+	p.write.Content.Value = value
+	return p.takeDatatype()
+}
+
 // run carries out a put or a delete, and reports it to the metrics. A write with an
 // idempotency key first gets its ID, which is a hash of the whole request.
 func (p *Pending) run(ctx context.Context) (Written, error) {
-	s, w, start := p.service, p.write, time.Now()
+	w, start := p.write, time.Now()
 	var written Written
 	var done bool
 	var err error
@@ -75,8 +79,11 @@ func (p *Pending) run(ctx context.Context) (Written, error) {
 	if !done {
 		written, err = p.coordinateWrite(ctx, w)
 	}
-	err = s.observe(Observation{Verb: p.verb, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
-	return written, err
+	return written, p.service.observeWrite(p.verb, written, start, err)
+}
+
+func (s *Service) observeWrite(verb Verb, written Written, start time.Time, err error) error {
+	return s.observe(Observation{Verb: verb, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
 }
 
 // finishVersion1 honours a receipt that was stored in format version 1, under an ID
@@ -99,5 +106,9 @@ func (p *Pending) coordinateWrite(ctx context.Context, w coordinator.Write) (Wri
 		w.Key.Name = w.ID.Base62()
 	}
 	ack, err := callCoordinator(ctx, p.service, p.verb, w.ID, p.service.cfg.Coordinator.Put, w)
-	return Written{ID: w.ID, Key: w.Key, Chain: ack.Chain, Sloppy: ack.Sloppy, Fence: int64(ack.Fence)}, err
+	return writtenOf(&w, ack), err
+}
+
+func writtenOf(w *coordinator.Write, ack coordinator.Ack) Written {
+	return Written{ID: w.ID, Key: w.Key, Chain: ack.Chain, Sloppy: ack.Sloppy, Fence: int64(ack.Fence)}
 }

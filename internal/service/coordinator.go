@@ -32,16 +32,40 @@ type Observation struct {
 	Siblings, Hops int
 }
 
-// callCoordinator is the only way to the coordinator. It logs the call, and holds the gate open for it.
-func callCoordinator[In, Out any](ctx context.Context, s *Service, verb Verb, id object.RequestID, call func(context.Context, In) (Out, error), in In) (out Out, err error) {
+func (s *Service) trace(ctx context.Context, verb Verb, id object.RequestID) {
 	if s.cfg.Log.Enabled(ctx, slog.LevelDebug) {
 		s.cfg.Log.Debug(string(verb), "request", id.String())
 	}
+}
+
+// callCoordinator logs a call to the coordinator, and holds the gate open for it.
+func callCoordinator[In, Out any](ctx context.Context, s *Service, verb Verb, id object.RequestID, call func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	s.trace(ctx, verb, id)
 	if err := s.cfg.Gate.Enter(); err != nil {
 		return out, refuse(Unavailable, "%v", err)
 	}
 	defer s.cfg.Gate.Leave()
 	return call(ctx, in)
+}
+
+// coordinatePuts is callCoordinator for many puts, and reports each to the metrics.
+func (s *Service) coordinatePuts(ctx context.Context, writes []coordinator.Write, done func(i int, written Written, err error)) {
+	start := time.Now()
+	end := func(i int, ack coordinator.Ack, err error) {
+		written := writtenOf(&writes[i], ack)
+		done(i, written, s.observeWrite(Put, written, start, err))
+	}
+	for i := range writes {
+		s.trace(ctx, Put, writes[i].ID)
+	}
+	if err := s.cfg.Gate.Enter(); err != nil {
+		for i := range writes {
+			end(i, coordinator.Ack{}, refuse(Unavailable, "%v", err))
+		}
+		return
+	}
+	defer s.cfg.Gate.Leave()
+	s.cfg.Coordinator.PutAll(ctx, writes, end)
 }
 
 // observe reports a call that began at start, and returns its error with a kind.

@@ -94,6 +94,9 @@ func fetchedOf(key object.Key, kind datatype.Kind, state *datatype.State, sloppy
 // takeDatatype makes a put of a data type's portable form replace the key's value. A bucket with a datatype takes no other.
 func (p *Pending) takeDatatype() error {
 	content := p.write.Content
+	if p.policy.datatype == 0 && !datatype.IsPortable(content) {
+		return nil
+	}
 	want, _ := p.policy.kindIn(p.write.Key)
 	portable := want != 0 && datatype.IsPortable(content) && content.MediaType == want.MediaType()
 	switch {

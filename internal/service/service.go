@@ -48,6 +48,7 @@ type Config struct {
 type Coordinator interface {
 	Get(ctx context.Context, read coordinator.Read) (coordinator.Result, error)
 	Put(ctx context.Context, write coordinator.Write) (coordinator.Ack, error)
+	PutAll(ctx context.Context, writes []coordinator.Write, done func(i int, ack coordinator.Ack, err error))
 	Query(ctx context.Context, query coordinator.Query) (coordinator.Page, error)
 }
 

@@ -137,6 +137,10 @@ var readMutants = []mutant{{
 	edits: []edit{{"coordinator/get.go", "g.writeBack.step(e, reply)", "g.writeBack.step(e, reply) || true"}},
 	pkg:   requests, scenario: "TestAReadShowsNothingThatItCouldNotWriteBack", symptom: "got 200",
 }, {
+	name:  "any-copy-is-the-same",
+	edits: []edit{{"vnode/serve.go", " && m.Have == r.Object.Digest()", ""}},
+	pkg:   requests, scenario: "TestAReaderWithAnOldCopyIsSentTheNewOne", symptom: wrongRead,
+}, {
 	name:  "read-shows-dead-twins",
 	edits: []edit{{"coordinator/get.go", "slices.Contains(stored.Twins, s.Dot)", "false"}},
 	pkg:   requests, scenario: "TestAReadLeavesOutTheTwinOfAReplacedWrite", symptom: wrongRead,

@@ -1,10 +1,12 @@
 package requests
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
@@ -38,6 +40,34 @@ func TestAReadShowsNothingThatItCouldNotWriteBack(t *testing.T) {
 		s.failed(s.tryGet(ownerA, "timeout=200"), http.StatusServiceUnavailable, "")
 
 		s.lose(repair)
+	})
+}
+
+// The fake disk keeps only about half of the records in memory, so each of these tests tries many.
+
+func TestAnOwnerSendsNoValueThatTheReaderHas(t *testing.T) {
+	setup{nodes: 3}.play(t, func(s *script) {
+		same := s.Watch(stage.Such(func(m *wire.Found) bool { return m.Same && m.Copy.Object.Absent() }))
+		for i := range 64 {
+			s.put(ownerA, fmt.Sprint(i), options{Query: "w=all"})
+
+			s.shows(ownerA, "", fmt.Sprint(i))
+		}
+
+		s.require(len(same.Caught()) > 0, "every answer had the value")
+	})
+}
+
+func TestAReaderWithAnOldCopyIsSentTheNewOne(t *testing.T) {
+	setup{nodes: 3}.play(t, func(s *script) {
+		s.stopExchanges()
+		s.put(ownerA, "first", options{Query: "w=all"})
+		s.Hold(stage.Stores(wire.NewValue).To(ownerC))
+		for i := range 64 {
+			s.put(ownerA, fmt.Sprint(i), options{})
+
+			s.shows(ownerC, "", fmt.Sprint(i))
+		}
 	})
 }
 

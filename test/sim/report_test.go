@@ -114,6 +114,9 @@ func (tr *transcript) request(body wire.Message) (object.Key, string) {
 func (tr *transcript) reply(body wire.Message) string {
 	switch m := body.(type) {
 	case *wire.Found:
+		if m.Same {
+			return "found the same"
+		}
 		return fmt.Sprintf("found %s damaged=%t", tr.copy(m.Copy), m.Damaged)
 	case *wire.Scanned:
 		return tr.scanned(m)

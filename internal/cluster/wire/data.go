@@ -39,6 +39,8 @@ type Read struct {
 	Announce bool
 	// Probe asks for the object only if there is such a receipt.
 	Probe bool
+	// Have, unless it is 0, is the digest of a version that the sender holds, and need not be sent.
+	Have uint64
 	// MaxBytes is the largest record that the sender has memory for; 0 means any.
 	// A replica refuses a larger one as TooLarge, without reading it.
 	MaxBytes int
@@ -49,6 +51,8 @@ type Read struct {
 // Found is what a replica durably holds.
 type Found struct {
 	Copy Copy
+	// Same takes the place of a Copy that is the version which the Read's sender has.
+	Same bool
 	// Rival answers a Read with a Stamp. It is 0 if the owner knows that no try with another stamp
 	// came before this one. Otherwise it is no earlier than the stamp of the first.
 	Rival vclock.Time

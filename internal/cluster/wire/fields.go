@@ -7,7 +7,7 @@ import "github.com/kvd/kvd/internal/base/codec"
 
 // Code implements codec.Coded.
 func (m *Read) Code(c *codec.Coder) {
-	c.Struct(9, func() {
+	c.Struct(10, func() {
 		codeKey(c, &m.Key)
 		c.Fixed(m.Request[:])
 		codec.Int(c, &m.Epoch)
@@ -17,15 +17,17 @@ func (m *Read) Code(c *codec.Coder) {
 		c.Bool(&m.Bulk)
 		codec.Int(c, &m.Stamp)
 		c.Bool(&m.Announce)
+		codec.Int(c, &m.Have)
 	})
 }
 
 // Code implements codec.Coded.
 func (m *Found) Code(c *codec.Coder) {
-	c.Struct(3, func() {
+	c.Struct(4, func() {
 		codeCopy(c, &m.Copy)
 		c.Bool(&m.Damaged)
 		codec.Int(c, &m.Rival)
+		c.Bool(&m.Same)
 	})
 }
 

@@ -73,6 +73,8 @@ type auditor struct {
 	// dots holds every write that has been seen, and values the twins of each by its name in the history.
 	dots   map[keyedDot]bool
 	values map[string][]object.Sibling
+	// ownCopies holds what nodes have read from themselves, by digest.
+	ownCopies map[uint64]*wire.Found
 
 	zero       time.Time
 	violations []history.Violation
@@ -82,6 +84,7 @@ func newAuditor(h history.History, zero time.Time) *auditor {
 	a := &auditor{
 		hooks: newHooks(), history: h, zero: zero, states: map[ring.Epoch]*ring.State{},
 		processes: map[ring.NodeID][]*process{}, dots: map[keyedDot]bool{}, values: map[string][]object.Sibling{},
+		ownCopies: map[uint64]*wire.Found{},
 	}
 	for name, subscribe := range rules {
 		subscribe(a, func(p *process, key object.Key, format string, args ...any) {

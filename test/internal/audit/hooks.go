@@ -100,7 +100,20 @@ func (a *auditor) converse(p *process, m *peer.Passage) {
 	default:
 		at, c.request, c.reply = replied, p.asked[address], m.Body
 	}
+	a.spellOut(&c)
 	a.onMessage[topic{at, reflect.TypeOf(c.request)}].call(c)
+}
+
+// spellOut puts the reader's own copy in the place of a reply that says it has the same.
+func (a *auditor) spellOut(c *call) {
+	read, _ := c.request.(*wire.Read)
+	switch found, _ := c.reply.(*wire.Found); {
+	case read == nil || found == nil:
+	case found.Same:
+		c.reply = a.ownCopies[read.Have]
+	case c.peer == c.id && !read.WantReceipts:
+		a.ownCopies[found.Copy.Object.Digest()] = found
+	}
 }
 
 func onRequest[Q wire.Message](a *auditor, at stage, f func(call, Q)) {

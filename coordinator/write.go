@@ -1,0 +1,112 @@
+package coordinator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/kvd/kvd/vclock"
+)
+
+// Put writes or deletes a key.
+func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
+	deadline := time.Now().Add(w.Timeout)
+	began, err := c.beginWrite(ctx, &w, deadline)
+	if err != nil {
+		return Ack{}, err
+	}
+	defer c.cfg.Clock.End(began)
+	if w.Condition != nil {
+		return c.putIf(ctx, newConditionalPut(w, began), deadline)
+	}
+	if w.Agreed {
+		return c.putAgreed(ctx, w, began, deadline)
+	}
+	e, p := c.startPut(w, began, deadline)
+	c.drive(ctx, e, p)
+	return c.endPut(ctx, &w, e, p)
+}
+
+// PutAll is a concurrent Put of each write, whose outcome goes to done, from any goroutine. The
+// writes share the caller's goroutine, except those that need agreement or have to wait for this node.
+func (c *Coordinator) PutAll(ctx context.Context, writes []Write, done func(i int, ack Ack, err error)) {
+	var apart sync.WaitGroup
+	defer apart.Wait()
+	start, jobs := time.Now(), make([]job, 0, len(writes))
+	for i := range writes {
+		w, deadline := &writes[i], start.Add(writes[i].Timeout)
+		if w.Condition != nil || w.Agreed {
+			apart.Go(func() {
+				ack, err := c.Put(ctx, *w)
+				done(i, ack, err)
+			})
+			continue
+		}
+		began, err := c.beginWrite(ctx, w, deadline)
+		if err != nil {
+			done(i, Ack{}, err)
+			continue
+		}
+		e, p := c.startPut(*w, began, deadline)
+		end := func() {
+			ack, err := c.endPut(ctx, w, e, p)
+			c.cfg.Clock.End(began)
+			done(i, ack, err)
+		}
+		jobs = append(jobs, job{e, p, func() {
+			if p.needsAgreement() {
+				apart.Go(end)
+			} else {
+				end()
+			}
+		}})
+	}
+	c.driveAll(ctx, jobs, &apart)
+}
+
+// beginWrite is begin, with the checks of time that a write needs.
+func (c *Coordinator) beginWrite(ctx context.Context, w *Write, deadline time.Time) (vclock.Time, error) {
+	// Stamped by a clock that is behind, such a write would be acknowledged and never seen.
+	if doubted, _ := c.cfg.Clock.Doubt(); doubted && (w.LastWriteWins || w.TTL > 0) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+		if err := c.cfg.Clock.AwaitTrust(ctx); err != nil {
+			return 0, &Error{Reason: Unavailable, Cause: "cannot stamp the write: " + err.Error()}
+		}
+	}
+	began, err := c.begin(ctx, deadline)
+	if err != nil || w.Context == nil {
+		return began, err
+	}
+	if err := c.cfg.Clock.Observe(w.Context.Latest()); err != nil {
+		c.cfg.Clock.End(began)
+		return 0, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
+	}
+	return began, nil
+}
+
+// startPut returns the machine of a plain write, which must be driven and then given to endPut.
+func (c *Coordinator) startPut(w Write, began vclock.Time, deadline time.Time) (*env, *put) {
+	e, p := c.newEnv(deadline), newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
+	if p.lookup != nil {
+		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
+	}
+	return e, p
+}
+
+func (c *Coordinator) endPut(ctx context.Context, w *Write, e *env, p *put) (Ack, error) {
+	e.memory.Release()
+	switch {
+	case p.err == nil:
+		return p.ack, nil
+	case p.needsAgreement():
+		return c.putAgreed(ctx, *w, p.write.Began, e.deadline)
+	}
+	return Ack{}, p.err
+}
+
+// needsAgreement reports whether a finished put has met a data type's value, and changed nothing.
+func (p *put) needsAgreement() bool {
+	return p.err != nil && p.err.Reason == needsAgreement && !p.err.MayHaveApplied
+}
