@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"reflect"
 	"strings"
 
 	"github.com/kvd/kvd/httpapi/api"
@@ -32,12 +33,18 @@ func (c *call) batch() error {
 		return err
 	}
 	raw := strings.HasPrefix(c.r.Header.Get("Accept"), api.RawValuesType)
+	if raw && len(ops) == 1 && options == (service.Options{}) && isBareGet(ops[0]) {
+		c.getAlone(ops[0])
+		return nil
+	}
 	results := make([]encodedResult, len(ops))
 	err = c.request.Batch(c.r.Context(), ops, options, func(i int, r service.Result) int64 {
 		result := ExportResult(ops[i].Verb, r)
 		c.logFailure(r.ID, result.Status, result.Error)
 		results[i] = encodeResult(result, raw)
-		return int64(results[i].size())
+		// A value may be a small part of its record, whose memory the batch has no longer reserved.
+		results[i].values = [][]byte{bytes.Join(results[i].values, nil)}
+		return int64(results[i].size)
 	})
 	if err != nil {
 		return err
@@ -50,26 +57,41 @@ func (c *call) batch() error {
 	return nil
 }
 
-// An encodedResult has memory of its own, since a value may be a small part of the record that holds it.
+func isBareGet(op service.Op) bool {
+	return reflect.DeepEqual(op, service.Op{Verb: service.Get, Write: service.Write{Key: op.Key, Options: op.Options}})
+}
+
+// getAlone answers a batch of one get, as the Go client sends for each Get. Like a plain
+// get it keeps its record's memory reserved until it has answered, and so copies no large value.
+func (c *call) getAlone(op service.Op) {
+	found, err := c.request.Get(c.r.Context(), service.Read{Key: op.Key, Options: op.Options})
+	r := service.Result{Written: service.Written{ID: c.caller.ID, Found: found, Sloppy: found.Sloppy}}
+	if err != nil {
+		r.Err = service.AsError(err)
+	}
+	result := ExportResult(op.Verb, r)
+	c.logFailure(r.ID, result.Status, result.Error)
+	c.send(http.StatusOK, api.RawValuesType, joinResults([]encodedResult{encodeResult(result, true)})...)
+}
+
 type encodedResult struct {
 	json []byte
 	// values follow the JSON of all results.
-	values []byte
+	values [][]byte
+	// size is the bytes of both.
+	size int
 }
 
-func (e encodedResult) size() int { return len(e.json) + len(e.values) }
-
 func encodeResult(result api.Result, raw bool) (e encodedResult) {
-	var values [][]byte
 	for i := range result.Siblings {
 		if s := &result.Siblings[i]; raw {
-			s.Size, values = len(s.Value), append(values, s.Value)
+			s.Size, e.values, e.size = len(s.Value), append(e.values, s.Value), e.size+len(s.Value)
 		} else {
 			s.Content.Value = api.Bytes(s.Value)
 		}
 	}
 	e.json, _ = json.Marshal(result) // only a time outside the years 0 to 9999 could fail, and a vclock.Time is not
-	e.values = bytes.Join(values, nil)
+	e.size += len(e.json)
 	return e
 }
 
@@ -80,11 +102,11 @@ func joinResults(results []encodedResult) [][]byte {
 		if i > 0 {
 			pieces = append(pieces, comma)
 		}
-		pieces, size = append(pieces, result.json), size+result.size()
+		pieces, size = append(pieces, result.json), size+result.size
 	}
 	pieces = append(pieces, []byte("]}\n"))
 	for _, result := range results {
-		pieces = append(pieces, result.values)
+		pieces = append(pieces, result.values...)
 	}
 	if size <= maxJoinedBytes {
 		return [][]byte{bytes.Join(pieces, nil)}

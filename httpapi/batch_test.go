@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -223,5 +224,42 @@ func TestDecodingStopsAtTheLimitOfItems(t *testing.T) {
 	const fitting = 80_000 // of 6 bytes each, within object.MaxMetadataBytes
 	if r := s.batch("", terms(fitting), terms(n-fitting-2)); fates(r) != "204 413" || len(s.lastWrite().Content.Indexes) != 1 {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestRawValuesSayWhatJSONDoes(t *testing.T) {
+	s := newSite(t)
+	s.batch("", op("put", "k", `"content":{"value":"a\nb","meta":{"m":"n"}}`))
+	for _, test := range []struct {
+		query, want string
+		ops         []string
+	}{
+		{"", "200", []string{op("get", "k")}},
+		{"", "200 400 200", []string{op("get", "k"), op("put", "j"), op("get", "k")}},
+		{"", "400", []string{op("get", "k", `"r":4`)}},
+		{"", "400", []string{op("get", "k", `"context":"x"`)}},
+		{"", "404", []string{op("get", "k", `"type":"t"`)}},
+		{"r=all", "200", []string{op("get", "k")}},
+	} {
+		s.reads = nil
+		want := s.batch(test.query, test.ops...)
+		answer := s.do("POST /batch?"+test.query, batchOf(test.ops...), asJSON, "Accept: "+api.RawValuesType).is(200, "Content-Type: "+api.RawValuesType)
+		document, values, _ := strings.Cut(answer.body, "\n")
+		var got api.BatchResults
+		if err := json.Unmarshal([]byte(document), &got); err != nil || fates(got.Results) != test.want {
+			t.Fatalf("%v gave %s: %v", test.ops, document, err)
+		}
+		for i, r := range got.Results {
+			got.Results[i].Request = want[i].Request
+			for j, sibling := range r.Siblings {
+				r.Siblings[j].Content.Value, r.Siblings[j].Size, values = api.Bytes(values[:sibling.Size]), 0, values[sibling.Size:]
+			}
+		}
+		if !reflect.DeepEqual(got.Results, want) || values != "" {
+			t.Errorf("%v gave %+v and %q, want %+v", test.ops, got.Results, values, want)
+		}
+		if n := len(s.reads); n > 0 && s.reads[0].Quorums != s.reads[n-1].Quorums {
+			t.Errorf("%v was read with %v, and as JSON with %v", test.ops, s.reads[n-1].Quorums, s.reads[0].Quorums)
+		}
 	}
 }
