@@ -36,6 +36,35 @@ func TestAWipedFounderServesNothing(t *testing.T) {
 	}
 }
 
+// Probes are random, so with few callers among many members a founder would often be missed.
+func TestEveryMemberIsCalledWhileAnotherRuns(t *testing.T) {
+	const nodes, survivor = 12, b
+	for _, silent := range []bool{false, true} {
+		for _, away := range []time.Duration{0, 2 * time.Second, 5 * time.Second, time.Minute} {
+			t.Run(fmt.Sprintf("silent %t, after %s", silent, away), func(t *testing.T) {
+				stage.Run(t, stage.Config{Nodes: nodes}, func(t *testing.T, s *stage.Stage) {
+					s.Pass(5 * time.Second)
+					if silent {
+						s.Partition(a, survivor)
+					}
+					for i := range nodes {
+						if i != survivor {
+							s.Crash(i)
+						}
+					}
+					s.Pass(away)
+					for i := range nodes {
+						if i == a || i != survivor && !silent {
+							s.Wipe(i)
+							refused(t, s, i, asIs(), "--replace "+stage.Name(i))
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
 func TestAWipedFounderGivesWayWhenItsClusterReturns(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
 		s.Pass(5 * time.Second)

@@ -23,7 +23,7 @@ import (
 // A node without a Join list has only the other cluster's calls to go by. For as
 // long as it is alone, it listens for them at each start, and gives way to them.
 
-// listenFirst is longer than a cluster's members leave a missing one uncalled.
+// listenFirst is longer than a cluster's members leave one of them uncalled: see gossip's roll call.
 const listenFirst = 2500 * time.Millisecond
 
 // loadFounding reads the fixed address at which the node founded a cluster that has had no second member.

@@ -122,7 +122,7 @@ func (g *Gossip) Close(graceful bool) {
 	})
 }
 
-// run passes the roster's news on, and looks for missing members.
+// run passes the roster's news on, looks for missing members, and calls the roll.
 func (g *Gossip) run(ctx context.Context) {
 	s := newSearch(g)
 	ticker := time.NewTicker(searchInterval)
@@ -138,6 +138,7 @@ func (g *Gossip) run(ctx context.Context) {
 			s.round()
 		case <-ticker.C:
 			s.round()
+			g.workers.Go(func() { g.rollCall(ctx) })
 		}
 	}
 }

@@ -147,6 +147,13 @@ func (r *roster) takeNews() news {
 	return n
 }
 
+// running returns a node's newest run, and whether that seems up.
+func (r *roster) running(id ring.NodeID) (name, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entries[id].run, r.entries[id].status == up
+}
+
 func (r *roster) alive() (ids []ring.NodeID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

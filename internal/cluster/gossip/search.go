@@ -50,8 +50,7 @@ func (s *search) round() {
 
 func (s *search) trySome(targets []string) {
 	s.g.cfg.Random.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
-	// A target is tried even while an earlier try hangs, so that a process which
-	// starts at a missing member's address is called within one round.
+	// A target is tried even while an earlier try hangs, so that a member which returns is found soon.
 	for _, target := range targets[:min(len(targets), triesPerRound)] {
 		if !s.trying.TryAcquire(1) {
 			return
