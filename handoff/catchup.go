@@ -83,7 +83,9 @@ func (s *Service) recallVotes(ctx context.Context, lag *witness.Lag) error {
 // of them may be the only other holder of a write that this node acknowledged.
 //
 // A source that is behind itself will do. Were it not so, a cluster that is started
-// from snapshots of different ages could never count again.
+// from snapshots of different ages could never count again. Nor does it wait for a source's damaged
+// record, which may be waiting for this node. That key becomes damaged here too: the two may have
+// been the only holders of a write, and this node must not take the key for absent.
 func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.Lag) error {
 	pending := slices.DeleteFunc(state.Held(s.self), lag.HasPartition)
 	shared := map[ring.NodeID][]ring.Partition{}
@@ -106,7 +108,7 @@ func (s *Service) refill(ctx context.Context, state *ring.State, lag *witness.La
 	}
 	eachOwner(func(owner ring.NodeID) error { return s.greet(ctx, owner) })
 	eachOwner(func(owner ring.NodeID) error {
-		err := s.exchange(ctx, owner, s.afterLoss(shared[owner]), s.countRepaired)
+		err := s.exchange(ctx, owner, s.afterLoss(shared[owner]), inheritDamage, s.countRepaired)
 		if errors.Is(err, errBehind) {
 			return nil
 		}

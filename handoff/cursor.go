@@ -11,10 +11,11 @@ import (
 type cursor struct{ left wire.Range }
 
 // differing lists the leaves in which the source has something, and not the same as the receiver.
+// Digests do not show damage, so a leaf that has some always counts.
 func differing(ours, theirs *wire.Leaves) []byte {
 	var leaves []byte
 	for i, digest := range theirs.Digests {
-		if digest != 0 && digest != ours.Digests[i] {
+		if digest != 0 && digest != ours.Digests[i] || slices.Contains(theirs.Damaged, byte(i)) {
 			leaves = append(leaves, byte(i))
 		}
 	}

@@ -17,6 +17,10 @@ func TestOnlyLeavesInWhichTheSourceHasSomethingElseDiffer(t *testing.T) {
 	if got := differing(ours, theirs); !bytes.Equal(got, []byte{2, 255}) {
 		t.Fatal(got)
 	}
+	theirs.Damaged = []byte{0}
+	if got := differing(ours, theirs); !bytes.Equal(got, []byte{0, 2, 255}) {
+		t.Fatal("with damage:", got)
+	}
 }
 
 func TestABatchForAnotherRangeMovesNoCursor(t *testing.T) {

@@ -51,6 +51,16 @@ type observer func(size int, stall error)
 
 func (s *Service) countRepaired(size int, _ error) { s.repaired.Add(int64(size)) }
 
+// A damageRule says what an exchange does about the source's damaged records.
+type damageRule uint8
+
+const (
+	// awaitMending ends the exchange with errDamaged.
+	awaitMending damageRule = iota
+	// inheritDamage marks the keys as damaged here too, and so leaves them to mend.
+	inheritDamage
+)
+
 // afterLoss begins the exchanges of a node that has lost rows of some partitions. It must be
 // called after all their other owners have answered a message, so that the present time is
 // later than every ballot for which this node has voted.
@@ -65,7 +75,7 @@ func (s *Service) afterLoss(partitions []ring.Partition) *wire.Compare {
 // exchange makes one pass over some partitions. If it returns nil, this node
 // durably holds all that the source held of them when it began. So it does after
 // errBehind, but the source may then have lacked writes that it had acknowledged.
-func (s *Service) exchange(ctx context.Context, source ring.NodeID, compare *wire.Compare, observe observer) error {
+func (s *Service) exchange(ctx context.Context, source ring.NodeID, compare *wire.Compare, rule damageRule, observe observer) error {
 	theirs, err := ask[*wire.Roots](ctx, s.cfg.Hub, source, compare, 2*firstTimeout)
 	if err != nil {
 		return s.about(source, err)
@@ -91,7 +101,7 @@ func (s *Service) exchange(ctx context.Context, source ring.NodeID, compare *wir
 			if !theyHold || !weHold {
 				return fmt.Errorf("partition %d has changed owners", p)
 			}
-			pass := pass{Service: s, source: source, partition: p, observe: observe, damaged: their.Damaged}
+			pass := pass{Service: s, source: source, partition: p, rule: rule, observe: observe}
 			return pass.run(ctx)
 		})
 	}
@@ -103,8 +113,10 @@ type pass struct {
 	*Service
 	source    ring.NodeID
 	partition ring.Partition
+	rule      damageRule
 	observe   observer
-	damaged   bool
+	// damaged says that the source has damage which this node has not taken over.
+	damaged bool
 }
 
 func (p *pass) run(ctx context.Context) error {
@@ -118,7 +130,6 @@ func (p *pass) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p.damaged = p.damaged || theirs.Damaged
 		c := cursor{wire.Range{Exchange: p.cfg.Random.Uint64(), Partition: p.partition, Section: section, Leaves: differing(ours, theirs)}}
 		for !c.done() {
 			start, served := time.Now(), p.cfg.Host.Served()
@@ -171,15 +182,29 @@ func (p *pass) pull(ctx context.Context, c *cursor, theirMax, ourMax int) (int, 
 	if err := p.cfg.Host.Merge(ctx, p.partition, batch.Rows, began); err != nil {
 		return 0, err
 	}
+	if err := p.noteDamage(ctx, batch); err != nil {
+		return 0, err
+	}
 	advanced := c.advance(batch)
 	if !advanced {
 		return 0, errors.New("it answered for another range than was asked")
 	}
-	p.damaged = p.damaged || batch.Damaged
 	size := 0
 	for _, row := range batch.Rows {
 		size += row.Size()
 	}
 	p.observe(size, nil)
 	return size, nil
+}
+
+func (p *pass) noteDamage(ctx context.Context, batch *wire.Rows) error {
+	p.damaged = p.damaged || batch.Corrupt
+	if len(batch.Damaged) == 0 {
+		return nil
+	}
+	if p.rule == inheritDamage {
+		return p.cfg.Host.Distrust(ctx, p.partition, batch.Damaged)
+	}
+	p.damaged = true
+	return nil
 }

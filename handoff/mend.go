@@ -61,7 +61,7 @@ func (s *Service) exchangeWithAll(ctx context.Context, p ring.Partition) error {
 	}
 	compare := s.afterLoss([]ring.Partition{p})
 	for _, owner := range others {
-		err := s.exchange(ctx, owner, compare, s.countRepaired)
+		err := s.exchange(ctx, owner, compare, awaitMending, s.countRepaired)
 		if err != nil && !errors.Is(err, errBehind) && !errors.Is(err, errDamaged) {
 			return err
 		}

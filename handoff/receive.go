@@ -83,7 +83,7 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 	compare := &wire.Compare{Partitions: []ring.Partition{p}}
 	required, optional, need := state.Sources(p)
 	for _, source := range required {
-		if err := s.exchange(ctx, source, compare, received); err != nil {
+		if err := s.exchange(ctx, source, compare, awaitMending, received); err != nil {
 			return err
 		}
 		need--
@@ -93,7 +93,7 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 		if need <= 0 {
 			break
 		}
-		if err := s.exchange(ctx, source, compare, received); err != nil {
+		if err := s.exchange(ctx, source, compare, awaitMending, received); err != nil {
 			failure = err
 		} else {
 			need--

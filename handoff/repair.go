@@ -44,7 +44,7 @@ func (s *Service) exchangeWithOwners(ctx context.Context, state *ring.State) err
 	}
 	var failures []error
 	for owner, partitions := range shared {
-		failures = append(failures, s.exchange(ctx, owner, &wire.Compare{Partitions: partitions}, s.countRepaired))
+		failures = append(failures, s.exchange(ctx, owner, &wire.Compare{Partitions: partitions}, awaitMending, s.countRepaired))
 	}
 	return errors.Join(failures...)
 }

@@ -60,10 +60,12 @@ func (h *Host) Leaves(ctx context.Context, m *wire.GetLeaves) (*wire.Leaves, err
 		if !v.held() {
 			return v.notHeld()
 		}
-		leaves.Damaged = v.tree.totals()[wire.Objects].Damaged > 0
 		for i := range leaves.Digests {
 			leaf := v.tree.leaf(leafID{m.Section, byte(i)})
 			leaves.Digests[i], leaves.MaxBytes = leaf.Digest, max(leaves.MaxBytes, int(leaf.Bytes))
+			if leaf.Damaged > 0 {
+				leaves.Damaged = append(leaves.Damaged, byte(i))
+			}
 		}
 		return nil
 	})
@@ -104,7 +106,9 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 			reply.Next = append([]byte{m.Range.Leaves[i]}, r.name...)
 			return false
 		}
-		reply.Damaged = reply.Damaged || r.Damaged
+		if r.Damaged {
+			reply.Damaged, size = append(reply.Damaged, r.key), size+len(r.name)
+		}
 		if len(have) == 0 || !have[r.digest()] {
 			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts(), Slot: r.Slot}}
 			reply.Rows, size = append(reply.Rows, sent), size+sent.Size()
@@ -114,7 +118,7 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply.Damaged = reply.Damaged || corrupt
+	reply.Corrupt = corrupt
 	if !v.held() {
 		return nil, v.notHeld()
 	}

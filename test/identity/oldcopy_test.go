@@ -168,6 +168,35 @@ func TestAClusterStartsFromSnapshotsOfDifferentAges(t *testing.T) {
 	})
 }
 
+func TestOldCopiesCatchUpWithADamagedOwnerAndDoNotDenyWhatItLost(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		old := map[int]*fakedisk.Disk{b: s.Machine(b).Disk.Clone(), c: s.Machine(c).Disk.Clone()}
+		s.Put(a, "kept", "v", stage.ByAll)
+		s.Put(a, "lost", "v", stage.ByAll)
+		s.Pass(7 * time.Second)
+		for i, disk := range old {
+			s.Crash(i)
+			s.Machine(i).Disk = disk
+		}
+		s.Corrupt(a, "lost")
+		s.Start(b)
+		s.Start(c)
+
+		s.Until("both have caught up", func() bool { return s.Warning(b, "old-copy")+s.Warning(c, "old-copy") == "" })
+
+		s.Pass(10 * time.Second)
+		for via := range 3 {
+			s.Expect(s.Get(via, "kept", stage.ByAll), "v")
+			if r := s.TryGet(via, "lost"); r.Status != http.StatusServiceUnavailable {
+				t.Fatalf("a read of the lost key through n%d got %v, want 503", via, r)
+			}
+		}
+		s.Put(b, "lost", "again")
+		s.Until("no warning is left", s.Healthy)
+		s.Expect(s.Get(c, "lost", stage.ByAll), "again")
+	})
+}
+
 func TestAnOldCopyDoesNotVoteAgainstWhatItHasAccepted(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
 		old := s.Machine(c).Disk.Clone()

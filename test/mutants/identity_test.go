@@ -34,6 +34,14 @@ var identityMutants = []mutant{{
 	edits: []edit{{"handoff/catchup.go", "errors.Is(err, errBehind)", "false"}},
 	pkg:   identity, scenario: "TestAClusterStartsFromSnapshotsOfDifferentAges", symptom: "503|in vain",
 }, {
+	name:  "old-copy-waits-for-a-damaged-source",
+	edits: []edit{{"handoff/catchup.go", "inheritDamage", "awaitMending"}},
+	pkg:   identity, scenario: "TestOldCopiesCatchUpWithADamagedOwnerAndDoNotDenyWhatItLost", symptom: "in vain until both have caught up",
+}, {
+	name:  "old-copy-overlooks-damage",
+	edits: []edit{{"handoff/exchange.go", "p.cfg.Host.Distrust(ctx, p.partition, batch.Damaged)", "p.cfg.Host.Distrust(ctx, p.partition, nil)"}},
+	pkg:   identity, scenario: "TestOldCopiesCatchUpWithADamagedOwnerAndDoNotDenyWhatItLost", symptom: "the lost key .* got 404",
+}, {
 	name:  "old-copy-votes",
 	edits: []edit{{"internal/cluster/witness/lag.go", "return l.unless((*Lag).HasVotes)", "return nil"}},
 	pkg:   identity, scenario: "TestAnOldCopyDoesNotVoteAgainstWhatItHasAccepted", symptom: "chosen twice",
@@ -57,4 +65,8 @@ var identityMutants = []mutant{{
 	name:  "founder-does-not-listen",
 	edits: []edit{{"internal/admin/lifecycle/found.go", "tasks.Sleep(ctx, listen, nil)", "tasks.Sleep(ctx, 0, nil)"}},
 	pkg:   identity, scenario: "TestAWipedFounderServesNothing", symptom: "was not refused",
+}, {
+	name:  "roll-call-ends-at-a-dead-member",
+	edits: []edit{{"internal/cluster/gossip/rollcall.go", "range circle {", "range circle[:1] {"}},
+	pkg:   identity, scenario: "TestEveryMemberIsCalledWhileAnotherRuns", symptom: "was not refused",
 }}

@@ -110,10 +110,6 @@ func newScenario(seed uint64) scenario {
 	if newDice(seed, 20).chance(0.3) {
 		s.faults = append(s.faults, counters)
 	}
-	if s.has(corruption) || s.has(relapses) {
-		// With those, every owner of a key could have lost something at once, and each would wait for the others.
-		s.faults = slices.DeleteFunc(s.faults, func(f fault) bool { return f == falseStarts })
-	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
 		if d.chance(0.6) {

@@ -128,10 +128,10 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	hints := w.none("hints", func(s admin.Status) int64 { return s.Hints })
 	tombstones := w.none("tombstones", func(s admin.Status) int64 { return s.Tombstones })
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
-	agree := w.agreeOn(slices.Concat(targets, run.Counters()))
+	agree, lost := w.agreeOn(slices.Concat(targets, run.Counters())), w.writeLostKeys(run)
 	for _, checks := range [][]func() error{
-		{w.settled, hints, agree, w.agreeOnState},
-		{w.hurryClocks, w.settled, hints, tombstones, receipts, agree},
+		{lost, w.settled, hints, agree, w.agreeOnState},
+		{w.hurryClocks, lost, w.settled, hints, tombstones, receipts, agree},
 	} {
 		if err := await(checks...); err != nil {
 			return err

@@ -119,7 +119,8 @@ func (w *world) startFalsely() {
 	}
 	w.harm, w.lostCopies = &harm{machine: first}, true
 	for _, m := range w.running() {
-		if w.dice.chance(0.6) {
+		// Where records rot too, no sound owner is left to mend them from.
+		if w.dice.chance(0.6) || w.has(corruption) {
 			m.interrupt(outage{meanwhile: func() { w.startAndHang(m) }})
 		}
 	}

@@ -53,7 +53,8 @@ type GetLeaves struct {
 // Leaves holds the digest of each leaf.
 type Leaves struct {
 	Digests [LeafCount]uint64
-	Damaged bool
+	// Damaged lists the leaves that have a damaged record.
+	Damaged []byte
 	// MaxBytes is the size of the largest leaf, which no row exceeds.
 	MaxBytes int
 }
@@ -83,8 +84,11 @@ type Rows struct {
 	Range Range
 	Rows  []Row
 	// Next is where the range goes on; empty if it is complete.
-	Next    []byte
-	Damaged bool
+	Next []byte
+	// Damaged lists the keys in the batch's part of the range whose records wait to be mended.
+	Damaged []object.Key
+	// Corrupt says that the source has only just found damage, which the batch does not show.
+	Corrupt bool
 }
 
 // A Row is an object with its slot, or one request's receipts.
@@ -119,6 +123,11 @@ func (m *Pull) validate() error      { return m.Range.Section.validate() }
 func (m *Rows) validate() error {
 	for _, row := range m.Rows {
 		if err := errors.Join(row.Key.Validate(), row.Copy.validate()); err != nil {
+			return err
+		}
+	}
+	for _, key := range m.Damaged {
+		if err := key.Validate(); err != nil {
 			return err
 		}
 	}

@@ -91,7 +91,7 @@ func (m *Pull) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Rows) Code(c *codec.Coder) {
-	c.Struct(4, func() {
+	c.Struct(5, func() {
 		codeRange(c, &m.Range)
 		codec.List(c, &m.Rows, func(c *codec.Coder, r *Row) {
 			c.Struct(2, func() {
@@ -100,7 +100,8 @@ func (m *Rows) Code(c *codec.Coder) {
 			})
 		})
 		c.Bytes(&m.Next)
-		c.Bool(&m.Damaged)
+		codec.List(c, &m.Damaged, codeKey)
+		c.Bool(&m.Corrupt)
 	})
 }
 
@@ -110,7 +111,7 @@ func (m *Leaves) Code(c *codec.Coder) {
 		for i := range m.Digests {
 			codec.Int(c, &m.Digests[i])
 		}
-		c.Bool(&m.Damaged)
+		c.Bytes(&m.Damaged)
 		codec.Int(c, &m.MaxBytes)
 	})
 }

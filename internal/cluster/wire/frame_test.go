@@ -41,8 +41,8 @@ func samples(tb testing.TB) []Message {
 		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Stamp: 3, Announce: true, MaxBytes: 9, Bulk: true}, &Found{Copy: held, Rival: 4}, &Inspect{Key: key},
 		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true, WantRetried: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
 		&Forward{Write: Write{key, 1, full, o.Clock, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
-		&Compare{[]ring.Partition{1}, 7}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, MaxBytes: 9},
-		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}},
+		&Compare{[]ring.Partition{1}, 7}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, Damaged: []byte{255}, MaxBytes: 9},
+		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}, Damaged: []object.Key{key}, Corrupt: true},
 		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
 		&Propose{Write{key, 1, full, o.Clock, true}, true, condition, 9, true, true, true}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
@@ -97,7 +97,7 @@ func TestAMessageThatItsHandlerCannotRelyOnIsRefused(t *testing.T) {
 	uncovered := Copy{Object: object.Object{Siblings: []object.Sibling{{Dot: vclock.Dot{Time: 1}}}}}
 	for _, m := range []Message{
 		&Read{}, &Inspect{}, &Forward{}, &Store{}, &Store{Key: key, Copy: uncovered}, &Found{Copy: uncovered},
-		&Rows{Rows: []Row{{}}}, &Rows{Rows: []Row{{key, uncovered}}}, &GetLeaves{Section: Sections}, &Pull{Range: Range{Section: Sections}},
+		&Rows{Rows: []Row{{}}}, &Rows{Damaged: []object.Key{{}}}, &Rows{Rows: []Row{{key, uncovered}}}, &GetLeaves{Section: Sections}, &Pull{Range: Range{Section: Sections}},
 		&Propose{}, &PrepareKey{}, &KeyPromise{Copy: uncovered}, &AcceptKey{Key: key}, &Store{Key: key, Copy: Copy{Slot: &Slot{Ballot: 1, Object: uncovered.Object}}},
 		&State{}, &Accept{}, &Vote{Accepted: &Accept{}},
 	} {

@@ -33,6 +33,13 @@ func (s *Session) count() {
 	s.retry(o, func(s *Session) (history.Op, Response) { return s.sendCount(try, key, q, o) })
 }
 
+// addNothing writes to a counter and leaves its total alone, so the history needs no record of it.
+func (s *Session) addNothing(key Key) {
+	s.request(&history.Op{Kind: history.Put}, key, Default, Options{}, func(ctx context.Context, client Client, o Options) (Response, error) {
+		return client.Do(ctx, http.MethodPost, key.bucketPath()+"/counters/"+key.Name, "0", o)
+	})
+}
+
 func (s *Session) readCounter(n int, q Quorum) bool {
 	op, _ := s.sendCount(history.Count{Op: history.Op{Kind: history.Get, Settled: s.settled}}, counter(n), q, Options{})
 	return op.Outcome == history.OK

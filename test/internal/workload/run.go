@@ -106,6 +106,8 @@ type Run struct {
 	counts []history.Count
 
 	increments atomic.Int64
+	// operator is the session of WriteAgain.
+	operator *Session
 }
 
 // Start runs the clients until Stop.
@@ -198,6 +200,22 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 	}
 	err := s.insistOnCounters()
 	return r.History(), err
+}
+
+// WriteAgain tries a write that needs no read, after Stop. It reports whether the key is one of the run's.
+func (r *Run) WriteAgain(ctx context.Context, key Key) bool {
+	if r.operator == nil {
+		r.operator = r.newSession(ctx, r.cfg.Clients+1+r.cfg.Counting)
+	}
+	r.operator.ctx = ctx
+	if i := slices.IndexFunc(r.targets, func(t Target) bool { return t.Key == key }); i >= 0 {
+		BlindPut(r.operator, r.targets[i])
+		return true
+	}
+	if key.Bucket == CounterBucket {
+		r.operator.addNothing(key)
+	}
+	return key.Bucket == CounterBucket
 }
 
 // insist reads a target from a majority of its owners, however many tries that takes.
