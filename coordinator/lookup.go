@@ -56,6 +56,8 @@ func (p *put) finishLookup(e *env) {
 		p.coordinate(e).replicateCopy(g.found)
 	case p.needsContext && len(found.Values) == 0:
 		p.err = &Error{Reason: NotFound, Cause: "not found", Chain: names(p.chain), Sloppy: p.ack.Sloppy}
+	case p.needsContext && found.Context.Typed:
+		p.err = &Error{Reason: needsAgreement}
 	case p.needsContext && p.write.Sibling.Provisional:
 		// This may be a retry, and the value found may have been written after the first
 		// try. The tombstone gets no clock, so it hides the value and does not destroy it.

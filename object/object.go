@@ -182,6 +182,7 @@ const maxContextActors = 100
 // stay dead without it: the clocks of the owners that were read cover them, and merging spreads that.
 func (o Object) ClientContext() vclock.Context {
 	c := o.Context()
+	c.Typed = o.Typed()
 	c.Clock = c.Clock.Trim(maxContextActors, func(a vclock.Actor) bool {
 		return slices.ContainsFunc(o.Siblings, func(s Sibling) bool { return s.Dot.Actor == a })
 	})

@@ -12,6 +12,8 @@ type Context struct {
 	Clock Clock
 	// Timestamp is the highest of any write seen; the next write's must be later.
 	Timestamp Time
+	// Typed says that the read found the value of a data type, which only an agreed write may replace.
+	Typed bool
 }
 
 // Latest returns the greatest time in the context.
@@ -20,6 +22,7 @@ func (c Context) Latest() Time { return max(c.Timestamp, c.Clock.Latest()) }
 // A token is: format, timestamp, clock, checksum of the key and all that.
 const (
 	tokenFormat  = 1
+	typedFormat  = 2
 	checksumSize = 4
 )
 
@@ -30,6 +33,9 @@ func (c Context) Token(key []byte) string {
 	size := 1 + 2*timeSize + entrySize*len(c.Clock.entries) + checksumSize
 	b := make([]byte, 0, size+base64.StdEncoding.EncodedLen(size)) // the bytes, and then their text
 	b = c.Clock.append(binary.BigEndian.AppendUint64(append(b, tokenFormat), uint64(c.Timestamp)))
+	if c.Typed {
+		b[0] = typedFormat
+	}
 	b = binary.BigEndian.AppendUint32(b, checksum(key, b))
 	return string(base64.StdEncoding.AppendEncode(b[len(b):], b))
 }
@@ -37,11 +43,11 @@ func (c Context) Token(key []byte) string {
 // ParseToken decodes a token that was made for key.
 func ParseToken(token string, key []byte) (Context, error) {
 	b, err := base64.StdEncoding.DecodeString(token)
-	if err != nil || len(b) < 1+timeSize+checksumSize || b[0] != tokenFormat {
+	if err != nil || len(b) < 1+timeSize+checksumSize || b[0] != tokenFormat && b[0] != typedFormat {
 		return Context{}, errBadToken
 	}
 	body, sum := b[:len(b)-checksumSize], b[len(b)-checksumSize:]
-	c := Context{Timestamp: Time(binary.BigEndian.Uint64(body[1:]))}
+	c := Context{Timestamp: Time(binary.BigEndian.Uint64(body[1:])), Typed: b[0] == typedFormat}
 	if binary.BigEndian.Uint32(sum) != checksum(key, body) {
 		return Context{}, errBadToken
 	}

@@ -10,11 +10,13 @@ import (
 
 var key = []byte("key")
 
-func sameContext(a, b Context) bool { return a.Timestamp == b.Timestamp && a.Clock.Equal(b.Clock) }
+func sameContext(a, b Context) bool {
+	return a.Timestamp == b.Timestamp && a.Typed == b.Typed && a.Clock.Equal(b.Clock)
+}
 
 func TestATokenIsValidOnlyWholeAndForItsKey(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := Context{clocks.Draw(t, "clock"), moments.Draw(t, "timestamp")}
+		c := Context{clocks.Draw(t, "clock"), moments.Draw(t, "timestamp"), rapid.Bool().Draw(t, "typed")}
 		token := c.Token(key)
 		if got, err := ParseToken(token, key); err != nil || !sameContext(got, c) {
 			t.Fatalf("got %v, %v; want %v", got, err, c)
@@ -35,7 +37,7 @@ func TestATokenIsValidOnlyWholeAndForItsKey(t *testing.T) {
 }
 
 func FuzzParseToken(f *testing.F) {
-	token := Context{Clock{2, []Dot{{1, 5}}}, 7}.Token(key)
+	token := Context{Clock{2, []Dot{{1, 5}}}, 7, false}.Token(key)
 	raw, _ := base64.StdEncoding.DecodeString(token)
 	f.Add([]byte(token))
 	f.Add(raw[:len(raw)-checksumSize])

@@ -11,6 +11,7 @@ import (
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )
@@ -158,7 +159,7 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		next := old.Merge(m.Copy.Object)
 		if m.Purpose == wire.NewValue {
 			// With no owner in reach, nobody else has checked the limits.
-			return next, cmp.Or(v.checkSiblingLimits(old, next), v.checkSpace())
+			return next, cmp.Or(v.checkSiblingLimits(old, next), datatype.CheckBacklog(old, next), v.checkSpace())
 		}
 		return next, nil
 	})

@@ -66,8 +66,8 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (Mi
 		}
 	}
 
-	// A fold that ran at the same time would bring back what a plain write had replaced.
-	if old.Object.Typed() && !s.Typed() && (s.LastWriteWins || !w.Seen.IsZero()) {
+	// A fold that ran at the same time would bring back what the cut had killed.
+	if s.LastWriteWins && old.Object.Typed() {
 		return Minted{}, wire.Refuse(wire.Typed, "the key holds a counter")
 	}
 

@@ -152,6 +152,9 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) erro
 	if missing, ok := errors.AsType[*datatype.NotPresentError](change.On(state)); ok && !result.Applied {
 		return &Error{Kind: NotPresent, Cause: missing.Error(), Missing: missing.Field, Sloppy: result.Sloppy}
 	}
+	if result.Applied {
+		change.With(datatype.Context{}) // a twin must not drop what was added after the first try
+	}
 	p.write.Content = change.Content()
 	return nil
 }

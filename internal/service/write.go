@@ -114,6 +114,7 @@ func (r *Request) prepare(id object.RequestID, verb Verb, w Write, u usage) (*Pe
 	p.write.Context, contextErr = parseContext(w.Context, key)
 	p.condition, conditionErr = parseCondition(w.Condition, key)
 	p.write.Condition = p.condition.judged
+	p.write.Agreed = p.write.Agreed || p.write.Context != nil && p.write.Context.Typed
 	if verb == Put {
 		p.write.Content, contentErr = w.content()
 	}

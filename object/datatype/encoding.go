@@ -25,7 +25,7 @@ func (u *Update) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (s *snapshot) Code(c *codec.Coder) {
-	c.Struct(6, func() {
+	c.Struct(7, func() {
 		codec.Int(c, &s.kind)
 		codeTotal(c, &s.total)
 		codeSketch(c, &s.sketch)
@@ -45,6 +45,7 @@ func (s *snapshot) Code(c *codec.Coder) {
 			codeRemoval(c, r)
 		})
 		codec.Int(c, &s.updated)
+		codec.Int(c, &s.created)
 	})
 }
 

@@ -2,6 +2,7 @@ package datatype
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -159,6 +160,36 @@ func TestNeitherAValueNorItsContextGrowsWithItsUpdates(t *testing.T) {
 		if sizes[199] > sizes[40]+4 {
 			t.Errorf("a %s has grown from %d to %d bytes", ops[0].Kind, sizes[40], sizes[199])
 		}
+	}
+}
+
+// Each run of an owner is a new actor, and so is each update that a fallback mints.
+func TestAValueDoesNotGrowWithItsActors(t *testing.T) {
+	var w world
+	w.now = 1 << 40
+	var o, recent object.Object
+	var sizes []int
+	for actor := range vclock.Actor(300) {
+		recent, o = o, w.update(w.update(o, 1000+actor, in("c", count(1)), o), 1000+actor, in("s", add("a")), o)
+		o.Clock = o.Clock.WithFloor(w.now)
+		o = w.fold(o)
+		sizes = append(sizes, o.Size())
+	}
+	if sizes[299] > sizes[50]+4 {
+		t.Errorf("the map has grown from %d to %d bytes", sizes[50], sizes[299])
+	}
+	want(t, o, "{c:300 s:[a]}")
+	want(t, w.update(o, 1, drop("c", Counter), recent), "{c:1 s:[a]}")
+	want(t, w.apply(o, drop("c", Counter), in("s", remove("a"))), "{s:[]}")
+}
+
+func TestASnapshotOfASetDoesNotGrowWithTheBacklogThatItFolds(t *testing.T) {
+	size := func(updates int) int {
+		w := world{now: 1 << 40}
+		return w.fold(w.apply(object.Object{}, slices.Repeat([]Op{add("a", "b")}, updates)...)).Size()
+	}
+	if few, many := size(3), size(100); many > few {
+		t.Errorf("the set has grown from %d to %d bytes", few, many)
 	}
 }
 

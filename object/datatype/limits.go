@@ -58,10 +58,19 @@ func FoldDue(o object.Object) bool {
 	return latest.Content.Expires.Before(longest)
 }
 
+// CheckBacklog returns ErrBacklog if next has more updates to fold than old, which had no room for them.
+func CheckBacklog(old, next object.Object) error {
+	before, bytes := backlog(old)
+	if after, _ := backlog(next); after > before && (before >= MaxBacklog || bytes >= MaxBacklogBytes) {
+		return ErrBacklog
+	}
+	return nil
+}
+
 // CheckUpdate refuses an update that turns old into next, if it takes the value past a limit or further beyond one.
 func CheckUpdate(old, next object.Object) error {
-	if updates, bytes := backlog(old); updates >= MaxBacklog || bytes >= MaxBacklogBytes {
-		return ErrBacklog
+	if err := CheckBacklog(old, next); err != nil {
+		return err
 	}
 	after, err := Of(next)
 	if err != nil || after.checkLimits(load{}) == nil {

@@ -68,6 +68,49 @@ func TestARemovalThatSawOneTwinDropsTheOther(t *testing.T) {
 	want(t, w.update(w.fold(first), 3, remove("a"), seen), "[]")
 }
 
+// The reader is cut off from actor 1, and sees its latest additions only through their twins.
+func TestARemovalThatSawOnlyTwinsDropsThemThroughAnyNumberOfFolds(t *testing.T) {
+	for twins := 1; twins <= 3; twins++ {
+		var w world
+		o := w.apply(object.Object{}, add("a"))
+		seen := o
+		for range twins {
+			o = w.apply(o, add("a"))
+			twin := o.Siblings[len(o.Siblings)-1]
+			twin.Dot.Actor = 2
+			seen = seen.Write(twin, vclock.Clock{})
+		}
+		for range 3 {
+			o = w.fold(w.update(o, 3, add("b"), o))
+			want(t, w.update(o, 3, remove("a"), seen), "[b]")
+		}
+	}
+}
+
+func TestARemovalThatSawATwinSparesAnEarlierAdditionThatItMissed(t *testing.T) {
+	var w world
+	o := w.apply(object.Object{}, add("a"), add("a"))
+	twin := o.Siblings[1]
+	twin.Dot.Actor = 2
+	for range 3 {
+		o = w.fold(w.update(o, 3, add("b"), o))
+		want(t, w.update(o, 3, remove("a"), object.Object{}.Write(twin, vclock.Clock{})), "[a b]")
+	}
+}
+
+// Each try of a removal without a context reads the key for itself.
+func TestTheFirstTryOfARemovalDoesNotUndoItsRetry(t *testing.T) {
+	var w world
+	base := w.apply(object.Object{}, add("a"))
+	first := w.update(base, 2, remove("a"), base)
+	retried := w.apply(base, add("a"), remove("a"))
+	retried.Siblings[2].Stamp.Request = first.Siblings[1].Stamp.Request
+
+	want(t, retried, "[]")
+	want(t, retried.Merge(first), "[]")
+	want(t, w.fold(retried.Merge(first)), "[]")
+}
+
 func TestTwinsCountOnce(t *testing.T) {
 	var w world
 	first := w.apply(object.Object{}, count(7))
@@ -82,7 +125,7 @@ func TestACounterThatIsRemovedAndUsedAgainStartsAfreshThoughAFoldMissedTheRemova
 	base := w.fold(w.apply(object.Object{}, in("c", count(5))))
 	removed := w.update(base, 2, drop("c", Counter), base)
 
-	want(t, w.fold(w.apply(base, in("c", count(2)))).Merge(removed), "{c:2}")
+	want(t, w.fold(w.apply(base, in("c", count(1)), in("c", count(1)))).Merge(removed), "{c:2}")
 }
 
 func TestARemovalWithoutAContextNeedsWhatItRemoves(t *testing.T) {
@@ -111,12 +154,32 @@ func TestARemovalWithoutAContextNeedsWhatItRemoves(t *testing.T) {
 	}
 }
 
+func (w *world) countUntil(o object.Object, actor vclock.Actor, n int64, expires object.Expiry) object.Object {
+	content := must(NewUpdate(count(n), 0)).Content()
+	content.Expires = expires
+	return o.Write(w.sibling(actor, content), vclock.Clock{})
+}
+
+// The early updates are on the far side of a split, and the value starts afresh at 110.
+func TestAnUpdateThatHadExpiredDoesNotJoinALaterValue(t *testing.T) {
+	for _, c := range []struct {
+		first, second object.Expiry
+		want          string
+	}{{50, 60, "4"}, {50, 200, "7"}, {15, 200, "6"}, {200, 60, "4"}} {
+		var w world
+		early := w.countUntil(w.countUntil(object.Object{}, 2, 1, c.first), 2, 2, c.second)
+		w.now = 100
+		afresh := w.countUntil(object.Object{}, 1, 4, 1000)
+
+		want(t, afresh.Merge(early), c.want)
+		want(t, w.fold(afresh).Merge(early), c.want)
+	}
+}
+
 func TestAValueExpiresWholeByItsLatestUpdate(t *testing.T) {
 	var w world
 	until := func(o object.Object, n int64, expires object.Expiry) object.Object {
-		content := must(NewUpdate(count(n), 0)).Content()
-		content.Expires = expires
-		return o.Write(w.sibling(1, content), vclock.Clock{})
+		return w.countUntil(o, 1, n, expires)
 	}
 	at := func(o object.Object, now vclock.Time) int64 { return must(Of(o)).At(now).Value().Counter }
 	renewed := until(until(object.Object{}, 1, 100), 2, 1000)

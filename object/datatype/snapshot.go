@@ -27,6 +27,7 @@ type snapshot struct {
 	entries []entry
 	pending []removal
 	updated vclock.Time
+	created vclock.Time
 
 	// portable makes decoding stop at what only the other kind may have.
 	portable bool
@@ -49,6 +50,7 @@ func (s *State) restore(from object.Sibling) error {
 	}
 	s.kind, s.total, s.sketch, s.pending = stored.kind, stored.total, stored.sketch, stored.pending
 	s.updated, s.expires = cmp.Or(stored.updated, from.Stamp.Time), from.Content.Expires
+	s.created = cmp.Or(stored.created, s.updated)
 	for _, e := range stored.entries {
 		for i := range e.tags {
 			e.tags[i].dot, e.tags[i].folded = cmp.Or(e.tags[i].dot, from.Dot), true
@@ -67,37 +69,16 @@ func Fold(o object.Object) (*object.Content, error) {
 	if err != nil {
 		return nil, err
 	}
-	folded := snapshot{kind: s.kind, total: s.total, sketch: s.sketch, pending: s.pending, updated: s.updated}
+	folded := snapshot{kind: s.kind, total: s.total, sketch: s.sketch, pending: s.pending, updated: s.updated, created: s.created}
+	floor, _ := o.Clock.Parts()
 	for _, p := range s.paths() {
 		tags := []tag{{}} // nothing is removed from a GSet, so it needs no dots
 		if s.kind != GSet {
-			tags = compact(s.tags[p])
+			tags = compact(s.tags[p], floor)
 		}
 		folded.entries = append(folded.entries, entry{p, tags})
 	}
 	return folded.content(s.expires), nil
-}
-
-// compact joins the tags of each actor, of those that an earlier fold had. A context that covers an actor's latest
-// covers the others. One that covers only the others now drops nothing, which a counter in a map shows.
-//
-// The new tags wait for the next fold. Say that a counter is removed at 5, and then counts 2. This fold's read may
-// have found the 2 and missed the removal. The next one begins after both were acknowledged, and so cannot.
-func compact(tags []tag) []tag {
-	slices.SortStableFunc(tags, func(a, b tag) int {
-		return cmp.Or(cmp.Compare(a.dot.Actor, b.dot.Actor), cmp.Compare(a.dot.Time, b.dot.Time))
-	})
-	kept := tags[:1]
-	for _, t := range tags[1:] {
-		last := &kept[len(kept)-1]
-		if !t.folded || !last.folded || t.dot.Actor != last.dot.Actor {
-			kept = append(kept, t)
-			continue
-		}
-		newer := slices.MaxFunc([]tag{*last, t}, byStamp)
-		*last = tag{dot: t.dot, total: last.total.plus(t.total), stamp: newer.stamp, register: newer.register, folded: true}
-	}
-	return kept
 }
 
 func (s *State) portable() *object.Content {

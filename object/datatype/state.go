@@ -1,7 +1,6 @@
 package datatype
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,24 +23,11 @@ type State struct {
 	tags   map[path][]tag
 	// pending holds the removals that have seen an addition which the key's siblings have not.
 	pending []removal
-	// The value expires whole, as its latest update says.
-	updated vclock.Time
-	expires object.Expiry
+	// The value expires whole, as its latest update says. It last started from nothing when it was created.
+	created, updated vclock.Time
+	expires          object.Expiry
 
 	seen Context
-}
-
-// A tag is one addition, or all those that an actor made up to its dot.
-type tag struct {
-	dot     vclock.Dot
-	request requestTag
-	total   total
-	// A register shows the text with the latest stamp.
-	stamp    vclock.Time
-	register string
-
-	// folded says that the tag came from the snapshot.
-	folded bool
 }
 
 // Of returns the state that a key's siblings make. Those that hold whole values play no part.
@@ -60,27 +46,44 @@ func Of(o object.Object) (*State, error) {
 	}
 	slices.SortStableFunc(updates, func(a, b object.Sibling) int { return a.Stamp.Compare(b.Stamp) })
 	applied := make(map[object.RequestID]bool, len(updates))
-	for _, sibling := range updates {
-		if applied[sibling.Stamp.Request] {
-			continue // a twin
-		}
-		applied[sibling.Stamp.Request] = true
-		var u Update
+	expired := s.expiredBeforeCreation(updates)
+	var u Update
+	for i, sibling := range updates {
+		u = Update{}
 		if err := codec.Decode(sibling.Content.Value, &u); err != nil {
 			return nil, fmt.Errorf("an update of the value is damaged: %w", err)
 		}
-		s.apply(sibling, &u)
+		if !applied[sibling.Stamp.Request] && i >= expired {
+			s.apply(sibling, &u)
+		}
+		applied[sibling.Stamp.Request] = true
+		// Twins may differ in what they remove, since each try without a context reads the key for itself.
+		if u.Removes() {
+			s.pending = append(s.pending, u.removal)
+		}
 	}
 	slices.Sort(s.seen.requests)
 	s.applyRemovals()
 	return s, nil
 }
 
-// apply takes the updates in the order of their stamps, and leaves their removals for later.
+// expiredBeforeCreation counts the first of some sorted updates, which have missed the fold
+// of a value that was created after they had expired. The others may move its creation back.
+func (s *State) expiredBeforeCreation(updates []object.Sibling) int {
+	for i, u := range slices.Backward(updates) {
+		if u.Stamp.Time < s.created && u.Expired(s.created) {
+			return i + 1
+		}
+		s.created = min(s.created, u.Stamp.Time)
+	}
+	return 0
+}
+
+// apply takes the updates in the order of their stamps, and leaves out their removals.
 func (s *State) apply(from object.Sibling, u *Update) {
 	if stamp := from.Stamp.Time; stamp >= s.updated {
-		if s.expires.Passed(stamp) {
-			*s = State{tags: map[path][]tag{}, pending: s.pending, seen: s.seen}
+		if s.kind == 0 || s.expires.Passed(stamp) {
+			*s = State{tags: map[path][]tag{}, pending: s.pending, seen: s.seen, created: stamp}
 		}
 		s.updated, s.expires = stamp, from.Content.Expires
 	}
@@ -101,9 +104,6 @@ func (s *State) apply(from object.Sibling, u *Update) {
 	}
 	if added.request != 0 && len(u.additions) > 0 {
 		s.seen.requests = append(s.seen.requests, added.request)
-	}
-	if u.Removes() {
-		s.pending = append(s.pending, u.removal)
 	}
 }
 
@@ -152,16 +152,3 @@ func (s *State) Expires() object.Expiry { return s.expires }
 
 // Context returns what a reader of the state has seen.
 func (s *State) Context() Context { return s.seen }
-
-func totalOf(tags []tag) (sum total) {
-	for _, t := range tags {
-		sum = sum.plus(t.total)
-	}
-	return sum
-}
-
-func byStamp(a, b tag) int {
-	return cmp.Or(cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.register, b.register))
-}
-
-func registerOf(tags []tag) string { return slices.MaxFunc(tags, byStamp).register }

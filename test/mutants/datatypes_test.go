@@ -17,8 +17,44 @@ var datatypeMutants = []mutant{{
 	pkg: requests, scenario: "TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce", symptom: miscounted,
 }, {
 	name:  "plain-delete-replaces-a-counter",
-	edits: []edit{{"vnode/mint.go", "old.Object.Typed() && ", "false && "}},
+	edits: []edit{{"coordinator/lookup.go", "p.needsContext && found.Context.Typed", "false"}},
 	pkg:   requests, scenario: "TestADeleteIsNotUndoneByAFoldThatHadBegun", symptom: miscounted,
+}, {
+	name:  "plain-context-replaces-a-counter",
+	edits: []edit{{"internal/service/write.go", "p.write.Context.Typed", "false"}},
+	pkg:   requests, scenario: "TestADeleteThroughAnOwnerThatLacksTheCounterRemovesIt", symptom: miscounted,
+}, {
+	name:  "fallbacks-take-any-backlog",
+	edits: []edit{{"vnode/hints.go", "datatype.CheckBacklog(old, next)", "datatype.CheckBacklog(old, old)"}},
+	pkg:   requests, scenario: "TestFallbacksAloneTakeNoMoreThanTheBacklog", symptom: "one more gave",
+}, {
+	name:  "retried-removal-reads-afresh",
+	edits: []edit{{"internal/service/update.go", "if result.Applied {", "if false {"}},
+	pkg:   requests, scenario: "TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry", symptom: "the set has",
+}, {
+	name:  "only-the-first-twin-removes",
+	edits: []edit{{"object/datatype/state.go", "if u.Removes() {", "if u.Removes() && !slices.ContainsFunc(updates[:i], func(t object.Sibling) bool { return t.Stamp.Request == sibling.Stamp.Request }) {"}},
+	pkg:   typeRules, scenario: "TestTheFirstTryOfARemovalDoesNotUndoItsRetry", symptom: wrongValue,
+}, {
+	name:  "expired-update-joins-a-later-value",
+	edits: []edit{{"object/datatype/state.go", "i >= expired", "i >= 0*expired"}},
+	pkg:   typeRules, scenario: "TestAnUpdateThatHadExpiredDoesNotJoinALaterValue", symptom: wrongValue,
+}, {
+	name:  "fold-forgets-a-tags-request",
+	edits: []edit{{"object/datatype/tag.go", "if t.total != (total{}) {", "if true {"}},
+	pkg:   typeRules, scenario: "TestARemovalThatSawOnlyTwinsDropsThemThroughAnyNumberOfFolds", symptom: wrongValue,
+}, {
+	name:  "fold-joins-a-tag-that-may-have-a-twin",
+	edits: []edit{{"object/datatype/tag.go", "!latest || t.request == 0", "!latest || true"}},
+	pkg:   typeRules, scenario: "TestARemovalThatSawATwinSparesAnEarlierAdditionThatItMissed", symptom: wrongValue,
+}, {
+	name:  "fold-joins-a-new-count",
+	edits: []edit{{"object/datatype/tag.go", "t.folded || superseded", "true || superseded"}},
+	pkg:   typeRules, scenario: "TestACounterThatIsRemovedAndUsedAgainStartsAfreshThoughAFoldMissedTheRemoval", symptom: wrongValue,
+}, {
+	name:  "fold-keeps-every-actor",
+	edits: []edit{{"object/datatype/tag.go", "len(tags) <= maxTags", "true"}},
+	pkg:   typeRules, scenario: "TestAValueDoesNotGrowWithItsActors", symptom: "has grown",
 }, {
 	name:  "twins-count-twice",
 	edits: []edit{{"object/datatype/state.go", "applied[sibling.Stamp.Request] = true", ""}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -85,6 +86,12 @@ func (s *script) awaitFold(owner int) {
 	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold })
 }
 
+// unknownTo also keeps the owner from being asked to fold.
+func (s *script) unknownTo(owner int, part func()) {
+	defer s.Hold(stage.Any[*wire.Propose]().To(owner)).Lift()
+	s.without(owner, part)
+}
+
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
@@ -111,7 +118,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
-		s.without(ownerC, func() {
+		s.unknownTo(ownerC, func() {
 			s.update(ownerA, increment(100, "once"))
 			s.countUp(ownerA, enoughToFold)
 			s.awaitFold(ownerB)
@@ -131,7 +138,7 @@ func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
 	for _, others := range []int{0, enoughToFold} {
 		setup{nodes: 4}.play(t, func(s *script) {
 			s.useType(datatype.Set)
-			s.without(ownerC, func() {
+			s.unknownTo(ownerC, func() {
 				s.update(ownerA, add)
 				s.update(ownerA, remove)
 				for range others {
@@ -153,7 +160,7 @@ func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
 	}
 }
 
-// In the default type only the owner can tell that the key holds a counter.
+// In the default type only a read can tell that the key holds a counter.
 func TestADeleteIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
 	for _, typed := range []bool{true, false} {
 		setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
@@ -173,6 +180,74 @@ func TestADeleteIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
 			s.counts(ownerB, 1)
 		})
 	}
+}
+
+// Owner C would mint the delete, and has never heard of the counter.
+func TestADeleteThroughAnOwnerThatLacksTheCounterRemovesIt(t *testing.T) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		var read response
+		s.unknownTo(ownerC, func() {
+			s.countUp(ownerA, 3)
+			read = s.succeeded(s.tryGet(ownerA, ""))
+			s.countUp(ownerA, enoughToFold)
+			s.awaitFold(ownerB)
+		})
+		s.requireAbsentAt(ownerC)
+
+		s.delete(ownerC, options{Context: read.Context})
+
+		s.counts(ownerB, 0)
+	})
+}
+
+func TestALastWriteWinsPutIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		promises := s.Hold(stage.Any[*wire.KeyPromise]())
+		s.countUp(ownerA, enoughToFold)
+		s.caught(promises)
+		s.setMode(lastWriteWins)
+		put := s.startPut(ownerA, "plain", options{})
+
+		promises.Release()
+
+		s.succeeded(put())
+		s.Pass(time.Second)
+		s.setMode(siblings)
+		s.counts(ownerB, 0)
+		s.shows(ownerB, "", "plain")
+	})
+}
+
+func TestAPutThatHasNotSeenACounterLeavesItAlone(t *testing.T) {
+	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
+		s.put(ownerA, "old", options{})
+		read := s.shows(ownerA, "", "old")
+		s.countUp(ownerA, 3)
+
+		s.put(ownerA, "new", options{Context: read.Context})
+
+		s.counts(ownerB, 3)
+	})
+}
+
+func TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry(t *testing.T) {
+	add := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"a"}}}
+	remove := service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: "remove"}
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.unknownTo(ownerC, func() {
+			s.update(ownerA, add)
+			s.update(ownerA, remove)
+			s.update(ownerA, add)
+			elsewhere := s.Hold(forwards.To(ownerA, ownerB))
+			s.update(outsider, remove)
+			elsewhere.Lift()
+		})
+
+		got := s.fetch(ownerB).Value.Members
+		s.require(len(s.copyAt(ownerB).Siblings) == 4, "the retry made no twin")
+		s.require(slices.Contains(got, "a"), "the set has %q", got)
+	})
 }
 
 func TestAGetAndAPutCarryACounter(t *testing.T) {
@@ -233,6 +308,25 @@ func TestWithoutAMajorityASloppyCounterTakesUpdatesUpToItsBacklog(t *testing.T) 
 		s.Pass(5 * time.Second)
 		s.countUp(ownerA, 1)
 		s.counts(ownerB, datatype.MaxBacklog+1)
+	})
+}
+
+func TestFallbacksAloneTakeNoMoreThanTheBacklog(t *testing.T) {
+	setup{nodes: 5, mode: siblings, sloppy: true}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.allowFallbacks()
+		for _, owner := range []int{ownerA, ownerB, ownerC} {
+			s.Crash(owner)
+		}
+		s.awaitSeemDown(outsider, ownerA, ownerB, ownerC)
+		large := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{strings.Repeat("x", datatype.MaxBacklogBytes/5)}}}
+		for range 5 {
+			s.update(outsider, large)
+		}
+
+		err := s.tryUpdate(outsider, large)
+
+		s.require(err != nil && service.AsError(err).Kind != service.BadInput, "one more gave %v", err)
 	})
 }
 
