@@ -152,10 +152,16 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) erro
 	if missing, ok := errors.AsType[*datatype.NotPresentError](change.On(state)); ok && !result.Applied {
 		return &Error{Kind: NotPresent, Cause: missing.Error(), Missing: missing.Field, Sloppy: result.Sloppy}
 	}
+	// A retry must not drop what was added after its first try. It is a copy of that, or removes nothing once that is folded.
 	if result.Applied {
-		change.With(datatype.Context{}) // a twin must not drop what was added after the first try
+		change.With(datatype.Context{})
 	}
 	p.write.Content = change.Content()
+	for _, first := range result.Object.Siblings {
+		if first.Stamp.Request == p.write.ID {
+			p.write.Content = first.Content
+		}
+	}
 	return nil
 }
 

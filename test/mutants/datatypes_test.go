@@ -29,8 +29,24 @@ var datatypeMutants = []mutant{{
 	pkg:   requests, scenario: "TestFallbacksAloneTakeNoMoreThanTheBacklog", symptom: "one more gave",
 }, {
 	name:  "retried-removal-reads-afresh",
-	edits: []edit{{"internal/service/update.go", "if result.Applied {", "if false {"}},
+	edits: []edit{{"internal/service/update.go", "if result.Applied {", "if result.Object.Siblings = nil; false {"}},
 	pkg:   requests, scenario: "TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry", symptom: "the set has",
+}, {
+	name:  "retried-removal-relies-on-its-first-try",
+	edits: []edit{{"internal/service/update.go", "first.Stamp.Request == p.write.ID", "false"}},
+	pkg:   requests, scenario: "TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost", symptom: "the set has",
+}, {
+	name:  "plain-cut-replaces-a-counter",
+	edits: []edit{{"vnode/mint.go", "s.LastWriteWins && old.Object.Typed()", "false"}},
+	pkg:   requests, scenario: "TestALastWriteWinsPutIsNotUndoneByAFoldThatHadBegun", symptom: miscounted,
+}, {
+	name:  "repeat-draws-a-new-key",
+	edits: []edit{{"internal/service/update.go", "cmp.Or(r.repetition.idempotencyKey, id.String())", "cmp.Or(id.String())"}},
+	pkg:   protobuf, scenario: "TestAnUpdateThatFailsHalfwayCountsOnce", symptom: "frame 0 is",
+}, {
+	name:  "repeat-forgets-its-sum",
+	edits: []edit{{"internal/service/update.go", "r.repetition.carrier = carrier", "_ = carrier"}},
+	pkg:   protobuf, scenario: "TestIncrementsThatFailTogetherCountOnceEach", symptom: "frame 0 is",
 }, {
 	name:  "only-the-first-twin-removes",
 	edits: []edit{{"object/datatype/state.go", "if u.Removes() {", "if u.Removes() && !slices.ContainsFunc(updates[:i], func(t object.Sibling) bool { return t.Stamp.Request == sibling.Stamp.Request }) {"}},

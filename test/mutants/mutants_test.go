@@ -24,6 +24,7 @@ const (
 	queries    = "test/queries"
 	identity   = "test/identity"
 	edges      = "test/edges"
+	protobuf   = "test/protobuf"
 	simulation = "test/sim"
 )
 

@@ -68,7 +68,9 @@ func TestAnUpdateThatFailsHalfwayCountsOnce(t *testing.T) {
 		if failure := c.isRefused(update, increment+`w:3`, "timeout: "); !failure.GetMayHaveApplied() {
 			t.Errorf("the failure is %v", failure)
 		}
+		_, _ = c.try(update, k+`type:"map" op{map{updates{field{name:"n" type:COUNTER} counter{}}}} w:3`)
 		_, _ = c.try(put, k+`type:"multi" content{value:"v"} w:3`)
+		c.gets(fetch, k+`type:"map" include_context:false`, `type:MAP value{map{field{name:"n" type:COUNTER} counter:1}}`)
 		c.gets(fetch, k+`type:"counter"`, `type:COUNTER value{counter:1}`)
 		if siblings := c.read(k + `type:"multi"`).Content; len(siblings) != 1 {
 			t.Errorf("a put without a key left %d siblings", len(siblings))

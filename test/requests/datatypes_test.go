@@ -86,12 +86,6 @@ func (s *script) awaitFold(owner int) {
 	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold })
 }
 
-// unknownTo also keeps the owner from being asked to fold.
-func (s *script) unknownTo(owner int, part func()) {
-	defer s.Hold(stage.Any[*wire.Propose]().To(owner)).Lift()
-	s.without(owner, part)
-}
-
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
@@ -118,7 +112,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
-		s.unknownTo(ownerC, func() {
+		s.without(ownerC, func() {
 			s.update(ownerA, increment(100, "once"))
 			s.countUp(ownerA, enoughToFold)
 			s.awaitFold(ownerB)
@@ -133,16 +127,16 @@ func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
 }
 
 func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
-	add := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"a"}}, IdempotencyKey: "add"}
-	remove := service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: "remove"}
+	add, remove := adding("a"), removing("a", "remove")
+	add.IdempotencyKey = "add"
 	for _, others := range []int{0, enoughToFold} {
 		setup{nodes: 4}.play(t, func(s *script) {
 			s.useType(datatype.Set)
-			s.unknownTo(ownerC, func() {
+			s.without(ownerC, func() {
 				s.update(ownerA, add)
 				s.update(ownerA, remove)
 				for range others {
-					s.update(ownerA, service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"b"}}})
+					s.update(ownerA, adding("b"))
 				}
 				s.awaitFold(ownerB)
 			})
@@ -186,7 +180,7 @@ func TestADeleteIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
 func TestADeleteThroughAnOwnerThatLacksTheCounterRemovesIt(t *testing.T) {
 	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
 		var read response
-		s.unknownTo(ownerC, func() {
+		s.without(ownerC, func() {
 			s.countUp(ownerA, 3)
 			read = s.succeeded(s.tryGet(ownerA, ""))
 			s.countUp(ownerA, enoughToFold)
@@ -230,23 +224,51 @@ func TestAPutThatHasNotSeenACounterLeavesItAlone(t *testing.T) {
 	})
 }
 
+func adding(member string) service.Update {
+	return service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{member}}}
+}
+
+func removing(member, idempotencyKey string) service.Update {
+	return service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{member}}, IdempotencyKey: idempotencyKey}
+}
+
+func (s *script) has(via int, members ...string) {
+	s.t.Helper()
+	got := s.fetch(via).Value.Members
+	s.require(slices.Equal(got, members), "the set has %q, want %q", got, members)
+}
+
 func TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry(t *testing.T) {
-	add := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{"a"}}}
-	remove := service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: "remove"}
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Set)
-		s.unknownTo(ownerC, func() {
-			s.update(ownerA, add)
-			s.update(ownerA, remove)
-			s.update(ownerA, add)
-			elsewhere := s.Hold(forwards.To(ownerA, ownerB))
-			s.update(outsider, remove)
-			elsewhere.Lift()
+		s.without(ownerC, func() {
+			s.update(ownerA, adding("a"))
+			s.update(ownerA, removing("a", "once"))
+			s.update(ownerA, adding("a"))
 		})
+		s.Hold(anyOf(anyOf(reads, stores).To(ownerC), forwards.To(ownerA, ownerB)))
 
-		got := s.fetch(ownerB).Value.Members
-		s.require(len(s.copyAt(ownerB).Siblings) == 4, "the retry made no twin")
-		s.require(slices.Contains(got, "a"), "the set has %q", got)
+		s.update(outsider, removing("a", "once"))
+
+		s.require(len(s.copyAt(ownerC).Siblings) == 1, "the retry made no twin")
+		s.has(ownerB, "a")
+	})
+}
+
+func TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.update(ownerA, adding("a"))
+		remove := removing("a", "once")
+		s.Hold(stores.From(ownerA))
+		s.require(s.tryUpdate(ownerA, remove) != nil, "the first try reached a quorum")
+		elsewhere := s.Hold(anyOf(reads.To(ownerB, ownerC), forwards.To(ownerA)))
+		remove.Options = service.Options{R: "1", SloppyQuorum: new(true)}
+
+		s.update(outsider, remove)
+
+		elsewhere.Lift()
+		s.without(ownerA, func() { s.has(ownerB) })
 	})
 }
 
@@ -319,7 +341,7 @@ func TestFallbacksAloneTakeNoMoreThanTheBacklog(t *testing.T) {
 			s.Crash(owner)
 		}
 		s.awaitSeemDown(outsider, ownerA, ownerB, ownerC)
-		large := service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{strings.Repeat("x", datatype.MaxBacklogBytes/5)}}}
+		large := adding(strings.Repeat("x", datatype.MaxBacklogBytes/5))
 		for range 5 {
 			s.update(outsider, large)
 		}
