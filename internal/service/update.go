@@ -71,12 +71,14 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 	if update.GenerateKey {
 		p.write.Key.Name = p.write.ID.Base62()
 	}
+	var sloppyRead bool
 	if change.Removes() && update.Context == "" {
-		if err := p.findContext(ctx, change); err != nil {
+		if sloppyRead, err = p.findContext(ctx, change); err != nil {
 			return Updated{Written: Written{ID: p.write.ID, Key: p.write.Key}}, err
 		}
 	}
 	written, err := r.writeUpdate(ctx, p, update, start)
+	written.Sloppy = written.Sloppy || sloppyRead
 	err = s.observe(Observation{Verb: Put, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
 	if err != nil || !update.ReadBack {
 		return Updated{Written: written}, err
@@ -139,7 +141,7 @@ func (r *Request) prepareUpdate(id object.RequestID, update Update, u usage) (*P
 
 // findContext gives the removals of an update without a context what a read finds. A keyed update
 // asks a majority of the owners for its receipt too, since its first try may be why something is missing.
-func (p *Pending) findContext(ctx context.Context, change *datatype.Update) error {
+func (p *Pending) findContext(ctx context.Context, change *datatype.Update) (sloppy bool, err error) {
 	ask := p.policy.readOf(p.write.Key, p.write.ID, p.usage)
 	if p.write.Keyed && !ask.Quorums.Sloppy {
 		ask.Quorums.FromOwners = coordinator.Majority
@@ -147,10 +149,10 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) erro
 	ask.WantReceipt = p.write.Keyed
 	state, result, err := p.service.readState(ctx, ask, ask.Quorums.Answers)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if missing, ok := errors.AsType[*datatype.NotPresentError](change.On(state)); ok && !result.Applied {
-		return &Error{Kind: NotPresent, Cause: missing.Error(), Missing: missing.Field, Sloppy: result.Sloppy}
+		return false, &Error{Kind: NotPresent, Cause: missing.Error(), Missing: missing.Field, Sloppy: result.Sloppy}
 	}
 	// A retry must not drop what was added after its first try. It is a copy of that, or removes nothing once that is folded.
 	if result.Applied {
@@ -162,7 +164,7 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) erro
 			p.write.Content = first.Content
 		}
 	}
-	return nil
+	return result.Sloppy, nil
 }
 
 // runUpdate makes the write of an update that began at start. While the value has too many to fold, it waits.

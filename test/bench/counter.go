@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -28,7 +30,24 @@ func (h hotCounter) Put(ctx context.Context, client int, _ []string, _ [][]byte)
 	return err
 }
 
-// measureCounter increments one counter a million times, and then puts to one key.
+// A keyedCounter gives each increment an idempotency key.
+type keyedCounter struct{ hotCounter }
+
+func (k keyedCounter) Put(ctx context.Context, client int, _ []string, _ [][]byte) error {
+	_, err := k.call(ctx, client%len(k.urls), http.MethodPost, counterPath, "1", "Idempotency-Key", rand.Text())
+	return err
+}
+
+func (c *kvdCluster) allowCounters(ctx context.Context) error {
+	_, err := c.call(ctx, 0, http.MethodPut, "/buckets/counters/props", `{"props":{"allow_mult":true}}`)
+	return err
+}
+
+var keyedIncrements = workload{mix: manyPuts, door: door{name: "keyed-counter", open: func(c *kvdCluster, _ mix) (load.Store, error) {
+	return keyedCounter{hotCounter{c}}, c.allowCounters(context.Background())
+}}}
+
+// measureCounter increments one counter a million times, and then puts to one key, and increments with idempotency keys.
 func (l *lab) measureCounter(ctx context.Context) error {
 	const workload = "64 clients increment one counter"
 	c, err := l.startKvd(ctx, 3, false)
@@ -36,7 +55,7 @@ func (l *lab) measureCounter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.call(ctx, 0, http.MethodPut, "/buckets/counters/props", `{"props":{"allow_mult":true}}`); err != nil {
+	if err := c.allowCounters(ctx); err != nil {
 		return err
 	}
 	var made, failed int64
@@ -60,5 +79,5 @@ func (l *lab) measureCounter(ctx context.Context) error {
 	l.results.add(workload, "increments/s", "kvd", float64(made)/seconds)
 	l.results.add(workload, "times puts to one key", "kvd", float64(made)/seconds/puts)
 	l.results.add(workload, "failed", "kvd", float64(failed))
-	return ctx.Err()
+	return errors.Join(c.measure(ctx, keyedIncrements, row{workload + ", with keys", "kvd"}), ctx.Err())
 }

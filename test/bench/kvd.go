@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kvd/kvd"
@@ -89,12 +90,15 @@ func (c *kvdCluster) add(ctx context.Context, join []string) error {
 	})
 }
 
-func (c *kvdCluster) call(ctx context.Context, node int, method, path, body string) ([]byte, error) {
+func (c *kvdCluster) call(ctx context.Context, node int, method, path, body string, header ...string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.urls[node]+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	for pair := range slices.Chunk(header, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
 	if c.target.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.target.Token)
 	}

@@ -56,7 +56,7 @@ func main() {
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
 	chosen := flag.String("run", "", fmt.Sprintf("in place of the experiments, run only these `workloads` of kvd, with commas between.\n"+
 		"-1 means one client, r1 means r=1, and large 4 MiB. go is the Go client, and careful is plain HTTP that\n"+
-		"sends an Idempotency-Key and keeps what it gets.\n%s", slices.Concat(sittings...)))
+		"sends an Idempotency-Key and keeps what it gets.\n%s", allWorkloads()))
 	builds := flag.String("kvd", "", "the kvd `binary` to measure, in place of a build of this tree.\n"+
 		"With -run it may be several, with commas between: they take turns, and are compared with the first")
 	profiles := flag.String("profiles", "", "with -run, leave CPU profiles of one node and of the load generator for each binary and workload in this `directory`")

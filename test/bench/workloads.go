@@ -62,7 +62,7 @@ func (d door) with(mixes ...mix) (workloads []workload) {
 	return workloads
 }
 
-// sittings has every workload. Each list gets a new cluster, as each peer does, so that all puts meet a store of the same age.
+// sittings has every workload that peers are compared on. Each list gets a new cluster, as each peer does, so that all puts meet a store of the same age.
 var sittings = [][]workload{
 	append(httpDoor.with(basicMixes...), workload{httpDoor, batchPuts}),
 	goDoor.with(manyPuts, manyGets),
@@ -72,8 +72,10 @@ var sittings = [][]workload{
 	append(pbDoor.with(basicMixes...), workload{pbDoor, weakGets}),
 }
 
+func allWorkloads() []workload { return append(slices.Concat(sittings...), keyedIncrements) }
+
 func parseWorkloads(list string) (chosen []workload, err error) {
-	all := slices.Concat(sittings...)
+	all := allWorkloads()
 	for name := range strings.SplitSeq(list, ",") {
 		i := slices.IndexFunc(all, func(w workload) bool { return w.String() == name })
 		if i < 0 {

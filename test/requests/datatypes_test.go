@@ -272,6 +272,21 @@ func TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost(t *testing.T) {
 	})
 }
 
+func TestARemovalThatReadFromAFallbackSaysSo(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.allowFallbacks()
+		s.update(ownerA, adding("a"))
+		s.Hold(reads.To(ownerB, ownerC))
+
+		r, err := s.Client(ownerA).Do(s.t.Context(), http.MethodPost, "/types/sets/buckets/b/datatypes/k", `{"remove":"a"}`,
+			options{Header: http.Header{"Content-Type": {"application/json"}}})
+
+		s.require(err == nil, "no response: %v", err)
+		s.requireSloppy(s.succeeded(r), true)
+	})
+}
+
 func TestAGetAndAPutCarryACounter(t *testing.T) {
 	for _, typed := range []bool{true, false} {
 		setup{nodes: 4, mode: siblings}.play(t, func(s *script) {

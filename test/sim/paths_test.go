@@ -35,11 +35,12 @@ const (
 	finished     path = "proposal taken over"
 	manyVerdicts path = "several verdicts at once"
 	slotMoved    path = "open slot exchanged"
+	setFolded    path = "set or map folded"
 )
 
 var rarePaths = []path{
 	threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused,
-	outbid, finished, manyVerdicts, slotMoved,
+	outbid, finished, manyVerdicts, slotMoved, setFolded,
 }
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
@@ -65,6 +66,9 @@ func pathsIn(packets []packet) map[path]int {
 		case *wire.AcceptKey:
 			if m.Slot.Receipts[0].Dot.Time != m.Slot.Ballot {
 				counts[finished]++
+			}
+			if m.Key.Type != "" && m.Slot.Object.Typed() {
+				counts[setFolded]++
 			}
 			if len(m.Slot.Receipts) > 1 {
 				counts[manyVerdicts]++

@@ -52,6 +52,7 @@ const (
 	relapses    fault = "relapses"
 	strandings  fault = "strandings"
 	counters    fault = "counters"
+	sets        fault = "sets"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -110,6 +111,9 @@ func newScenario(seed uint64) scenario {
 	if newDice(seed, 20).chance(0.3) {
 		s.faults = append(s.faults, counters)
 	}
+	if newDice(seed, 21).chance(0.3) {
+		s.faults = append(s.faults, sets)
+	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
 		if d.chance(0.6) {
@@ -126,6 +130,9 @@ func (s scenario) String() string {
 	return fmt.Sprintf("seed %d: %d nodes, %d partitions, %d clients, %s, timeout %s, theme %q, %v",
 		s.seed, s.nodes, s.partitions, s.clients, s.length, s.timeout, s.theme.name, s.faults)
 }
+
+// usesPB needs retries, without which the retry window is too short for a node's own repeats.
+func (s scenario) usesPB() bool { return s.has(counters) && s.has(retries) }
 
 func (s scenario) retryFor() time.Duration { return 2 * s.timeout }
 
@@ -166,7 +173,10 @@ func (s scenario) workload() workload.Config {
 		cfg.Mix = slices.Concat(cfg.Mix, slices.Repeat(workload.Conditional, oneOf(newDice(s.seed, 3), 1, 2, 8)))
 	}
 	if s.has(counters) {
-		cfg.Counting = s.clients
+		cfg.Counting, cfg.Bursts = s.clients, 0.15
+	}
+	if s.has(sets) {
+		cfg.Collecting = s.clients
 	}
 	if s.has(lowQuorums) {
 		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)

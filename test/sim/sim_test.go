@@ -84,6 +84,9 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	w.journal.restart()
 	w.cluster.Net.Intercept(w.net.carry)
 	cfg.HTTP, cfg.URLs = w.cluster.HTTP, w.cluster.URLs
+	if w.usesPB() {
+		cfg.DialPB = w.dialPB
+	}
 	run := workload.Start(cfg)
 	trouble()
 	w.heal()
@@ -116,10 +119,16 @@ func (w *world) prepare() error {
 	keepSiblings := func(bucket string) error {
 		return w.client(w.running()[0]).SetProps(w.ended, workload.Key{Bucket: bucket}, `{"allow_mult":true}`)
 	}
+	err := keepSiblings(siblingBucket)
 	if w.has(counters) {
-		return errors.Join(keepSiblings(siblingBucket), keepSiblings(workload.CounterBucket))
+		err = errors.Join(err, keepSiblings(workload.CounterBucket))
 	}
-	return keepSiblings(siblingBucket)
+	for _, key := range workload.Sets {
+		if w.has(sets) {
+			err = errors.Join(err, w.client(w.running()[0]).CreateType(w.ended, key.Type))
+		}
+	}
+	return err
 }
 
 // recoverFully demands progress of a healed cluster. It reads every key before
@@ -128,7 +137,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	hints := w.none("hints", func(s admin.Status) int64 { return s.Hints })
 	tombstones := w.none("tombstones", func(s admin.Status) int64 { return s.Tombstones })
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
-	agree, lost := w.agreeOn(slices.Concat(targets, run.Counters())), w.writeLostKeys(run)
+	agree, lost := w.agreeOn(slices.Concat(targets, run.Counters(), run.Sets())), w.writeLostKeys(run)
 	for _, checks := range [][]func() error{
 		{lost, w.settled, hints, agree, w.agreeOnState},
 		{w.hurryClocks, lost, w.settled, hints, tombstones, receipts, agree},

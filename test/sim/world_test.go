@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -75,6 +77,9 @@ func (w *world) close() {
 
 func (w *world) settings(i int, s *node.Settings) {
 	s.Partitions, s.RetryWindow, s.SweepInterval = w.partitions, w.retryWindow(), w.sweepInterval()
+	if w.usesPB() && s.HTTPAddr != "" {
+		s.PBAddr = pbAddrOf(s.HTTPAddr)
+	}
 	s.Logger = slog.New(slog.NewTextHandler(w.journal, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
 	// Also the machines that are down, or an empty node might found a second cluster.
 	s.Join = nil
@@ -119,6 +124,12 @@ func (w *world) newest() *ring.State {
 
 func (w *world) client(m *machine) workload.Client {
 	return workload.Client{HTTP: w.cluster.HTTP, URL: m.url}
+}
+
+func pbAddrOf(httpAddr string) string { return strings.Replace(httpAddr, ":8098", ":8087", 1) }
+
+func (w *world) dialPB(ctx context.Context, url string) (net.Conn, error) {
+	return w.cluster.HTTP.Transport.(*http.Transport).DialContext(ctx, "tcp", pbAddrOf(strings.TrimPrefix(url, "http://")))
 }
 
 // A journal holds the faults and the nodes' logs, to be shown if the run fails.

@@ -98,7 +98,7 @@ func (h History) Check() []Violation {
 			}
 		}
 	}
-	return append(violations, h.checkCounters()...)
+	return slices.Concat(violations, h.checkCounters(), h.checkSets())
 }
 
 // Err returns the violations as one error, or nil.

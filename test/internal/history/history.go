@@ -128,6 +128,7 @@ type History struct {
 	Ops    []Op
 	Pages  []Page
 	Counts []Count
+	SetOps []SetOp
 	// Skewed says that the nodes' clocks differed, so timestamps need not follow real time.
 	Skewed bool
 	// LostCopies says that disks were wiped or damaged, so a write on less than a majority may be gone.

@@ -21,6 +21,12 @@ func (c Client) SetProps(ctx context.Context, bucket Key, props string) error {
 	return err
 }
 
+// CreateType creates a bucket type that has the datatype of its name.
+func (c Client) CreateType(ctx context.Context, datatype string) error {
+	_, err := c.sendJSON(ctx, http.MethodPut, "/types/"+datatype+"/props", `{"props":{"datatype":"`+datatype+`"}}`)
+	return err
+}
+
 // Status returns the node's view of its cluster.
 func (c Client) Status(ctx context.Context) (admin.Status, error) {
 	return ask[admin.Status](ctx, c, http.MethodGet, "/admin/status", "")

@@ -23,8 +23,11 @@ func (s *Session) count() {
 		}
 		return
 	}
-	n := int(s.run.increments.Add(1)) - 1
-	try, key := history.Count{Op: history.Op{Kind: history.Put, Write: fmt.Sprint("+", n)}, Digit: n % history.CounterDigits}, counter(n/history.CounterDigits)
+	if s.random.Float64() < cfg.Bursts {
+		s.burst()
+		return
+	}
+	try, key := s.nextIncrement()
 	var o Options
 	if s.random.Float64() < cfg.Keyed {
 		o.IdempotencyKey = try.Write
@@ -38,6 +41,11 @@ func (s *Session) addNothing(key Key) {
 	s.request(&history.Op{Kind: history.Put}, key, Default, Options{}, func(ctx context.Context, client Client, o Options) (Response, error) {
 		return client.Do(ctx, http.MethodPost, key.bucketPath()+"/counters/"+key.Name, "0", o)
 	})
+}
+
+func (s *Session) nextIncrement() (history.Count, Key) {
+	n := int(s.run.increments.Add(1)) - 1
+	return history.Count{Op: history.Op{Kind: history.Put, Write: fmt.Sprint("+", n)}, Digit: n % history.CounterDigits}, counter(n / history.CounterDigits)
 }
 
 func (s *Session) readCounter(n int, q Quorum) bool {
@@ -60,10 +68,14 @@ func (s *Session) sendCount(c history.Count, key Key, q Quorum, o Options) (hist
 	if r.Status == http.StatusOK {
 		c.Total, _ = strconv.ParseInt(r.Body, 10, 64) // the checker misses the increments in one that is no number
 	}
-	s.run.mu.Lock()
-	defer s.run.mu.Unlock()
-	s.run.counts = append(s.run.counts, c)
+	s.run.recordCount(c)
 	return c.Op, r
+}
+
+func (r *Run) recordCount(c history.Count) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts = append(r.counts, c)
 }
 
 // Counters returns the keys of those that have been used.

@@ -3,8 +3,10 @@ package workload
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -88,6 +90,12 @@ type Config struct {
 	Indexed bool
 	// Counting is how many further clients increment and read the counters in CounterBucket.
 	Counting int
+	// Bursts is the share of their increments that come as several at once. DialPB, if set, reaches
+	// the Protocol Buffers of the node with a URL, and most bursts then go that way.
+	Bursts float64
+	DialPB func(ctx context.Context, url string) (net.Conn, error)
+	// Collecting is how many further clients change and read the Sets.
+	Collecting int
 }
 
 // A Run is a workload's clients and what they have recorded.
@@ -104,8 +112,9 @@ type Run struct {
 	ops    []history.Op
 	pages  []history.Page
 	counts []history.Count
+	setOps []history.SetOp
 
-	increments atomic.Int64
+	increments, additions atomic.Int64
 	// operator is the session of WriteAgain.
 	operator *Session
 }
@@ -134,6 +143,13 @@ func Start(cfg Config) *Run {
 		r.clients.Go(func() {
 			for s := r.newSession(ctx, cfg.Clients+1+id); ctx.Err() == nil; {
 				s.count()
+			}
+		})
+	}
+	for id := range cfg.Collecting {
+		r.clients.Go(func() {
+			for s := r.newSession(ctx, cfg.Clients+1+cfg.Counting+id); ctx.Err() == nil; {
+				s.changeSet(pick(s.random, Sets))
 			}
 		})
 	}
@@ -175,7 +191,7 @@ func (r *Run) Len() int {
 func (r *Run) History() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Ops: slices.Clone(r.ops), Pages: slices.Clone(r.pages), Counts: slices.Clone(r.counts)}
+	return history.History{Ops: slices.Clone(r.ops), Pages: slices.Clone(r.pages), Counts: slices.Clone(r.counts), SetOps: slices.Clone(r.setOps)}
 }
 
 // Finish stops the clients, and adds a majority read of every key to the history,
@@ -198,18 +214,22 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 			}
 		}
 	}
-	err := s.insistOnCounters()
+	err := errors.Join(s.insistOnCounters(), s.insistOnSets())
 	return r.History(), err
 }
 
 // WriteAgain tries a write that needs no read, after Stop. It reports whether the key is one of the run's.
 func (r *Run) WriteAgain(ctx context.Context, key Key) bool {
 	if r.operator == nil {
-		r.operator = r.newSession(ctx, r.cfg.Clients+1+r.cfg.Counting)
+		r.operator = r.newSession(ctx, r.cfg.Clients+1+r.cfg.Counting+r.cfg.Collecting)
 	}
 	r.operator.ctx = ctx
 	if i := slices.IndexFunc(r.targets, func(t Target) bool { return t.Key == key }); i >= 0 {
 		BlindPut(r.operator, r.targets[i])
+		return true
+	}
+	if slices.Contains(Sets, key) {
+		r.operator.addMember(key)
 		return true
 	}
 	if key.Bucket == CounterBucket {

@@ -37,6 +37,8 @@ type Session struct {
 	writes            int
 	seen              map[Target]sight
 	lastURL, lastNote string
+	// onlyURL, if set, is the node for all requests.
+	onlyURL string
 }
 
 // A sight is what a read found. The zero sight is no read at all.
@@ -139,6 +141,9 @@ func (s *Session) hedge(send func(*Session)) {
 
 // nextURL prefers another node than the last, so that retries and reads after writes cross nodes.
 func (s *Session) nextURL() string {
+	if s.onlyURL != "" {
+		return s.onlyURL
+	}
 	urls := s.run.cfg.URLs()
 	if others := slices.DeleteFunc(slices.Clone(urls), func(url string) bool { return url == s.lastURL }); len(others) > 0 {
 		s.lastURL = pick(s.random, others)
