@@ -88,13 +88,17 @@ type Service struct {
 	cfg        Config
 	admission  admission
 	increments increments
+	turns      turns
 }
 
 // New returns a service. It has no goroutines of its own.
 func New(cfg Config) *Service {
 	cfg.MaxValueBytes = cmp.Or(cfg.MaxValueBytes, defaultMaxValueBytes)
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	return &Service{cfg: cfg, admission: newAdmission(cfg.MaxValueBytes), increments: increments{next: map[counterWrite]*sum{}}}
+	return &Service{
+		cfg: cfg, admission: newAdmission(cfg.MaxValueBytes),
+		increments: increments{next: map[counterWrite]*sum{}}, turns: turns{byKey: map[object.Key]*line{}},
+	}
 }
 
 // MaxValueBytes returns the size of the largest value that a write may carry.

@@ -95,6 +95,7 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 // writeUpdate has the update written alone, or as a part of a sum.
 func (r *Request) writeUpdate(ctx context.Context, p *Pending, update Update, start time.Time) (Written, error) {
 	if !canJoin(update) {
+		defer r.service.turns.take(ctx, p.write.Key, min(longestWait, p.policy.timeout/4))()
 		return p.runUpdate(ctx, start)
 	}
 	if update.Repeatable && r.repetition.carrier != nil {

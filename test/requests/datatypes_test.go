@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -328,6 +329,29 @@ func TestAHotCounterRefusesNothingAndStaysSmall(t *testing.T) {
 
 		s.counts(outsider, 2*clients*each)
 		s.Until("few updates are left", func() bool { return len(s.copyAt(ownerB).Siblings) < enoughToFold })
+	})
+}
+
+func TestUpdatesOfOneValueTakeTurnsButDoNotWaitLongForThoseThatHang(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Counter)
+		toC := s.Hold(stores.To(ownerC))
+		var hanging sync.WaitGroup
+		defer hanging.Wait()
+		for i := range 5 {
+			u := increment(1, strconv.Itoa(i))
+			u.Options.W = "all"
+			hanging.Go(func() { _ = s.tryUpdate(ownerA, u) }) // the count shows what became of it
+		}
+		s.Pass(10 * time.Millisecond)
+		s.counts(ownerA, 2)
+		began := time.Now()
+
+		s.update(ownerA, increment(10, "quick"))
+
+		s.require(time.Since(began) < time.Second, "the update took %v", time.Since(began))
+		s.counts(ownerA, 15)
+		toC.Release()
 	})
 }
 
