@@ -38,7 +38,7 @@ var datatypeMutants = []mutant{{
 }, {
 	name:  "plain-cut-replaces-a-counter",
 	edits: []edit{{"vnode/mint.go", "s.LastWriteWins && old.Object.Typed()", "false"}},
-	pkg:   requests, scenario: "TestALastWriteWinsPutIsNotUndoneByAFoldThatHadBegun", symptom: miscounted,
+	pkg:   requests, scenario: "TestALateLastWriteWinsPutReplacesAFoldedCounter", symptom: miscounted,
 }, {
 	name:  "repeat-draws-a-new-key",
 	edits: []edit{{"internal/service/update.go", "cmp.Or(r.repetition.idempotencyKey, id.String())", "cmp.Or(id.String())"}},

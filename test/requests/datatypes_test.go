@@ -195,19 +195,21 @@ func TestADeleteThroughAnOwnerThatLacksTheCounterRemovesIt(t *testing.T) {
 	})
 }
 
-func TestALastWriteWinsPutIsNotUndoneByAFoldThatHadBegun(t *testing.T) {
+// The snapshot is stamped after the put, and has counts from before it.
+func TestALateLastWriteWinsPutReplacesAFoldedCounter(t *testing.T) {
 	setup{nodes: 4, mode: siblings}.play(t, func(s *script) {
-		promises := s.Hold(stage.Any[*wire.KeyPromise]())
-		s.countUp(ownerA, enoughToFold)
-		s.caught(promises)
+		s.countUp(ownerA, 3)
 		s.setMode(lastWriteWins)
-		put := s.startPut(ownerA, "plain", options{})
+		late := s.Hold(forwards)
+		put := s.startPut(outsider, "plain", options{})
+		s.setMode(siblings)
+		s.countUp(ownerA, enoughToFold)
+		s.awaitFold(ownerB)
+		s.require(len(late.Caught()) == 1, "the put was forwarded %d times", len(late.Caught()))
 
-		promises.Release()
+		late.Release()
 
 		s.succeeded(put())
-		s.Pass(time.Second)
-		s.setMode(siblings)
 		s.counts(ownerB, 0)
 		s.shows(ownerB, "", "plain")
 	})
