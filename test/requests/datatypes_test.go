@@ -82,9 +82,9 @@ func (s *script) counts(via int, want int64) {
 	s.require(got == want, "a fetch through n%d counts %d, want %d", via, got, want)
 }
 
-func (s *script) awaitFold(owner int) {
+func (s *script) awaitFold() {
 	s.t.Helper()
-	s.Until("the updates are folded", func() bool { return len(s.copyAt(owner).Siblings) < enoughToFold })
+	s.Until("the updates are folded", func() bool { return len(s.copyAt(ownerB).Siblings) < enoughToFold })
 }
 
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
@@ -105,7 +105,7 @@ func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
 		apart.Release()
 		s.Pass(time.Second)
 
-		s.awaitFold(ownerB)
+		s.awaitFold()
 		s.counts(ownerB, 3*enoughToFold/2)
 	})
 }
@@ -116,7 +116,7 @@ func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
 		s.without(ownerC, func() {
 			s.update(ownerA, increment(100, "once"))
 			s.countUp(ownerA, enoughToFold)
-			s.awaitFold(ownerB)
+			s.awaitFold()
 		})
 		s.requireAbsentAt(ownerC)
 
@@ -128,7 +128,7 @@ func TestATwinThatTurnsUpAfterTheFoldDoesNotCount(t *testing.T) {
 }
 
 func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
-	add, remove := adding("a"), removing("a", "remove")
+	add, remove := adding("a"), removingA("remove")
 	add.IdempotencyKey = "add"
 	for _, others := range []int{0, enoughToFold} {
 		setup{nodes: 4}.play(t, func(s *script) {
@@ -139,7 +139,7 @@ func TestARetriedAddDoesNotUndoItsRemoval(t *testing.T) {
 				for range others {
 					s.update(ownerA, adding("b"))
 				}
-				s.awaitFold(ownerB)
+				s.awaitFold()
 			})
 
 			s.update(ownerC, add)
@@ -185,7 +185,7 @@ func TestADeleteThroughAnOwnerThatLacksTheCounterRemovesIt(t *testing.T) {
 			s.countUp(ownerA, 3)
 			read = s.succeeded(s.tryGet(ownerA, ""))
 			s.countUp(ownerA, enoughToFold)
-			s.awaitFold(ownerB)
+			s.awaitFold()
 		})
 		s.requireAbsentAt(ownerC)
 
@@ -204,7 +204,7 @@ func TestALateLastWriteWinsPutReplacesAFoldedCounter(t *testing.T) {
 		put := s.startPut(outsider, "plain", options{})
 		s.setMode(siblings)
 		s.countUp(ownerA, enoughToFold)
-		s.awaitFold(ownerB)
+		s.awaitFold()
 		s.require(len(late.Caught()) == 1, "the put was forwarded %d times", len(late.Caught()))
 
 		late.Release()
@@ -231,8 +231,8 @@ func adding(member string) service.Update {
 	return service.Update{Op: datatype.Op{Kind: datatype.Set, Adds: []string{member}}}
 }
 
-func removing(member, idempotencyKey string) service.Update {
-	return service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{member}}, IdempotencyKey: idempotencyKey}
+func removingA(idempotencyKey string) service.Update {
+	return service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: idempotencyKey}
 }
 
 func (s *script) has(via int, members ...string) {
@@ -246,12 +246,12 @@ func TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry(t *testing.T) {
 		s.useType(datatype.Set)
 		s.without(ownerC, func() {
 			s.update(ownerA, adding("a"))
-			s.update(ownerA, removing("a", "once"))
+			s.update(ownerA, removingA("once"))
 			s.update(ownerA, adding("a"))
 		})
 		s.Hold(anyOf(anyOf(reads, stores).To(ownerC), forwards.To(ownerA, ownerB)))
 
-		s.update(outsider, removing("a", "once"))
+		s.update(outsider, removingA("once"))
 
 		s.require(len(s.copyAt(ownerC).Siblings) == 1, "the retry made no twin")
 		s.has(ownerB, "a")
@@ -262,7 +262,7 @@ func TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Set)
 		s.update(ownerA, adding("a"))
-		remove := removing("a", "once")
+		remove := removingA("once")
 		s.Hold(stores.From(ownerA))
 		s.require(s.tryUpdate(ownerA, remove) != nil, "the first try reached a quorum")
 		elsewhere := s.Hold(anyOf(reads.To(ownerB, ownerC), forwards.To(ownerA)))
