@@ -17,7 +17,7 @@ func (w *world) writeLostKeys(run *workload.Run) func() error {
 			return nil
 		}
 		for _, lost := range w.damagedOnAllOwners() {
-			key := workload.Key{Bucket: lost.Bucket, Name: lost.Name}
+			key := workload.Key{Type: lost.Type, Bucket: lost.Bucket, Name: lost.Name}
 			w.journal.note("%s is lost, and is written again", lost)
 			if !run.WriteAgain(w.ended, key) {
 				// It is the large value, or one that nobody reads. If the write fails, the next check repeats it.
