@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -51,6 +52,9 @@ type Store struct {
 	// goroutines start before that.
 	opened chan struct{}
 	heard  *badgerLog
+	pacer  *pacer
+	// needsSpace is set during a pass of reclaim that must neither rest nor give way to writes.
+	needsSpace atomic.Bool
 
 	turn    chan struct{} // held by the one transaction that is committing
 	garbage garbage
@@ -85,7 +89,7 @@ func Open(cfg Config, expected Expected) (*Store, error) {
 	if cfg.Small {
 		s.cache.limit = smallCacheBytes
 	}
-	s.heard = &badgerLog{store: s}
+	s.heard, s.pacer = &badgerLog{store: s}, newPacer(s.slack, s.closing)
 	s.failure, s.fail = context.WithCancelCause(context.Background())
 	s.halted, s.halt = context.WithCancel(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
@@ -107,8 +111,12 @@ func (s *Store) open(cfg Config, expected Expected) error {
 	if err := files.prepare(); err != nil {
 		return err
 	}
+	opt := badgerOptions(cfg).WithLogger(s.heard)
+	// Badger opens only once all the memtables that it replays are queued, or being flushed. If level 0
+	// is full, the first flush waits for a compaction, and that waits for Badger to have opened.
+	opt.NumMemtables = max(opt.NumMemtables, len(files.ids[memtableLogs])-1)
 	err = files.withoutStrays(func() (err error) {
-		s.db, err = badger.OpenManaged(badgerOptions(cfg).WithLogger(s.heard))
+		s.db, err = badger.OpenManaged(opt)
 		return err
 	})
 	if err == nil {
@@ -116,6 +124,7 @@ func (s *Store) open(cfg Config, expected Expected) error {
 		s.guard, err = newGuard(s.db, s.log, s.fail)
 	}
 	if err == nil {
+		s.guard.tree.keepLevelZeroApart()
 		err = s.loadGarbage()
 	}
 	if err != nil && s.db != nil {

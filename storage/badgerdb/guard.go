@@ -10,6 +10,7 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/table"
@@ -36,12 +37,19 @@ type guard struct {
 	// mendedInput is set once a block has been mended that a compaction may have passed over.
 	mendedInput atomic.Pointer[table.Table]
 
+	checkingInputs sync.Mutex
+	inputChecks    atomic.Int64 // how many have begun
+	inputsErr      error
+
 	patrolled uint64 // the ID of the table that patrol checked last
 }
 
 func newGuard(db *badger.DB, log *slog.Logger, fail func(error)) (*guard, error) {
 	tree, err := treeOf(db)
-	return &guard{tree: tree, log: log, fail: fail}, err
+	if err != nil {
+		return nil, err
+	}
+	return &guard{tree: tree, log: log, fail: fail}, nil
 }
 
 // check runs a check of a table, which the caller keeps from being deleted.
@@ -141,13 +149,25 @@ func (s *span) extend(key []byte) error {
 }
 
 // checkCompacting comes after a compaction has read its inputs, and before it deletes them.
-func (g *guard) checkCompacting() error {
+// It takes the count of inputChecks at the end of that reading. Any check begun since will do.
+func (g *guard) checkCompacting(earlier int64, rest func(work time.Duration)) error {
+	g.checkingInputs.Lock()
+	defer g.checkingInputs.Unlock()
+	if g.inputsErr == nil && g.inputChecks.CompareAndSwap(earlier, earlier+1) {
+		g.inputsErr = g.checkInputs(rest)
+	}
+	return g.inputsErr
+}
+
+func (g *guard) checkInputs(rest func(work time.Duration)) error {
 	tables, release := g.tree.hold(g.tree.compacting)
 	defer release()
 	for _, t := range tables {
+		start := time.Now()
 		if err := g.checkWhole(t); err != nil {
 			return err
 		}
+		rest(time.Since(start))
 	}
 	g.mending.Lock()
 	defer g.mending.Unlock()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/kvd/kvd/storage/internal/kv"
 )
@@ -189,5 +190,26 @@ func TestOneDamagedLargeValueTakesNoOtherWithIt(t *testing.T) {
 		if intact != 2 {
 			t.Errorf("crashed=%v: %d values are left, want 2", crashed, intact)
 		}
+	}
+}
+
+func TestACompactionSharesOnlyACheckThatBeganAfterItsReading(t *testing.T) {
+	t.Parallel()
+	s := uncompacted(t, twoTables(t))
+	g, checked := s.guard, 0
+	g.tree.compactions.Lock()
+	(*g.tree.inputs)[2] = struct{}{}
+	g.tree.compactions.Unlock()
+	rest, earlier := func(time.Duration) { checked++ }, g.inputChecks.Load()
+	for range 5 {
+		must(t, g.checkCompacting(earlier, rest))
+	}
+	if checked != 1 {
+		t.Errorf("the input was checked %d times", checked)
+	}
+	edit(t, filepath.Join(s.dir, tableFiles.name(2)), func(data []byte) { clear(data[8192:12288]) })
+	earlier = g.inputChecks.Load()
+	for range 2 {
+		wantError(t, g.checkCompacting(earlier, rest), "000002.sst is damaged")
 	}
 }

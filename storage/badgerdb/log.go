@@ -14,8 +14,8 @@ import (
 const (
 	// tableBytes is the most that a compaction writes between two of its messages.
 	tableBytes = 8 << 20
-	// tableHeadStart lets a compaction create its last table before the probe.
-	tableHeadStart = 10 * time.Millisecond
+	// A table takes about workPerRead times as long to make as its rows took to read.
+	workPerRead = 3
 	// collectionHeadStart is how long commits wait when Badger begins to collect a value log.
 	collectionHeadStart = 20 * time.Millisecond
 )
@@ -67,9 +67,14 @@ func (l *badgerLog) Warningf(format string, args ...any) {
 }
 
 func (l *badgerLog) Infof(format string, args ...any) {
-	if strings.HasPrefix(format, "Rewriting fid: ") {
-		// This is the store's own goroutine, inside its call for a collection. Only a
-		// panic, which reclaimLoop recovers from, keeps Badger from going on.
+	// Both come on the store's own goroutine, inside its call for a flattening or a collection.
+	// Only a panic, which the caller recovers from, keeps Badger from going on.
+	switch {
+	case strings.HasPrefix(format, "Attempting to compact with"):
+		if l.store.mustStopFlattening() {
+			panic(errInterrupted)
+		}
+	case strings.HasPrefix(format, "Rewriting fid: "):
 		if err := l.store.beforeCollecting(uint64(args[0].(uint32))); err != nil {
 			panic(err)
 		}
@@ -80,7 +85,7 @@ func (l *badgerLog) Infof(format string, args ...any) {
 	}
 }
 
-func (l *badgerLog) Debugf(format string, _ ...any) {
+func (l *badgerLog) Debugf(format string, args ...any) {
 	dir := l.store.dir
 	switch {
 	case strings.HasPrefix(format, "writeRequests called"):
@@ -90,19 +95,32 @@ func (l *badgerLog) Debugf(format string, _ ...any) {
 			select {}
 		}
 	case strings.HasPrefix(format, "[%d] LOG Compact. Added"):
+		// A compaction has read the rows for one table, and ends the message with how long that took.
+		tree := l.awaitGuard().tree
+		tree.keepLevelZeroApart()
+		l.store.pacer.rest(workPerRead * args[len(args)-1].(time.Duration))
+		tree.buffers.shrink()
 		l.haltOn(disk.CheckFree(dir, tableBytes))
 		l.haltOn(disk.Probe(dir, false))
 	case strings.HasPrefix(format, "Discard stats"):
 		// A compaction ignores a failure to read a block or to create a table, and goes
-		// on to delete its inputs. This is its last message before it does.
-		<-l.store.opened
-		if l.store.guard == nil {
-			select {} // Open has failed
-		}
-		l.haltOn(l.store.guard.checkCompacting())
-		time.Sleep(tableHeadStart)
+		// on to delete its inputs. This is the last message of each of its goroutines.
+		guard := l.awaitGuard()
+		earlier := guard.inputChecks.Load()
+		// The wait lets them share one check, and create their last tables before the probe.
+		l.store.pacer.awaitLull()
+		l.haltOn(guard.checkCompacting(earlier, l.store.pacer.rest))
 		l.haltOn(disk.Probe(dir, false))
 	}
+}
+
+// awaitGuard never returns if Open fails.
+func (l *badgerLog) awaitGuard() *guard {
+	<-l.store.opened
+	if l.store.guard == nil {
+		select {}
+	}
+	return l.store.guard
 }
 
 // haltOn fails the engine and stops the calling goroutine for good, which

@@ -17,6 +17,10 @@ const (
 	// kv.MaxTableBytes and kv.MaxBatchOps.
 	minMemtableBytes = 16 << 20
 	maxMemtableBytes = 20 << 20
+	// A table made of a larger memtable would need a buffer of 56 MiB rather than 24.
+	usualMemtableBytes = 18 << 20
+	// levelRatio is how many times larger each level is than the one above.
+	levelRatio = 10
 	// valueLogBytes must cover kv.MaxBatchBytes. Badger maps a sparse file of
 	// twice this, and moves the mapping under its readers if a write overruns it.
 	valueLogBytes = 640 << 20
@@ -37,13 +41,13 @@ func badgerOptions(cfg Config) badger.Options {
 	opt.ValueThreshold = kv.LargeRecordBytes
 	opt.ValueLogFileSize = valueLogBytes
 	opt.NumCompactors = 2
-	opt.NumLevelZeroTablesStall = 10
+	opt.NumLevelZeroTablesStall = maxBacklogTables * 3 / 2
+	opt.LevelSizeMultiplier = levelRatio
 	opt.TableSizeMultiplier = 1
 
 	opt.NumMemtables = 2
 	opt.NumLevelZeroTables = 3
-	// Badger keeps up to eight buffers for building tables. Each starts at twice
-	// this, and triples when it is used for a memtable. They are most of the heap.
+	// A compaction can rest only between tables, and each of its buffers takes twice this.
 	opt.BaseTableSize = 4 << 20
 	opt.BaseLevelSize = 32 << 20
 	opt.ValueLogMaxEntries = 4096
@@ -58,7 +62,7 @@ func badgerOptions(cfg Config) badger.Options {
 }
 
 // memtableSize differs from node to node. Replicas take the same writes, so with one
-// size they would all compact at once, and no quorum could go round the slow one.
+// size they would all write a table at once, and no quorum could go round the slow one.
 func memtableSize(cfg Config) int64 {
 	// Badger replays what a crash left into a memtable of the new size, and dies if it does not fit.
 	entries, err := os.ReadDir(cfg.Dir)
@@ -68,5 +72,5 @@ func memtableSize(cfg Config) int64 {
 	if cfg.Small {
 		return minMemtableBytes
 	}
-	return minMemtableBytes + rand.Int64N(maxMemtableBytes-minMemtableBytes)
+	return minMemtableBytes + rand.Int64N(usualMemtableBytes-minMemtableBytes)
 }

@@ -34,16 +34,19 @@ const (
 	// discardShare is how much of a value log must be dead to rewrite it.
 	discardShare = 0.25
 
-	// Flattening rewrites every table and cannot be stopped, so larger trees
-	// are left to ordinary compaction.
+	// Flattening rewrites every table, so larger trees are left to ordinary compaction.
 	busyFlattenBytes = 256 << 20
 	idleFlattenBytes = 2 << 30
+	// The store is no longer idle once it has been given so much during a pass.
+	resumedBytes = 8 << 20
 
 	fillerRows    = 128 // in one transaction, so that real writes wait little
 	fillerBytes   = fillerRows * kv.LargeRecordBytes
 	flushPoll     = 10 * time.Millisecond
 	maxFlushPolls = 500
 )
+
+var errInterrupted = errors.New("the flattening was interrupted")
 
 func (s *Store) reclaimLoop() {
 	ticker := time.NewTicker(reclaimTick)
@@ -88,7 +91,9 @@ func (s *Store) reclaim(idle bool) error {
 		use := s.usage()
 		due := free < disk.NearlyFullBytes || float64(dead) >= garbageShare*float64(use.tables+use.logs)
 		if due && free >= disk.ReserveBytes-minMemtableBytes/2 {
-			if err := s.exposeGarbage(use.tables <= flattenLimit); err != nil {
+			s.needsSpace.Store(!idle || free < disk.NearlyFullBytes)
+			defer s.needsSpace.Store(false)
+			if err := s.exposeGarbage(use.tables <= flattenLimit); err != nil && !errors.Is(err, errInterrupted) {
 				return err
 			}
 		}
@@ -121,13 +126,19 @@ func (s *Store) exposeGarbage(flatten bool) error {
 		}
 	}
 	if flatten {
-		if err := s.db.Flatten(1); err != nil {
+		if err := kv.Recovering(func() error { return s.db.Flatten(1) }); err != nil {
 			return err
 		}
 	}
 	s.garbage.large.Add(-large)
 	s.garbage.small.Add(-small)
 	return s.commit(0, nil, func(*badger.Txn) error { return nil })
+}
+
+// mustStopFlattening is asked before each of its compactions. It ends only when level 0 is
+// empty, so under steady writes it would rewrite the tree again and again.
+func (s *Store) mustStopFlattening() bool {
+	return kv.IsClosed(s.closing) || !s.needsSpace.Load() && s.garbage.written.Load() >= resumedBytes
 }
 
 // flush fills the memtable, and gives Badger time to make a table of it.

@@ -145,3 +145,24 @@ func TestCollectingADamagedLogKeepsItsIntactValues(t *testing.T) {
 		t.Errorf("%d deleted rows are back", n)
 	}
 }
+
+func TestAnIdlePassGivesWayToWritesAndIsRepeated(t *testing.T) {
+	t.Parallel()
+	e := stillBadger(t, t.TempDir())
+	for range 4 {
+		must(t, e.Write(rows("k", 2000, noise(1000))))
+	}
+	must(t, e.exposeGarbage(true))
+	must(t, e.Write(rows("k", 2000, nil)))
+	e.garbage.small.Store(idleGarbageBytes)
+	e.Busy(resumedBytes)
+	must(t, e.reclaim(true))
+	if dead, used := e.garbage.small.Load(), e.usage().tables; dead != idleGarbageBytes || used < 2000*1000 {
+		t.Fatalf("the pass went on: %d bytes count as dead, and the tables have %d", dead, used)
+	}
+	e.garbage.written.Store(0)
+	must(t, e.reclaim(true))
+	if dead, used := e.garbage.small.Load(), e.usage().tables; dead != 0 || used > 1<<20 {
+		t.Fatalf("after the next pass %d bytes count as dead, and the tables have %d", dead, used)
+	}
+}

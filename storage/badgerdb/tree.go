@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"sort"
 	"sync"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/table"
@@ -19,7 +20,8 @@ import (
 // take for each read, and says nothing of compactions. So the fields are found by name,
 // once; if an upgrade of Badger changes one, every Open fails, and so does every test.
 type tree struct {
-	levels []level
+	levels  []level
+	buffers buffers
 
 	compactions *sync.RWMutex
 	inputs      *map[uint64]struct{} // the IDs of the tables that are being compacted
@@ -30,16 +32,19 @@ type tree struct {
 type level struct {
 	mu     *sync.RWMutex
 	tables *[]*table.Table
+	bytes  *int64
 }
 
 func treeOf(db *badger.DB) (t tree, err error) {
 	err = kv.Recovering(func() error {
 		controller := reflect.ValueOf(db).Elem().FieldByName("lc").Elem()
 		for _, handler := range controller.FieldByName("levels").Seq2() {
-			t.levels = append(t.levels, level{field[sync.RWMutex](handler.Elem(), "RWMutex"), field[[]*table.Table](handler.Elem(), "tables")})
+			l := handler.Elem()
+			t.levels = append(t.levels, level{field[sync.RWMutex](l, "RWMutex"), field[[]*table.Table](l, "tables"), field[int64](l, "totalSize")})
 		}
 		status := controller.FieldByName("cstatus")
 		t.compactions, t.inputs = field[sync.RWMutex](status, "RWMutex"), field[map[uint64]struct{}](status, "tables")
+		t.buffers = buffersOf(db)
 		return nil
 	})
 	if err != nil {
@@ -116,4 +121,30 @@ func (t tree) compacting(each *table.Table) bool {
 	defer t.compactions.RUnlock()
 	_, found := (*t.inputs)[each.ID()]
 	return found
+}
+
+func (t tree) backlog() (b backlog) {
+	var last int64
+	for depth, l := range t.levels {
+		l.mu.RLock()
+		if depth == 0 {
+			b.tables = len(*l.tables)
+		}
+		b.bytes, last = b.bytes+last, *l.bytes
+		l.mu.RUnlock()
+	}
+	b.bytes -= last / (levelRatio - 1)
+	return b
+}
+
+// keepLevelZeroApart stops Badger from merging the tables of level 0 with each other, as it does
+// when they must wait for the level below. It would build the result on the heap, whole and with
+// no rest. It spares tables that it takes for new, so they are dated ahead.
+func (t tree) keepLevelZeroApart() {
+	l, ahead := t.levels[0], time.Now().AddDate(1, 0, 0)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, each := range *l.tables {
+		each.CreatedAt = ahead
+	}
 }

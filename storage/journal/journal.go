@@ -16,6 +16,7 @@ package journal
 import (
 	"bytes"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,11 +33,15 @@ const (
 	overlayBytes   = 16 << 20
 	checkpointTick = 5 * time.Second
 
-	// A checkpoint goes in steps, and while it is in no hurry rests after each for
-	// checkpointRest times as long. Requests then do not queue behind it for the processor.
+	// A checkpoint goes in steps, and while it is in no hurry rests after each for some times
+	// as long. Requests then do not queue behind it for the processor. Replicas start theirs
+	// together, so each draws its own factor, and they fill their bases' memtables apart.
 	checkpointStepBytes = 1 << 20
-	checkpointRest      = 8
-	maxCheckpointRest   = 200 * time.Millisecond
+	checkpointStepOps   = 1024
+	minRestFactor       = 8
+	maxRestFactor       = 24
+	// maxCheckpointRest is for each checkpointStepBytes, so an overlay's rests add up to less than a tick.
+	maxCheckpointRest = 200 * time.Millisecond
 
 	// With less free space than this, nothing is written twice.
 	journalFreeBytes = 1 << 30
@@ -222,6 +227,7 @@ func (j *Journal) rotate() {
 func (j *Journal) retire(number uint64) error {
 	var moved int64
 	var rest time.Duration
+	factor := minRestFactor + rand.N[time.Duration](maxRestFactor-minRestFactor)
 	for ops := range j.inOrder(func() {})[0].transactions() {
 		if moved > 0 && !j.pressed(moved) {
 			time.Sleep(rest)
@@ -230,7 +236,8 @@ func (j *Journal) retire(number uint64) error {
 		if err := j.base.Write(ops); err != nil {
 			return err
 		}
-		moved, rest = moved+kv.WeighAll(ops).Bytes, min(checkpointRest*time.Since(start), maxCheckpointRest)
+		size := kv.WeighAll(ops).Bytes
+		moved, rest = moved+size, min(factor*time.Since(start), maxCheckpointRest*time.Duration(min(size, checkpointStepBytes))/checkpointStepBytes)
 	}
 	if err := j.secureBase(number); err != nil {
 		return err

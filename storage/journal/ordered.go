@@ -53,7 +53,7 @@ func (o orderedOps) transactions() iter.Seq[[]kv.Op] {
 		more := true
 		o.tree.Ascend(func(op sortedOp) bool {
 			w := kv.Weigh(op.Op)
-			if next := total.Plus(w); len(run) > 0 && (!next.Fits() || next.Bytes > checkpointStepBytes) {
+			if next := total.Plus(w); len(run) > 0 && (!next.Fits() || next.Bytes > checkpointStepBytes || next.Ops > checkpointStepOps) {
 				more, run, total = yield(run), nil, kv.Weight{}
 			}
 			run, total = append(run, op.Op), total.Plus(w)

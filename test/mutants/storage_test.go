@@ -40,7 +40,7 @@ var storageMutants = []mutant{
 		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
 	}, {
 		name:  "compaction-trusts-the-tables",
-		edits: []edit{{"storage/badgerdb/log.go", "l.haltOn(l.store.guard.checkCompacting())", ""}},
+		edits: []edit{{"storage/badgerdb/log.go", "guard.checkCompacting(earlier, l.store.pacer.rest)", "guard.checkCompacting(earlier-1, l.store.pacer.rest)"}},
 		pkg:   badgerdb, scenario: "TestACompactionKeepsATableThatItCouldNotRead", symptom: "is damaged|the rest of the table is gone",
 	}, {
 		name:  "collection-stops-at-damage",
