@@ -98,26 +98,6 @@ func (g *guard) mend(t *table.Table, entries []byte, offset int, sum uint32) boo
 	return true
 }
 
-// checkKey comes before Badger looks up a key as of a version.
-func (g *guard) checkKey(key []byte, version uint64) error {
-	sought, hash := y.KeyWithTs(key, version), y.Hash(key)
-	return g.tree.visitFrom(sought, func(t *table.Table) (more bool, err error) {
-		if bytes.Compare(key, y.ParseKey(t.Smallest())) < 0 {
-			return false, nil
-		}
-		return false, g.check(t, func(c *tableCheck) error {
-			if c.lacks(hash) {
-				return nil
-			}
-			if t.DoesNotHave(hash) {
-				return errIndex
-			}
-			_, err := c.checkRange(sought, sought)
-			return err
-		})
-	})
-}
-
 // A span is the keys that a scan may rely on: those from its start to before next.
 type span struct {
 	guard *guard

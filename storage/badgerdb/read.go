@@ -56,21 +56,19 @@ func (s *Store) Cached(key []byte) []byte {
 
 func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 	op := kv.Op{Key: key}
-	txn := s.db.NewTransactionAt(version, false)
-	defer txn.Discard()
 	err := shielded(func() error {
-		item, err := s.getRow(txn, rowKey(key))
-		if err != nil {
+		found, err := s.guard.find(rowKey(key), version)
+		switch {
+		case err != nil:
+			return err
+		case !found.live():
+			return badger.ErrKeyNotFound
+		case found.Meta&inValueLog != 0 || found.UserMeta == needsWitness:
+			op.Value, err = s.getLarge(version, key, maxBytes)
 			return err
 		}
-		if err := kv.CheckSize(int(item.ValueSize()), maxBytes); err != nil {
-			return err
-		}
-		op.Value, err = s.readValue(txn, item)
-		if err == nil && len(op.Value) == 0 && item.UserMeta() == needsWitness {
-			err = s.heard.unreadLog()
-		}
-		return err
+		op.Value = found.Value
+		return kv.CheckSize(len(op.Value), maxBytes)
 	})
 	op.Delete = errors.Is(err, badger.ErrKeyNotFound)
 	if op.Delete {
@@ -80,6 +78,23 @@ func (s *Store) getAt(version uint64, key []byte, maxBytes int) (kv.Op, error) {
 		return op, err
 	}
 	return op, s.unreadable(err)
+}
+
+func (s *Store) getLarge(version uint64, key []byte, maxBytes int) ([]byte, error) {
+	txn := s.db.NewTransactionAt(version, false)
+	defer txn.Discard()
+	item, err := s.getRow(txn, rowKey(key))
+	if err != nil {
+		return nil, err
+	}
+	if err := kv.CheckSize(int(item.ValueSize()), maxBytes); err != nil {
+		return nil, err
+	}
+	value, err := s.readValue(txn, item)
+	if err == nil && len(value) == 0 && item.UserMeta() == needsWitness {
+		err = s.heard.unreadLog()
+	}
+	return value, err
 }
 
 // Snapshot returns the durable rows as they are now.
@@ -180,9 +195,9 @@ func afterPrefix(prefix []byte) []byte {
 	return after
 }
 
-// lookUp is the only way in which this package gets a key from Badger.
+// lookUp is the only way in which this package has Badger get a key.
 func (s *Store) lookUp(txn *badger.Txn, key []byte) (*badger.Item, error) {
-	if err := s.guard.checkKey(key, txn.ReadTs()); err != nil {
+	if _, err := s.guard.find(key, txn.ReadTs()); err != nil {
 		return nil, err
 	}
 	return txn.Get(key)

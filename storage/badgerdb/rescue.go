@@ -17,7 +17,7 @@ func (s *Store) beforeCollecting(id uint64) error {
 	return files{dir: s.dir}.read(valueLogs.name(id), func(data []byte) (err error) {
 		end := walkLog(data, func(e logEntry) {
 			if err == nil {
-				err = s.guard.checkKey(e.key, e.version)
+				_, err = s.guard.find(e.key, e.version)
 			}
 		})
 		for rest := data[end:]; err == nil; {

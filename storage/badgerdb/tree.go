@@ -3,6 +3,7 @@ package badgerdb
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -20,8 +21,9 @@ import (
 // take for each read, and says nothing of compactions. So the fields are found by name,
 // once; if an upgrade of Badger changes one, every Open fails, and so does every test.
 type tree struct {
-	levels  []level
-	buffers buffers
+	memtables memtables
+	levels    []level
+	buffers   buffers
 
 	compactions *sync.RWMutex
 	inputs      *map[uint64]struct{} // the IDs of the tables that are being compacted
@@ -44,7 +46,7 @@ func treeOf(db *badger.DB) (t tree, err error) {
 		}
 		status := controller.FieldByName("cstatus")
 		t.compactions, t.inputs = field[sync.RWMutex](status, "RWMutex"), field[map[uint64]struct{}](status, "tables")
-		t.buffers = buffersOf(db)
+		t.memtables, t.buffers = memtablesOf(db), buffersOf(db)
 		return nil
 	})
 	if err != nil {
@@ -59,7 +61,7 @@ func field[T any](of reflect.Value, name string) *T {
 	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Interface().(*T)
 }
 
-// visitFrom visits each table of level 0 that does not end before a key with a version.
+// visitFrom visits, newest first, each table of level 0 that does not end before a key with a version.
 // In every other level it visits the first such table, and the next while visit asks for more.
 //
 // Rows only ever move down, and reach their new level before they leave the old. So
@@ -78,15 +80,19 @@ func (l level) visitFrom(key []byte, ordered bool, visit func(*table.Table) (mor
 	defer l.mu.RUnlock()
 	tables := *l.tables
 	reaches := func(i int) bool { return y.CompareKeys(tables[i].Biggest(), key) >= 0 }
-	first := 0
-	if ordered {
-		first = sort.Search(len(tables), reaches)
-	}
-	for i := first; i < len(tables); i++ {
-		if !ordered && !reaches(i) {
-			continue
+	if !ordered {
+		for i, each := range slices.Backward(tables) {
+			if !reaches(i) {
+				continue
+			}
+			if _, err := visit(each); err != nil {
+				return err
+			}
 		}
-		if more, err := visit(tables[i]); err != nil || ordered && !more {
+		return nil
+	}
+	for _, each := range tables[sort.Search(len(tables), reaches):] {
+		if more, err := visit(each); err != nil || !more {
 			return err
 		}
 	}

@@ -40,11 +40,8 @@ func (s *Store) revived(txn *badger.Txn, item *badger.Item) (bool, error) {
 	if item.UserMeta() != needsWitness {
 		return false, nil
 	}
-	_, err := s.lookUp(txn, witnessKey(item.Key()))
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return true, nil
-	}
-	return false, err
+	witness, err := s.guard.find(witnessKey(item.Key()), txn.ReadTs())
+	return err == nil && !witness.live(), err
 }
 
 // buryRevived deletes the revived rows again, so that their space comes back.

@@ -32,7 +32,7 @@ var storageMutants = []mutant{
 		pkg:   store, scenario: "TestEveryNewDirectoryIsSyncedInItsParent", symptom: "a power cut would leave",
 	}, {
 		name:  "get-trusts-the-tables",
-		edits: []edit{{"storage/badgerdb/read.go", "s.guard.checkKey(key, txn.ReadTs())", "error(nil)"}},
+		edits: []edit{{"storage/badgerdb/find.go", "return false, g.check(t,", "return false, func(t *table.Table, run func(*tableCheck) error) error { c, _ := newTableCheck(t.Data); _ = shielded(func() error { return run(c) }); return nil }(t,"}},
 		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
 	}, {
 		name:  "scan-trusts-the-tables",
