@@ -8,7 +8,7 @@ import (
 )
 
 func TestBatchesGiveWayTogetherButKeepTheLeastRate(t *testing.T) {
-	for took, want := range map[time.Duration]time.Duration{time.Millisecond: 16 * time.Millisecond, time.Minute: 8 * time.Second} {
+	for took, want := range map[time.Duration]time.Duration{time.Millisecond: 32 * time.Millisecond, time.Minute: 8 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			var p pacer
 			var exchanges sync.WaitGroup
