@@ -157,25 +157,23 @@ func TestAStoreThatCrashedWhileWritesWereStalledOpens(t *testing.T) {
 	s.pacer.turn <- struct{}{}
 	defer func() { <-s.pacer.turn }()
 	opt := s.db.Opts()
-	for range opt.NumLevelZeroTablesStall {
+	for s.guard.tree.backlog().tables < opt.NumLevelZeroTablesStall {
 		must(t, s.flush())
 	}
-	var listed files
-	for len(listed.ids[memtableLogs]) < opt.NumMemtables+2 {
-		must(t, s.commit(fillerBytes, nil, filler(kv.LargeRecordBytes-1)))
-		var err error
-		listed, err = listFiles(s.dir)
+	matching := func(pattern string) []string {
+		paths, err := filepath.Glob(filepath.Join(s.dir, pattern))
 		must(t, err)
+		return paths
 	}
-	names := []string{badger.ManifestFilename}
-	for _, kind := range []fileKind{tableFiles, memtableLogs} {
-		for _, id := range listed.ids[kind] {
-			names = append(names, kind.name(id))
+	for len(matching("*.mem")) < opt.NumMemtables+2 {
+		must(t, s.commit(fillerBytes, nil, filler(kv.LargeRecordBytes-1)))
+	}
+	// The manifest comes first, since one more table may be on its way.
+	for _, pattern := range []string{badger.ManifestFilename, "*.sst", "*.mem"} {
+		for _, path := range matching(pattern) {
+			data, err := os.ReadFile(path)
+			must(t, errors.Join(err, os.WriteFile(filepath.Join(crashed, filepath.Base(path)), data, 0o600)))
 		}
-	}
-	for _, name := range names {
-		data, err := os.ReadFile(listed.path(name))
-		must(t, errors.Join(err, os.WriteFile(filepath.Join(crashed, name), data, 0o600)))
 	}
 	if got, want := stillBadger(t, crashed).Version(), s.Version(); got != want {
 		t.Errorf("it opened at version %d, want %d", got, want)
