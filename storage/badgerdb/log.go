@@ -14,6 +14,8 @@ import (
 const (
 	// tableBytes is the most that a compaction writes between two of its messages.
 	tableBytes = 8 << 20
+	// tableHeadStart lets a compaction create its last table before the probe.
+	tableHeadStart = 10 * time.Millisecond
 	// A table takes about workPerRead times as long to make as its rows took to read.
 	workPerRead = 3
 	// collectionHeadStart is how long commits wait when Badger begins to collect a value log.
@@ -98,6 +100,8 @@ func (l *badgerLog) Debugf(format string, args ...any) {
 		// A compaction has read the rows for one table, and ends the message with how long that took.
 		tree := l.awaitGuard().tree
 		tree.keepLevelZeroApart()
+		// Its previous table is being created now, and what fails that may pass during the rest.
+		l.haltOn(disk.Probe(dir, false))
 		l.store.pacer.rest(workPerRead * args[len(args)-1].(time.Duration))
 		tree.buffers.shrink()
 		l.haltOn(disk.CheckFree(dir, tableBytes))
@@ -107,7 +111,9 @@ func (l *badgerLog) Debugf(format string, args ...any) {
 		// on to delete its inputs. This is the last message of each of its goroutines.
 		guard := l.awaitGuard()
 		earlier := guard.inputChecks.Load()
-		// The wait lets them share one check, and create their last tables before the probe.
+		time.Sleep(tableHeadStart)
+		l.haltOn(disk.Probe(dir, false))
+		// The wait lets them share one check.
 		l.store.pacer.awaitLull()
 		l.haltOn(guard.checkCompacting(earlier, l.store.pacer.rest))
 		l.haltOn(disk.Probe(dir, false))

@@ -11,7 +11,7 @@ const (
 	// With no backlog, compactions rest for restFactor times as long as they work.
 	restFactor = 12
 	maxRest    = 250 * time.Millisecond
-	// lullTime is long enough for a compaction to read one table's worth, or to write it.
+	// lullTime is long enough for a compaction to read the rows for one table.
 	lullTime = 10 * time.Millisecond
 
 	// The rests shrink from when the backlog is at half of one of these limits, and end at the limit.
@@ -51,7 +51,7 @@ func (p *pacer) rest(work time.Duration) {
 }
 
 // awaitLull returns after lullTime in which nobody has rested. The other goroutines
-// of a compaction have then most likely written their last tables.
+// of a compaction have then most likely read all their inputs.
 func (p *pacer) awaitLull() {
 	for seen := int64(-1); seen != p.rests.Load(); {
 		seen = p.rests.Load()
