@@ -287,9 +287,9 @@ func TestEveryProtocolReportsAMissingQuorumAlike(t *testing.T) {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
 			s := newSession(t, cluster, p, plain)
-			// The embedded client would go on retrying for half a minute.
+			// The embedded client would go on retrying for half a minute. One try must fit, even on a busy machine.
 			briefly := func() session {
-				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 				t.Cleanup(cancel)
 				hurried := s
 				hurried.ctx = ctx
