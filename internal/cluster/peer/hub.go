@@ -94,7 +94,7 @@ func (h *Hub) send(to ring.NodeID, header wire.Header, m wire.Message, undeliver
 	header = h.stamp(header)
 	h.tap(true, to, header, m)
 	if to == h.cfg.Self {
-		h.accept(to, header, m, 0)
+		h.acceptOwn(header, m)
 		return
 	}
 	room := scratches.Get().(*scratch)
@@ -130,31 +130,6 @@ func undeliveredRefusal(err error) *wire.Refusal {
 		return wire.Refuse(wire.Busy, "%v", err)
 	}
 	return wire.Refuse(wire.Unreachable, "%v", err)
-}
-
-// Receive takes a frame from the transport. It never blocks.
-func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frame []byte) {
-	header, m, err := wire.Decode(frame)
-	if err != nil {
-		h.cfg.Log.Warn("dropped a frame", "from", from, "err", err)
-		return
-	}
-	h.cfg.Witness.Saw(from, header.Heartbeat)
-	h.accept(from, header, m, len(frame))
-}
-
-func (h *Hub) accept(from ring.NodeID, header wire.Header, m wire.Message, size int) {
-	h.tap(false, from, header, m)
-	if header.Reply {
-		h.acceptReply(from, header, m)
-		return
-	}
-	r := Request{Body: m, from: from, header: header, hub: h, size: size}
-	if found := h.answerAtOnce(&r); found != nil {
-		r.reply(found)
-	} else {
-		h.acceptRequest(new(r))
-	}
 }
 
 // checkSender says why a message must be refused whole, if so.

@@ -125,22 +125,6 @@ func (h *Hub) deliver(mailbox uint64, r Reply) {
 	}
 }
 
-func (h *Hub) acceptReply(from ring.NodeID, header wire.Header, body wire.Message) {
-	class := wire.ClassOf(body)
-	if class != wire.Basic && h.behind(header.Epoch) {
-		h.cfg.Heard(from, header.Epoch)
-	}
-	// A reply that fails is dropped. A refusal in its place would claim that nothing was done.
-	if err := h.checkSender(from, header, class); err != nil {
-		h.cfg.Log.Debug("dropped a reply", "from", from, "err", err)
-		return
-	}
-	if from != h.cfg.Self {
-		h.noteReply(from, header)
-	}
-	h.deliver(header.ReplyTo.Mailbox, Reply{from, header.ReplyTo.Tag, body})
-}
-
 // Gather sends a request to each node, and passes each one's reply or failure
 // to take until that returns false. Silence for the whole timeout is a failure.
 func Gather[R wire.Message](ctx context.Context, h *Hub, nodes []ring.NodeID, request wire.Message,

@@ -2,11 +2,9 @@ package peer
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/kvd/kvd/internal/base/budget"
-	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
 )
@@ -70,7 +68,7 @@ func (r *Request) replyHolding(m wire.Message, memory *budget.Reservation) {
 	h.tap(true, to, header, m)
 	if to == h.cfg.Self {
 		release(memory)
-		h.accept(to, header, m, 0)
+		h.acceptOwn(header, m)
 		return
 	}
 	room := scratches.Get().(*scratch)
@@ -98,47 +96,10 @@ func release(memory *budget.Reservation) {
 	}
 }
 
-func (h *Hub) acceptRequest(r *Request) {
-	r.quota = h.quotas.of(r.Body, r.size)
-	if !r.quota.take(r.size) {
-		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
-		return
-	}
-	// A proposer has a goroutine to spare for its own node's votes, unless they have to wait. They may be repeated.
-	if r.from == h.cfg.Self && isVote(r.Body) {
-		if reply, err := h.serve(tasks.Impatient, r); !errors.Is(err, context.Canceled) {
-			r.conclude(reply, err)
-			return
-		}
-	}
-	h.workers.Go(func(ctx context.Context) { r.conclude(h.serve(ctx, r)) })
-}
-
-func isVote(m wire.Message) bool {
-	switch m.(type) {
-	case *wire.PrepareKey, *wire.AcceptKey:
-		return !wire.IsBulk(m)
-	}
-	return false
-}
-
 func (r *Request) conclude(reply wire.Message, err error) {
 	if reply != nil || err != nil {
 		r.Answer(reply, err)
 	}
-}
-
-// answerAtOnce serves a small read on the goroutine that brought it, which spares the
-// hand-over to a worker. It returns nil if serve would have to wait, or would refuse.
-func (h *Hub) answerAtOnce(r *Request) *wire.Found {
-	read, ok := r.Body.(*wire.Read)
-	if !ok || wire.MaxReply(read) > budget.Small || h.behind(r.header.Epoch) {
-		return nil
-	}
-	if doubted, _ := h.cfg.Clock.Doubt(); doubted || h.checkSender(r.from, r.header, wire.Data) != nil {
-		return nil
-	}
-	return h.cfg.ReadCached(read)
 }
 
 func (h *Hub) serve(ctx context.Context, r *Request) (_ wire.Message, err error) {

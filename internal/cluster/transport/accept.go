@@ -160,8 +160,9 @@ func (t *Transport) warnRefused(conn net.Conn, reason string, attrs ...slog.Attr
 func (t *Transport) receive(conn net.Conn, hello Hello) {
 	limits := hello.Lane.limits()
 	r := bufio.NewReaderSize(conn, limits.readBuffer)
-	for {
-		frame, err := nextFrame(r, limits.frame)
+	for frames := [][]byte(nil); ; clear(frames) {
+		var err error
+		frames, err = readFrames(frames[:0], r, limits.frame)
 		if errors.Is(err, ErrTooLarge) {
 			t.warnRefused(conn, err.Error())
 		}
@@ -169,9 +170,11 @@ func (t *Transport) receive(conn net.Conn, hello Hello) {
 			return
 		}
 		if hello.Lane != Gossip {
-			t.handlers.Receive(hello.ID, hello.Lane, frame)
+			t.handlers.Receive(hello.ID, hello.Lane, frames...)
 		} else if gossip := t.gossip.Load(); gossip != nil {
-			gossip.Packet(frame)
+			for _, frame := range frames {
+				gossip.Packet(frame)
+			}
 		}
 	}
 }

@@ -88,19 +88,25 @@ func CutFrame(stream []byte) (frame, rest []byte, ok bool) {
 	return body[:size:size], body[size:], true
 }
 
-// nextFrame is readFrame for a stream in which most frames arrive together with others.
-func nextFrame(r *bufio.Reader, limit int) ([]byte, error) {
+// readFrames appends the next frame to frames, and all those that have arrived with it. They share their memory.
+func readFrames(frames [][]byte, r *bufio.Reader, limit int) ([][]byte, error) {
 	if _, err := r.Peek(1); err != nil {
 		return nil, err
 	}
 	buffered, _ := r.Peek(r.Buffered())
-	frame, _, whole := CutFrame(buffered)
-	if !whole || len(frame) > limit {
-		return readFrame(r, limit)
+	size := 0
+	for frame, _, whole := CutFrame(buffered); whole && len(frame) <= limit; frame, _, whole = CutFrame(buffered[size:]) {
+		size += headerSize + len(frame)
 	}
-	frame = bytes.Clone(frame)
-	_, err := r.Discard(headerSize + len(frame))
-	return frame, err
+	if size == 0 {
+		frame, err := readFrame(r, limit)
+		return append(frames, frame), err
+	}
+	for frame, rest, whole := CutFrame(bytes.Clone(buffered[:size])); whole; frame, rest, whole = CutFrame(rest) {
+		frames = append(frames, frame)
+	}
+	_, err := r.Discard(size)
+	return frames, err
 }
 
 // readFrame reads exactly one frame, growing it only as its bytes arrive.

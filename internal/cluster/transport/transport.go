@@ -62,9 +62,9 @@ type Handlers struct {
 	Cloned func(*CloneError)
 	// Mistaken hears that another cluster expects the member with this name here, and who says so.
 	Mistaken func(name, callerAddr string)
-	// Receive owns frame. It runs on the connection's reader, so while it
-	// blocks it holds up that peer's lane.
-	Receive func(from ring.NodeID, lane Lane, frame []byte)
+	// Receive gets the frames that have arrived together. It may keep them, but not their list.
+	// It runs on the connection's reader, so while it blocks it holds up that peer's lane.
+	Receive func(from ring.NodeID, lane Lane, frames ...[]byte)
 	// Greet answers Ask, from anyone. Its context ends when the asker gives up.
 	Greet func(ctx context.Context, request []byte) []byte
 }

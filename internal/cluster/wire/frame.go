@@ -145,12 +145,12 @@ func sizeHint(m Message) int {
 	return max(size, 128)
 }
 
-// Decode parses a frame, which the message may keep, and checks what handlers rely on.
-func Decode(b []byte) (Header, Message, error) {
+// DecodeHeader parses the start of a frame.
+func DecodeHeader(b []byte) (Header, error) {
 	if len(b) < headerSize || int(b[0]) >= len(kinds) {
-		return Header{}, nil, errors.New("malformed frame header")
+		return Header{}, errors.New("malformed frame header")
 	}
-	h := Header{
+	return Header{
 		Reply: b[1]&replyFlag != 0, Lagging: b[1]&laggingFlag != 0,
 		ReplyTo: Address{
 			Node:    ring.NodeID(binary.BigEndian.Uint64(b[2:])),
@@ -161,9 +161,17 @@ func Decode(b []byte) (Header, Message, error) {
 		Time:      vclock.Time(binary.BigEndian.Uint64(b[30:])),
 		Fenced:    vclock.Time(binary.BigEndian.Uint64(b[38:])),
 		Heartbeat: witness.Heartbeat{Count: binary.BigEndian.Uint64(b[46:]), Run: binary.BigEndian.Uint64(b[54:])},
+	}, nil
+}
+
+// Decode parses a frame, which the message may keep, and checks what handlers rely on.
+func Decode(b []byte) (Header, Message, error) {
+	h, err := DecodeHeader(b)
+	if err != nil {
+		return h, nil, err
 	}
 	m := reflect.New(reflect.TypeOf(kinds[b[0]]).Elem()).Interface().(Message)
-	err := codec.Decode(b[headerSize:], m)
+	err = codec.Decode(b[headerSize:], m)
 	if checked, ok := m.(interface{ validate() error }); ok && err == nil {
 		err = checked.validate()
 	}
