@@ -136,14 +136,10 @@ func (h *Host) Accept(ctx context.Context, m *wire.AcceptKey) (pending *storage.
 			commit, err = v.accept(ctx, m, limits)
 			return err
 		})
-		switch {
-		case err != nil:
-			return err
-		case limits.large(): // it keeps its memory until it is synced
-			return commit.Wait(ctx)
+		if err == nil {
+			pending, err = limits.settle(ctx, commit)
 		}
-		pending = commit
-		return nil
+		return err
 	})
 	return pending, err
 }

@@ -147,8 +147,8 @@ func (h *Host) changeHint(ctx context.Context, key object.Key, limits writeLimit
 	return commit, err
 }
 
-func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits) error {
-	commit, err := v.changeHint(ctx, m.Key, limits, func(old object.Object) (object.Object, error) {
+func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits) (*storage.Commit, error) {
+	return v.changeHint(ctx, m.Key, limits, func(old object.Object) (object.Object, error) {
 		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkFence(m.Began)); err != nil {
 			return old, err
 		}
@@ -163,10 +163,6 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		}
 		return next, nil
 	})
-	if err != nil {
-		return err
-	}
-	return commit.Wait(ctx)
 }
 
 // Hints yields every hint that was admitted before the call.

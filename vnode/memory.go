@@ -28,6 +28,15 @@ type writeLimits struct {
 
 func (l writeLimits) large() bool { return l.maxBytes > budget.Small }
 
+// settle returns the commit that a write's answer must wait for. A large write keeps its memory
+// until it is synced, so it waits here, and has none left.
+func (l writeLimits) settle(ctx context.Context, commit *storage.Commit) (*storage.Commit, error) {
+	if l.large() {
+		return nil, commit.Wait(ctx)
+	}
+	return commit, nil
+}
+
 // withMemory runs a write of about size bytes. If that or the stored record is large,
 // it reserves memory first. The record's size shows only when the write refuses to read it,
 // and the write is then run again. It never waits for memory while it holds a vnode's lock.

@@ -110,21 +110,19 @@ func (h *Host) Store(ctx context.Context, m *wire.Store) (stored *wire.Stored, p
 	v := h.vnodeOf(m.Key)
 	stored = &wire.Stored{}
 	err = h.withMemory(ctx, m.Copy.Object.Size(), m.Bulk || m.Purpose == wire.Hint, func(limits writeLimits) error {
-		if !v.held() {
-			return v.storeHint(ctx, m, limits)
+		var result mergeResult
+		held := v.held()
+		if held {
+			result, err = v.store(ctx, m, limits)
+		} else {
+			result.commit, err = v.storeHint(ctx, m, limits)
 		}
-		result, err := v.store(ctx, m, limits)
-		if err != nil {
-			return err
-		}
-		// A large copy keeps its memory until it is synced, and a write-back has more to do then.
-		if !limits.large() && m.Purpose != wire.WriteBack {
-			pending = result.commit
-			return nil
-		}
-		err = result.commit.Wait(ctx)
-		if err == nil && m.Purpose == wire.WriteBack {
-			stored, err = v.reportWriteBack(ctx, m, result)
+		if err == nil && held && m.Purpose == wire.WriteBack {
+			if err = result.commit.Wait(ctx); err == nil {
+				stored, err = v.reportWriteBack(ctx, m, result)
+			}
+		} else if err == nil {
+			pending, err = limits.settle(ctx, result.commit)
 		}
 		return err
 	})

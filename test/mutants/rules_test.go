@@ -61,7 +61,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestTheThirdHopAnswersTheOrigin", symptom: "got 503 unknown",
 }, {
 	name:  "acknowledge-before-fsync",
-	edits: []edit{{"vnode/serve.go", "pending = result.commit", ""}},
+	edits: []edit{{"vnode/serve.go", "pending, err = limits.settle", "_, err = limits.settle"}},
 	pkg:   requests, scenario: "TestAcknowledgedWritesSurviveACrashOfAllNodes", symptom: wrongRead,
 }, {
 	name:  "mint-counts-before-fsync",
@@ -69,7 +69,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestTheMintingOwnerCountsOnlyOnceItHasSynced", symptom: "got 204",
 }, {
 	name:  "acknowledge-hint-before-fsync",
-	edits: []edit{{"vnode/hints.go", "return commit.Wait(ctx)", "_ = commit; return nil"}},
+	edits: []edit{{"vnode/serve.go", "result.commit, err = v.storeHint", "_, err = v.storeHint"}},
 	pkg:   requests, scenario: "TestAFallbackAcknowledgesOnlyWhatItHasSynced", symptom: "got 204",
 }, {
 	name:  "no-twin-rule",

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,9 +98,9 @@ func (e *electorate) start(id ring.NodeID, port *transport.Transport, state *rin
 	if err := c.Enter(e.t.Context(), nil, state); err != nil {
 		e.t.Fatal(err)
 	}
-	receive := func(from ring.NodeID, lane transport.Lane, frame []byte) {
-		e.received.Add(int64(len(frame)))
-		hub.Receive(from, lane, frame)
+	receive := func(from ring.NodeID, lane transport.Lane, frames ...[]byte) {
+		e.received.Add(int64(len(slices.Concat(frames...))))
+		hub.Receive(from, lane, frames...)
 	}
 	port.Serve(transport.Handlers{Cluster: state.Cluster, Name: func(ring.NodeID) string { return "" }, Receive: receive})
 	e.voters = append(e.voters, c)

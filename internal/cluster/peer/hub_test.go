@@ -176,9 +176,11 @@ func TestAReplyDoesNotVanishAtAFullQueue(t *testing.T) {
 		t.Cleanup(func() { _ = port.Close() })
 		port.Serve(transport.Handlers{
 			Cluster: h.State().Cluster, Name: func(ring.NodeID) string { return "" },
-			Receive: func(_ ring.NodeID, _ transport.Lane, frame []byte) {
-				if _, m, err := wire.Decode(frame); err == nil {
-					arrived <- m
+			Receive: func(_ ring.NodeID, _ transport.Lane, frames ...[]byte) {
+				for _, frame := range frames {
+					if _, m, err := wire.Decode(frame); err == nil {
+						arrived <- m
+					}
 				}
 			},
 		})

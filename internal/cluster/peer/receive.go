@@ -18,6 +18,7 @@ type burst struct {
 	from ring.NodeID
 	// cleared is a header that has passed every check for a message of the class Data, unless its Time is 0.
 	cleared wire.Header
+	// replied says that the hub has noted a reply from a sender that is not lagging.
 	replied bool
 	stores  []*Request
 }
@@ -25,13 +26,9 @@ type burst struct {
 // Receive takes frames from the transport. It never blocks.
 func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frames ...[]byte) {
 	b := burst{hub: h, from: from}
-	// The last frame has nearly always the latest time and heartbeat.
-	if last, err := wire.DecodeHeader(frames[len(frames)-1]); err == nil {
-		h.cfg.Witness.Saw(from, last.Heartbeat)
-		b.cleared.Heartbeat = last.Heartbeat
-		if len(frames) > 1 {
-			b.clears(last)
-		}
+	// The last frame nearly always has the latest time, so its check covers the others.
+	if last, err := wire.DecodeHeader(frames[len(frames)-1]); err == nil && len(frames) > 1 {
+		b.clears(last)
 	}
 	for _, frame := range frames {
 		header, m, err := wire.Decode(frame)
@@ -39,9 +36,7 @@ func (h *Hub) Receive(from ring.NodeID, _ transport.Lane, frames ...[]byte) {
 			h.cfg.Log.Warn("dropped a frame", "from", from, "err", err)
 			continue
 		}
-		if header.Heartbeat != b.cleared.Heartbeat {
-			h.cfg.Witness.Saw(from, header.Heartbeat)
-		}
+		h.cfg.Witness.Saw(from, header.Heartbeat)
 		b.accept(header, m, len(frame))
 	}
 	b.serveStores()

@@ -46,8 +46,12 @@ func start(t *testing.T, id ring.NodeID, cluster ring.ClusterID) *node {
 	n.Serve(Handlers{
 		Cluster: func() ring.ClusterID { return cluster },
 		Name:    func(ring.NodeID) string { return "" },
-		Receive: func(_ ring.NodeID, _ Lane, frame []byte) { n.frames <- frame },
-		Greet:   func(_ context.Context, request []byte) []byte { return bytes.Repeat(request, 1<<20) },
+		Receive: func(_ ring.NodeID, _ Lane, frames ...[]byte) {
+			for _, frame := range frames {
+				n.frames <- frame
+			}
+		},
+		Greet: func(_ context.Context, request []byte) []byte { return bytes.Repeat(request, 1<<20) },
 	})
 	t.Cleanup(func() {
 		if err := n.Close(); err != nil {

@@ -44,14 +44,16 @@ func (n *node) serve() *node {
 	n.Serve(transport.Handlers{
 		Cluster: func() ring.ClusterID { return ring.ClusterID(n.cluster.Load()) },
 		Name:    func(ring.NodeID) string { return "" },
-		Receive: func(_ ring.NodeID, lane transport.Lane, frame []byte) {
+		Receive: func(_ ring.NodeID, lane transport.Lane, frames ...[]byte) {
 			if lane == transport.Background && n.bulk != nil {
 				<-n.bulk
 				return
 			}
 			n.mu.Lock()
 			defer n.mu.Unlock()
-			n.frames = append(n.frames, string(frame))
+			for _, frame := range frames {
+				n.frames = append(n.frames, string(frame))
+			}
 		},
 	})
 	return n
