@@ -22,16 +22,20 @@ const (
 // A gatherer makes the committer's groups larger on a busy machine. Unlike a pause, it costs nothing while a core is free.
 type gatherer struct {
 	// yields allows giving way to other processes.
-	yields    bool
-	shared    bool
-	waste     time.Duration
-	restUntil time.Time
+	yields bool
+	// alone says that the last group had one batch, and shared that it had several.
+	alone, shared bool
+	waste         time.Duration
+	restUntil     time.Time
 }
 
 // giveWay lets whatever else is ready to run go first, and then takes the next group, which may be nil. The others
 // may be about to submit. While syncs are being shared they include processes, such as clients and nodes on the same cores.
+// A lone writer is spared all that, as it would only wake another thread.
 func (ga *gatherer) giveWay(take func() *group) *group {
-	runtime.Gosched()
+	if !ga.alone {
+		runtime.Gosched()
+	}
 	start, yielded := time.Now(), time.Duration(0)
 	for n := 0; ga.shared && start.After(ga.restUntil) && n < maxYields && yielded < maxYieldTime; n++ {
 		disk.YieldProcessor()
@@ -41,7 +45,7 @@ func (ga *gatherer) giveWay(take func() *group) *group {
 	g := take()
 	ga.waste += yielded
 	if g != nil {
-		ga.shared = ga.yields && g.batches >= sharedBy
+		ga.alone, ga.shared = ga.yields && g.batches == 1, ga.yields && g.batches >= sharedBy
 		ga.waste = max(0, ga.waste-time.Duration(g.batches)*worthPerBatch)
 	}
 	if ga.waste > maxWaste {
