@@ -83,6 +83,8 @@ type vnode struct {
 	tries          tries
 	// gaps counts the losses that exchanges have yet to make up for: see gaps.go.
 	gaps atomic.Int64
+	// filter knows the receipt rows, unless it is nil. nextFilter is being built: see filter.go.
+	filter, nextFilter atomic.Pointer[filter]
 }
 
 // A run is a stretch of time in which a vnode has lost nothing that it stored.
@@ -107,7 +109,7 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
-	if err := errors.Join(h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps()); err != nil {
+	if err := errors.Join(h.dropUnfoundedFilters(), h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps()); err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -120,6 +122,7 @@ func (h *Host) vnode(p ring.Partition) *vnode {
 	if v == nil {
 		v = &vnode{Host: h, partition: p, lock: tasks.NewMutex()}
 		v.run.Store(h.newRun(h.started))
+		v.filter.Store(&filter{size: minFilterWords})
 		if h.resumed {
 			v.tries.forget(h.started)
 		}

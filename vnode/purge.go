@@ -22,6 +22,9 @@ func (h *Host) Forget(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := v.refilter(ctx); err != nil {
+			return err
+		}
 	}
 	return h.sync(ctx)
 }

@@ -30,6 +30,15 @@ func must[T any](v T, err error) T {
 type heldEngine struct {
 	storage.Engine
 	held atomic.Pointer[chan struct{}]
+	// afterScan, unless it is nil, is called at the end of each scan.
+	afterScan func()
+}
+
+func (e *heldEngine) Scan(prefix, from []byte, visit func(key, value []byte) bool) error {
+	if e.afterScan != nil {
+		defer e.afterScan()
+	}
+	return e.Engine.Scan(prefix, from, visit)
 }
 
 func (e *heldEngine) Write(ops []storage.Op) error {

@@ -7,11 +7,15 @@ import (
 
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/storage"
 )
 
 // fetch fills in r's record through get. It fails with storage.ErrCorrupt.
 func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error)) (row, error) {
+	if r.section == wire.Receipts && v.filter.Load().lacks(r.name) {
+		return r, nil
+	}
 	value, err := get(r.storageKey(v.partition), r.maxBytes)
 	if errors.Is(err, storage.ErrNotFound) {
 		return r, nil
@@ -97,6 +101,10 @@ func (c *change) add(id leafID, delta summary) {
 // put replaces old, which must be the latest version of its row.
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
+	if next.section == wire.Receipts && next.exists() {
+		c.v.filter.Load().add(next.name)
+		c.v.nextFilter.Load().add(next.name)
+	}
 	switch key := next.storageKey(c.v.partition); {
 	case rec.size() > budget.Small:
 		// A large record is copied only once, straight into the batch.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/storage"
@@ -22,28 +23,17 @@ func (h *Host) Served() int64 { return h.served.Load() }
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	var rival vclock.Time
-	if m.Stamp != 0 && v.held() {
-		var err error
-		if rival, err = v.noteTry(ctx, m); err != nil {
-			return nil, err
-		}
-	}
-	found, err := v.answer(m, func(r row) (row, error) { return v.durable(ctx, r) })
-	if err == nil {
-		found.Rival = rival
-	}
-	return found, err
+	return v.answer(ctx, m, func(r row) (row, error) { return v.durable(ctx, r) })
 }
 
-// ReadCached is Read for the usual case, in which an owner is asked only for a record that is
-// in memory. It does not wait. In every other case it returns nil, and Read must answer.
+// ReadCached is Read for the usual case, in which an owner needs only what it has in
+// memory. It does not wait. In every other case it returns nil, and Read must answer.
 func (h *Host) ReadCached(m *wire.Read) *wire.Found {
 	v := h.vnodeOf(m.Key)
-	if m.WantReceipts || !v.held() {
+	if m.Announce || !v.held() {
 		return nil
 	}
-	found, err := v.answer(m, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
+	found, err := v.answer(tasks.Impatient, m, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
 	if err != nil {
 		return nil
 	}
@@ -52,7 +42,13 @@ func (h *Host) ReadCached(m *wire.Read) *wire.Found {
 }
 
 // answer takes a function that fills in a row from durable state.
-func (v *vnode) answer(m *wire.Read, durable func(row) (row, error)) (found *wire.Found, err error) {
+func (v *vnode) answer(ctx context.Context, m *wire.Read, durable func(row) (row, error)) (found *wire.Found, err error) {
+	var rival vclock.Time
+	if m.Stamp != 0 && v.held() {
+		if rival, err = v.noteTry(ctx, m); err != nil {
+			return nil, err
+		}
+	}
 	if v.held() {
 		found, err = v.read(m, durable)
 	} else {
@@ -62,6 +58,9 @@ func (v *vnode) answer(m *wire.Read, durable func(row) (row, error)) (found *wir
 	// dropped meanwhile, the key must not be reported as absent.
 	if err := v.checkEpoch(m.Epoch); err != nil {
 		return nil, err
+	}
+	if err == nil {
+		found.Rival = rival
 	}
 	return found, err
 }
