@@ -36,11 +36,12 @@ const (
 	manyVerdicts path = "several verdicts at once"
 	slotMoved    path = "open slot exchanged"
 	setFolded    path = "set or map folded"
+	batched      path = "put in a batch"
 )
 
 var rarePaths = []path{
 	threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused,
-	outbid, finished, manyVerdicts, slotMoved, setFolded,
+	outbid, finished, manyVerdicts, slotMoved, setFolded, batched,
 }
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
@@ -86,6 +87,9 @@ func pathsIn(packets []packet) map[path]int {
 			}
 		case *wire.Store:
 			counts[map[wire.Purpose]path{wire.WriteBack: writeBack, wire.Hint: hintHandoff}[m.Purpose]]++
+			if m.Bulk && m.Purpose == wire.NewValue {
+				counts[batched]++
+			}
 			if slices.ContainsFunc(m.Copy.Object.Siblings, func(s object.Sibling) bool { return s.Provisional }) {
 				counts[provisional]++
 			}

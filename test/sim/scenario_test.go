@@ -53,6 +53,7 @@ const (
 	strandings  fault = "strandings"
 	counters    fault = "counters"
 	sets        fault = "sets"
+	batches     fault = "batches"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -113,6 +114,9 @@ func newScenario(seed uint64) scenario {
 	}
 	if newDice(seed, 21).chance(0.3) {
 		s.faults = append(s.faults, sets)
+	}
+	if newDice(seed, 22).chance(0.4) {
+		s.faults = append(s.faults, batches)
 	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
@@ -180,6 +184,9 @@ func (s scenario) workload() workload.Config {
 	}
 	if s.has(lowQuorums) {
 		cfg.Quorums = append(cfg.Quorums, workload.One, workload.One, workload.All)
+	}
+	if s.has(batches) {
+		cfg.Batched, cfg.Mix = 0.5, slices.Concat(cfg.Mix, []workload.Action{workload.OverwriteSeveral, workload.OverwriteSeveral})
 	}
 	s.theme.shape(&cfg)
 	buckets := [][]workload.Target{workload.Targets("registers", history.Register, 3), workload.Targets(siblingBucket, history.Siblings, 3)}

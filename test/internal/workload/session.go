@@ -82,9 +82,29 @@ func (s *Session) write(kind history.Kind, target Target, basis sight, payload s
 // writeAs is write, with the kind, condition and TTL of try.
 func (s *Session) writeAs(try history.Op, target Target, basis sight, payload string) {
 	cfg := &s.run.cfg
+	q, d := pick(s.random, cfg.Quorums), s.draft(try, target, basis, payload)
+	plainPut := try.Kind == history.Put && try.If == "" && try.TTL == 0
+	s.retry(d.options, func(s *Session) (history.Op, Response) {
+		if plainPut && cfg.Batched > 0 && s.random.Float64() < cfg.Batched {
+			return s.sendBatch(q, d)
+		}
+		return s.send(d.try, target, q, d.body, d.options)
+	})
+}
+
+// A draft is what all the tries of a write have in common.
+type draft struct {
+	try     history.Op
+	target  Target
+	body    string
+	options Options
+}
+
+func (s *Session) draft(try history.Op, target Target, basis sight, payload string) draft {
+	cfg := &s.run.cfg
 	s.writes++
 	try.Write = fmt.Sprintf("%d.%d", s.id, s.writes)
-	o, q := Options{Context: basis.context, Header: http.Header{}}, pick(s.random, cfg.Quorums)
+	o := Options{Context: basis.context, Header: http.Header{}}
 	if basis.context != "" || try.If == history.IfUnchanged {
 		try.Basis = basis.op
 	}
@@ -106,7 +126,7 @@ func (s *Session) writeAs(try history.Op, target Target, basis sight, payload st
 	if s.random.Float64() < cfg.Keyed {
 		o.IdempotencyKey = try.Write
 	}
-	s.retry(o, func(s *Session) (history.Op, Response) { return s.send(try, target, q, try.Write+" "+payload, o) })
+	return draft{try, target, try.Write + " " + payload, o}
 }
 
 // retry makes the tries of a write: one, unless it has an idempotency key.
@@ -153,28 +173,47 @@ func (s *Session) nextURL() string {
 
 // request makes one call to a node, if there is any, and notes in op how it went.
 func (s *Session) request(op *history.Op, key Key, q Quorum, o Options, call func(context.Context, Client, Options) (Response, error)) (r Response, sent bool) {
+	trip, sent := s.travel(q, func(ctx context.Context, client Client, query string) (err error) {
+		o.Query = query
+		r, err = call(ctx, client, o)
+		return err
+	})
+	if sent {
+		s.note(op, key, q, trip, r)
+	}
+	return r, sent
+}
+
+// A trip is one call to a node.
+type trip struct {
+	url        string
+	start, end time.Duration
+	err        error
+}
+
+func (s *Session) travel(q Quorum, call func(ctx context.Context, client Client, query string) error) (t trip, sent bool) {
 	cfg := &s.run.cfg
 	client := Client{cfg.HTTP, s.nextURL()}
 	if client.URL == "" {
 		s.lastNote = "there is no node to ask"
-		return r, false
+		return t, false
 	}
 	// A request outlives Stop, or every run would end in unknown outcomes.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), cfg.Timeout+grace)
 	defer cancel()
-	o.Query = fmt.Sprintf("%s&timeout=%d", q.Query, cfg.Timeout.Milliseconds())
+	start := time.Since(s.run.Began)
+	err := call(ctx, client, fmt.Sprintf("%s&timeout=%d", q.Query, cfg.Timeout.Milliseconds()))
+	return trip{client.URL, start, time.Since(s.run.Began), err}, true
+}
 
-	op.Start = time.Since(s.run.Began)
-	r, err := call(ctx, client, o)
-	op.End = time.Since(s.run.Began)
-
-	op.Client, op.Key, op.Node, op.RequestID = s.id, key.Path(), client.URL, r.RequestID
-	op.Outcome, op.Note = judge(op.Kind, r, err)
+func (s *Session) note(op *history.Op, key Key, q Quorum, t trip, r Response) {
+	op.Start, op.End = t.start, t.end
+	op.Client, op.Key, op.Node, op.RequestID = s.id, key.Path(), t.url, r.RequestID
+	op.Outcome, op.Note = judge(op.Kind, r, t.err)
 	// Only a success says whether a fallback counted.
 	op.Majority = q.Owners || q.Majority && op.Outcome == history.OK && !r.Sloppy
 	op.Sloppy = !q.Owners && (op.Outcome != history.OK || r.Sloppy)
 	s.lastNote = op.Note
-	return r, true
 }
 
 // send makes one request on a target, and records it.
