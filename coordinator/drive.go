@@ -34,7 +34,7 @@ func (c *Coordinator) drive(ctx context.Context, e *env, m machine) {
 	alarm := alarm{box: box}
 	for reply := (peer.Reply{}); !c.advance(ctx, e, m, box, reply); {
 		alarm.set(e)
-		reply = await(ctx, box)
+		reply = alarm.await(ctx)
 		c.refresh(ctx, e)
 	}
 }
@@ -64,6 +64,7 @@ func (c *Coordinator) driveAll(ctx context.Context, jobs []job, apart *sync.Wait
 		case c.advance(ctx, j.env, j.machine, box, reply):
 			j.ended()
 		case len(j.env.effects) > 0:
+			// It awaits only its mint or its reservation, so it needs no reply that may yet come to this mailbox.
 			own := *j
 			own.env.hurried = false
 			apart.Go(func() {
@@ -80,7 +81,7 @@ func (c *Coordinator) driveAll(ctx context.Context, jobs []job, apart *sync.Wait
 	for i := range jobs {
 		jobs[i].env.lastTag, jobs[i].env.hurried = uint32(i)<<jobShift, true
 	}
-	for reply := (peer.Reply{}); ; reply = await(ctx, box) {
+	for reply := (peer.Reply{}); ; reply = alarm.await(ctx) {
 		if reply.Body == nil {
 			for i := range jobs {
 				advance(&jobs[i], reply)
@@ -112,16 +113,6 @@ func (c *Coordinator) advance(ctx context.Context, e *env, m machine, box *peer.
 	}
 }
 
-// await returns the next reply, which is empty if the alarm has rung or ctx has ended.
-func await(ctx context.Context, box *peer.Mailbox) peer.Reply {
-	select {
-	case reply := <-box.Replies():
-		return reply
-	case <-ctx.Done():
-		return peer.Reply{}
-	}
-}
-
 // refresh shows an env the present time and cluster state.
 func (c *Coordinator) refresh(ctx context.Context, e *env) {
 	e.state, e.elapsed = c.cfg.Hub.State(), e.limit-time.Until(e.deadline)
@@ -133,7 +124,20 @@ func (c *Coordinator) refresh(ctx context.Context, e *env) {
 // An alarm wakes a mailbox when the first of its machines is due to be shown the time.
 type alarm struct {
 	box *peer.Mailbox
+	// due is zero from when the alarm has rung, however early, until it is set again.
 	due time.Time
+}
+
+// await returns the next reply. If that is empty, the alarm has rung or ctx has ended, and every machine must set it again.
+func (a *alarm) await(ctx context.Context) (reply peer.Reply) {
+	select {
+	case reply = <-a.box.Replies():
+	case <-ctx.Done():
+	}
+	if reply.Body == nil {
+		a.due = time.Time{}
+	}
+	return reply
 }
 
 // set takes an env whose machine waits.
@@ -143,8 +147,7 @@ func (a *alarm) set(e *env) {
 		after = tickEvery
 	}
 	after = min(after, e.limit-e.elapsed)
-	now := e.deadline.Add(e.elapsed - e.limit)
-	if due := now.Add(after); !now.Before(a.due) || due.Before(a.due) {
+	if due := e.deadline.Add(e.elapsed + after - e.limit); a.due.IsZero() || due.Before(a.due) {
 		a.due = due
 		a.box.WakeAfter(after)
 	}
