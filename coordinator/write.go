@@ -16,6 +16,9 @@ func (c *Coordinator) Put(ctx context.Context, w Write) (Ack, error) {
 		return Ack{}, err
 	}
 	defer c.cfg.Clock.End(began)
+	if err := c.observeContext(&w); err != nil {
+		return Ack{}, err
+	}
 	if w.Condition != nil {
 		return c.putIf(ctx, newConditionalPut(w, began), deadline)
 	}
@@ -34,20 +37,16 @@ func (c *Coordinator) PutAll(ctx context.Context, writes []Write, done func(i in
 	defer apart.Wait()
 	start, jobs := time.Now(), make([]job, 0, len(writes))
 	for i := range writes {
-		w, deadline := &writes[i], start.Add(writes[i].Timeout)
-		if w.Condition != nil || w.Agreed {
+		w := &writes[i]
+		began, ok := c.tryBeginPlain(w)
+		if !ok {
 			apart.Go(func() {
 				ack, err := c.Put(ctx, *w)
 				done(i, ack, err)
 			})
 			continue
 		}
-		began, err := c.beginWrite(ctx, w, deadline)
-		if err != nil {
-			done(i, Ack{}, err)
-			continue
-		}
-		e, p := c.startPut(*w, began, deadline)
+		e, p := c.startPut(*w, began, start.Add(w.Timeout))
 		end := func() {
 			ack, err := c.endPut(ctx, w, e, p)
 			c.cfg.Clock.End(began)
@@ -64,7 +63,19 @@ func (c *Coordinator) PutAll(ctx context.Context, writes []Write, done func(i in
 	c.driveAll(ctx, jobs, &apart)
 }
 
-// beginWrite is begin, with the checks of time that a write needs.
+// tryBeginPlain begins a write, unless it needs agreement, or Put would wait or fail before it started a machine.
+func (c *Coordinator) tryBeginPlain(w *Write) (began vclock.Time, ok bool) {
+	if w.Condition != nil || w.Agreed {
+		return 0, false
+	}
+	if began, ok = c.cfg.Clock.TryBegin(); ok && c.observeContext(w) != nil {
+		c.cfg.Clock.End(began)
+		return 0, false
+	}
+	return began, ok
+}
+
+// beginWrite is begin, with the trust in the clock that a write needs.
 func (c *Coordinator) beginWrite(ctx context.Context, w *Write, deadline time.Time) (vclock.Time, error) {
 	// Stamped by a clock that is behind, such a write would be acknowledged and never seen.
 	if doubted, _ := c.cfg.Clock.Doubt(); doubted && (w.LastWriteWins || w.TTL > 0) {
@@ -75,15 +86,17 @@ func (c *Coordinator) beginWrite(ctx context.Context, w *Write, deadline time.Ti
 			return 0, &Error{Reason: Unavailable, Cause: "cannot stamp the write: " + err.Error()}
 		}
 	}
-	began, err := c.begin(ctx, deadline)
-	if err != nil || w.Context == nil {
-		return began, err
+	return c.begin(ctx, deadline)
+}
+
+func (c *Coordinator) observeContext(w *Write) error {
+	if w.Context == nil {
+		return nil
 	}
 	if err := c.cfg.Clock.Observe(w.Context.Latest()); err != nil {
-		c.cfg.Clock.End(began)
-		return 0, &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
+		return &Error{Reason: BadContext, Cause: "the context is from the future: " + err.Error()}
 	}
-	return began, nil
+	return nil
 }
 
 // startPut returns the machine of a plain write, which must be driven and then given to endPut.

@@ -92,11 +92,15 @@ func (b *batch) run(ctx context.Context) {
 			continue
 		}
 		workers.Go(func() error {
-			defer running.Release(keys)
 			if part.together {
-				b.putTogether(ctx, part.indexes)
+				// Each put gives up its place as it ends, or a few slow keys would keep all the node's batches waiting.
+				b.putTogether(ctx, part.indexes, func(i int, result Result) {
+					b.deliver(i, result)
+					running.Release(1)
+				})
 			} else {
 				b.runInOrder(ctx, part.indexes)
+				running.Release(keys)
 			}
 			return nil
 		})
@@ -162,8 +166,12 @@ func (b *batch) runInOrder(ctx context.Context, indexes []int) {
 
 func (b *batch) deferAll(indexes []int) {
 	for _, i := range indexes {
-		b.deliver(i, Result{Deferred: true, Err: &Error{Kind: Unavailable, Cause: "the batch ran out of room or time before this operation; send it again"}})
+		b.deliver(i, deferred())
 	}
+}
+
+func deferred() Result {
+	return Result{Deferred: true, Err: &Error{Kind: Unavailable, Cause: "the batch ran out of room or time before this operation; send it again"}}
 }
 
 // attempt runs an operation and delivers its result. It returns false if the operation must be deferred.

@@ -68,10 +68,12 @@ func (op *Op) isPlainPut() bool {
 	return op.Verb == Put && op.Update == nil && !op.Condition.isSet() && !op.ReadBack && !op.GenerateKey
 }
 
-// putTogether is perform for plain puts, which need no goroutine each.
-func (b *batch) putTogether(ctx context.Context, indexes []int) {
+// putTogether is perform for plain puts, which need no goroutine each. It calls deliver once for each.
+func (b *batch) putTogether(ctx context.Context, indexes []int, deliver func(i int, result Result)) {
 	if b.late(ctx, indexes[0]) {
-		b.deferAll(indexes)
+		for _, i := range indexes {
+			deliver(i, deferred())
+		}
 		return
 	}
 	writes, indexOf := make([]coordinator.Write, 0, len(indexes)), make([]int, 0, len(indexes))
@@ -83,7 +85,7 @@ func (b *batch) putTogether(ctx context.Context, indexes []int) {
 			err = p.takeValue(w.Content.Value)
 		}
 		if err != nil {
-			b.deliver(i, Result{Written: Written{ID: id}, Err: AsError(err)})
+			deliver(i, Result{Written: Written{ID: id}, Err: AsError(err)})
 			continue
 		}
 		if p.write.Keyed {
@@ -96,7 +98,7 @@ func (b *batch) putTogether(ctx context.Context, indexes []int) {
 		if err != nil {
 			result.Err = AsError(err)
 		}
-		b.deliver(indexOf[n], result)
+		deliver(indexOf[n], result)
 	})
 }
 

@@ -39,6 +39,22 @@ var admissionMutants = []mutant{{
 	edits: []edit{{"storage/commit.go", "b.Bulk && db.waiting >= maxBulkQueueBytes", "false"}},
 	pkg:   fakediskTests, scenario: "TestBulkBatchesAreRefusedFirstAndLeaveRoomForOthers", symptom: "too many writes are waiting",
 }, {
+	name:  "batch-waits-for-the-clock-together",
+	edits: []edit{{"coordinator/write.go", "began, ok := c.tryBeginPlain(w)", "began, err := c.beginWrite(ctx, w, start.Add(w.Timeout))\nok := err == nil"}},
+	pkg:   requests, scenario: "TestAPutThatWaitsForTheClockHoldsUpNoOtherOfItsBatch", symptom: "want success",
+}, {
+	name:  "burst-covers-a-later-time",
+	edits: []edit{{"internal/cluster/peer/receive.go", " && header.Time <= b.cleared.Time", ""}},
+	pkg:   peerTests, scenario: "TestABurstIsServedButForTheRequestThatFailsACheck", symptom: "has the wrong answer",
+}, {
+	name:  "burst-covers-a-later-epoch",
+	edits: []edit{{"internal/cluster/peer/receive.go", " && header.Epoch <= b.cleared.Epoch", ""}},
+	pkg:   peerTests, scenario: "TestABurstIsServedButForTheRequestThatFailsACheck", symptom: "has the wrong answer",
+}, {
+	name:  "burst-covers-an-earlier-fence",
+	edits: []edit{{"internal/cluster/peer/receive.go", " && header.Fenced >= b.cleared.Fenced", ""}},
+	pkg:   peerTests, scenario: "TestABurstIsServedButForTheRequestThatFailsACheck", symptom: "has the wrong answer",
+}, {
 	name:  "transfers-share-the-connection",
 	edits: []edit{{"internal/cluster/peer/hub.go", "return transport.Background, out", "return transport.Requests, out"}},
 	pkg:   edges, scenario: "TestSingleRequestsGoOnDuringATransfer", symptom: "competes with single requests",
