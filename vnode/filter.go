@@ -21,7 +21,7 @@ const (
 	// A filter has room for twice the rows that there are when it is built, within these bounds. One that is too full only saves less.
 	filterRowsPerWord = 6
 	minFilterWords    = 1 << 10
-	// maxFilterWords is for all of a node's partitions together: 32 MiB.
+	// maxFilterWords is for all of a node's vnodes together, beside the one filter that is being built: 32 MiB.
 	maxFilterWords = 4 << 20
 )
 
@@ -64,7 +64,7 @@ func receiptsPrefix(p ring.Partition) []byte {
 
 // refilter replaces the vnode's filter with one of the rows that it has now. Only one call may run at a time.
 func (v *vnode) refilter(ctx context.Context) error {
-	most := maxFilterWords / max(1, len(v.cfg.State().Held(v.cfg.Self)))
+	most := maxFilterWords / len(v.all())
 	next := &filter{size: min(max(minFilterWords, 2*int(v.tree.totals()[wire.Receipts].Rows)/filterRowsPerWord), most)}
 	v.nextFilter.Store(next)
 	defer v.nextFilter.Store(nil)

@@ -2,14 +2,20 @@ package vnode
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/vclock"
 )
+
+// chanceToHurry is how long a test lets the building of a filter go on when it ought to wait.
+const chanceToHurry = 500 * time.Millisecond
 
 // knows checks that the replica finds the receipt of a value that has been replaced.
 func (r *replica) knows(value string) {
@@ -55,13 +61,32 @@ func TestANewFilterHasTheReceiptsThatAreWrittenWhileItIsBuilt(t *testing.T) {
 	case err := <-built:
 		close(held)
 		r.ok(err)
-	case <-time.After(500 * time.Millisecond):
+	case <-time.After(chanceToHurry):
 		close(held)
 		r.ok(<-built)
 	}
 
 	r.knows("first")
 	r.knows("second")
+}
+
+func TestANewFilterHasAReceiptThatWasPutButNotYetSubmitted(t *testing.T) {
+	r, scanned := newReplica(t), make(chan struct{})
+	v, receipt := r.vnodeOf(testKey), receiptRow(testKey, object.RequestID{1})
+	r.engine.afterScan = sync.OnceFunc(func() { close(scanned) })
+	r.ok(v.lock.Lock(t.Context()))
+	c := v.change()
+	c.put(receipt, record{Dots: []vclock.Dot{{Actor: 1, Time: 1}}})
+	built := make(chan error)
+	go func() { built <- v.refilter(t.Context()) }()
+	tasks.Sleep(t.Context(), chanceToHurry, scanned)
+	commit := must(c.submit())
+	v.lock.Unlock()
+	r.ok(errors.Join(commit.Wait(t.Context()), <-built))
+
+	if !must(v.durable(t.Context(), receipt)).exists() {
+		t.Fatal("the receipt is denied")
+	}
 }
 
 func TestAFilterRulesOutMostOfWhatItLacks(t *testing.T) {

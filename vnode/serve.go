@@ -23,7 +23,7 @@ func (h *Host) Served() int64 { return h.served.Load() }
 func (h *Host) Read(ctx context.Context, m *wire.Read) (*wire.Found, error) {
 	h.served.Add(1)
 	v := h.vnodeOf(m.Key)
-	return v.answer(ctx, m, func(r row) (row, error) { return v.durable(ctx, r) })
+	return v.answer(ctx, m, v.held(), func(r row) (row, error) { return v.durable(ctx, r) })
 }
 
 // ReadCached is Read for the usual case, in which an owner needs only what it has in
@@ -33,7 +33,7 @@ func (h *Host) ReadCached(m *wire.Read) *wire.Found {
 	if m.Announce || !v.held() {
 		return nil
 	}
-	found, err := v.answer(tasks.Impatient, m, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
+	found, err := v.answer(tasks.Impatient, m, true, func(r row) (row, error) { return v.fetch(r, h.cfg.DB.Cached) })
 	if err != nil {
 		return nil
 	}
@@ -41,15 +41,15 @@ func (h *Host) ReadCached(m *wire.Read) *wire.Found {
 	return found
 }
 
-// answer takes a function that fills in a row from durable state.
-func (v *vnode) answer(ctx context.Context, m *wire.Read, durable func(row) (row, error)) (found *wire.Found, err error) {
+// answer takes whether the vnode was held when the read began, and a function that fills in a row from durable state.
+func (v *vnode) answer(ctx context.Context, m *wire.Read, held bool, durable func(row) (row, error)) (found *wire.Found, err error) {
 	var rival vclock.Time
-	if m.Stamp != 0 && v.held() {
+	if m.Stamp != 0 && held {
 		if rival, err = v.noteTry(ctx, m); err != nil {
 			return nil, err
 		}
 	}
-	if v.held() {
+	if held {
 		found, err = v.read(m, durable)
 	} else {
 		found, err = v.readHint(m.Key, m.MaxBytes)

@@ -12,6 +12,10 @@ var filterMutants = []mutant{{
 	edits: []edit{{"vnode/rows.go", "c.v.nextFilter.Load().add(next.name)", ""}},
 	pkg:   replica, scenario: filterBuilding, symptom: "is denied",
 }, {
+	name:  "new-filter-misses-a-change-in-progress",
+	edits: []edit{{"vnode/filter.go", "v.lock.Barrier(ctx)", "ctx.Err()"}},
+	pkg:   replica, scenario: "TestANewFilterHasAReceiptThatWasPutButNotYetSubmitted", symptom: "is denied",
+}, {
 	name:  "new-filter-misses-syncing-receipts",
 	edits: []edit{{"vnode/filter.go", "v.sync(ctx)", "ctx.Err()"}},
 	pkg:   replica, scenario: filterBuilding, symptom: "is denied",
