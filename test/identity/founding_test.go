@@ -10,6 +10,7 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 )
@@ -63,6 +64,29 @@ func TestEveryMemberIsCalledWhileAnotherRuns(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The survivor has yet to learn that the others are down, and the founder is the last that it calls.
+func TestTheRollCallGetsPastManyMembersThatHaveJustDied(t *testing.T) {
+	const nodes = 30
+	stage.Run(t, stage.Config{Nodes: nodes}, func(t *testing.T, s *stage.Stage) {
+		s.Pass(5 * time.Second)
+		distance := func(i int) ring.NodeID { return s.Machine(i).Node().Hub.Self() - s.Machine(a).Node().Hub.Self() }
+		survivor := b
+		for i := range nodes {
+			if i != a && distance(i) < distance(survivor) {
+				survivor = i
+			}
+		}
+		for i := range nodes {
+			if i != survivor {
+				s.Crash(i)
+			}
+		}
+		s.Wipe(a)
+
+		refused(t, s, a, asIs(), "--replace n0")
+	})
 }
 
 func TestAWipedFounderGivesWayWhenItsClusterReturns(t *testing.T) {

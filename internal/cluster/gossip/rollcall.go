@@ -15,8 +15,12 @@ import (
 // So the members also stand in a circle, by ID. In every round each calls those after it, as far as
 // the first that answers, which does the same. No member goes uncalled while another is running.
 
-// headStart is how long a member that may be running has to answer, before the next is called too.
-const headStart = 100 * time.Millisecond
+const (
+	// headStart is how long a member that may be running has to answer, before the next is called too.
+	headStart = 100 * time.Millisecond
+	// maxHeadStarts keeps a round within the time for which a founder listens, however many members have just died.
+	maxHeadStarts = 5
+)
 
 // rollCall is this node's part in one round. Rounds may overlap.
 func (g *Gossip) rollCall(ctx context.Context) {
@@ -27,6 +31,7 @@ func (g *Gossip) rollCall(ctx context.Context) {
 	}
 	unanswered, answered := context.WithCancel(ctx)
 	defer answered()
+	headStarts := 0
 	for _, id := range circle {
 		if unanswered.Err() != nil {
 			return
@@ -38,7 +43,8 @@ func (g *Gossip) rollCall(ctx context.Context) {
 				_ = conn.Close()
 			}
 		})
-		if !g.Down(id) {
+		if !g.Down(id) && headStarts < maxHeadStarts {
+			headStarts++
 			tasks.Sleep(unanswered, headStart, nil)
 		}
 	}
