@@ -204,6 +204,9 @@ func (p *conditionalPut) takeVerdict(e *env, proposer *contact, d *wire.Decision
 	p.ack = Ack{Chain: slices.Compact([]string{e.self.Name, e.name(proposer.id)}), Fence: d.Fence}
 	if d.Verdict != object.Passed {
 		p.err = RefusedAs(d.Verdict)
+		if p.ask.Write.Sibling.Part() == object.Operation {
+			p.err = &Error{Reason: OverLimit, Cause: "the update would take the value past the limit on its members, its bytes or a counter's range"}
+		}
 		p.err.Chain = p.ack.Chain
 		p.done, p.contended = true, true
 		return

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -93,6 +94,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	}
 	now := c.cfg.Clock.Now()
 	result := Result{Object: g.found.Object, At: now, Applied: len(g.found.Receipts) > 0, Sloppy: g.sloppy}
+	result.Replaced = slices.ContainsFunc(g.found.Receipts, func(r wire.Receipt) bool { return g.found.Object.Dead(r.Dot) })
 	if !r.Raw {
 		result = g.result(r.Newest, now)
 	}

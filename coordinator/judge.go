@@ -74,11 +74,24 @@ func (p *proposer) judgeOne(m *wire.Propose, o object.Object) (object.Verdict, o
 	if !o.Clock.Includes(replaces) {
 		sibling.Stamp.Time = max(sibling.Stamp.Time, m.Write.Sibling.Stamp.Time+1)
 	}
+	if sibling.Part() == object.Operation {
+		return p.judgeUpdate(sibling, o)
+	}
 	// The parts of a data type go together, whatever a context says: a fold may have replaced those that it covers.
 	next := o.Without(object.Sibling.Typed).Write(sibling, replaces)
 	if sibling.Content != nil && !p.fits(o, next) {
 		return object.NoRoom, o
 	}
+	return object.Passed, next
+}
+
+// judgeUpdate adds an update to a data type's value. It need not wait for a fold, as the majority that agrees on it can make one next.
+func (p *proposer) judgeUpdate(update object.Sibling, o object.Object) (object.Verdict, object.Object) {
+	next := o.Write(update, vclock.Clock{})
+	if datatype.CheckLimits(o, next) != nil {
+		return object.NoRoom, o
+	}
+	p.foldDue = datatype.FoldDue(next)
 	return object.Passed, next
 }
 

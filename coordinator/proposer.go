@@ -63,6 +63,8 @@ type proposer struct {
 	retried vclock.Time
 	// newValue is the request, if any, whose value this ballot is the first to propose.
 	newValue *waiter
+	// foldDue says that the ballot has judged an update after which the key should be folded.
+	foldDue bool
 
 	// The outcome is in settled, in the requests that have got a verdict, and in failure.
 	failure *wire.Refusal

@@ -122,6 +122,9 @@ func (c *Coordinator) serveKey(ctx context.Context, key object.Key) {
 		c.runBallot(ctx, p)
 		took := time.Since(start)
 		settled = p.settled
+		if p.foldDue && p.failure == nil {
+			c.foldSoon(key)
+		}
 
 		meanwhile, _ := c.queues.take(key, nil)
 		contenders := len(waiting) + len(meanwhile)

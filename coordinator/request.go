@@ -57,10 +57,10 @@ type Result struct {
 	UnchangedSince vclock.Time
 	// Sloppy says that a fallback counted toward the quorum.
 	Sloppy bool
-	// Object is what was read, and At when. Applied answers WantReceipt.
-	Object  object.Object
-	At      vclock.Time
-	Applied bool
+	// Object is what was read, and At when. Applied answers WantReceipt, and Replaced says that the write is dead in Object.
+	Object            object.Object
+	At                vclock.Time
+	Applied, Replaced bool
 }
 
 // A Write stores or deletes one key.
@@ -80,7 +80,8 @@ type Write struct {
 	// Context is what the write replaces. Without one, a conditional write replaces what it was
 	// judged on, and a delete what a read at ReadQuorums finds. A delete fails with NotFound if that is no value.
 	Context *vclock.Context
-	// Agreed makes the owners agree on the write although it has no condition, as one that replaces a data type's value needs.
+	// Agreed makes the owners agree on the write although it has no condition, as one that replaces a data type's value needs,
+	// and an update whose tries may differ.
 	Agreed        bool
 	LastWriteWins bool
 	Quorums       Quorums

@@ -31,7 +31,7 @@ const (
 	ModifiedSince           // UnmodifiedSince does not hold
 	OtherVersion            // Version does not hold
 	NothingToDelete         // the condition of a delete without a context holds, but the key has no value
-	NoRoom                  // the condition holds, but the write would pass the limits on siblings
+	NoRoom                  // the condition holds, but the write would pass the limits on siblings or on a data type
 )
 
 // Judge tests the condition, in the order of RFC 9110, on what a reader of o is shown at

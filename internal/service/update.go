@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/kvd/kvd/coordinator"
@@ -142,9 +143,13 @@ func (r *Request) prepareUpdate(id object.RequestID, update Update, u usage) (*P
 
 // findContext gives the removals of an update without a context what a read finds. A keyed update
 // asks a majority of the owners for its receipt too, since its first try may be why something is missing.
+//
+// Its tries each read for themselves, so they may remove different things. As twins, one could be shown
+// while a fold takes the other, and would then be undone. So the owners agree on one try, unless quorums are sloppy.
 func (p *Pending) findContext(ctx context.Context, change *datatype.Update) (sloppy bool, err error) {
 	ask := p.policy.readOf(p.write.Key, p.write.ID, p.usage)
-	if p.write.Keyed && !ask.Quorums.Sloppy {
+	p.write.Agreed = p.write.Keyed && !ask.Quorums.Sloppy
+	if p.write.Agreed {
 		ask.Quorums.FromOwners = coordinator.Majority
 	}
 	ask.WantReceipt = p.write.Keyed
@@ -155,17 +160,26 @@ func (p *Pending) findContext(ctx context.Context, change *datatype.Update) (slo
 	if missing, ok := errors.AsType[*datatype.NotPresentError](change.On(state)); ok && !result.Applied {
 		return false, &Error{Kind: NotPresent, Cause: missing.Error(), Missing: missing.Field, Sloppy: result.Sloppy}
 	}
-	// A retry must not drop what was added after its first try. It is a copy of that, or removes nothing once that is folded.
-	if result.Applied {
-		change.With(datatype.Context{})
-	}
 	p.write.Content = change.Content()
-	for _, first := range result.Object.Siblings {
-		if first.Stamp.Request == p.write.ID {
-			p.write.Content = first.Content
-		}
+	if result.Applied && !p.write.Agreed {
+		p.repeatFirstTry(change, result)
 	}
 	return result.Sloppy, nil
+}
+
+// repeatFirstTry keeps a sloppy retry from dropping what was added after its first try.
+func (p *Pending) repeatFirstTry(change *datatype.Update, found coordinator.Result) {
+	siblings := found.Object.Siblings
+	switch first := slices.IndexFunc(siblings, func(s object.Sibling) bool { return s.Stamp.Request == p.write.ID }); {
+	case first >= 0:
+		p.write.Content = siblings[first].Content
+	case found.Replaced:
+		change.With(datatype.Context{})
+		p.write.Content = change.Content()
+	default:
+		// The first try reached an owner after that had answered, and may never reach a majority.
+		p.write.Agreed = true
+	}
 }
 
 // runUpdate makes the write of an update that began at start. While the value has too many to fold, it waits.

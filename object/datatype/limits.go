@@ -72,6 +72,11 @@ func CheckUpdate(old, next object.Object) error {
 	if err := CheckBacklog(old, next); err != nil {
 		return err
 	}
+	return CheckLimits(old, next)
+}
+
+// CheckLimits is CheckUpdate without the limit on the backlog.
+func CheckLimits(old, next object.Object) error {
 	after, err := Of(next)
 	if err != nil || after.checkLimits(load{}) == nil {
 		return err

@@ -29,12 +29,24 @@ var datatypeMutants = []mutant{{
 	pkg:   requests, scenario: "TestFallbacksAloneTakeNoMoreThanTheBacklog", symptom: "one more gave",
 }, {
 	name:  "retried-removal-reads-afresh",
-	edits: []edit{{"internal/service/update.go", "if result.Applied {", "if result.Object.Siblings = nil; false {"}},
+	edits: []edit{{"internal/service/update.go", "result.Applied && !p.write.Agreed", "false"}},
 	pkg:   requests, scenario: "TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry", symptom: "the set has",
 }, {
 	name:  "retried-removal-relies-on-its-first-try",
-	edits: []edit{{"internal/service/update.go", "first.Stamp.Request == p.write.ID", "false"}},
+	edits: []edit{{"internal/service/update.go", "p.write.Content = siblings[first].Content", "change.With(datatype.Context{}); p.write.Content = change.Content()"}},
 	pkg:   requests, scenario: "TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost", symptom: "the set has",
+}, {
+	name:  "retried-removal-takes-an-unseen-try-for-folded",
+	edits: []edit{{"internal/service/update.go", "case found.Replaced:", "case found.Applied:"}},
+	pkg:   requests, scenario: "TestARemovalWhoseFirstTryLandsDuringItsRetryIsNotLost", symptom: "the set has",
+}, {
+	name:  "tries-of-a-removal-are-twins",
+	edits: []edit{{"internal/service/update.go", "p.write.Keyed && !ask.Quorums.Sloppy", "false"}},
+	pkg:   requests, scenario: "TestAFoldThatOverlapsARetriedRemovalDoesNotUndoIt", symptom: "the set has .* and had",
+}, {
+	name:  "agreed-updates-are-not-folded",
+	edits: []edit{{"coordinator/queue.go", "p.foldDue && p.failure == nil", "false"}},
+	pkg:   requests, scenario: "TestKeyedRemovalsAreFoldedAndKeepTheLimits", symptom: "the updates are folded",
 }, {
 	name:  "plain-cut-replaces-a-counter",
 	edits: []edit{{"vnode/mint.go", "s.LastWriteWins && old.Object.Typed()", "false"}},

@@ -2,6 +2,7 @@ package requests
 
 import (
 	"context"
+	"encoding/binary"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,10 +13,12 @@ import (
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/service"
+	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
+	"github.com/kvd/kvd/vclock"
 )
 
 // enoughToFold is more updates than a key keeps unfolded.
@@ -235,6 +238,12 @@ func removingA(idempotencyKey string) service.Update {
 	return service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{"a"}}, IdempotencyKey: idempotencyKey}
 }
 
+// sloppily makes a keyed removal a plain write, whose tries may be twins.
+func sloppily(u service.Update) service.Update {
+	u.Options.SloppyQuorum = new(true)
+	return u
+}
+
 func (s *script) has(via int, members ...string) {
 	s.t.Helper()
 	got := s.fetch(via).Value.Members
@@ -246,14 +255,17 @@ func TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry(t *testing.T) {
 		s.useType(datatype.Set)
 		s.without(ownerC, func() {
 			s.update(ownerA, adding("a"))
-			s.update(ownerA, removingA("once"))
+			s.update(ownerA, sloppily(removingA("once")))
 			s.update(ownerA, adding("a"))
 		})
 		s.Hold(anyOf(anyOf(reads, stores).To(ownerC), forwards.To(ownerA, ownerB)))
 
-		s.update(outsider, removingA("once"))
+		s.update(outsider, sloppily(removingA("once")))
 
+		s.Pass(time.Millisecond) // the other owners may have answered before C's own disk
 		s.require(len(s.copyAt(ownerC).Siblings) == 1, "the retry made no twin")
+		s.has(ownerB, "a")
+		s.update(outsider, removingA("once"))
 		s.has(ownerB, "a")
 	})
 }
@@ -262,16 +274,107 @@ func TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost(t *testing.T) {
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Set)
 		s.update(ownerA, adding("a"))
-		remove := removingA("once")
+		remove := sloppily(removingA("once"))
 		s.Hold(stores.From(ownerA))
 		s.require(s.tryUpdate(ownerA, remove) != nil, "the first try reached a quorum")
 		elsewhere := s.Hold(anyOf(reads.To(ownerB, ownerC), forwards.To(ownerA)))
-		remove.Options = service.Options{R: "1", SloppyQuorum: new(true)}
+		remove.Options.R = "1"
 
 		s.update(outsider, remove)
 
 		elsewhere.Lift()
 		s.without(ownerA, func() { s.has(ownerB) })
+	})
+}
+
+// Owner A answers the retry's read, gets the first try, and then reports that in answer to the write-back.
+func TestARemovalWhoseFirstTryLandsDuringItsRetryIsNotLost(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.without(ownerB, func() { s.update(ownerA, adding("a")) })
+		remove := sloppily(removingA("once"))
+		remove.Options.PR = "quorum"
+		s.Hold(anyOf(reads.From(outsider).To(ownerC), forwards.To(ownerA), stores.From(ownerA), stores.From(outsider).To(ownerC)))
+		writeBack := s.Hold(stores.From(outsider).To(ownerA))
+		var tries sync.WaitGroup
+		defer tries.Wait()
+		var err error
+		retried := make(chan struct{})
+		tries.Go(func() {
+			defer close(retried)
+			err = s.tryUpdate(outsider, remove)
+		})
+		s.caught(writeBack)
+		s.Hold(reads.From(ownerA).To(ownerB))
+		tries.Go(func() { _ = s.tryUpdate(ownerA, remove) }) // it reaches no other node
+		s.Until("the first try is minted", func() bool { return len(s.copyAt(ownerA).Siblings) == 2 })
+		s.Hold(anyOf(prepares, accepts, stage.Any[*wire.Propose]()).To(ownerA))
+
+		writeBack.Release()
+
+		<-retried
+		s.require(err == nil, "the retry failed: %v", err)
+		s.without(ownerA, func() { s.has(ownerB) })
+	})
+}
+
+// The fold has judged the first try, which does not cover the second addition, and knows nothing of the retry.
+func TestAFoldThatOverlapsARetriedRemovalDoesNotUndoIt(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.update(ownerA, adding("a"))
+		alone := s.Hold(anyOf(stores, prepares, accepts, stage.Any[*wire.Propose]()).From(ownerA))
+		s.require(s.tryUpdate(ownerA, removingA("once")) != nil, "the first try reached a quorum")
+		alone.Lift()
+		s.without(ownerA, func() { s.update(ownerB, adding("a")) })
+		s.Hold(anyOf(reads.From(outsider).To(ownerA), forwards.To(ownerA, ownerB)))
+		sent := s.Hold(anyOf(forwards.To(ownerC), stage.Any[*wire.Propose]()).From(outsider))
+		var retry sync.WaitGroup
+		retry.Go(func() {
+			if err := s.tryUpdate(outsider, removingA("once")); err != nil {
+				s.t.Error(err)
+			}
+		})
+		s.caught(sent)
+		folding := s.Hold(lastVotes)
+		s.Hold(anyOf(stores, prepares, accepts, stage.Any[*wire.Propose]()).From(ownerA, ownerB).To(ownerC))
+		for range enoughToFold {
+			s.update(ownerA, adding("b"))
+		}
+		s.caught(folding)
+		sent.Release()
+		s.Pass(200 * time.Millisecond)
+		during := s.fetch(ownerB).Value.Members
+
+		folding.Release()
+
+		retry.Wait()
+		s.Pass(time.Second)
+		after := s.fetch(ownerB).Value.Members
+		s.require(slices.Contains(during, "a") || !slices.Contains(after, "a"), "the set has %q, and had %q", after, during)
+		s.require(slices.Equal(after, []string{"b"}), "the set has %q after a removal that saw both additions", after)
+	})
+}
+
+func TestKeyedRemovalsAreFoldedAndKeepTheLimits(t *testing.T) {
+	setup{nodes: 4}.play(t, func(s *script) {
+		s.useType(datatype.Set)
+		s.update(ownerA, adding("0"))
+		swap := func(out, in string) service.Update {
+			return service.Update{Op: datatype.Op{Kind: datatype.Set, Removes: []string{out}, Adds: []string{in}}, IdempotencyKey: out}
+		}
+		for i := range enoughToFold {
+			s.update(outsider, swap(strconv.Itoa(i), strconv.Itoa(i+1)))
+		}
+		s.awaitFold()
+		last := strconv.Itoa(enoughToFold)
+		s.has(ownerB, last)
+		s.update(ownerA, adding(strings.Repeat("x", datatype.MaxBytes/2)))
+
+		err := s.tryUpdate(outsider, swap(last, strings.Repeat("y", datatype.MaxBytes/2)))
+
+		s.require(err != nil && service.AsError(err).Kind == service.BadInput, "passing the limit gave %v", err)
+		s.require(slices.Contains(s.fetch(ownerB).Value.Members, last), "the refused update took effect")
 	})
 }
 
@@ -357,12 +460,33 @@ func TestUpdatesOfOneValueTakeTurnsButDoNotWaitLongForThoseThatHang(t *testing.T
 	})
 }
 
+// plantIncrements gives an owner many unfolded increments in one copy. Made one by one, each would carry all those before it.
+func (s *script) plantIncrements(owner, count int) {
+	s.t.Helper()
+	n, key := s.Machine(owner).Node(), service.KeyOf(s.key.Type, s.key.Bucket, s.key.Name)
+	held, err := n.Host.Inspect(s.t.Context(), &wire.Inspect{Key: key})
+	s.require(err == nil, "cannot read the owner's copy: %v", err)
+	var planted object.Object
+	like := held.Copy.Object.Siblings[0]
+	for i := range count {
+		like.Dot = vclock.Dot{Actor: 1, Time: like.Dot.Time + 1}
+		binary.BigEndian.PutUint32(like.Stamp.Request[:], uint32(i))
+		planted.Siblings = append(planted.Siblings, like)
+	}
+	planted.Clock = planted.Clock.With(like.Dot)
+	rows := []wire.Row{{Key: key, Copy: wire.Copy{Object: planted}}}
+	err = n.Host.Merge(s.t.Context(), n.Hub.State().Locate(key.Hash()), rows, like.Dot.Time)
+	s.require(err == nil, "cannot plant the increments: %v", err)
+}
+
 func TestWithoutAMajorityASloppyCounterTakesUpdatesUpToItsBacklog(t *testing.T) {
 	setup{nodes: 5, mode: siblings, sloppy: true}.play(t, func(s *script) {
 		s.Crash(ownerB)
 		s.Crash(ownerC)
 		s.awaitSeemDown(ownerA, ownerB, ownerC)
-		s.countUp(ownerA, datatype.MaxBacklog)
+		s.countUp(ownerA, enoughToFold)
+		s.plantIncrements(ownerA, datatype.MaxBacklog-2*enoughToFold)
+		s.countUp(ownerA, enoughToFold)
 
 		err := s.tryUpdate(ownerA, increment(1, ""))
 

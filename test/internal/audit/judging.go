@@ -82,6 +82,12 @@ func (b *ballot) justify(a *auditor, f finding, proposal *wire.Slot) error {
 	}
 	write := proposal.Object.Siblings[i]
 	asked := b.asks[write.Stamp.Request]
+	if write.Part() == object.Operation {
+		if slices.ContainsFunc(f.Siblings, func(s object.Sibling) bool { return s.Typed() && !proposal.Object.Live(s.Dot) }) {
+			return errors.New("its write is an update, and drops a part of the value that it judged")
+		}
+		return nil
+	}
 	if !asked.HasContext && len(proposal.Object.Siblings) > 1 {
 		return errors.New("its write has no context, and leaves some of what it judged")
 	}
