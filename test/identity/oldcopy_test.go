@@ -197,6 +197,27 @@ func TestOldCopiesCatchUpWithADamagedOwnerAndDoNotDenyWhatItLost(t *testing.T) {
 	})
 }
 
+// Only B still holds the write, and may mark its record as damaged on hearing of the damage at A.
+func TestOldCopiesThatTakeOverDamageKeepTheWriteThatOneOfThemHolds(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		old := map[int]*fakedisk.Disk{c: s.Machine(c).Disk.Clone()}
+		s.Put(a, "k", "v", stage.ByAll)
+		old[b] = s.Machine(b).Disk.Clone()
+		s.Pass(7 * time.Second)
+		for i, disk := range old {
+			s.Crash(i)
+			s.Machine(i).Disk = disk
+		}
+		s.Corrupt(a, "k")
+		s.Start(c)
+		s.Start(b)
+
+		s.Until("no warning is left", s.Healthy)
+
+		s.Expect(s.Get(c, "k", stage.ByAll), "v")
+	})
+}
+
 func TestAnOldCopyDoesNotVoteAgainstWhatItHasAccepted(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
 		old := s.Machine(c).Disk.Clone()
