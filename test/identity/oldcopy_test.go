@@ -199,7 +199,7 @@ func TestOldCopiesCatchUpWithADamagedOwnerAndDoNotDenyWhatItLost(t *testing.T) {
 
 // Only B still holds the write, and may mark its record as damaged on hearing of the damage at A.
 func TestOldCopiesThatTakeOverDamageKeepTheWriteThatOneOfThemHolds(t *testing.T) {
-	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(_ *testing.T, s *stage.Stage) {
 		old := map[int]*fakedisk.Disk{c: s.Machine(c).Disk.Clone()}
 		s.Put(a, "k", "v", stage.ByAll)
 		old[b] = s.Machine(b).Disk.Clone()

@@ -244,9 +244,9 @@ func sloppily(u service.Update) service.Update {
 	return u
 }
 
-func (s *script) has(via int, members ...string) {
+func (s *script) has(members ...string) {
 	s.t.Helper()
-	got := s.fetch(via).Value.Members
+	got := s.fetch(ownerB).Value.Members
 	s.require(slices.Equal(got, members), "the set has %q, want %q", got, members)
 }
 
@@ -264,9 +264,9 @@ func TestARetriedRemovalSparesWhatWasAddedAfterItsFirstTry(t *testing.T) {
 
 		s.Pass(time.Millisecond) // the other owners may have answered before C's own disk
 		s.require(len(s.copyAt(ownerC).Siblings) == 1, "the retry made no twin")
-		s.has(ownerB, "a")
+		s.has("a")
 		s.update(outsider, removingA("once"))
-		s.has(ownerB, "a")
+		s.has("a")
 	})
 }
 
@@ -283,7 +283,7 @@ func TestARemovalWhoseRetryFindsTheFirstTryOnOneOwnerIsNotLost(t *testing.T) {
 		s.update(outsider, remove)
 
 		elsewhere.Lift()
-		s.without(ownerA, func() { s.has(ownerB) })
+		s.without(ownerA, func() { s.has() })
 	})
 }
 
@@ -314,7 +314,7 @@ func TestARemovalWhoseFirstTryLandsDuringItsRetryIsNotLost(t *testing.T) {
 
 		<-retried
 		s.require(err == nil, "the retry failed: %v", err)
-		s.without(ownerA, func() { s.has(ownerB) })
+		s.without(ownerA, func() { s.has() })
 	})
 }
 
@@ -368,7 +368,7 @@ func TestKeyedRemovalsAreFoldedAndKeepTheLimits(t *testing.T) {
 		}
 		s.awaitFold()
 		last := strconv.Itoa(enoughToFold)
-		s.has(ownerB, last)
+		s.has(last)
 		s.update(ownerA, adding(strings.Repeat("x", datatype.MaxBytes/2)))
 
 		err := s.tryUpdate(outsider, swap(last, strings.Repeat("y", datatype.MaxBytes/2)))

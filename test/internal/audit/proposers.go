@@ -93,10 +93,25 @@ func sweepsVoidWhatTheyPass(a *auditor, fail report) {
 func verdictsRestOnQuorums(a *auditor, fail report) {
 	onAnswer(a, func(c call, m *wire.Propose, d *wire.Decision) {
 		receipt := wire.Receipt{Request: m.Write.Sibling.Stamp.Request, Dot: d.Verdict.Dot(d.Fence)}
-		if d.Refusal == nil && !a.settled(m.Write.Key, receipt) {
+		if d.Refusal == nil && !a.settled(m.Write.Key, receipt) && !a.plainTrySettled(&m.Write, d) {
 			fail(c.process, m.Write.Key, "gave request %.8s the verdict %d of ballot %v", receipt.Request, d.Verdict, d.Fence)
 		}
 	})
+}
+
+// plainTrySettled reports whether an update has passed for a sloppy try, which was not agreed, and which a majority has synced.
+func (a *auditor) plainTrySettled(w *wire.Write, d *wire.Decision) bool {
+	if w.Sibling.Part() != object.Operation || d.Verdict != object.Passed {
+		return false
+	}
+	for _, twins := range a.values {
+		for _, s := range twins {
+			if s.Stamp.Request == w.Sibling.Stamp.Request && !agreed(s.Dot) && s.Dot.Time == d.Fence {
+				return a.quorumSince(0, w.Key, a.once(a.stored(w.Key, vclock.Clock{}.With(s.Dot))))
+			}
+		}
+	}
+	return false
 }
 
 // A proposer that has helped a write on its way, even that of an earlier try, does not say that it cannot take effect.
