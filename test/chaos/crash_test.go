@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 func TestAcknowledgedWritesSurviveKillingEveryNode(t *testing.T) {
@@ -43,7 +45,11 @@ func TestSIGTERMExitsZeroAndIsNotLeaving(t *testing.T) {
 	nodes, l := newCluster(t).form(3), newLedger(t)
 	victim := nodes[0]
 	stop := l.load(sized(50, 2000), "w=quorum", nodes[1:]...)
-	held := victim.holdPuts(1)[0]
+	late := int(l.last.Add(1))
+	held := victim.beginPut(ledgerKey(late), l.valueBytes, "Expect: 100-continue")
+	if status, _ := held.answer(t); status != http.StatusContinue {
+		t.Fatalf("the request got %d before its body", status)
+	}
 
 	began := time.Now()
 	victim.signal(syscall.SIGTERM)
@@ -51,11 +57,10 @@ func TestSIGTERMExitsZeroAndIsNotLeaving(t *testing.T) {
 		_, err := victim.Status(t.Context())
 		return unless(err != nil, "the node still takes new requests")
 	})
-	// Its body came too late to be served, but it is owed a certain answer.
-	held.send(t, "v")
-	if status, outcome := held.answer(t); status != http.StatusNoContent && outcome != "not-applied" {
-		t.Errorf("the request in progress got %d, outcome %q", status, outcome)
-	}
+	// The request had begun, so it is served.
+	held.send(t, l.value(late))
+	status, _ := held.answer(t)
+	must(t, l.note(late, true, workload.Response{Status: status}, nil))
 	victim.wantExit(0, "")
 	within(t, 5*time.Second, "stopping", began)
 	must(t, stop())
