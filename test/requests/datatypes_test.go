@@ -90,7 +90,15 @@ func (s *script) awaitFold() {
 	s.Until("the updates are folded", func() bool { return len(s.copyAt(ownerB).Siblings) < enoughToFold })
 }
 
+// Chance decides whom each fold asks first, and whether it sees the update that set it off. In some plays one fold therefore sees the other.
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
+	for range 16 {
+		foldAtOnce(t)
+	}
+}
+
+func foldAtOnce(t *testing.T) {
+	t.Helper()
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
 		s.countUp(ownerA, enoughToFold/2)
