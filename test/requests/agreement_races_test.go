@@ -202,6 +202,8 @@ func TestAVoteThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 				secondAccepts := s.Hold(accepts.From(ownerB))
 				second := s.startAt(ownerB, "second", within(20_000, ifAbsent()))
 				s.caught(secondAccepts)
+				// Owner A's next ballot must learn from C what became of the first write.
+				s.Hold(prepares.From(ownerA).To(ownerB))
 
 				late.Release()
 				synctest.Wait()
