@@ -59,8 +59,10 @@ func TestSIGTERMExitsZeroAndIsNotLeaving(t *testing.T) {
 	})
 	// The request had begun, so it is served.
 	held.send(t, l.value(late))
-	status, _ := held.answer(t)
-	must(t, l.note(late, true, workload.Response{Status: status}, nil))
+	status, outcome := held.answer(t)
+	if err := l.note(late, true, workload.Response{Status: status}, nil); err != nil {
+		t.Fatalf("the request in progress got %d, outcome %q", status, outcome)
+	}
 	victim.wantExit(0, "")
 	within(t, 5*time.Second, "stopping", began)
 	must(t, stop())
