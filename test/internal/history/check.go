@@ -98,7 +98,7 @@ func (h History) Check() []Violation {
 			}
 		}
 	}
-	return slices.Concat(violations, h.checkCounters(), h.checkSets())
+	return slices.Concat(violations, checkEachKey(h.Counts, h.checkCounter), checkEachKey(h.SetOps, h.checkSet))
 }
 
 // Err returns the violations as one error, or nil.
@@ -133,3 +133,20 @@ func (k *key) checkValues() *Violation {
 	}
 	return nil
 }
+
+// checkEachKey returns what check finds in the operations on each key, in the order of the keys.
+func checkEachKey[O interface{ key() string }](ops []O, check func([]O) *Violation) (violations []Violation) {
+	byKey := map[string][]O{}
+	for _, op := range ops {
+		byKey[op.key()] = append(byKey[op.key()], op)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byKey)) {
+		if v := check(byKey[name]); v != nil {
+			v.Key = name
+			violations = append(violations, *v)
+		}
+	}
+	return violations
+}
+
+func (o Op) key() string { return o.Key }

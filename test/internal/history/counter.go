@@ -1,10 +1,5 @@
 package history
 
-import (
-	"maps"
-	"slices"
-)
-
 // CounterDigits is how many increments a counter gets. Each adds 1 to a digit of its own in
 // base 4, so a total shows exactly which have counted, and whether one has counted twice.
 const CounterDigits = 31
@@ -21,21 +16,6 @@ type Count struct {
 func (c Count) Amount() int64 { return 1 << (2 * c.Digit) }
 
 func (c Count) times(digit int) int64 { return c.Total >> (2 * digit) & 3 }
-
-// checkCounters returns the first violation on each counter that has one.
-func (h History) checkCounters() (violations []Violation) {
-	byKey := map[string][]Count{}
-	for _, c := range h.Counts {
-		byKey[c.Key] = append(byKey[c.Key], c)
-	}
-	for _, name := range slices.Sorted(maps.Keys(byKey)) {
-		if v := h.checkCounter(byKey[name]); v != nil {
-			v.Key = name
-			violations = append(violations, *v)
-		}
-	}
-	return violations
-}
 
 func (h History) checkCounter(ops []Count) *Violation {
 	for _, read := range ops {

@@ -25,21 +25,6 @@ type change struct {
 	basis *SetOp
 }
 
-// checkSets returns the first violation on each set that has one.
-func (h History) checkSets() (violations []Violation) {
-	byKey := map[string][]SetOp{}
-	for _, op := range h.SetOps {
-		byKey[op.Key] = append(byKey[op.Key], op)
-	}
-	for _, name := range slices.Sorted(maps.Keys(byKey)) {
-		if v := h.checkSet(byKey[name]); v != nil {
-			v.Key = name
-			violations = append(violations, *v)
-		}
-	}
-	return violations
-}
-
 func (h History) checkSet(ops []SetOp) *Violation {
 	reads, tries := map[int]*SetOp{}, map[string][]SetOp{}
 	for _, op := range ops {
