@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/kvd/kvd/ring"
 )
 
 // Limits on names, in bytes.
@@ -66,6 +68,9 @@ func SplitKey(b []byte) (Key, error) {
 	k.Name = string(b)
 	return k, nil
 }
+
+// Scope returns the key's bucket.
+func (k Key) Scope() ring.Scope { return ring.Scope{Type: k.Type, Bucket: k.Bucket} }
 
 // Hash returns the key's position on the ring. Stored data depends on it.
 func (k Key) Hash() uint64 { return xxhash.Sum64(k.append(make([]byte, 0, 128))) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -19,6 +20,8 @@ type Object struct {
 	// Cut is the greatest stamp of any last-write-wins write that is not provisional.
 	// No sibling is below it.
 	Cut Stamp
+	// Generation is that of the bucket when the key was written.
+	Generation ring.Generation
 }
 
 // Validate checks the invariants of an object that was decoded.

@@ -13,7 +13,7 @@ import (
 
 // Limits on the properties and tokens of a cluster.
 const (
-	// MaxScopes bounds the buckets and types that have properties of their own.
+	// MaxScopes bounds the buckets and types that have properties of their own, or have been dropped.
 	MaxScopes = 100_000
 
 	maxPropsBytes = 64 << 20
@@ -43,18 +43,19 @@ func (k Key) compare(other Key) int {
 	return strings.Compare(k.Bucket, other.Bucket)
 }
 
-// An Entry is the properties of one scope, or one token. With neither, it stands for a deleted key.
+// An Entry is the properties and the last drop of one scope, or one token. With neither, it stands for a deleted key.
 type Entry struct {
 	Key         `msgpack:",inline"`
 	Props       map[string]string `msgpack:"props"`
 	Description string            `msgpack:"description,omitempty"`
+	Dropped     Generation        `msgpack:"dropped,omitempty"`
 }
 
 func (e Entry) exists() bool {
 	if e.Token != "" {
 		return e.Description != ""
 	}
-	return e.Props != nil
+	return e.Props != nil || e.Dropped != 0
 }
 
 // size is what the entry counts against the limits.
@@ -73,6 +74,9 @@ func (e Entry) checksum() uint64 {
 	sum := checksumOf(e.Token, e.Type, e.Bucket, e.Description)
 	for name, value := range e.Props {
 		sum += checksumOf(e.Type, e.Bucket, name, value, "property")
+	}
+	if e.Dropped != 0 {
+		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Dropped), 10), strconv.FormatBool(e.Props != nil), "dropped")
 	}
 	return sum
 }
@@ -98,6 +102,8 @@ type catalog struct {
 	scopes, propsBytes, tokenBytes int
 	// checksum is the sum of the entries' checksums, so that a change can adjust it.
 	checksum uint64
+	// lastDrop is the highest Dropped of any entry. None is ever lowered.
+	lastDrop Generation
 }
 
 func newCatalog() catalog {
@@ -151,6 +157,7 @@ func (c *catalog) add(e Entry) {
 	c.checksum += e.checksum()
 	if e.Token == "" {
 		c.scopes++
+		c.lastDrop = max(c.lastDrop, e.Dropped)
 		c.propsBytes += e.size()
 		return
 	}
@@ -174,7 +181,7 @@ func (c catalog) checkLimits() error {
 	const advice = "reset some, or share them through a bucket type"
 	switch {
 	case c.scopes > MaxScopes:
-		return fmt.Errorf("%d buckets and types would have properties, and the limit is %d; %s", c.scopes, MaxScopes, advice)
+		return fmt.Errorf("%d buckets and types would have properties or have been dropped, and the limit is %d; %s", c.scopes, MaxScopes, advice)
 	case c.propsBytes > maxPropsBytes:
 		return fmt.Errorf("the properties of all buckets would take %d bytes, and the limit is %d; %s", c.propsBytes, maxPropsBytes, advice)
 	case c.tokenBytes > maxTokenBytes:

@@ -47,9 +47,12 @@ type storedMember struct {
 }
 
 type storedScope struct {
-	Type   string      `msgpack:"type"`
-	Bucket string      `msgpack:"bucket"`
-	Props  [][2]string `msgpack:"props"`
+	Type    string      `msgpack:"type"`
+	Bucket  string      `msgpack:"bucket"`
+	Props   [][2]string `msgpack:"props"`
+	Dropped Generation  `msgpack:"dropped,omitempty"`
+	// Bare says that the scope has no properties, not even an empty set.
+	Bare bool `msgpack:"bare,omitempty"`
 }
 
 // MarshalBinary encodes the state. It never fails.
@@ -94,7 +97,7 @@ func (s *State) encode() []byte {
 			out.Tokens = append(out.Tokens, [2]string{e.Token, e.Description})
 			continue
 		}
-		stored := storedScope{Type: e.Type, Bucket: e.Bucket}
+		stored := storedScope{Type: e.Type, Bucket: e.Bucket, Dropped: e.Dropped, Bare: e.Props == nil}
 		for _, name := range slices.Sorted(maps.Keys(e.Props)) {
 			stored.Props = append(stored.Props, [2]string{name, e.Props[name]})
 		}
@@ -158,7 +161,10 @@ func decode(data []byte) (*State, error) {
 		for _, prop := range scope.Props {
 			props[prop[0]] = prop[1]
 		}
-		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props})
+		if scope.Bare {
+			props = nil
+		}
+		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props, Dropped: scope.Dropped})
 	}
 	for _, token := range in.Tokens {
 		entries = append(entries, Entry{Key: Key{Token: token[0]}, Description: token[1]})

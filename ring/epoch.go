@@ -13,7 +13,7 @@ func Found(cluster ClusterID, founder Member, partitions, replicas int) (*State,
 	if err := errors.Join(checkPartitions(partitions), checkReplicas(replicas), checkMember(founder)); err != nil {
 		return nil, fmt.Errorf("cannot found a cluster: %w", err)
 	}
-	before := &State{replicas: replicas, placements: make([]Placement, partitions), level: MaxLevel, catalog: newCatalog(), history: newHistory(0)}
+	before := &State{replicas: replicas, placements: make([]Placement, partitions), level: firstLevel, catalog: newCatalog(), history: newHistory(0)}
 	return before.restart(cluster, founder)
 }
 

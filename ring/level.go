@@ -8,8 +8,10 @@ type Level uint32
 
 const (
 	firstLevel Level = 1
-	// MaxLevel is the highest level that this kvd honours. New clusters start at it.
-	MaxLevel = firstLevel
+	// dropLevel has the generations of buckets. A cluster's first drop raises it to that.
+	dropLevel Level = 2
+	// MaxLevel is the highest level that this kvd honours.
+	MaxLevel = dropLevel
 )
 
 // Level returns the cluster's feature level.

@@ -14,8 +14,8 @@ type Scope struct {
 // Props returns the properties stored for exactly this scope, which mean nothing to
 // this package. The map is shared: do not change it.
 func (s *State) Props(scope Scope) (map[string]string, bool) {
-	e, ok := s.catalog.entries.Get(Entry{Key: Key{Scope: scope}})
-	return e.Props, ok
+	props := s.catalog.get(Key{Scope: scope}).Props
+	return props, props != nil
 }
 
 // Scopes lists those that have properties, each type before its buckets.
@@ -25,7 +25,9 @@ func (s *State) Scopes() []Scope {
 		if e.Token != "" {
 			break
 		}
-		scopes = append(scopes, e.Scope)
+		if e.Props != nil {
+			scopes = append(scopes, e.Scope)
+		}
 	}
 	return scopes
 }
@@ -37,7 +39,9 @@ func (s *State) WithProps(scope Scope, props map[string]string) (*State, error) 
 	if existed == (props != nil) && maps.Equal(old, props) {
 		return s, nil
 	}
-	next, err := s.withEntry(Entry{Key: Key{Scope: scope}, Props: maps.Clone(props)})
+	e := s.catalog.get(Key{Scope: scope})
+	e.Props = maps.Clone(props)
+	next, err := s.withEntry(e)
 	if err != nil {
 		return nil, fmt.Errorf("cannot store the properties: %w", err)
 	}

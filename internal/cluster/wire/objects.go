@@ -10,10 +10,11 @@ import (
 
 // CodeObject codes an object. One that was decoded has yet to be validated.
 func CodeObject(c *codec.Coder, o *object.Object) {
-	c.Struct(3, func() {
+	c.Struct(4, func() {
 		c.Binary(&o.Clock)
 		codec.List(c, &o.Siblings, codeSibling)
 		codeStamp(c, &o.Cut)
+		codec.Int(c, &o.Generation)
 	})
 }
 
