@@ -166,5 +166,5 @@ var agreementMutants = []mutant{{
 }, {
 	name:  "no-wait-for-contenders",
 	edits: []edit{{"coordinator/queue.go", "min(2*took, maxGatherPause)", "0"}},
-	pkg:   requests, scenario: "TestNoClientOfAContendedKeyStarves", symptom: "a client starved",
+	pkg:   requests, scenario: "TestARefusedClientThatReturnsAtOnceSharesTheNextBallot", symptom: "the proposer did not wait",
 }}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
@@ -244,6 +245,27 @@ func TestABatchTakesConditions(t *testing.T) {
 	})
 }
 
+// Otherwise the client that is first in line would have every ballot to itself.
+func TestARefusedClientThatReturnsAtOnceSharesTheNextBallot(t *testing.T) {
+	setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+		current := ifStill(s.put(outsider, "first", ifAbsent()))
+		slow := s.Hold(prepares)
+		stale := s.startPut(outsider, "stale", ifAbsent())
+		queued := s.startPut(outsider, "queued", current)
+		s.Pass(10 * time.Millisecond)
+		slow.Release()
+		ballots := s.Watch(prepares)
+		s.refused(stale())
+		s.Pass(5 * time.Millisecond)
+
+		returned, rival := s.tryPut(outsider, "returned", current), queued()
+
+		next := s.caught(ballots).Body.(*wire.PrepareKey)
+		s.require(len(next.Requests) == 2, "the proposer did not wait: its next ballot was for %d of the 2 writes", len(next.Requests))
+		s.require(returned.OK() != rival.OK(), "the writes got %s and %s, want one winner", returned, rival)
+	})
+}
+
 func TestNoClientOfAContendedKeyStarves(t *testing.T) {
 	setup{nodes: 3, mode: lastWriteWins}.play(t, func(s *script) {
 		s.put(ownerA, "0", options{})
@@ -252,7 +274,8 @@ func TestNoClientOfAContendedKeyStarves(t *testing.T) {
 			time.AfterFunc(100*time.Microsecond, m.Deliver)
 			return true
 		})
-		const clients, swaps = 6, 120
+		// Lots are drawn among rivals, so the run is long enough for bad luck to even out.
+		const clients, swaps = 6, 360
 		wins := make([]int, clients)
 		var total atomic.Int64
 		s.race(clients, func(i int, c workload.Client) {
@@ -264,6 +287,6 @@ func TestNoClientOfAContendedKeyStarves(t *testing.T) {
 				}
 			}
 		})
-		s.require(slices.Min(wins) > 0, "a client starved: the wins are %v", wins)
+		s.require(slices.Min(wins) >= swaps/120, "a client starved: the wins are %v", wins)
 	})
 }
