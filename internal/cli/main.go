@@ -17,6 +17,7 @@ import (
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/cli/screen"
+	"github.com/kvd/kvd/internal/cli/settings"
 )
 
 const (
@@ -48,6 +49,9 @@ func run(ctx context.Context, args, environ []string, stdin io.Reader, stdout, s
 	}
 	_, misused := errors.AsType[usageError](err)
 	if misused || !p.understood || errors.Is(err, kvd.ErrConfig) {
+		if file := settings.DescribeFile(cmd.Flags()); file != "" {
+			err = fmt.Errorf("%w\n%s", err, file)
+		}
 		p.notef("kvd: %s\nRun '%s --help' for usage.", errorText(err), cmd.CommandPath())
 		return exitUsage
 	}

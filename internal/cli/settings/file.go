@@ -28,7 +28,8 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 		return err
 	}
 	names := slices.DeleteFunc(Names(flags), func(name string) bool { return name == FileFlag })
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
+	keys := slices.Sorted(maps.Keys(entries))
+	for _, key := range keys {
 		e := entries[key]
 		if e.nested {
 			return fmt.Errorf("%q is a table; write every setting at the top level, as name = value", key)
@@ -54,7 +55,7 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
-	return nil
+	return flags.SetAnnotation(FileFlag, readAnnotation, keys)
 }
 
 func readFile(path string) (entries map[string]entry, err error) {

@@ -17,6 +17,8 @@ const (
 
 	envPrefix  = "KVD_"
 	annotation = "setting"
+	// readAnnotation is on the FileFlag once its file has been read, and lists the keys in it.
+	readAnnotation = "read"
 )
 
 // Declare makes settings of the flags defined so far. Later ones, such as --force,
@@ -63,11 +65,31 @@ func Fill(flags *pflag.FlagSet, environ []string) error {
 		}
 	}
 	if file := flags.Lookup(FileFlag); file != nil && file.Changed {
+		if file.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", FileFlag)
+		}
 		if err := fillFromFile(flags, file.Value.String()); err != nil {
 			return fmt.Errorf("config file %s: %w", file.Value, err)
 		}
 	}
 	return nil
+}
+
+// DescribeFile says what the config file has in it, or returns "" if none was read. It goes with
+// an error in the settings, which names a flag although the fault may be in the file.
+func DescribeFile(flags *pflag.FlagSet) string {
+	file := flags.Lookup(FileFlag)
+	if file == nil {
+		return ""
+	}
+	switch keys, read := file.Annotations[readAnnotation]; {
+	case !read:
+		return ""
+	case len(keys) == 0:
+		return fmt.Sprintf("the config file %s has no settings", file.Value)
+	default:
+		return fmt.Sprintf("the config file %s sets %s", file.Value, strings.Join(keys, ", "))
+	}
 }
 
 // fill sets a flag unless a source that ranks higher has.
