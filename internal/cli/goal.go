@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,7 +43,33 @@ func goalOf(change admin.Change, before admin.Status) goal {
 	case admin.Cancel:
 		g.intent, g.outcome = cancelIntent(before), "The cluster has settled."
 	}
+	g.intent += fewerCopies(change, before)
 	return g
+}
+
+// fewerCopies returns the sentences for a change that leaves each key with fewer copies, and otherwise "".
+// The plan does not show that, since dropping a copy moves no data.
+func fewerCopies(change admin.Change, before admin.Status) string {
+	if change.Action == admin.Join || change.Action == admin.Cancel || before.Partitions == 0 {
+		return ""
+	}
+	owned, staying := 0, 0
+	for _, m := range before.Members {
+		owned += strings.Count(m.Ring, "o") + strings.Count(m.Ring, "-")
+		if m.State != "leaving" && m.Name != change.Name {
+			staying++
+		}
+	}
+	// After a removal some partitions are short of an owner, so this rounds up.
+	now, after := (owned+before.Partitions-1)/before.Partitions, min(cmp.Or(change.Replicas, before.Replicas), staying)
+	if after >= now {
+		return ""
+	}
+	text := fmt.Sprintf(" Copies are dropped: each key will have %d instead of %d.", after, now)
+	if after == 1 {
+		text += " A lost disk will then lose its keys for good."
+	}
+	return text
 }
 
 // A subject is the member that a change is about. A later node may take its name, but not its ID.
