@@ -22,6 +22,8 @@ import (
 const (
 	defaultDevNodes = 3
 	maxDevNodes     = 32
+
+	pagePath = "/admin/"
 )
 
 func devCommand(p *process) *cobra.Command {
@@ -100,7 +102,9 @@ Write through one node, read through any:
   curl -X PUT -H 'Content-Type: text/plain' -d hello "%s"
   curl "%s"
   kvd status --url "%s"
-`, screen.Count(len(nodes), "node"), screen.Table(rows), first+path, last+path, first)
+
+The status page is at %s
+`, screen.Count(len(nodes), "node"), screen.Table(rows), first+path, last+path, first, first+pagePath)
 }
 
 // localURL is a URL that can be pasted even if the node listens on every address.

@@ -45,6 +45,9 @@ func TestDevIsReadyAndQuietAndLeavesNothingBehind(t *testing.T) {
 	if status := nodes[0].view(); len(nodes) != 3 || len(status.Members) != 3 || !status.Settled || len(status.Warnings) > 0 {
 		t.Fatalf("%d nodes are listed, and the first says %+v", len(nodes), status)
 	}
+	if page := request(t, http.MethodGet, c.says(`The status page is at (\S+)\n`)[0], "", http.StatusOK); !strings.Contains(page, "<html") {
+		t.Errorf("the page is %.100q", page)
+	}
 	t.Run("its curl lines work as pasted", func(t *testing.T) {
 		for _, program := range []string{"sh", "curl"} {
 			if _, err := exec.LookPath(program); err != nil {
