@@ -59,6 +59,7 @@ var leastNeeded = map[string]string{
 	"/admin/replicas":                                "POST admin",
 	"/admin/tokens":                                  "GET admin, POST admin",
 	"/admin/tokens/{name}":                           "DELETE admin",
+	"/admin/tokens/{name}/rotate":                    "POST admin",
 	"/debug/pprof":                                   "GET admin",
 	"/debug/pprof/{name}":                            "GET admin",
 

@@ -185,7 +185,7 @@ func (n *node) Authenticate(_ context.Context, secret string) (auth.Token, bool,
 	return token, ok, nil
 }
 
-func (n *node) Tokens() ([]auth.Token, error) { return n.created, n.adminErr }
+func (n *node) Tokens() (admin.Tokens, error) { return admin.Tokens{Tokens: n.created}, n.adminErr }
 
 func (n *node) CreateToken(_ context.Context, token auth.Token) (string, error) {
 	n.created = append(n.created, token)

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/kvd/kvd/httpapi/page"
 	"github.com/kvd/kvd/internal/admin"
@@ -36,9 +37,10 @@ type Admin interface {
 	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 
-	Tokens() ([]auth.Token, error)
+	Tokens() (admin.Tokens, error)
 	// CreateToken takes a token that is valid.
 	CreateToken(ctx context.Context, token auth.Token) (secret string, err error)
+	RotateToken(ctx context.Context, name string, grace time.Duration) (admin.Rotation, error)
 	RevokeToken(ctx context.Context, name string) error
 }
 

@@ -249,7 +249,15 @@ components:
       properties: {right: {type: string, enum: [read, write, admin]}, type: *string, bucket: *string}
     Tokens:
       type: object
-      properties: {tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}}
+      properties:
+        tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        old_secrets: {type: array, items: {$ref: "#/components/schemas/OldSecret"}}
+    OldSecret:
+      type: object
+      properties: {name: *string, expires: *string}
+    Rotation:
+      type: object
+      properties: {secret: *string, old_secret_expires: *string, warning: *string}
     NewToken:
       type: object
       properties: {secret: *string}
@@ -430,6 +438,15 @@ paths:
   /admin/tokens/{name}:
     parameters: [*name]
     delete: {summary: Revoke a token, parameters: [*timeout], responses: *changed}
+  /admin/tokens/{name}/rotate:
+    parameters: [*name]
+    post:
+      summary: Give a token a new secret
+      parameters: [*timeout]
+      requestBody: {content: {application/json: {schema: {type: object, properties: {grace_seconds: {type: integer, minimum: 0, maximum: 2592000, default: 0}}}}}}
+      responses:
+        "200": {description: "The new secret, shown only now", content: {application/json: {schema: {$ref: "#/components/schemas/Rotation"}}}}
+        default: *failure
   /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
   /admin/join:
     post:

@@ -134,6 +134,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 		reflect.TypeFor[api.Operation](), reflect.TypeFor[api.Field](), reflect.TypeFor[api.Data](),
 		reflect.TypeFor[api.Scope](), reflect.TypeFor[admin.Change](),
 		reflect.TypeFor[auth.Token](), reflect.TypeFor[auth.Grant](), reflect.TypeFor[admin.Tokens](), reflect.TypeFor[admin.NewToken](),
+		reflect.TypeFor[admin.Rotation](), reflect.TypeFor[admin.OldSecret](),
 	} {
 		var want []string
 		for field := range typ.Fields() {

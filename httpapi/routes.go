@@ -92,6 +92,7 @@ func routes() []route {
 		{"/admin/replicas", adminRoute, methods{post: {service.AdminAll, change(admin.SetReplicas)}}},
 		{"/admin/tokens", adminRoute, methods{get: {service.AdminAll, (*call).listTokens}, post: {service.AdminAll, (*call).createToken}}},
 		{"/admin/tokens/{name}", adminRoute, methods{del: {service.AdminAll, (*call).revokeToken}}},
+		{"/admin/tokens/{name}/rotate", adminRoute, methods{post: {service.AdminAll, (*call).rotateToken}}},
 		{"/debug/pprof", adminRoute, methods{get: {service.AdminAll, (*call).listProfiles}}},
 		{"/debug/pprof/{name}", adminRoute, methods{get: {service.AdminAll, (*call).profile}}},
 

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
@@ -15,7 +17,7 @@ func (c *call) listTokens() error {
 	if err != nil {
 		return service.NotReady(err)
 	}
-	return sendJSON(c, admin.Tokens{Tokens: tokens})
+	return sendJSON(c, tokens)
 }
 
 // A grantName may be left out, but not be empty: an unset variable in a script
@@ -56,6 +58,31 @@ func (c *call) createToken() error {
 	return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.NewToken, error) {
 		secret, err := c.Admin.CreateToken(ctx, token)
 		return admin.NewToken{Secret: secret}, err
+	})
+}
+
+// rotateToken is strict about its input: a misplaced grace, if ignored, would lock the token's clients out.
+func (c *call) rotateToken() error {
+	for name := range c.query {
+		if name != "timeout" {
+			return badRequest("rotate takes no parameter %.40q; its options go in the JSON body", name)
+		}
+	}
+	asked := struct {
+		Grace *int64 `json:"grace_seconds"`
+	}{new(int64(0))}
+	if err := readJSON(c, maxJSONBytes, &asked); err != nil {
+		return err
+	}
+	if most := int64(admin.MaxGrace / time.Second); asked.Grace == nil || *asked.Grace < 0 || *asked.Grace > most {
+		return badRequest(`"grace_seconds" must be from 0 to %d`, most)
+	}
+	return ask(c, defaultChangeTimeout, func(ctx context.Context) (admin.Rotation, error) {
+		rotation, err := c.Admin.RotateToken(ctx, c.names["name"], time.Duration(*asked.Grace)*time.Second)
+		if errors.Is(err, admin.ErrNoToken) {
+			err = refusalAs(http.StatusNotFound, err)
+		}
+		return rotation, err
 	})
 }
 

@@ -1,12 +1,14 @@
 package httpapi
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kvd/kvd/internal/admin"
 )
@@ -41,6 +43,29 @@ func TestTokensReachTheAdmin(t *testing.T) {
 	s.do("DELETE /admin/tokens/a", "").is(404)
 	s.adminErr = errors.New("no majority")
 	s.do("DELETE /admin/tokens/a", "").is(503, "X-Kvd-Outcome: unknown")
+}
+
+func (n *node) RotateToken(_ context.Context, name string, grace time.Duration) (admin.Rotation, error) {
+	n.revoked = append(n.revoked, name+" after "+grace.String())
+	return admin.Rotation{Secret: "next-of-" + name}, n.adminErr
+}
+
+func TestARotationTakesOnlyAGraceThatIsClear(t *testing.T) {
+	s := newSite(t)
+	const rotate = "POST /admin/tokens/app/rotate"
+	s.do(rotate, "").is(200, "Cache-Control: no-store").holds(`{"secret":"next-of-app"}` + "\n")
+	s.do(rotate, `{"grace_seconds":90}`).is(200)
+	s.do(rotate+"?grace_seconds=90", "").is(400).mentions("JSON body")
+	for _, body := range []string{`{"grace":90}`, `{"grace_seconds":null}`, `{"grace_seconds":-1}`, `{"grace_seconds":"1h"}`, `{"grace_seconds":2592001}`} {
+		s.do(rotate, body).is(400, "X-Kvd-Outcome: not-applied").mentions("grace")
+	}
+	if !slices.Equal(s.revoked, []string{"app after 0s", "app after 1m30s"}) {
+		t.Errorf("rotated %q", s.revoked)
+	}
+	for err, status := range map[error]int{admin.ErrNoToken: 404, admin.Refusal("no"): 409, errors.New("no majority"): 503} {
+		s.adminErr = err
+		s.do(rotate, "").is(status)
+	}
 }
 
 func TestProfiles(t *testing.T) {

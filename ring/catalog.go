@@ -190,13 +190,17 @@ func (c catalog) checkLimits() error {
 	return nil
 }
 
-// withEntry returns the next epoch, which differs from s in one entry.
-func (s *State) withEntry(e Entry) (*State, error) {
-	if size := e.size(); size > maxEntryBytes {
+// withEntry returns the next epoch, which differs from s in one entry, or in a few that must change together.
+func (s *State) withEntry(changes ...Entry) (*State, error) {
+	size := 0
+	for _, e := range changes {
+		size += e.size()
+	}
+	if size > maxEntryBytes {
 		return nil, fmt.Errorf("that would take %d bytes, and the limit is %d", size, maxEntryBytes)
 	}
 	next := s.successor()
-	next.catalog, next.history = s.catalog.with(e), s.history.with(next.epoch, e)
+	next.catalog, next.history = s.catalog.with(changes...), s.history.with(next.epoch, changes...)
 	if err := next.catalog.checkLimits(); err != nil {
 		return nil, err
 	}

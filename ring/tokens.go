@@ -23,15 +23,15 @@ func nameOf(token Entry) tokenName {
 // Token returns the description of the token that has a hash, or "" if there is none.
 func (s *State) Token(hash string) string { return s.catalog.get(Key{Token: hash}).Description }
 
-// TokenNamed returns the hash of the token that has a name, or "" if there is none.
-func (s *State) TokenNamed(name string) (hash string) {
-	s.catalog.names.AscendGreaterOrEqual(tokenName{name: name}, func(first tokenName) bool {
-		if first.name == name {
-			hash = first.hash
+// TokensNamed returns the hashes that are stored under a name, in order.
+func (s *State) TokensNamed(name string) (hashes []string) {
+	s.catalog.names.AscendGreaterOrEqual(tokenName{name: name}, func(t tokenName) bool {
+		if t.name == name {
+			hashes = append(hashes, t.hash)
 		}
-		return false
+		return t.name == name
 	})
-	return hash
+	return hashes
 }
 
 // Tokens yields the hash and the description of each token, in the order of their names.
@@ -47,13 +47,24 @@ func (s *State) SharesTokens(other *State) bool { return s.catalog.names == othe
 
 // WithToken stores a token, or deletes it if the description is empty.
 func (s *State) WithToken(hash, description string) (*State, error) {
-	if hash == "" {
-		return nil, errors.New("cannot store the token: it has no hash")
+	return s.WithTokens(map[string]string{hash: description})
+}
+
+// WithTokens is WithToken for several hashes, all in one epoch.
+func (s *State) WithTokens(descriptions map[string]string) (*State, error) {
+	var changes []Entry
+	for hash, description := range descriptions {
+		if hash == "" {
+			return nil, errors.New("cannot store the token: it has no hash")
+		}
+		if s.Token(hash) != description {
+			changes = append(changes, Entry{Key: Key{Token: hash}, Description: description})
+		}
 	}
-	if s.Token(hash) == description {
+	if len(changes) == 0 {
 		return s, nil
 	}
-	next, err := s.withEntry(Entry{Key: Key{Token: hash}, Description: description})
+	next, err := s.withEntry(changes...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot store the token: %w", err)
 	}

@@ -2,6 +2,7 @@ package ring
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -34,11 +35,11 @@ func TestTokensAreFoundByHashAndByName(t *testing.T) {
 	ok := must(t)
 	const app, apple = `{"name":"app"}`, `{"name":"apple","grants":[]}`
 	s := ok(ok(settled(t, 1, 1, 8, 3).WithToken("z", app)).WithToken("a", apple))
-	if s.Token("a") != apple || s.Token("b") != "" || s.TokenNamed("app") != "z" || s.TokenNamed("ap") != "" {
-		t.Fatalf("the tokens are %v, and app is %q", maps.Collect(s.Tokens()), s.TokenNamed("app"))
+	if s.Token("a") != apple || s.Token("b") != "" || !slices.Equal(s.TokensNamed("app"), []string{"z"}) || s.TokensNamed("ap") != nil {
+		t.Fatalf("the tokens are %v, and app is %q", maps.Collect(s.Tokens()), s.TokensNamed("app"))
 	}
 	revoked := ok(s.WithToken("z", ""))
-	if revoked.TokenNamed("app") != "" || revoked.SharesTokens(s) || ok(s.Apply(revoked.Since(s.Epoch()))).SharesTokens(s) {
+	if revoked.TokensNamed("app") != nil || revoked.SharesTokens(s) || ok(s.Apply(revoked.Since(s.Epoch()))).SharesTokens(s) {
 		t.Fatal("a revoked token lives on")
 	}
 	later := ok(ok(s.WithProps(Scope{Type: "t"}, map[string]string{})).Join(node(2)))
@@ -54,4 +55,15 @@ func TestTokensAreBounded(t *testing.T) {
 	}
 	refused(t, "revoke some")(s.WithToken("z", "x"))
 	must(t)(must(t)(s.WithToken("a", "")).WithToken("z", "x"))
+}
+
+func TestSeveralTokensChangeInOneEpoch(t *testing.T) {
+	const app = `{"name":"app"}`
+	ok := must(t)
+	s := ok(settled(t, 1, 1, 8, 3).WithToken("old", app))
+	next := ok(s.WithTokens(map[string]string{"old": "", "b": app, "a": app}))
+	learnt := ok(s.Apply(next.Since(s.Epoch())))
+	if got := learnt.TokensNamed("app"); learnt.Epoch() != s.Epoch()+1 || !slices.Equal(got, []string{"a", "b"}) {
+		t.Errorf("epoch %d became %d, with the hashes %q", s.Epoch(), learnt.Epoch(), got)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/cluster/membership"
@@ -16,38 +17,71 @@ import (
 )
 
 // A tokenTable spares each request the parsing of its token. It holds the tokens of
-// a state that have been used, and is dropped whenever a token is created or revoked.
+// a state that have been used, and is dropped whenever a token changes.
 type tokenTable struct {
 	state  *ring.State
-	parsed sync.Map // from auth.Hash to auth.Token
+	parsed sync.Map // from auth.Hash to storedSecret
 }
 
-func (a *Admin) lookUpToken(hash auth.Hash) (auth.Token, bool) {
+// A storedSecret is what the cluster state keeps under the hash of a secret. A token has
+// one that does not expire, and after a rotation perhaps old ones that do.
+type storedSecret struct {
+	auth.Token
+	// First is the hash of the token's first secret, unless this is that secret.
+	First   string    `json:"first,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func (a *Admin) expired(s storedSecret) bool {
+	return !s.Expires.IsZero() && !a.Clock.Now().Wall().Before(s.Expires)
+}
+
+// ErrNoToken does not repeat the name, as that may be a secret given by mistake.
+const ErrNoToken = Refusal("no token has that name")
+
+// A tokenRef finds one token in the successive states that a change is tried on. Between those
+// the token may be rotated, and it is still found; or revoked and its name reused, and it is not.
+type tokenRef struct{ name, first string }
+
+// secretsIn returns the token's secrets by their hashes.
+func (t *tokenRef) secretsIn(state *ring.State) map[string]storedSecret {
+	secrets := map[string]storedSecret{}
+	for _, hash := range state.TokensNamed(t.name) {
+		s, _ := parseSecret(state.Token(hash)) // one that is unreadable can still be revoked
+		first := cmp.Or(s.First, hash)
+		if t.first = cmp.Or(t.first, first); first == t.first {
+			secrets[hash] = s
+		}
+	}
+	return secrets
+}
+
+func (a *Admin) lookUpSecret(hash auth.Hash) (storedSecret, bool) {
 	state, table := a.Consensus.State(), a.tokens.Load()
 	if state == nil {
-		return auth.Token{}, false
+		return storedSecret{}, false
 	}
 	if table == nil || !table.state.SharesTokens(state) {
 		table = &tokenTable{state: state}
 		a.tokens.Store(table)
 	}
-	if token, ok := table.parsed.Load(hash); ok {
-		return token.(auth.Token), true
+	if s, ok := table.parsed.Load(hash); ok {
+		return s.(storedSecret), true
 	}
-	token, ok := parseToken(state.Token(hash.String()))
+	s, ok := parseSecret(state.Token(hash.String()))
 	if ok {
-		table.parsed.Store(hash, token)
+		table.parsed.Store(hash, s)
 	}
-	return token, ok
+	return s, ok
 }
 
-// parseToken fails for a description that is empty or unreadable, which therefore allows nothing.
-func parseToken(description string) (auth.Token, bool) {
-	var token auth.Token
-	if json.Unmarshal([]byte(description), &token) != nil {
-		return auth.Token{}, false
+// parseSecret fails for a description that is empty or unreadable, which therefore allows nothing.
+func parseSecret(description string) (storedSecret, bool) {
+	var s storedSecret
+	if json.Unmarshal([]byte(description), &s) != nil {
+		return storedSecret{}, false
 	}
-	return token, true
+	return s, true
 }
 
 // Authenticate returns the token that has a secret. A node without admin
@@ -68,22 +102,30 @@ func (a *Admin) Authenticate(ctx context.Context, secret string) (token auth.Tok
 	if err := a.awaitCurrent(ctx); err != nil {
 		return token, false, err
 	}
-	token, known = a.lookUpToken(hash)
-	return token, known, nil
+	stored, known := a.lookUpSecret(hash)
+	if !known || a.expired(stored) {
+		return token, false, nil
+	}
+	return stored.Token, true, nil
 }
 
 // Tokens lists the cluster's tokens by name.
-func (a *Admin) Tokens() ([]auth.Token, error) {
+func (a *Admin) Tokens() (Tokens, error) {
 	if err := a.Gate.Err(); err != nil {
-		return nil, err
+		return Tokens{}, err
 	}
-	tokens := []auth.Token{}
+	list := Tokens{Tokens: []auth.Token{}}
 	for _, description := range a.Consensus.State().Tokens() {
-		if token, ok := parseToken(description); ok {
-			tokens = append(tokens, token)
+		switch s, ok := parseSecret(description); {
+		case !ok || a.expired(s):
+		case s.Expires.IsZero():
+			list.Tokens = append(list.Tokens, s.Token)
+		default:
+			list.OldSecrets = append(list.OldSecrets, OldSecret{s.Name, s.Expires})
 		}
 	}
-	return tokens, nil
+	slices.SortFunc(list.OldSecrets, func(x, y OldSecret) int { return cmp.Or(cmp.Compare(x.Name, y.Name), x.Expires.Compare(y.Expires)) })
+	return list, nil
 }
 
 // CreateToken returns a valid token's new secret, once every reachable member accepts it.
@@ -95,8 +137,11 @@ func (a *Admin) CreateToken(ctx context.Context, token auth.Token) (secret strin
 	secret = auth.NewSecret()
 	hash := auth.HashOf(secret).String()
 	_, err = a.Consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
-		if other := state.TokenNamed(token.Name); other != "" && other != hash {
-			return nil, Refusal(fmt.Sprintf("there is a token named %s already; revoke it, or choose another name", token.Name))
+		if state.Token(hash) != "" {
+			return state, nil
+		}
+		if state.TokensNamed(token.Name) != nil {
+			return nil, Refusal(fmt.Sprintf("there is a token named %s already; rotate or revoke it, or choose another name", token.Name))
 		}
 		return refusing(state.WithToken(hash, string(description)))
 	})
@@ -112,7 +157,7 @@ func (a *Admin) CreateToken(ctx context.Context, token auth.Token) (secret strin
 }
 
 // RevokeToken succeeds only once every member, up or down, has stored a state without
-// the named token. It says that there is no such token only on the same terms: a caller
+// any secret of the named token. It says that there is no such token only on the same terms: a caller
 // that repeats a failed revocation would take that for its end.
 func (a *Admin) RevokeToken(ctx context.Context, name string) error {
 	if err := a.Gate.Err(); err != nil {
@@ -121,14 +166,16 @@ func (a *Admin) RevokeToken(ctx context.Context, name string) error {
 	if name == auth.Everything.Name {
 		return Refusal("the cluster does not hold the admin token; to withdraw it, replace its line in every node's " + credentials.AdminFile)
 	}
-	hash := "" // the change may run again after it has taken effect, and the name been reused
+	token := tokenRef{name: name}
 	_, err := a.Consensus.Propose(ctx, func(state *ring.State) (*ring.State, error) {
-		hash = cmp.Or(hash, state.TokenNamed(name))
-		if hash == "" {
-			// The name is not repeated, as it may be a secret given by mistake.
-			return nil, Refusal("no token has that name")
+		deleted := map[string]string{}
+		for hash := range token.secretsIn(state) {
+			deleted[hash] = ""
 		}
-		return refusing(state.WithToken(hash, ""))
+		if token.first == "" {
+			return nil, ErrNoToken
+		}
+		return refusing(state.WithTokens(deleted))
 	})
 	if errors.Is(err, membership.ErrNoAgreement) {
 		return err

@@ -174,7 +174,8 @@ type Receipt struct {
 
 // Tokens lists the cluster's tokens by name, without their secrets.
 type Tokens struct {
-	Tokens []auth.Token `json:"tokens"`
+	Tokens     []auth.Token `json:"tokens"`
+	OldSecrets []OldSecret  `json:"old_secrets,omitempty"`
 }
 
 // NewToken is the only sight of a token's secret.

@@ -52,7 +52,7 @@ func TestWrongUsageExits2AndNamesTheCause(t *testing.T) {
 		"init DIR":                               "HOST is missing",
 		"init DIR a ":                            "HOST is empty",
 		"init 127.0.0.1 127.0.0.2":               "name the DIR",
-		"token":                                  "create, list or revoke",
+		"token":                                  "create, list, rotate or revoke",
 		"token delete x":                         `unknown command "delete"`,
 		"token create":                           "NAME is missing",
 		"token create a/b --read x":              "no name for a token",

@@ -106,6 +106,16 @@ func (n *Node) CreateToken(ctx context.Context, token auth.Token) (string, error
 	return created.Secret, err
 }
 
+// RotateToken gives the token of that name a new secret. The old one works for the grace, in whole seconds.
+func (n *Node) RotateToken(ctx context.Context, name string, grace time.Duration) (admin.Rotation, error) {
+	body := fmt.Appendf(nil, `{"grace_seconds":%d}`, grace/time.Second)
+	rotation, err := call[admin.Rotation](ctx, n, changeTimeout, http.MethodPost, "/admin/tokens/"+url.QueryEscape(name)+"/rotate", body)
+	if err == nil && rotation.Secret == "" {
+		err = n.notKvd("its answer has no secret")
+	}
+	return rotation, err
+}
+
 // RevokeToken has the cluster refuse the token of that name.
 func (n *Node) RevokeToken(ctx context.Context, name string) error {
 	_, err := call[struct{}](ctx, n, changeTimeout, http.MethodDelete, "/admin/tokens/"+url.QueryEscape(name), nil)

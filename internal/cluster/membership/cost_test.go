@@ -28,7 +28,7 @@ func withBuckets(state *ring.State, n int) *ring.State {
 	fields["scopes"], fields["tokens"] = scopes, tokens
 	large := new(ring.State)
 	large = must(large, large.UnmarshalBinary(codec.Append(nil, fields)))
-	if len(large.Scopes()) != n || large.TokenNamed(fmt.Sprint("t", n-1)) == "" {
+	if len(large.Scopes()) != n || large.TokensNamed(fmt.Sprint("t", n-1)) == nil {
 		panic("the stored form has changed")
 	}
 	return large
