@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -24,10 +23,12 @@ type Query struct {
 	// Index is empty to list keys, in order of their names.
 	Index string
 	// Low and High bound an index's terms or a listing's names, and are included.
-	// In a listing an empty High is no bound.
+	// An empty one is no bound.
 	Low, High string
 	// Prefix narrows a listing of keys.
 	Prefix string
+	// Order may reverse the entries, which then start from the range's high end.
+	Order index.Order
 	// Newest reports whether a bucket shows only a key's latest value, as Read.Newest does. Nil means that none does.
 	Newest func(bucket string) bool
 	// From is where to go on; nil at the start.
@@ -70,7 +71,10 @@ func (q Query) rows() index.Range {
 	default:
 		all = index.Terms(of, q.Index, q.Low, q.High)
 	}
-	return all.Within(index.Range{From: q.From, To: all.To})
+	if q.From == nil {
+		return all
+	}
+	return q.Order.Rest(all, q.From)
 }
 
 // Query takes one step. If it cannot cover some partition, it fails.
@@ -83,18 +87,18 @@ func (c *Coordinator) Query(ctx context.Context, q Query) (Page, error) {
 		return Page{}, err
 	}
 	q.doubtHidden(found.rows)
-	subjects, confirm := rowSubjects(found.rows), c.hasRow
+	subjects, confirm := rowSubjects(found.rows, q.Order), c.hasRow
 	if q.Bucket == "" {
-		subjects, confirm = bucketSubjects(found.rows), c.hasKeys
+		subjects, confirm = bucketSubjects(found.rows, q.Order), c.hasKeys
 	}
 	page := Page{Next: found.through}
 	if len(subjects) > 0 {
 		last := subjects[min(len(subjects), q.Limit)-1].entry.Next
-		if len(subjects) > q.Limit || bytes.Compare(last, page.Next) > 0 {
+		if len(subjects) > q.Limit || q.Order.Compare(last, page.Next) > 0 {
 			subjects, page.Next = subjects[:min(len(subjects), q.Limit)], last
 		}
 	}
-	if bytes.Compare(page.Next, found.ask.Range.To) >= 0 {
+	if q.Order.Compare(page.Next, q.Order.End(found.ask.Range)) >= 0 {
 		page.Next = nil
 	}
 
@@ -140,7 +144,7 @@ func (c *Coordinator) scan(ctx context.Context, q Query) (*scan, error) {
 		return nil, err
 	}
 	defer c.cfg.Clock.End(began)
-	m := &scan{ask: wire.Scan{Request: q.ID, Range: q.rows(), At: began, Limit: max(q.Limit, minScanRows), Firsts: q.Bucket == ""}}
+	m := &scan{ask: wire.Scan{Request: q.ID, Range: q.rows(), Order: q.Order, At: began, Limit: max(q.Limit, minScanRows), Firsts: q.Bucket == ""}}
 	c.drive(ctx, c.newEnv(deadline), m)
 	if m.failure != nil {
 		return nil, errorOf(m.failure)
@@ -159,19 +163,19 @@ type subject struct {
 	exists bool
 }
 
-func rowSubjects(rows []candidate) []subject {
+func rowSubjects(rows []candidate, order index.Order) []subject {
 	subjects := make([]subject, len(rows))
 	for i, r := range rows {
-		subjects[i] = subject{Entry{Name: r.Key.Name, Term: r.Term.Value, Next: index.After(r.position)}, r.Row, r.agreed}
+		subjects[i] = subject{Entry{Name: r.Key.Name, Term: r.Term.Value, Next: order.After(r.position)}, r.Row, r.agreed}
 	}
 	return subjects
 }
 
-func bucketSubjects(rows []candidate) []subject {
+func bucketSubjects(rows []candidate, order index.Order) []subject {
 	var subjects []subject
 	for _, r := range rows {
 		if n := len(subjects); n == 0 || subjects[n-1].entry.Name != r.Key.Bucket {
-			subjects = append(subjects, subject{entry: Entry{Name: r.Key.Bucket, Next: index.Bucket(r.Key).To}, row: r.Row})
+			subjects = append(subjects, subject{entry: Entry{Name: r.Key.Bucket, Next: order.End(index.Bucket(r.Key))}, row: r.Row})
 		}
 		if r.agreed {
 			subjects[len(subjects)-1].exists = true

@@ -26,7 +26,7 @@ type scan struct {
 	message *wire.Scan
 	members map[ring.NodeID]*contact
 
-	// The outcome: every row before through that may exist, in order.
+	// The outcome: every row before the bound through that may exist, in order.
 	rows    []candidate
 	through []byte
 	failure *wire.Refusal
@@ -132,18 +132,19 @@ func (q *scan) tally() {
 		wire.IndexRow
 	}
 	var votes []vote
-	q.through = q.ask.Range.To
+	order := q.ask.Order
+	q.through = order.End(q.ask.Range)
 	for id, c := range q.members {
 		if a, ok := c.answer.(*wire.Scanned); ok {
-			q.through = slices.MinFunc([][]byte{q.through, a.Through}, bytes.Compare)
+			q.through = slices.MinFunc([][]byte{q.through, a.Through}, order.Compare)
 			for _, row := range a.Rows {
 				votes = append(votes, vote{id, row})
 			}
 		}
 	}
-	slices.SortFunc(votes, func(a, b vote) int { return bytes.Compare(a.Position, b.Position) })
+	slices.SortFunc(votes, func(a, b vote) int { return order.Compare(a.Position, b.Position) })
 	marks := map[ring.NodeID]index.Mark{}
-	for len(votes) > 0 && bytes.Compare(votes[0].Position, q.through) < 0 {
+	for len(votes) > 0 && order.Precedes(votes[0].Position, q.through) {
 		position := votes[0].Position
 		for clear(marks); len(votes) > 0 && bytes.Equal(votes[0].Position, position); votes = votes[1:] {
 			marks[votes[0].from] = votes[0].Mark

@@ -140,7 +140,8 @@ func (c *call) queryIndex() error {
 func (c *call) parsePaging(field string) (service.Paging, shape, error) {
 	timeout, timeoutErr := c.timeout()
 	binary, binaryErr := c.boolParam("binary")
-	paging := service.Paging{Continuation: c.query.Get("continuation"), Timeout: timeout}
+	descending, orderErr := c.descending()
+	paging := service.Paging{Descending: descending, Continuation: c.query.Get("continuation"), Timeout: timeout}
 	if text, given := c.param("max_results"); given {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < 1 {
@@ -148,5 +149,14 @@ func (c *call) parsePaging(field string) (service.Paging, shape, error) {
 		}
 		paging.MaxResults = n
 	}
-	return paging, shape{field: field, binary: binary}, cmp.Or(timeoutErr, binaryErr)
+	return paging, shape{field: field, binary: binary}, cmp.Or(timeoutErr, binaryErr, orderErr)
+}
+
+func (c *call) descending() (bool, error) {
+	text, given := c.param("order")
+	descending := strings.EqualFold(text, "desc")
+	if given && !descending && !strings.EqualFold(text, "asc") {
+		return false, badRequest("the parameter order is %.40q; it must be asc or desc", text)
+	}
+	return descending, nil
 }

@@ -45,6 +45,8 @@ type Engine interface {
 	// prefix and are not before from, until visit returns false. Visit may
 	// call the engine.
 	Scan(prefix, from []byte, visit func(key, value []byte) bool) error
+	// ScanBack is Scan in reverse order, for the rows that are before to and not before from.
+	ScanBack(from, to []byte, visit func(key, value []byte) bool) error
 	// Write applies the ops in order, all or none, and syncs them. No read
 	// sees them before that. An error means that the disk has failed.
 	Write(ops []Op) error

@@ -91,13 +91,26 @@ func unseal(key, record []byte, maxBytes int) ([]byte, error) {
 // prefix and are not before from, until visit returns false. Visit may read
 // from the DB and submit to it.
 func (db *DB) Scan(prefix, from []byte, visit func(Row) bool) error {
+	return db.scan(func(each kv.Visitor) error { return db.engine.Scan(prefix, pastOwnKeys(from), each) }, visit)
+}
+
+// ScanBack is Scan in reverse order, for the rows that are before to and not before from.
+func (db *DB) ScanBack(from, to []byte, visit func(Row) bool) error {
+	return db.scan(func(each kv.Visitor) error { return db.engine.ScanBack(pastOwnKeys(from), to, each) }, visit)
+}
+
+func pastOwnKeys(from []byte) []byte {
+	if len(from) == 0 || from[0] == ownKeyByte {
+		return []byte{ownKeyByte + 1}
+	}
+	return from
+}
+
+func (db *DB) scan(records func(kv.Visitor) error, visit func(Row) bool) error {
 	if err := db.usable(); err != nil {
 		return err
 	}
-	if len(from) == 0 || from[0] == ownKeyByte {
-		from = []byte{ownKeyByte + 1}
-	}
-	err := db.engine.Scan(prefix, from, func(key, record []byte) bool {
+	err := records(func(key, record []byte) bool {
 		value, ok := kv.Unseal(key, record)
 		return visit(Row{Key: key, Value: value, Corrupt: !ok})
 	})

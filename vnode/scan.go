@@ -27,7 +27,7 @@ func (h *Host) Scan(ctx context.Context, m *wire.Scan) (*wire.Scanned, error) {
 	if err := h.sync(ctx); err != nil {
 		return nil, err
 	}
-	reply, err := mergeReaders(readers, m.Range, limit)
+	reply, err := mergeReaders(readers, m.Range, m.Order, limit)
 	for _, r := range readers {
 		if r.damaged || r.run.Load() != r.since {
 			reply.CannotTell = append(reply.CannotTell, r.partition)
@@ -40,13 +40,13 @@ func (h *Host) Scan(ctx context.Context, m *wire.Scan) (*wire.Scanned, error) {
 	return reply, err
 }
 
-func mergeReaders(readers []*reader, all index.Range, limit int) (*wire.Scanned, error) {
-	reply := &wire.Scanned{Through: all.To}
+func mergeReaders(readers []*reader, all index.Range, order index.Order, limit int) (*wire.Scanned, error) {
+	reply := &wire.Scanned{Through: order.End(all)}
 	var queue []*reader // by their next rows
 	enqueue := func(r *reader) error {
 		err := r.fill()
 		if len(r.rows) > 0 {
-			i, _ := slices.BinarySearchFunc(queue, r, func(a, b *reader) int { return bytes.Compare(a.rows[0].Position, b.rows[0].Position) })
+			i, _ := slices.BinarySearchFunc(queue, r, func(a, b *reader) int { return order.Compare(a.rows[0].Position, b.rows[0].Position) })
 			queue = slices.Insert(queue, i, r)
 		}
 		return err
@@ -60,7 +60,7 @@ func mergeReaders(readers []*reader, all index.Range, limit int) (*wire.Scanned,
 		r := queue[0]
 		next := r.rows[0]
 		if limit == 0 || size >= scanBytes {
-			reply.Through = next.Position
+			reply.Through = order.Before(next.Position)
 			break
 		}
 		if !next.expired {
@@ -96,13 +96,9 @@ func (r *reader) fill() error {
 	if len(r.rows) > 0 || r.left.Empty() {
 		return nil
 	}
-	prefix, from := r.indexKey(nil), r.indexKey(r.left.From)
-	r.left.From = r.left.To
-	err := r.cfg.DB.Scan(prefix, from, func(stored storage.Row) bool {
-		position := stored.Key[len(prefix):]
-		if bytes.Compare(position, r.left.To) >= 0 {
-			return false
-		}
+	order := r.ask.Order
+	reached := order.End(r.left)
+	err := r.scanIndex(r.left, order, func(position []byte, stored storage.Row) bool {
 		facts, err := index.ParseFacts(stored.Value)
 		if err != nil || stored.Corrupt {
 			facts = index.Facts{Mark: index.Unsure}
@@ -111,15 +107,28 @@ func (r *reader) fill() error {
 		r.rows = append(r.rows, scannedRow{wire.IndexRow{Position: position, Mark: facts.Mark}, expired})
 		if r.ask.Firsts && !expired {
 			if row, err := index.Parse(position); err == nil {
-				r.left.From = index.Bucket(row.Key).To
+				reached = order.End(index.Bucket(row.Key))
 				return false
 			}
 		}
 		if len(r.rows) == r.chunk {
-			r.left.From = index.After(position)
+			reached = order.After(position)
 		}
 		return len(r.rows) < r.chunk
 	})
+	r.left = order.Rest(r.left, reached)
 	r.chunk *= 2
 	return err
+}
+
+// scanIndex visits the partition's index rows in a range, until visit returns false.
+func (v *vnode) scanIndex(rows index.Range, order index.Order, visit func(position []byte, stored storage.Row) bool) error {
+	prefix, from, to := v.indexKey(nil), v.indexKey(rows.From), v.indexKey(rows.To)
+	each := func(stored storage.Row) bool {
+		return bytes.Compare(stored.Key, to) < 0 && visit(stored.Key[len(prefix):], stored)
+	}
+	if order == index.Descending {
+		return v.cfg.DB.ScanBack(from, to, each)
+	}
+	return v.cfg.DB.Scan(prefix, from, each)
 }

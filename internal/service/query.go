@@ -9,6 +9,7 @@ import (
 
 	"github.com/kvd/kvd/coordinator"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/object/index"
 )
 
 const maxRegexBytes = 4 << 10
@@ -25,7 +26,7 @@ type Query struct {
 	Type, Bucket string
 	// Index is empty to list keys, in order of their names.
 	Index string
-	// Low and High bound an index's terms, and are included.
+	// Low and High bound an index's terms, and are included. An empty one is no bound.
 	Low, High string
 	// Prefix narrows a listing of keys.
 	Prefix string
@@ -38,6 +39,8 @@ type Query struct {
 type Paging struct {
 	// MaxResults ends the page after so many entries; 0 means no limit.
 	MaxResults int
+	// Descending reverses the order of the entries.
+	Descending bool
 	// Continuation is what the page before returned.
 	Continuation string
 	// Timeout bounds each step, not the whole.
@@ -99,7 +102,7 @@ func checkRange(q Query) (string, error) {
 	}
 	if object.IsIntIndex(name) {
 		for _, term := range []string{q.Low, q.High} {
-			if _, ok := object.NormalInteger(term); !ok {
+			if _, ok := object.NormalInteger(term); !ok && term != "" {
 				return "", badInput("the index %.100q takes decimal integers of up to %d characters, not %.40q", name, object.MaxTermBytes, term)
 			}
 		}
@@ -108,11 +111,11 @@ func checkRange(q Query) (string, error) {
 }
 
 // termFilter returns nil if every entry is kept.
-func termFilter(expression, index string) (func(Entry) bool, error) {
+func termFilter(expression, indexName string) (func(Entry) bool, error) {
 	switch {
 	case expression == "":
 		return nil, nil
-	case object.IsIntIndex(index):
+	case object.IsIntIndex(indexName):
 		return nil, badInput("the parameter term_regex does not apply to an _int index")
 	case len(expression) > maxRegexBytes:
 		return nil, badInput("the parameter term_regex has %d bytes; the limit is %d", len(expression), maxRegexBytes)
@@ -121,7 +124,7 @@ func termFilter(expression, index string) (func(Entry) bool, error) {
 	switch {
 	case err != nil:
 		return nil, badInput("the parameter term_regex is not an RE2 expression: %.200q", err.Error())
-	case index == "":
+	case indexName == "":
 		return func(e Entry) bool { return filter.MatchString(e.Name) }, nil
 	default:
 		return func(e Entry) bool { return filter.MatchString(e.Term) }, nil
@@ -177,6 +180,9 @@ func (r *Request) startPage(q coordinator.Query, paging Paging) (coordinator.Que
 	}
 	if paging.MaxResults < 0 {
 		return q, badInput("the parameter max_results is %d; it must be a positive integer", paging.MaxResults)
+	}
+	if paging.Descending {
+		q.Order = index.Descending
 	}
 	q.ID = r.takeID()
 	q.Newest = func(bucket string) bool {

@@ -117,7 +117,16 @@ func Names(prefix object.Key, low, high string) Range {
 }
 
 // Terms returns the rows of one index of the key's bucket, with terms from low to high.
+// No term is empty, so an empty low or high is no bound.
 func Terms(of object.Key, index, low, high string) Range {
 	start := func(term string) []byte { return Row{of, object.Pair{Name: index, Value: term}}.termStart() }
-	return Range{start(low), startingWith(start(high)).To}
+	// However the name of an index ends, the first byte of that is a zero.
+	all := startingWith(append(Row{Key: of}.bucketStart(), index+"\x00"...))
+	if low != "" {
+		all.From = start(low)
+	}
+	if high != "" {
+		all.To = startingWith(start(high)).To
+	}
+	return all
 }

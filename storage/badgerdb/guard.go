@@ -166,6 +166,20 @@ func (g *guard) checkWhole(t *table.Table) error {
 	})
 }
 
+// checkPrefix checks the whole of each table that may have keys with the prefix.
+func (g *guard) checkPrefix(prefix []byte) {
+	after := afterPrefix(prefix)
+	tables, release := g.tree.hold(func(t *table.Table) bool {
+		return bytes.Compare(y.ParseKey(t.Biggest()), prefix) >= 0 && bytes.Compare(y.ParseKey(t.Smallest()), after) < 0
+	})
+	defer release()
+	for _, t := range tables {
+		if g.checkWhole(t) != nil {
+			return // it has failed the store
+		}
+	}
+}
+
 // patrol checks the next table in turn, which finds rot in rows that nobody reads, and
 // forgets the tables that have been deleted. Only one goroutine may call it.
 func (g *guard) patrol() {

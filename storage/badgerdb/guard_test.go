@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -56,8 +57,8 @@ func edit(t *testing.T, path string, change func(data []byte)) {
 	must(t, errors.Join(err, file.Close()))
 }
 
-// readAll fails the test on a wrong answer, and returns the first error.
-func readAll(t *testing.T, s *Store, byScan bool) error {
+// readAll reads by "scan", by "backward scan", or else by gets. It fails the test on a wrong answer, and returns the first error.
+func readAll(t *testing.T, s *Store, how string) error {
 	t.Helper()
 	want, seen := rows("k", guardedRows, guardedValue("new")), 0
 	visit := func(key, value []byte) bool {
@@ -68,13 +69,18 @@ func readAll(t *testing.T, s *Store, byScan bool) error {
 		return true
 	}
 	var err error
-	if byScan {
+	switch how {
+	case "scan":
 		err = scan(s, "k", visit)
-	}
-	for !byScan && err == nil && seen < len(want) {
-		var value []byte
-		if value, err = s.Get(want[seen].Key); err == nil {
-			visit(want[seen].Key, value)
+	case "backward scan":
+		slices.Reverse(want)
+		err = scanBack(s, "k", "l", visit)
+	default:
+		for err == nil && seen < len(want) {
+			var value []byte
+			if value, err = s.Get(want[seen].Key); err == nil {
+				visit(want[seen].Key, value)
+			}
 		}
 	}
 	if err == nil && seen < len(want) || errors.Is(err, kv.ErrNotFound) {
@@ -86,7 +92,7 @@ func readAll(t *testing.T, s *Store, byScan bool) error {
 func TestDamageToAnOpenTableNeverGivesAnOldRowOrNone(t *testing.T) {
 	t.Parallel()
 	template := twoTables(t)
-	for seed := range uint64(48) {
+	for seed := range uint64(72) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, random := openCopy(t, template), rand.New(rand.NewPCG(seed, 1))
 			count(t, s, "k00000") // the guard learns of the tables while they are intact
@@ -103,7 +109,7 @@ func TestDamageToAnOpenTableNeverGivesAnOldRowOrNone(t *testing.T) {
 					data[at] ^= 1 << random.IntN(8)
 				}
 			})
-			if err := readAll(t, s, seed&1 != 0); err != nil {
+			if err := readAll(t, s, []string{"get", "scan", "backward scan"}[seed%3]); err != nil {
 				wantError(t, err, "000002.sst is damaged")
 				wantError(t, s.Err(), "000002.sst is damaged")
 			}
@@ -114,7 +120,7 @@ func TestDamageToAnOpenTableNeverGivesAnOldRowOrNone(t *testing.T) {
 func TestAFlippedBitInAKeyIsMendedInPlace(t *testing.T) {
 	t.Parallel()
 	template := twoTables(t)
-	for _, when := range []string{"get", "scan", "start"} {
+	for _, when := range []string{"get", "scan", "backward scan", "start"} {
 		s := openCopy(t, template)
 		if when == "start" {
 			must(t, s.Close())
@@ -128,7 +134,7 @@ func TestAFlippedBitInAKeyIsMendedInPlace(t *testing.T) {
 		if when == "start" {
 			s = uncompacted(t, s.dir)
 		}
-		must(t, readAll(t, s, when == "scan"))
+		must(t, readAll(t, s, when))
 		if now, err := os.ReadFile(path); err != nil || !bytes.Equal(now, intact) {
 			t.Errorf("the file is not as it was after a %s: %v", when, err)
 		}

@@ -81,6 +81,15 @@ func scan(s *Store, prefix string, visit kv.Visitor) error {
 	return snapshot.Scan([]byte(prefix), []byte(prefix), visit)
 }
 
+func scanBack(s *Store, from, to string, visit kv.Visitor) error {
+	snapshot, err := s.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Release()
+	return snapshot.ScanBack([]byte(from), []byte(to), visit)
+}
+
 func count(t *testing.T, s *Store, prefix string) (n int) {
 	t.Helper()
 	must(t, scan(s, prefix, func(_, _ []byte) bool { n++; return true }))

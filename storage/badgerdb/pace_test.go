@@ -99,7 +99,7 @@ func TestWritesGoOnWhileACompactionRests(t *testing.T) {
 	}
 	resume()
 	eventually(t, "the backlog is gone", func() bool { return s.guard.tree.backlog().tables < 3 })
-	must(t, readAll(t, s, false))
+	must(t, readAll(t, s, "get"))
 }
 
 func TestTablesThatWaitInLevelZeroAreNotMergedThere(t *testing.T) {

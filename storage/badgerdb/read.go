@@ -115,17 +115,26 @@ func (p snapshot) Scan(prefix, from []byte, visit kv.Visitor) error {
 	defer txn.Discard()
 	c := cursor{store: p.store, txn: txn, prefix: rowKey(prefix), from: rowKey(from)}
 	defer c.close()
+	return p.store.visitRows(c.prefix, c.next, visit)
+}
+
+// visitRows visits the rows that next returns, until that gives a nil key. It reads only tables that may have the prefix.
+func (s *Store) visitRows(prefix []byte, next func() (key, value []byte, err error), visit kv.Visitor) error {
 	for {
 		// Only Badger's steps are shielded: a panic in visit is the caller's.
 		var key, value []byte
 		err := shielded(func() (err error) {
-			key, value, err = c.next()
+			key, value, err = next()
 			return err
 		})
-		if err != nil || key == nil || !visit(key[1:], value) {
-			return p.store.unreadable(err)
+		if errors.Is(err, kv.ErrPanic) {
+			// Badger reads ahead of what the guard has checked, and may have come to damage there.
+			s.guard.checkPrefix(prefix)
 		}
-		if err := p.store.Err(); err != nil {
+		if err != nil || key == nil || !visit(key[1:], value) {
+			return s.unreadable(err)
+		}
+		if err := s.Err(); err != nil {
 			return err
 		}
 	}

@@ -158,10 +158,7 @@ func (t *tableCheck) checkAll() error {
 // It searches the index just as Badger does, and so comes to the same block. That block
 // is the right one if the blocks themselves say so, whatever has become of the index.
 func (t *tableCheck) checkRange(from, through []byte) (next []byte, err error) {
-	var place fb.BlockOffset
-	found := max(0, sort.Search(t.blocks, func(i int) bool {
-		return !t.index.Offsets(&place, i) || y.CompareKeys(place.KeyBytes(), from) > 0
-	})-1)
+	found := t.search(from)
 	for i, previousEnd := found, 0; i < t.blocks; i++ {
 		entries, start, end, err := t.block(i)
 		if err != nil {
@@ -177,6 +174,14 @@ func (t *tableCheck) checkRange(from, through []byte) (next []byte, err error) {
 		previousEnd = end
 	}
 	return nil, nil
+}
+
+// search returns the block in which the index says to look for a key with a version.
+func (t *tableCheck) search(key []byte) int {
+	var place fb.BlockOffset
+	return max(0, sort.Search(t.blocks, func(i int) bool {
+		return !t.index.Offsets(&place, i) || y.CompareKeys(place.KeyBytes(), key) > 0
+	})-1)
 }
 
 // flippedBit returns the one bit of data whose flipping would give it the sum. Within

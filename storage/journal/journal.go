@@ -320,6 +320,16 @@ func (j *Journal) Scan(prefix, from []byte, visit func(key, value []byte) bool) 
 	if bytes.Compare(from, prefix) < 0 {
 		from = prefix
 	}
+	return j.withSnapshot(func(above layers, below kv.Snapshot) error { return above.scan(below, prefix, from, visit) })
+}
+
+// ScanBack visits, last first, a snapshot of the durable rows that are before to and not before from.
+func (j *Journal) ScanBack(from, to []byte, visit func(key, value []byte) bool) error {
+	return j.withSnapshot(func(above layers, below kv.Snapshot) error { return above.scanBack(below, from, to, visit) })
+}
+
+// withSnapshot calls read with the overlays and the base as they were at one moment.
+func (j *Journal) withSnapshot(read func(above layers, below kv.Snapshot) error) error {
 	var below kv.Snapshot
 	var err error
 	above := j.inOrder(func() { below, err = j.base.Snapshot() })
@@ -327,7 +337,7 @@ func (j *Journal) Scan(prefix, from []byte, visit func(key, value []byte) bool) 
 		return err
 	}
 	defer below.Release()
-	return above.scan(prefix, from, func(visit kv.Visitor) error { return below.Scan(prefix, from, visit) }, visit)
+	return read(above, below)
 }
 
 // inOrder returns the overlays' ops as they were when it called now.

@@ -82,15 +82,56 @@ func (s layers) seek(prefix, from []byte) (first kv.Op) {
 	return first
 }
 
-// scan lays the ops over the rows that below visits, which have the same prefix and start.
-func (s layers) scan(prefix, from []byte, below func(kv.Visitor) error, visit kv.Visitor) error {
-	next, more := s.seek(prefix, from), true
+// seekBack is seek for the last key that is before to and not before from.
+func (s layers) seekBack(from, to []byte) (last kv.Op) {
+	for _, o := range s {
+		o.tree.DescendLessOrEqual(sorted(kv.Op{Key: to}), func(op sortedOp) bool {
+			if bytes.Equal(op.Key, to) {
+				return true
+			}
+			if bytes.Compare(op.Key, from) >= 0 && bytes.Compare(op.Key, last.Key) >= 0 {
+				last = op.Op
+			}
+			return false
+		})
+	}
+	return last
+}
+
+// scan is the Scan of below with the ops laid over it.
+func (s layers) scan(below kv.Snapshot, prefix, from []byte, visit kv.Visitor) error {
+	return walk{
+		first:   s.seek(prefix, from),
+		after:   func(key []byte) kv.Op { return s.seek(prefix, append(slices.Clip(key), 0)) },
+		compare: bytes.Compare,
+	}.over(func(each kv.Visitor) error { return below.Scan(prefix, from, each) }, visit)
+}
+
+// scanBack is the ScanBack of below with the ops laid over it.
+func (s layers) scanBack(below kv.Snapshot, from, to []byte, visit kv.Visitor) error {
+	return walk{
+		first:   s.seekBack(from, to),
+		after:   func(key []byte) kv.Op { return s.seekBack(from, key) },
+		compare: func(a, b []byte) int { return bytes.Compare(b, a) },
+	}.over(func(each kv.Visitor) error { return below.ScanBack(from, to, each) }, visit)
+}
+
+// A walk goes through ops in the order of compare, until it comes to one with a nil key.
+type walk struct {
+	first   kv.Op
+	after   func(key []byte) kv.Op
+	compare func(a, b []byte) int
+}
+
+// over lays the ops over the rows that below visits, which have the same range and order.
+func (w walk) over(below func(kv.Visitor) error, visit kv.Visitor) error {
+	next, more := w.first, true
 	pass := func() {
 		more = next.Delete || visit(next.Key, next.Value)
-		next = s.seek(prefix, append(slices.Clip(next.Key), 0))
+		next = w.after(next.Key)
 	}
 	err := below(func(key, value []byte) bool {
-		for more && next.Key != nil && bytes.Compare(next.Key, key) < 0 {
+		for more && next.Key != nil && w.compare(next.Key, key) < 0 {
 			pass()
 		}
 		if more && bytes.Equal(next.Key, key) {

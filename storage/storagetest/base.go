@@ -101,6 +101,13 @@ func (s snapshot) Scan(prefix, from []byte, visit kv.Visitor) error {
 	return nil
 }
 
+func (s snapshot) ScanBack(from, to []byte, visit kv.Visitor) error {
+	s.rows.DescendLessOrEqual(kv.Op{Key: to}, func(op kv.Op) bool {
+		return bytes.Equal(op.Key, to) || bytes.Compare(op.Key, from) >= 0 && visit(op.Key, op.Value)
+	})
+	return nil
+}
+
 func (snapshot) Release() {}
 
 // Version counts the writes.

@@ -39,6 +39,10 @@ var storageMutants = []mutant{
 		edits: []edit{{"storage/badgerdb/read.go", "c.span.extend(through)", "c.span.extend(through[:0])"}},
 		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
 	}, {
+		name:  "backward-scan-trusts-the-tables",
+		edits: []edit{{"storage/badgerdb/backward.go", "c.span.extend(through)", "c.span.extend(afterPrefix(c.prefix))"}},
+		pkg:   badgerdb, scenario: "TestDamageToAnOpenTableNeverGivesAnOldRowOrNone", symptom: `row \d+ is`,
+	}, {
 		name:  "compaction-trusts-the-tables",
 		edits: []edit{{"storage/badgerdb/log.go", "guard.checkCompacting(earlier, l.store.pacer.rest)", "guard.checkCompacting(earlier-1, l.store.pacer.rest)"}},
 		pkg:   badgerdb, scenario: "TestACompactionKeepsATableThatItCouldNotRead", symptom: "is damaged|the rest of the table is gone",

@@ -40,6 +40,14 @@ func (e countingEngine) Scan(prefix, from []byte, visit func(key, value []byte) 
 	})
 }
 
+func (e countingEngine) ScanBack(from, to []byte, visit func(key, value []byte) bool) error {
+	e.work.Add(1)
+	return e.Engine.ScanBack(from, to, func(key, value []byte) bool {
+		e.work.Add(1)
+		return visit(key, value)
+	})
+}
+
 func TestAPagesCostDoesNotGrowWithTheData(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := rig.New(t, rig.Config{Simulated: true})
@@ -74,7 +82,11 @@ func TestAPagesCostDoesNotGrowWithTheData(t *testing.T) {
 		}
 		paths := []string{
 			allBuckets, allKeys("b") + "&max_results=10", allKeys("b") + "&prefix=500-0",
-			"/buckets/b/index/n_int/500/999?max_results=10", "/buckets/b/index/$key/500/999?max_results=10", "/buckets/b/index/n_int/-9/-1",
+			"/buckets/b/index/n_int/500/999?max_results=10", "/buckets/b/index/$key/500/999?max_results=10", "/buckets/b/index/n_int/-9/-1?",
+		}
+		ascending := len(paths)
+		for _, path := range paths[:ascending] {
+			paths = append(paths, path+"&order=desc")
 		}
 		costs := func() (costs []int64) {
 			for _, path := range paths {
@@ -94,6 +106,9 @@ func TestAPagesCostDoesNotGrowWithTheData(t *testing.T) {
 			t.Logf("%s: %d seeks and rows among 1000 keys, %d among %d", paths[i], small[i], large, stored)
 			if small[i] == 0 || large > small[i]*5/4 {
 				t.Error("that is not constant")
+			}
+			if i >= ascending && large > small[i-ascending]*5/4 {
+				t.Error("that is more than in ascending order")
 			}
 		}
 	})

@@ -155,8 +155,16 @@ func (m *model) check() {
 	}
 }
 
-// compare runs a query whole, or in pages that each go through any node.
+// compare runs a query in both orders.
 func (m *model) compare(path string, want []api.Match) {
+	m.t.Helper()
+	m.comparePages(path+pick(m, "", "&order=asc"), want)
+	slices.Reverse(want)
+	m.comparePages(path+"&order=desc", want)
+}
+
+// comparePages runs a query whole, or in pages that each go through any node.
+func (m *model) comparePages(path string, want []api.Match) {
 	m.t.Helper()
 	size := pick(m, 0, 0, 1+len(want)/3)
 	if size > 0 {

@@ -22,9 +22,11 @@ type Scan struct {
 	Limit int
 	// Firsts asks each partition for only one row of each bucket.
 	Firsts bool
+	// Order says from which end of the range the rows are taken.
+	Order index.Order
 }
 
-// Scanned holds a node's durable rows, in order, from the start of the range up to Through.
+// Scanned holds a node's durable rows, in the order asked for, as far as the bound Through.
 type Scanned struct {
 	Rows    []IndexRow
 	Through []byte

@@ -29,14 +29,16 @@ func (op Op) Row() ([]byte, error) {
 	return op.Value, nil
 }
 
-// A Visitor is shown rows in key order, until it returns false.
+// A Visitor is shown rows in turn, until it returns false.
 type Visitor = func(key, value []byte) bool
 
 // A Snapshot is the rows of a store at one moment.
 type Snapshot interface {
-	// Scan visits the rows that have the prefix and are not before from, which
-	// must itself not be before the prefix.
+	// Scan visits, in key order, the rows that have the prefix and are not before
+	// from, which must itself not be before the prefix.
 	Scan(prefix, from []byte, visit Visitor) error
+	// ScanBack visits, last first, the rows that are before to and not before from.
+	ScanBack(from, to []byte, visit Visitor) error
 	// Release must be called once. The store cannot close before that.
 	Release()
 }

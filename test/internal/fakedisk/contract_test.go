@@ -86,6 +86,22 @@ func TestRandomBatchesAndRestartsAgreeWithAMap(t *testing.T) {
 			if got := scan(t, db, prefix, from); !slices.Equal(got, want) {
 				t.Fatalf("step %d: Scan(%q, %q) = %.20q, want %.20q", step, prefix, from, got, want)
 			}
+			for _, to := range []string{word(0), word(0), "\xff\xff\xff\xff"} {
+				var got, want []string
+				for _, key := range slices.Backward(slices.Sorted(maps.Keys(model))) {
+					if from <= key && key < to {
+						want = append(want, key+"="+model[key])
+					}
+				}
+				most := 1 + random.IntN(2*len(want)+1)
+				must(t, db.ScanBack([]byte(from), []byte(to), func(r storage.Row) bool {
+					got = append(got, string(r.Key)+"="+string(r.Value))
+					return len(got) < most
+				}))
+				if want = want[:min(most, len(want))]; !slices.Equal(got, want) {
+					t.Fatalf("step %d: ScanBack(%q, %q) = %.20q, want %.20q", step, from, to, got, want)
+				}
+			}
 		}
 	})
 }

@@ -207,3 +207,9 @@ func scan(rows *btree.BTreeG[row], prefix, from []byte, visit func(key, value []
 		return bytes.HasPrefix(r.key, prefix) && visit(r.key, r.value)
 	})
 }
+
+func scanBack(rows *btree.BTreeG[row], from, to []byte, visit func(key, value []byte) bool) {
+	rows.DescendLessOrEqual(row{key: to}, func(r row) bool {
+		return bytes.Equal(r.key, to) || bytes.Compare(r.key, from) >= 0 && visit(r.key, r.value)
+	})
+}

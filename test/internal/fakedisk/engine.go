@@ -76,6 +76,16 @@ func (e *engine) Scan(prefix, from []byte, visit func(key, value []byte) bool) e
 	return e.err()
 }
 
+func (e *engine) ScanBack(from, to []byte, visit func(key, value []byte) bool) error {
+	whileOpen := func(key, value []byte) bool { return e.err() == nil && visit(key, value) }
+	if e.journal != nil {
+		err := e.journal.ScanBack(from, to, whileOpen)
+		return cmp.Or(e.err(), err)
+	}
+	scanBack(e.disk.snapshot(), from, to, whileOpen)
+	return e.err()
+}
+
 func (e *engine) Write(ops []storage.Op) error {
 	d := e.disk
 	d.mu.Lock()
