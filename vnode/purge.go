@@ -3,6 +3,7 @@ package vnode
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/vclock"
@@ -61,6 +62,7 @@ func (v *vnode) drop(ctx context.Context) error {
 	for _, id := range leaves {
 		// A leaf's summary may be wrong, or its rows unreadable, until it has been verified.
 		for tries := 0; v.tree.leaf(id) != (summary{}); tries++ {
+			before := v.tree.leaf(id)
 			err := v.lock.Do(ctx, unowned)
 			if err == nil && tries > 0 {
 				err = v.verify(ctx, id)
@@ -70,6 +72,9 @@ func (v *vnode) drop(ctx context.Context) error {
 			}
 			if err != nil {
 				return err
+			}
+			if tries > 0 && v.tree.leaf(id) == before {
+				return fmt.Errorf("cannot drop partition %d: %d of its rows cannot be deleted", v.partition, before.Rows)
 			}
 		}
 	}
