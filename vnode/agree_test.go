@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/kvd/kvd/internal/cluster/clock"
@@ -70,19 +71,21 @@ func TestARefilledVnodeRefusesBallotsThatOthersMayHaveOutbid(t *testing.T) {
 }
 
 func TestAPromiseShowsOnlyWhatIsDurable(t *testing.T) {
-	r := newReplica(t)
-	ballot := r.now()
-	r.ok(r.cfg.Clock.Reserve(t.Context(), ballot))
-	held := make(chan struct{})
-	defer close(held)
-	r.engine.held.Store(&held)
-	r.add("syncing")
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		ballot := r.now()
+		r.ok(r.cfg.Clock.Reserve(t.Context(), ballot))
+		held := make(chan struct{})
+		defer close(held)
+		r.engine.held.Store(&held)
+		r.add("syncing")
 
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	_, err := r.Prepare(ctx, &wire.PrepareKey{Key: testKey, Epoch: r.state.Epoch(), Ballot: ballot})
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		_, err := r.Prepare(ctx, &wire.PrepareKey{Key: testKey, Epoch: r.state.Epoch(), Ballot: ballot})
 
-	if !errors.Is(err, context.DeadlineExceeded) {
-		t.Fatalf("got %v; want the promise to wait for the disk", err)
-	}
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("got %v; want the promise to wait for the disk", err)
+		}
+	})
 }

@@ -4,18 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/vclock"
 )
-
-// chanceToHurry is how long a test lets the building of a filter go on when it ought to wait.
-const chanceToHurry = 500 * time.Millisecond
 
 // knows checks that the replica finds the receipt of a value that has been replaced.
 func (r *replica) knows(value string) {
@@ -46,47 +44,45 @@ func TestAReceiptIsFoundWhateverBecomesOfTheFilter(t *testing.T) {
 }
 
 func TestANewFilterHasTheReceiptsThatAreWrittenWhileItIsBuilt(t *testing.T) {
-	r, held := newReplica(t), make(chan struct{})
-	r.add("first")
-	first := r.read()
-	v := r.vnodeOf(testKey)
-	// The first receipt is still syncing when the building starts.
-	r.engine.held.Store(&held)
-	second := r.mint(r.write("second", first.Clock))
-	// The second comes after the scan has passed.
-	r.engine.afterScan = sync.OnceFunc(func() { r.mint(r.write("third", second.Object.Clock)) })
-	built := make(chan error)
-	go func() { built <- v.refilter(context.Background()) }()
-	select {
-	case err := <-built:
-		close(held)
-		r.ok(err)
-	case <-time.After(chanceToHurry):
+	synctest.Test(t, func(t *testing.T) {
+		r, held := newReplica(t), make(chan struct{})
+		r.add("first")
+		first := r.read()
+		v := r.vnodeOf(testKey)
+		// The first receipt is still syncing when the building starts.
+		r.engine.held.Store(&held)
+		second := r.mint(r.write("second", first.Clock))
+		// The second comes after the scan has passed.
+		r.engine.afterScan = sync.OnceFunc(func() { r.mint(r.write("third", second.Object.Clock)) })
+		built := make(chan error)
+		go func() { built <- v.refilter(context.Background()) }()
+		synctest.Wait()
 		close(held)
 		r.ok(<-built)
-	}
 
-	r.knows("first")
-	r.knows("second")
+		r.knows("first")
+		r.knows("second")
+	})
 }
 
 func TestANewFilterHasAReceiptThatWasPutButNotYetSubmitted(t *testing.T) {
-	r, scanned := newReplica(t), make(chan struct{})
-	v, receipt := r.vnodeOf(testKey), receiptRow(testKey, object.RequestID{1})
-	r.engine.afterScan = sync.OnceFunc(func() { close(scanned) })
-	r.ok(v.lock.Lock(t.Context()))
-	c := v.change()
-	c.put(receipt, record{Dots: []vclock.Dot{{Actor: 1, Time: 1}}})
-	built := make(chan error)
-	go func() { built <- v.refilter(t.Context()) }()
-	tasks.Sleep(t.Context(), chanceToHurry, scanned)
-	commit := must(c.submit())
-	v.lock.Unlock()
-	r.ok(errors.Join(commit.Wait(t.Context()), <-built))
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		v, receipt := r.vnodeOf(testKey), receiptRow(testKey, object.RequestID{1})
+		r.ok(v.lock.Lock(t.Context()))
+		c := v.change()
+		c.put(receipt, record{Dots: []vclock.Dot{{Actor: 1, Time: 1}}})
+		built := make(chan error)
+		go func() { built <- v.refilter(t.Context()) }()
+		synctest.Wait()
+		commit := must(c.submit())
+		v.lock.Unlock()
+		r.ok(errors.Join(commit.Wait(t.Context()), <-built))
 
-	if !must(v.durable(t.Context(), receipt)).exists() {
-		t.Fatal("the receipt is denied")
-	}
+		if !must(v.durable(t.Context(), receipt)).exists() {
+			t.Fatal("the receipt is denied")
+		}
+	})
 }
 
 func TestAFilterRulesOutMostOfWhatItLacks(t *testing.T) {
@@ -109,5 +105,28 @@ func TestAFilterRulesOutMostOfWhatItLacks(t *testing.T) {
 	}
 	if unsure > rows/20 {
 		t.Errorf("%d of %d absent rows would be read", unsure, rows)
+	}
+}
+
+func TestDroppingARowThatCannotBeDeletedEndsWithAnError(t *testing.T) {
+	r := newFallback(t)
+	r.adopt(r.state.SetReplicas(2))
+	r.add("first")
+	r.replace("second")
+	r.adopt(r.state.Cancel())
+	v := r.vnodeOf(testKey)
+	// The scan finds the receipt, and this filter then denies it.
+	sound := v.filter.Swap(&filter{size: 1})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+
+	if err := r.Drop(ctx); err == nil || !strings.Contains(err.Error(), "1 of its rows cannot be deleted") {
+		t.Fatalf("got %v", err)
+	}
+
+	v.filter.Store(sound)
+	r.ok(r.Drop(t.Context()))
+	if left := v.tree.find(anyLeaf); len(left) > 0 {
+		t.Fatalf("the leaves %v are left", left)
 	}
 }

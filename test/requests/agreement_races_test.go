@@ -278,29 +278,32 @@ func TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners(t *testing.T) {
 }
 
 // The delete finds a value that is stamped after its own beginning, so it takes its stamp from that value,
-// as the swap does. Equal stamps are ordered by request ID, hence the several keys.
+// as the swap does. Equal stamps are ordered by request ID, which idempotency keys fix, so that both orders are played.
 func TestASwapDoesNotUndoADeleteThatBeganBeforeTheirValue(t *testing.T) {
+	orders := map[bool]bool{}
 	for _, key := range []string{"a", "b", "c", "d", "e", "f"} {
-		t.Run(key, func(t *testing.T) {
-			setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
-				lookup := s.Hold(reads.From(outsider))
-				deletion := s.start(func(ctx context.Context) (response, error) {
-					return s.Client(outsider).Delete(ctx, s.key, options{IdempotencyKey: key})
-				})
-				s.Pass(time.Millisecond)
-				s.put(ownerA, "old", options{})
-				judged := s.Hold(accepts)
-				swap := s.startAt(ownerA, "swapped", ifStill(s.shows(ownerA, "", "old")))
-				lookup.Release()
-				s.succeeded(deletion())
-				s.shows(ownerB, "")
-
-				judged.Release()
-
-				s.succeeded(swap.finish())
-				s.shows(ownerC, "r=all")
+		setup{nodes: 4, mode: lastWriteWins}.play(t, func(s *script) {
+			lookup := s.Hold(reads.From(outsider))
+			deletion := s.start(func(ctx context.Context) (response, error) {
+				return s.Client(outsider).Delete(ctx, s.key, options{IdempotencyKey: key})
 			})
+			s.Pass(time.Millisecond)
+			s.put(ownerA, "old", options{})
+			judged := s.Hold(accepts)
+			swap := s.startAt(ownerA, "swapped", options{IdempotencyKey: key, Header: http.Header{"If-Match": {"*"}}})
+			s.caught(judged)
+			lookup.Release()
+			deleted := s.succeeded(deletion())
+			s.shows(ownerB, "")
+
+			judged.Release()
+
+			orders[s.succeeded(swap.finish()).RequestID < deleted.RequestID] = true
+			s.shows(ownerC, "r=all")
 		})
+	}
+	if len(orders) < 2 {
+		t.Error("the request IDs were always in the same order")
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/object/datatype"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 	"github.com/kvd/kvd/vclock"
@@ -90,34 +91,34 @@ func (s *script) awaitFold() {
 	s.Until("the updates are folded", func() bool { return len(s.copyAt(ownerB).Siblings) < enoughToFold })
 }
 
-// Chance decides whom each fold asks first, and whether it sees the update that set it off. In some plays one fold therefore sees the other.
+// Each fold begins with updates that the other has not seen, so neither's snapshot could stand for both.
 func TestTwoOwnersThatFoldAtOnceCountEachIncrementOnce(t *testing.T) {
-	for range 16 {
-		foldAtOnce(t)
-	}
-}
-
-func foldAtOnce(t *testing.T) {
-	t.Helper()
 	setup{nodes: 4}.play(t, func(s *script) {
 		s.useType(datatype.Counter)
 		s.countUp(ownerA, enoughToFold/2)
 		apart := s.Hold(anyOf(stores, reads, accepts, prepares).From(ownerA, ownerC).To(ownerA, ownerC))
 		views := anyOf(stage.Any[*wire.KeyPromise](), stage.Any[*wire.Found]())
 		earlier, later := s.Hold(views.To(ownerA)), s.Hold(views.To(ownerC))
-		s.countUp(ownerA, enoughToFold/2)
-		s.Pass(100 * time.Millisecond)
-		s.countUp(ownerC, enoughToFold/2)
+		unseen, alone := s.Hold(stage.Stores(wire.NewValue).To(ownerB)), increment(1, "")
+		alone.Options.W = "1"
+		for _, via := range []int{ownerA, ownerC} {
+			for range enoughToFold / 2 {
+				s.update(via, alone)
+			}
+			s.Pass(100 * time.Millisecond)
+		}
+		unseen.Lift()
+
+		for _, held := range []*rig.Trap{later, earlier, apart, unseen} {
+			held.Release()
+			s.Pass(100 * time.Millisecond)
+		}
 		s.Pass(time.Second)
 
-		later.Release()
-		s.Pass(time.Millisecond)
-		earlier.Release()
-		apart.Release()
-		s.Pass(time.Second)
-
-		s.awaitFold()
 		s.counts(ownerB, 3*enoughToFold/2)
+		s.countUp(ownerB, 1) // for the updates that came after both folds
+		s.awaitFold()
+		s.counts(ownerB, 3*enoughToFold/2+1)
 	})
 }
 
