@@ -19,7 +19,7 @@ import (
 // and permissions; a new file is its owner's alone. A pipe, a device, or an open descriptor
 // such as /dev/stdout is written directly, so a shell's >> still appends.
 func Write(path string, write func(io.Writer) error) error {
-	target, err := resolve(path)
+	target, err := Resolve(path)
 	if err != nil {
 		return cannotCreate(path, err)
 	}
@@ -49,7 +49,7 @@ func Write(path string, write func(io.Writer) error) error {
 
 // IsStdout reports whether path is a name for this process's standard output.
 func IsStdout(path string) bool {
-	target, _ := resolve(path) // Write reports a bad path
+	target, _ := Resolve(path) // Write reports a bad path
 	fd, ok := ownDescriptor(target)
 	return ok && fd == 1
 }
@@ -69,9 +69,9 @@ func ownDescriptor(path string) (fd int, ok bool) {
 // maxLinks is how many links in a row Linux follows.
 const maxLinks = 40
 
-// resolve follows links to a name that need not exist. Unlike filepath.EvalSymlinks it stops
+// Resolve follows links to a name that need not exist. Unlike filepath.EvalSymlinks it stops
 // at a descriptor, whose link names the file but not the place and the mode in which it is open.
-func resolve(path string) (string, error) {
+func Resolve(path string) (string, error) {
 	for range maxLinks {
 		dir, name := filepath.Split(path)
 		dir, err := filepath.EvalSymlinks(cmp.Or(dir, "."))

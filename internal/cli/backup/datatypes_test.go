@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/exact"
 	"github.com/kvd/kvd/pbapi/riakpb"
 )
 
@@ -88,7 +89,7 @@ func TestEveryWayToCopyCarriesDatatypes(t *testing.T) {
 			must(t, target.Increment(t.Context(), oldCounters.Key("k"), 10))
 			wantEqual(t, carry(target, oldCounters).Written, 1)
 			wantEqual(t, target.fetch(oldCounters.Key("k")).Counter, -3)
-			wantEqual(t, sameValues(target.holds(oldCounters)[oldCounters.Key("k")], source.holds(oldCounters)[oldCounters.Key("k")]), true)
+			wantEqual(t, exact.Same(target.holds(oldCounters)[oldCounters.Key("k")], source.holds(oldCounters)[oldCounters.Key("k")]), true)
 		})
 	}
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/kvd/kvd/internal/cli/exact"
 )
 
 // FuzzBackupReader checks that no input panics, and that none is accepted without
@@ -46,7 +48,7 @@ func FuzzImportLines(f *testing.F) {
 			var exported bytes.Buffer
 			must(t, writeLine(&exported, RecordOf(o)))
 			again, err := parseAll(exported.Bytes())
-			if err != nil || len(again) != 1 || again[0].Key != o.Key || !sameValues(again[0].Values, o.Values) {
+			if err != nil || len(again) != 1 || again[0].Key != o.Key || !exact.Same(again[0].Values, o.Values) {
 				t.Fatalf("%+v is exported as %s, which gives %+v, %v", o, &exported, again, err)
 			}
 		}

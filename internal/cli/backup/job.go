@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/exact"
 )
 
 // maxNamedFailures is how many bad lines or keys are named. The rest are only counted.
@@ -46,10 +47,9 @@ type Counts struct {
 	Expired int64 `json:"expired,omitzero"`
 }
 
-// New returns a job. It asks a majority of owners, whatever a bucket's quorums
-// are: a weaker read could miss an acknowledged write, or fail to replace one.
+// New returns a job. It asks a majority of owners, whatever a bucket's quorums are.
 func New(c *client.Client, report Reporter) *Job {
-	return &Job{report: report, client: c.With(client.Options{R: client.Majority, PR: client.Majority, W: client.Majority, PW: client.Majority})}
+	return &Job{report: report, client: exact.AtMajority(c)}
 }
 
 // Counts returns what the job has done, also if it failed.

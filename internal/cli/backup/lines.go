@@ -14,6 +14,7 @@ import (
 
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/httpapi/strict"
+	"github.com/kvd/kvd/internal/cli/exact"
 )
 
 // Export writes a bucket's keys as JSON Lines.
@@ -44,7 +45,7 @@ func (j *Job) Import(ctx context.Context, bucket client.Bucket, file io.ReadSeek
 		switch {
 		case invalid != nil:
 			j.skip(invalid)
-		case len(unexpired(o.Values, time.Now())) == 0:
+		case len(exact.Unexpired(o.Values, time.Now())) == 0:
 			expired[o.Key] = true
 		default:
 			delete(expired, o.Key)
@@ -137,7 +138,7 @@ func parseRecord(line []byte, bucket client.Bucket, rules rules) (client.Object,
 
 // agreesWithExact is false if only one form has been edited, since nothing tells which. It leaves other faults to admit.
 func agreesWithExact(v client.Value) bool {
-	both, bothErr := contentOf(v).Normalize(1)
-	alone, aloneErr := contentOf(client.Value{Exact: v.Exact}).Normalize(1)
+	both, bothErr := exact.Content(v).Normalize(1)
+	alone, aloneErr := exact.Content(client.Value{Exact: v.Exact}).Normalize(1)
 	return bothErr != nil || aloneErr != nil || both.ContentType() == alone.ContentType() && slices.Equal(both.Meta, alone.Meta)
 }

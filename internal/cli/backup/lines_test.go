@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/exact"
 	"github.com/kvd/kvd/object"
 )
 
@@ -120,7 +121,7 @@ func TestExportAndImport(t *testing.T) {
 			admitted := rules{Limits: testLimits, siblings: false}.admit(o)
 			if (admitted == nil) != (stored == nil) || (stored == nil) != strings.HasPrefix(name, "good") {
 				t.Errorf("%s: the check says %v, and the node %v", name, admitted, stored)
-			} else if stored == nil && !sameValues(s.holds(o.Key.Bucket)[o.Key], o.Values) {
+			} else if stored == nil && !exact.Same(s.holds(o.Key.Bucket)[o.Key], o.Values) {
 				t.Errorf("%s: the node does not store it as the check foretells", name)
 			}
 		}
@@ -179,8 +180,8 @@ func TestFileIsReadHoweverItWasSaved(t *testing.T) {
 		"\n \t\r\n  " + first + " \n\n" + second + "\n\n", "\ufeff" + first + "\n\ufeff" + second,
 	} {
 		objects, err := parseAll([]byte(saved))
-		if err != nil || len(objects) != 2 || objects[0].Key.Name != "é" || !sameValue(objects[0].Values[0], text("a\r\n")) ||
-			!sameValue(objects[1].Values[0], client.Value{Data: []byte{0xff}, ContentType: "application/octet-stream"}) {
+		if err != nil || len(objects) != 2 || objects[0].Key.Name != "é" || !exact.Same(objects[0].Values, []client.Value{text("a\r\n")}) ||
+			!exact.Same(objects[1].Values, []client.Value{{Data: []byte{0xff}, ContentType: "application/octet-stream"}}) {
 			t.Errorf("%q gives %+v, %v", saved, objects, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/httpapi"
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/base/mediatype"
+	"github.com/kvd/kvd/internal/cli/exact"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/object/datatype"
 )
@@ -39,7 +40,7 @@ func (r rules) checkDatatype(values []client.Value) error {
 	if r.datatype == 0 {
 		return nil
 	}
-	c := contentOf(values[0])
+	c := exact.Content(values[0])
 	if len(values) > 1 || c.MediaType != r.datatype.MediaType() || !datatype.IsPortable(c) {
 		return fmt.Errorf("the bucket holds values of the datatype %s, and this is not one as kvd exports it", r.datatype)
 	}
@@ -86,7 +87,7 @@ func (r rules) admit(o client.Object) error {
 
 // normalize takes a value through the form in which a node stores it, and back. It returns that form.
 func normalize(v *client.Value, keyBytes int) (*object.Content, error) {
-	content, contentErr := contentOf(*v).Normalize(keyBytes)
+	content, contentErr := exact.Content(*v).Normalize(keyBytes)
 	_, expiryErr := object.ExpiryAt(v.Expires)
 	if err := cmp.Or(contentErr, expiryErr, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil {
 		return nil, err
@@ -100,23 +101,4 @@ func normalize(v *client.Value, keyBytes int) (*object.Content, error) {
 		v.Indexes[p.Name] = append(v.Indexes[p.Name], p.Value)
 	}
 	return content, content.CheckHeaders()
-}
-
-func contentOf(v client.Value) *object.Content {
-	c := &object.Content{Value: v.Data, MediaType: v.ContentType, Encoding: v.Encoding, Exact: httpapi.ImportExact(v.Exact)}
-	if v.Meta != nil {
-		c.Meta = make([]object.Pair, 0, len(v.Meta))
-	}
-	for name, value := range v.Meta {
-		c.Meta = append(c.Meta, object.Pair{Name: name, Value: value})
-	}
-	for name, terms := range v.Indexes {
-		for _, term := range terms {
-			c.Indexes = append(c.Indexes, object.Pair{Name: name, Value: term})
-		}
-	}
-	for _, l := range v.Links {
-		c.Links = append(c.Links, object.Link(l))
-	}
-	return c
 }
