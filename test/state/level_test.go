@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +21,8 @@ import (
 
 func wantLevelRefused(t *testing.T, err error) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), "at feature level 2, but this kvd supports only levels up to 1; upgrade kvd") {
+	want := fmt.Sprintf("at feature level %d, but this kvd supports only levels up to %d; upgrade kvd", ring.MaxLevel+1, ring.MaxLevel)
+	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("the level was not refused: %v", err)
 	}
 }
@@ -28,7 +30,7 @@ func wantLevelRefused(t *testing.T, err error) {
 func TestANodeDoesNotStartOnADirectoryOfAHigherLevel(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
 		raised := must(s.State(0).WithSweep(1, 0)).Since(s.State(0).Epoch())
-		raised.Level++
+		raised.Level = ring.MaxLevel + 1
 		editDisk(t, s, 0, func(db *storage.DB) error {
 			var b storage.Batch
 			meta.Set(&b, meta.State, s.State(0))
@@ -43,7 +45,7 @@ func TestANodeDoesNotStartOnADirectoryOfAHigherLevel(t *testing.T) {
 func TestANodeDoesNotJoinAClusterOfAHigherLevel(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
 		raised, _ := s.State(0).Page(ring.Key{}, 1<<20)
-		raised.Level++
+		raised.Level = ring.MaxLevel + 1
 		later := must(transport.Listen(transport.Config{Network: s.Net.Host("later"), Addr: "127.0.9.9:8099", Self: 9, Witness: new(witness.Log)}))
 		defer func() { _ = later.Close() }()
 		later.Serve(transport.Handlers{
@@ -69,7 +71,7 @@ func TestAMemberStopsRatherThanStoreAStateOfAHigherLevel(t *testing.T) {
 		news := s.Hold(stage.Any[*wire.State]().To(old))
 		go func() { _, _ = s.TryChange(0, admin.Change{Action: admin.SetReplicas, Replicas: 4}) }()
 		m := s.Await("the new state is sent", news)
-		m.Body.(*wire.State).Delta.Level++
+		m.Body.(*wire.State).Delta.Level = ring.MaxLevel + 1
 		copy(m.Data, wire.Encode(m.Header, m.Body))
 		m.Deliver()
 		wantLevelRefused(t, s.AwaitStop(time.Minute, old))
