@@ -1,7 +1,7 @@
 // Package coordinator runs clients' reads and writes against a key's replicas.
 //
 // The decisions are made by machines (get, put, ownerPut, conditionalPut, proposer, the quorum
-// round that they share, and scan), which take events and return effects. The loops in drive.go run them.
+// round that they share, scan and poll), which take events and return effects. The loops in drive.go run them.
 package coordinator
 
 import (
@@ -12,12 +12,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 	"github.com/kvd/kvd/vnode"
 )
@@ -36,6 +39,10 @@ type Config struct {
 	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
 	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (vnode.Minted, error)
+	// ReadCached answers a read at the local replica if it need not wait, and otherwise returns nil.
+	ReadCached func(*wire.Read) *wire.Found
+	// Watch returns the cluster state, and a channel that is closed when that has been superseded.
+	Watch func() (*ring.State, <-chan struct{})
 }
 
 // A Coordinator serves the requests that reach one node. The node must be in a cluster.
@@ -46,6 +53,7 @@ type Coordinator struct {
 	queues                         queues
 	contended                      contended
 	folds                          folds
+	passes, deciding               *semaphore.Weighted
 	hedges, writeBacks, duplicates atomic.Int64
 }
 
@@ -67,31 +75,47 @@ func (c *Coordinator) Counts() Counts {
 func New(cfg Config) *Coordinator {
 	return &Coordinator{
 		cfg: cfg, memory: budget.New(mediumMemory, largeMemory), queues: queues{byKey: map[object.Key]*queue{}}, folds: folds{again: map[object.Key]bool{}},
+		passes: semaphore.NewWeighted(maxFeedSteps), deciding: semaphore.NewWeighted(maxFeedSteps),
 		baseEnv: env{self: wire.Hop{ID: cfg.Hub.Self(), Name: cfg.Name}, down: cfg.Hub.Down, clock: cfg.Clock.Now},
 	}
 }
 
 // Get reads a key.
 func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
+	result, _, err := c.get(ctx, r)
+	return result, err
+}
+
+// get also returns the finished machine.
+func (c *Coordinator) get(ctx context.Context, r Read) (Result, *get, error) {
 	if r.Memory != nil {
 		r.Memory.Release()
 	}
 	deadline := time.Now().Add(r.Timeout)
 	began, err := c.begin(ctx, deadline)
 	if err != nil {
-		return Result{}, err
+		return Result{}, nil, err
 	}
 	defer c.cfg.Clock.End(began)
 	e := c.newEnv(deadline)
 	defer e.memory.Release()
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID, WantReceipts: r.WantReceipt, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
-	g.peeks = !r.WantReceipt
+	g.peeks, g.read.including = !r.WantReceipt, r.including
 	c.drive(ctx, e, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
 		failure.Sloppy = g.onlyFallbacks
-		return Result{}, failure
+		return Result{}, nil, failure
 	}
+	result := c.resultOf(g, r)
+	if r.Memory != nil && len(result.Values)+len(result.Object.Siblings) > 0 {
+		g.keep(e, r.Memory)
+	}
+	return result, g, nil
+}
+
+// resultOf returns what a get has found, in the form that r asks for.
+func (c *Coordinator) resultOf(g *get, r Read) Result {
 	now := c.cfg.Clock.Now()
 	result := Result{Object: g.found.Object, At: now, Applied: len(g.found.Receipts) > 0, Sloppy: g.sloppy}
 	result.Replaced = slices.ContainsFunc(g.found.Receipts, func(r wire.Receipt) bool { return g.found.Object.Dead(r.Dot) })
@@ -101,10 +125,7 @@ func (c *Coordinator) Get(ctx context.Context, r Read) (Result, error) {
 	if g.mayBeRestamped() {
 		result.Context.Timestamp = max(result.Context.Timestamp, now)
 	}
-	if r.Memory != nil && len(result.Values)+len(result.Object.Siblings) > 0 {
-		g.keep(e, r.Memory)
-	}
-	return result, nil
+	return result
 }
 
 // begin returns the hybrid time at which a request begins. It may have to wait for the

@@ -83,7 +83,9 @@ func (g *get) stepRead(e *env, reply peer.Reply) bool {
 	case refused && refusal.Code == wire.TooLarge && reply.Tag == g.read.tag:
 		g.ask.MaxBytes, g.reserveTag = budget.WithSlack(refusal.Size), e.newTag()
 		e.effects = append(e.effects, effect{tag: g.reserveTag, reserve: g.read.needed() * g.ask.MaxBytes})
+		including := g.read.including
 		g.startRead()
+		g.read.including = including
 		return false
 	}
 	return g.read.step(e, reply)
@@ -184,6 +186,14 @@ func (g *get) merge() (agreed bool) {
 		g.onlyFallbacks = true
 	}
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
+}
+
+// objectOf returns the version that an answer stands for.
+func (g *get) objectOf(a *wire.Found) object.Object {
+	if a.Same {
+		a = g.own
+	}
+	return a.Copy.Object
 }
 
 // result returns what a client is shown.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kvd/kvd/internal/base/budget"
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -44,6 +45,8 @@ type Read struct {
 	// Memory, unless it is nil, is released, and then made to hold the memory that the
 	// result takes. The caller must release it when it has done with the values.
 	Memory *budget.Reservation
+	// including is as in a round.
+	including []ring.NodeID
 }
 
 // A Result is what a Read found.
@@ -126,6 +129,8 @@ const (
 	Modified                          // the write's Condition on the version did not hold
 	Backlog                           // the update of a data type has to wait for a fold
 	OverLimit                         // it would take the value past a limit
+	NoFeed                            // the bucket has no feed, or the bookmark is of another cluster
+	Gone                              // the reader of a feed may have missed a change
 	needsAgreement                    // Put deals with this one itself
 )
 

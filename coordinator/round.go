@@ -45,6 +45,8 @@ type round struct {
 	plannedIn ring.Epoch
 	// askLater holds owners that are asked only once another has answered.
 	askLater []ring.NodeID
+	// including holds owners that are asked, and waited for until they are slow, even if the quorum does not need them.
+	including []ring.NodeID
 
 	tag       uint32
 	partition ring.Partition
@@ -139,7 +141,7 @@ func (r *round) step(e *env, reply peer.Reply) bool {
 	if reply.Tag == r.tag {
 		find(r.contacts(), reply.From).take(reply.Body)
 	}
-	if met, sloppy := r.met(e); met {
+	if met, sloppy := r.met(e); met && !r.awaitsIncluded(e) {
 		r.sloppy = sloppy
 		r.askFallbacks(e)
 		return true
@@ -148,6 +150,7 @@ func (r *round) step(e *env, reply peer.Reply) bool {
 		if e.state.Placement(r.partition).Since > r.epoch {
 			r.start(e)
 		}
+		r.awaitsIncluded(e)
 		r.askOwners(e)
 		r.askFallbacks(e)
 		r.resend(e)
@@ -157,6 +160,18 @@ func (r *round) step(e *env, reply peer.Reply) bool {
 	}
 	r.failure = r.explain(e)
 	return true
+}
+
+// awaitsIncluded asks the owners that the round includes, and reports whether to wait for one.
+func (r *round) awaitsIncluded(e *env) (awaits bool) {
+	for _, id := range r.including {
+		c := find(r.owners, id)
+		if c != nil && c.asks == 0 {
+			r.ask(e, c)
+		}
+		awaits = awaits || c != nil && c.waiting() && c.refusal == nil && e.elapsed-c.first < resendAfter+r.allowance
+	}
+	return awaits && !e.expired()
 }
 
 // shortfall is how many answers fallbacks may give for a set: only what the

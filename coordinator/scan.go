@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,12 +18,9 @@ const scanAllowance = 250 * time.Millisecond
 // partition is covered by a majority of its owners: of both sets while it moves.
 // When members or owners change, it starts afresh.
 type scan struct {
-	ask wire.Scan
-
-	tag     uint32
-	state   *ring.State
+	survey
+	ask     wire.Scan
 	message *wire.Scan
-	members map[ring.NodeID]*contact
 
 	// The outcome: every row before the bound through that may exist, in order.
 	rows    []candidate
@@ -42,38 +38,23 @@ type candidate struct {
 }
 
 func (q *scan) start(e *env) {
-	q.tag, q.state, q.members = e.newTag(), e.state, map[ring.NodeID]*contact{}
+	q.survey = newSurvey(e)
 	members, message := e.state.Members(), q.ask
 	// Each node has only its share of the rows. The eighth makes up for an uneven spread.
 	message.Limit = 1 + q.ask.Limit*min(e.state.Replicas(), len(members))/len(members)*9/8
 	message.Epoch = e.state.Epoch()
 	q.message = &message
-	for _, m := range members {
-		q.members[m.ID] = &contact{id: m.ID}
-	}
 }
 
 func (q *scan) step(e *env, reply peer.Reply) bool {
 	if q.tag == 0 || !e.expired() && e.state.Layout() != q.state.Layout() {
 		q.start(e)
 	}
-	if reply.Tag == q.tag {
-		q.members[reply.From].take(reply.Body)
-	}
-	covered := true
-	for p := range ring.Partition(q.state.Partitions()) {
-		placement := q.state.Placement(p)
-		for _, set := range [][]ring.NodeID{placement.Owners, placement.Next} {
-			answers, awaited := q.coverage(p, set)
-			if len(set) == 0 || answers > len(set)/2 {
-				continue
-			}
-			covered = false
-			if e.expired() || answers+awaited <= len(set)/2 {
-				q.failure = q.explain(e, p, set)
-				return true
-			}
-		}
+	q.take(reply)
+	covered, failure := q.cover(e, func(id ring.NodeID, p ring.Partition) bool { return q.answer(id, p) != nil })
+	if failure != nil {
+		q.failure = failure
+		return true
 	}
 	if covered {
 		q.tally()
@@ -96,33 +77,6 @@ func (q *scan) answer(id ring.NodeID, p ring.Partition) *wire.Scanned {
 		}
 	}
 	return nil
-}
-
-func (q *scan) coverage(p ring.Partition, set []ring.NodeID) (answers, awaited int) {
-	for _, id := range set {
-		if c := q.members[id]; q.answer(id, p) != nil {
-			answers++
-		} else if c != nil && (c.asks == 0 || c.waiting()) {
-			awaited++
-		}
-	}
-	return answers, awaited
-}
-
-func (q *scan) explain(e *env, p ring.Partition, set []ring.NodeID) *wire.Refusal {
-	var missing []*contact
-	for _, id := range set {
-		switch c := q.members[id]; {
-		case c == nil || q.answer(id, p) != nil:
-		case answered(c):
-			missing = append(missing, &contact{id: id, asks: 1, refusal: wire.Refuse(wire.CannotTell, "it has a damaged record there")})
-		default:
-			missing = append(missing, c)
-		}
-	}
-	failure := summarizeFailures(e, missing)
-	failure.Cause = fmt.Sprintf("too few owners of partition %d answered, so the result would be incomplete (%s)", p, failure.Cause)
-	return failure
 }
 
 // tally merges the answers as far as all of them reach.

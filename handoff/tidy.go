@@ -22,7 +22,7 @@ func (s *Service) tidy(ctx context.Context) {
 			tasks.Sleep(ctx, tidyRetry, nil)
 			continue
 		}
-		_, _ = s.cfg.Consensus.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) || now.Horizon() != state.Horizon() })
+		_, _ = s.cfg.Consensus.Await(ctx, func(now *ring.State) bool { return !sameLayout(now, state) || now.Swept() != state.Swept() })
 		s.wakeHints()
 	}
 }

@@ -43,6 +43,7 @@ func refusalAs(status int, err error) error {
 }
 
 var statusOfKind = [...]int{
+	service.Gone:            http.StatusGone,
 	service.Unavailable:     http.StatusServiceUnavailable,
 	service.Overloaded:      http.StatusServiceUnavailable,
 	service.DiskFull:        http.StatusInsufficientStorage,

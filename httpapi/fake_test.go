@@ -318,3 +318,9 @@ func (n *node) PutAll(ctx context.Context, writes []coordinator.Write, done func
 		done(i, ack, err)
 	}
 }
+
+func (n *node) Changes(context.Context, coordinator.Follow) (coordinator.Step, error) {
+	return coordinator.Step{}, &coordinator.Error{Reason: coordinator.NoFeed, Cause: "the bucket has no change feed"}
+}
+
+func (n *node) Closing() <-chan struct{} { return nil }

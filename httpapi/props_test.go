@@ -12,7 +12,7 @@ const bucketProps = "/buckets/b/props"
 
 func TestDefaultPropsAreRiaks(t *testing.T) {
 	s := newSite(t)
-	want := `{"props":{"allow_mult":false,"basic_quorum":false,"big_vclock":50,` +
+	want := `{"props":{"allow_mult":false,"basic_quorum":false,"big_vclock":50,"changes":false,"changes_retention":604800,` +
 		`"chash_keyfun":{"fun":"chash_std_keyfun","mod":"riak_core_util"},"dvv_enabled":false,"dw":"quorum",` +
 		`"last_write_wins":false,"linkfun":{"fun":"mapreduce_linkfun","mod":"riak_kv_wm_link_walker"},` +
 		`"n_val":3,"name":"b","node_confirms":0,"notfound_ok":true,"old_vclock":86400,"postcommit":[],"pr":0,` +

@@ -43,19 +43,20 @@ func (k Key) compare(other Key) int {
 	return strings.Compare(k.Bucket, other.Bucket)
 }
 
-// An Entry is the properties and the last drop of one scope, or one token. With neither, it stands for a deleted key.
+// An Entry is the properties, the last drop and the feed's marks of one scope, or one token. With none, it stands for a deleted key.
 type Entry struct {
 	Key         `msgpack:",inline"`
 	Props       map[string]string `msgpack:"props"`
 	Description string            `msgpack:"description,omitempty"`
 	Dropped     Generation        `msgpack:"dropped,omitempty"`
+	Feed        FeedMarks         `msgpack:"feed,omitempty"`
 }
 
 func (e Entry) exists() bool {
 	if e.Token != "" {
 		return e.Description != ""
 	}
-	return e.Props != nil || e.Dropped != 0
+	return e.Props != nil || e.Dropped != 0 || e.Feed != FeedMarks{}
 }
 
 // size is what the entry counts against the limits.
@@ -77,6 +78,9 @@ func (e Entry) checksum() uint64 {
 	}
 	if e.Dropped != 0 {
 		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Dropped), 10), strconv.FormatBool(e.Props != nil), "dropped")
+	}
+	if e.Feed != (FeedMarks{}) {
+		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Feed.Since), 10), strconv.FormatInt(e.Feed.Forgotten, 10), strconv.FormatBool(e.Props != nil), "feed")
 	}
 	return sum
 }

@@ -16,11 +16,12 @@ import (
 type Delta struct {
 	Cluster ClusterID `msgpack:"cluster"`
 	// From is the epoch that it applies to. Zero means that it holds a whole state.
-	From    Epoch `msgpack:"from"`
-	Epoch   Epoch `msgpack:"epoch"`
-	Level   Level `msgpack:"level"`
-	Swept   int64 `msgpack:"swept"`
-	Horizon int64 `msgpack:"horizon"`
+	From     Epoch    `msgpack:"from"`
+	Epoch    Epoch    `msgpack:"epoch"`
+	Level    Level    `msgpack:"level"`
+	Swept    int64    `msgpack:"swept"`
+	Horizon  int64    `msgpack:"horizon"`
+	Retained Retained `msgpack:"retained,omitempty"`
 	// Topology is the members and placements, encoded as a state without entries.
 	// It is nil if they have not changed.
 	Topology []byte `msgpack:"topology,omitempty"`
@@ -76,7 +77,7 @@ func (s *State) Page(start Key, bytes int) (page *Delta, next *Key) {
 func (s *State) delta(from Epoch) *Delta {
 	d := &Delta{
 		Cluster: s.cluster, From: from, Epoch: s.epoch, Level: s.level,
-		Swept: s.swept, Horizon: s.horizon, Checksum: s.checksum(),
+		Swept: s.swept, Horizon: s.horizon, Retained: s.retained, Checksum: s.checksum(),
 	}
 	if from < s.topology.changed {
 		d.Topology = s.topology.encoded()
@@ -132,7 +133,7 @@ func (s *State) apply(d *Delta) (*State, error) {
 	case d.Checksum != next.checksum():
 		return nil, ErrWrongBase
 	}
-	next.epoch, next.level, next.swept, next.horizon = d.Epoch, d.Level, d.Swept, d.Horizon
+	next.epoch, next.level, next.swept, next.horizon, next.retained = d.Epoch, d.Level, d.Swept, d.Horizon, d.Retained
 	return &next, next.catalog.checkLimits()
 }
 

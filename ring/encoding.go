@@ -30,10 +30,11 @@ type storedState struct {
 	OldReplicas int  `msgpack:"old_replicas,omitempty"`
 	Lost        bool `msgpack:"lost,omitempty"`
 
-	Scopes  []storedScope `msgpack:"scopes,omitempty"`
-	Tokens  [][2]string   `msgpack:"tokens,omitempty"`
-	Swept   int64         `msgpack:"swept,omitempty"`
-	Horizon int64         `msgpack:"horizon,omitempty"`
+	Scopes   []storedScope `msgpack:"scopes,omitempty"`
+	Tokens   [][2]string   `msgpack:"tokens,omitempty"`
+	Swept    int64         `msgpack:"swept,omitempty"`
+	Horizon  int64         `msgpack:"horizon,omitempty"`
+	Retained Retained      `msgpack:"retained,omitempty"`
 }
 
 type storedMember struct {
@@ -51,6 +52,7 @@ type storedScope struct {
 	Bucket  string      `msgpack:"bucket"`
 	Props   [][2]string `msgpack:"props"`
 	Dropped Generation  `msgpack:"dropped,omitempty"`
+	Feed    FeedMarks   `msgpack:"feed,omitempty"`
 	// Bare says that the scope has no properties, not even an empty set.
 	Bare bool `msgpack:"bare,omitempty"`
 }
@@ -61,7 +63,7 @@ func (s *State) MarshalBinary() ([]byte, error) { return s.encode(), nil }
 func (s *State) encode() []byte {
 	out := storedState{
 		Cluster: s.cluster, Level: s.level, Epoch: s.epoch, Layout: s.layout, Replicas: s.replicas,
-		OldReplicas: s.undo.replicas, Lost: s.undo.lost, Swept: s.swept, Horizon: s.horizon,
+		OldReplicas: s.undo.replicas, Lost: s.undo.lost, Swept: s.swept, Horizon: s.horizon, Retained: s.retained,
 	}
 	position := make(map[NodeID]uint64, len(s.members))
 	for i, m := range s.members {
@@ -97,7 +99,7 @@ func (s *State) encode() []byte {
 			out.Tokens = append(out.Tokens, [2]string{e.Token, e.Description})
 			continue
 		}
-		stored := storedScope{Type: e.Type, Bucket: e.Bucket, Dropped: e.Dropped, Bare: e.Props == nil}
+		stored := storedScope{Type: e.Type, Bucket: e.Bucket, Dropped: e.Dropped, Feed: e.Feed, Bare: e.Props == nil}
 		for _, name := range slices.Sorted(maps.Keys(e.Props)) {
 			stored.Props = append(stored.Props, [2]string{name, e.Props[name]})
 		}
@@ -134,7 +136,7 @@ func decode(data []byte) (*State, error) {
 	}
 	s := &State{
 		cluster: in.Cluster, epoch: in.Epoch, layout: in.Layout, replicas: in.Replicas,
-		swept: in.Swept, horizon: in.Horizon,
+		swept: in.Swept, horizon: in.Horizon, retained: in.Retained,
 		undo:  undo{replicas: in.OldReplicas, lost: in.Lost, sites: map[NodeID]site{}},
 		fates: map[NodeID]Fate{},
 		level: max(in.Level, firstLevel), history: newHistory(in.Epoch),
@@ -164,7 +166,7 @@ func decode(data []byte) (*State, error) {
 		if scope.Bare {
 			props = nil
 		}
-		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props, Dropped: scope.Dropped})
+		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props, Dropped: scope.Dropped, Feed: scope.Feed})
 	}
 	for _, token := range in.Tokens {
 		entries = append(entries, Entry{Key: Key{Token: token[0]}, Description: token[1]})

@@ -45,7 +45,7 @@ func (s *State) restart(cluster ClusterID, only Member) (*State, error) {
 	return next.seal(s)
 }
 
-// WithSweep records a finished sweep. Neither time ever goes back.
+// WithSweep records a finished sweep, which began after the last one had been recorded. Neither time ever goes back.
 func (s *State) WithSweep(mark, horizon int64) (*State, error) {
 	if mark <= s.swept && horizon <= s.horizon {
 		return s, nil
@@ -55,6 +55,7 @@ func (s *State) WithSweep(mark, horizon int64) (*State, error) {
 	}
 	next := s.successor()
 	next.swept, next.horizon = max(mark, s.swept), max(horizon, s.horizon)
+	next.retained = s.retained.after(s, mark, next.horizon)
 	return next, nil
 }
 

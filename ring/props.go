@@ -11,8 +11,8 @@ type Scope struct {
 	Bucket string `msgpack:"bucket,omitempty"`
 }
 
-// Props returns the properties stored for exactly this scope, which mean nothing to
-// this package. The map is shared: do not change it.
+// Props returns the properties stored for exactly this scope, of which this package
+// reads only the feed's. The map is shared: do not change it.
 func (s *State) Props(scope Scope) (map[string]string, bool) {
 	props := s.catalog.get(Key{Scope: scope}).Props
 	return props, props != nil
@@ -41,6 +41,7 @@ func (s *State) WithProps(scope Scope, props map[string]string) (*State, error) 
 	}
 	e := s.catalog.get(Key{Scope: scope})
 	e.Props = maps.Clone(props)
+	e.Feed = s.feedMarks(e)
 	next, err := s.withEntry(e)
 	if err != nil {
 		return nil, fmt.Errorf("cannot store the properties: %w", err)

@@ -43,6 +43,7 @@ type State struct {
 	history        history
 	level          Level
 	swept, horizon int64
+	retained       Retained
 }
 
 // undo is what Cancel needs to know about the time before the move.

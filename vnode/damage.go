@@ -64,7 +64,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 		c.markGap()
 		v.tries.forget(v.cfg.Clock.Now())
 	}
-	if err := c.unindex(lost); err != nil {
+	if err := errors.Join(c.unindex(lost), c.unlog(id)); err != nil {
 		return err
 	}
 	if _, err := c.submit(); err != nil {
@@ -178,7 +178,11 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 			return err
 		}
 		c := v.change()
-		c.put(m.row, record{Object: m.row.Object, Slot: m.row.Slot})
+		mended, err := v.latest(ctx, m.row)
+		if err != nil {
+			return err
+		}
+		c.put(mended, record{Object: mended.Object, Slot: mended.Slot})
 		_, err = c.submit()
 		return err
 	})

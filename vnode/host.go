@@ -54,6 +54,7 @@ type Host struct {
 	// resumed says that the node was in a cluster before it started.
 	resumed    bool
 	hints      hints
+	logs       changeLogs
 	memory     *budget.Budget
 	duplicates atomic.Int64
 	served     atomic.Int64
@@ -109,7 +110,7 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
-	if err := errors.Join(h.dropUnfoundedFilters(), h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps()); err != nil {
+	if err := errors.Join(h.dropUnfoundedFilters(), h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps(), h.loadLogs()); err != nil {
 		return nil, err
 	}
 	return h, nil

@@ -82,12 +82,12 @@ func (c *change) submitIndexed() (*storage.Commit, error) {
 		for _, e := range c.edits {
 			e.apply(&c.batch)
 		}
-		return c.v.submit(&c.batch)
+		return c.submitLogged()
 	}
 	if err := c.writeInParts(indexEdit.doubt); err != nil {
 		return nil, err
 	}
-	commit, err := c.v.submit(&c.batch)
+	commit, err := c.submitLogged()
 	if err == nil {
 		_ = c.writeInParts(indexEdit.apply) // the change itself stands
 	}

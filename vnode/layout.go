@@ -22,6 +22,8 @@ import (
 //	'g' partition                      says that the partition has a gap
 //	'h' key                            a hint
 //	'H'                                the count and size of all hints
+//	'C' bucket                         the head of a change log
+//	'c' log sequence name              a key's row in a change log
 const (
 	dataPrefix      = 'd'
 	treePrefix      = 't'
@@ -29,6 +31,8 @@ const (
 	gapPrefix       = 'g'
 	hintPrefix      = 'h'
 	hintTotalPrefix = 'H'
+	logHeadPrefix   = 'C'
+	logRowPrefix    = 'c'
 )
 
 func partitionPrefix(kind byte, p ring.Partition) []byte { return []byte{kind, byte(p >> 8), byte(p)} }
@@ -53,15 +57,18 @@ type record struct {
 	Damaged bool
 	Dots    []vclock.Dot
 	Slot    *wire.Slot
+	// Logged is kept by change.put, which ignores what it is given.
+	Logged *logged
 }
 
 // Code implements codec.Coded.
 func (r *record) Code(c *codec.Coder) {
-	c.Struct(4, func() {
+	c.Struct(5, func() {
 		wire.CodeObject(c, &r.Object)
 		c.Bool(&r.Damaged)
 		codec.List(c, &r.Dots, wire.CodeDot)
 		codec.Optional(c, &r.Slot, wire.CodeSlot)
+		codec.Optional(c, &r.Logged, codeLogged)
 	})
 }
 
@@ -150,19 +157,22 @@ func (r *row) digest() uint64 {
 }
 
 // forgettable reports whether sweeps have proved that nothing needs the row.
-func (r row) forgettable(horizon vclock.Time) bool {
+func (r row) forgettable(state *ring.State) bool {
+	horizon := vclock.Time(state.Horizon())
 	if r.section == wire.Objects {
-		return !r.Damaged && r.Slot == nil && r.Object.Spent(horizon) && r.Object.Clock.Latest() < horizon
+		spent := func(horizon vclock.Time) bool { return r.Object.Clock.Latest() < horizon && r.Object.Spent(horizon) }
+		// A feed's readers need it for longer than the owners do.
+		return !r.Damaged && r.Slot == nil && spent(horizon) && spent(vclock.Time(state.Feed(r.key.Scope()).Horizon))
 	}
 	return len(r.Dots) > 0 && r.Dots[len(r.Dots)-1].Time < horizon
 }
 
 // needed returns what sweeps have not proved needless of the row's record, and whether that is less than all of it.
-func (r row) needed(horizon vclock.Time) (kept record, less bool) {
-	if r.Slot != nil && r.Slot.Ballot < horizon {
+func (r row) needed(state *ring.State) (kept record, less bool) {
+	if r.Slot != nil && int64(r.Slot.Ballot) < state.Horizon() {
 		r.Slot, less = nil, true
 	}
-	if r.forgettable(horizon) {
+	if r.forgettable(state) {
 		return record{}, true
 	}
 	return r.record, less

@@ -111,10 +111,10 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 
 	// A row that sweeps allow to be forgotten is not created. Otherwise a peer that has
 	// yet to purge an old tombstone would give it back to a node that already has.
-	horizon := vclock.Time(v.cfg.State().Horizon())
+	state := v.cfg.State()
 	c := v.change()
 	put := func(old, next row) {
-		if old.exists() || !next.forgettable(horizon) {
+		if old.exists() || !next.forgettable(state) {
 			c.put(old, next.record)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
-	"github.com/kvd/kvd/vclock"
 )
 
 // errRegained stops the dropping of a partition that is this node's again.
@@ -14,12 +13,12 @@ var errRegained = errors.New("the partition has been regained")
 
 // Forget deletes the tombstones, expired values, receipts and slots that sweeps have proved needless.
 func (h *Host) Forget(ctx context.Context) error {
-	horizon := vclock.Time(h.cfg.State().Horizon())
+	state := h.cfg.State()
 	for _, v := range h.all() {
 		for _, id := range v.tree.find(func(id leafID, s summary) bool {
 			return id.section == wire.Receipts || s.Tombstones+s.Expiring+s.Slots > 0
 		}) {
-			if err := v.purge(ctx, id, func(r row) (record, bool) { return r.needed(horizon) }, func() error { return nil }); err != nil {
+			if err := v.purge(ctx, id, func(r row) (record, bool) { return r.needed(state) }, func() error { return nil }); err != nil {
 				return err
 			}
 		}

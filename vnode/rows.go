@@ -81,10 +81,11 @@ func (v *vnode) scan(id leafID, visit func(row) bool) (corrupt [][]byte, err err
 // A change is a batch of rows, with all that must stay in step with them. It
 // needs the lock from start to submit.
 type change struct {
-	v      *vnode
-	batch  storage.Batch
-	edits  []indexEdit
-	deltas []leafSummary
+	v        *vnode
+	batch    storage.Batch
+	edits    []indexEdit
+	logEdits []logEdit
+	deltas   []leafSummary
 }
 
 func (v *vnode) change() *change { return &change{v: v} }
@@ -105,7 +106,16 @@ func (c *change) put(old row, rec record) {
 		c.v.filter.Load().add(next.name)
 		c.v.nextFilter.Load().add(next.name)
 	}
-	switch key := next.storageKey(c.v.partition); {
+	if !c.relog(old, &next) {
+		c.write(next)
+	}
+	c.add(old.leaf(), next.summary().minus(old.summary()))
+	c.reindex(old.key, old.Object, next.Object)
+}
+
+// write adds a row's own change to the batch.
+func (c *change) write(next row) {
+	switch key, rec := next.storageKey(c.v.partition), next.record; {
 	case rec.size() > budget.Small:
 		// A large record is copied only once, straight into the batch.
 		first, rest := codec.AppendParts(nil, &rec)
@@ -115,8 +125,6 @@ func (c *change) put(old row, rec record) {
 	default:
 		c.batch.Delete(key)
 	}
-	c.add(old.leaf(), next.summary().minus(old.summary()))
-	c.reindex(old.key, old.Object, next.Object)
 }
 
 // submit queues the change, once. If that is empty, the commit still waits for the

@@ -77,9 +77,9 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 		return nil, errCannotTell()
 	}
 	if m.Have != 0 && m.Have == r.Object.Digest() {
-		return &wire.Found{Same: true}, nil
+		return &wire.Found{Same: true, Logged: v.placeOf(r)}, nil
 	}
-	found := &wire.Found{Copy: wire.Copy{Object: r.Object}}
+	found := &wire.Found{Copy: wire.Copy{Object: r.Object}, Logged: v.placeOf(r)}
 	if m.WantReceipts {
 		// The receipts are read after the object. A sibling that dies in between leaves its
 		// receipt in this row, so it is seen in one place or the other.

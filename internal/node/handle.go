@@ -40,6 +40,11 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 	case *wire.Scan:
 		n.trace(ctx, "scan", m.Request)
 		return n.Host.Scan(ctx, m)
+	case *wire.GetChanges:
+		return n.Host.Changes(ctx, m)
+	case *wire.StopWaiting:
+		n.Host.StopWaiting(m)
+		return &wire.OK{}, nil
 	case *wire.Inspect:
 		return n.Host.Inspect(ctx, m)
 	case *wire.Compare:

@@ -13,12 +13,13 @@ import (
 // A Verb is what an operation does.
 type Verb string
 
-// The verbs. A batch takes all but Scan, which is one step of a query.
+// The verbs. A batch takes all but Scan and Watch, which are one step of a query and of a feed.
 const (
 	Get    Verb = "get"
 	Put    Verb = "put"
 	Delete Verb = "delete"
 	Scan   Verb = "query"
+	Watch  Verb = "watch"
 )
 
 // An Observation describes one call to the coordinator, for the metrics.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/kvd/kvd/ring"
 )
 
 // A property is one setting of a bucket or a type. Its values are literals, as in Props.
@@ -50,6 +52,9 @@ var schema = map[string]property{
 	"sync_on_write":   always(`"backend"`, normalSyncMode),
 	"n_val":           {normal: normalCopies, countsCopies: true},
 	"ttl":             {normal: normalTTL},
+
+	ring.ChangesProp:   always("false", normalBool),
+	ring.RetentionProp: always(strconv.Itoa(int(ring.DefaultRetention.Seconds())), normalRetention),
 
 	// The path names the bucket, so one bucket's document can be put to another.
 	"name": {normal: func(string, int) (string, error) { return "", nil }},
@@ -122,6 +127,14 @@ func normalTTL(value string, _ int) (string, error) {
 	seconds, err := strconv.ParseInt(word(value), 10, 64)
 	if err != nil || seconds < 1 || TTL(seconds) > MaxTTL {
 		return "", errBadTTL
+	}
+	return strconv.FormatInt(seconds, 10), nil
+}
+
+func normalRetention(value string, _ int) (string, error) {
+	seconds, err := strconv.ParseInt(word(value), 10, 64)
+	if limit := int64(ring.MaxRetention.Seconds()); err != nil || seconds < 1 || seconds > limit {
+		return "", fmt.Errorf("it must be a number of seconds from 1 to %d", limit)
 	}
 	return strconv.FormatInt(seconds, 10), nil
 }

@@ -50,6 +50,7 @@ type Coordinator interface {
 	Put(ctx context.Context, write coordinator.Write) (coordinator.Ack, error)
 	PutAll(ctx context.Context, writes []coordinator.Write, done func(i int, ack coordinator.Ack, err error))
 	Query(ctx context.Context, query coordinator.Query) (coordinator.Page, error)
+	Changes(ctx context.Context, follow coordinator.Follow) (coordinator.Step, error)
 }
 
 // A Cluster is the node's view of the cluster state. In a node it is an *admin.Admin,
@@ -81,6 +82,8 @@ type Cluster interface {
 type Gate interface {
 	Enter() error
 	Leave()
+	// Closing returns a channel that is closed when the node next stops being ready, for a call that waits.
+	Closing() <-chan struct{}
 }
 
 // A Service serves the requests that reach one node. It is safe for concurrent use.

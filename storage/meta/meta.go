@@ -24,6 +24,7 @@ const (
 	Fence     Name = "promise"
 	Founding  Name = "founding"
 	Witness   Name = "witness"
+	Runs      Name = "runs"
 )
 
 func (n Name) key() []byte { return []byte("m" + n) }

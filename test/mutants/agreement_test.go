@@ -145,7 +145,7 @@ var agreementMutants = []mutant{{
 	pkg:   requests, scenario: "TestAnAppliedCopyThatHasBeenLostDoesNotMakeTwoWinners", symptom: "both creates succeeded",
 }, {
 	name:  "slots-never-forgotten",
-	edits: []edit{{"vnode/layout.go", "r.Slot != nil && r.Slot.Ballot < horizon", "false"}},
+	edits: []edit{{"vnode/layout.go", "r.Slot != nil && int64(r.Slot.Ballot) < state.Horizon()", "false"}},
 	pkg:   requests, scenario: "TestAKeyThatWasOnlyRefusedLeavesNothingBehind", symptom: "no owner has a row",
 }, {
 	name:  "voter-applies-before-the-last-vote",

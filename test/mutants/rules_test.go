@@ -161,8 +161,8 @@ var queryMutants = []mutant{{
 }, {
 	name: "query-covered-by-one-owner",
 	edits: []edit{
-		{"coordinator/scan.go", "answers > len(set)/2", "answers > 0"},
-		{"coordinator/scan.go", "answers+awaited <= len(set)/2", "answers+awaited == 0"},
+		{"coordinator/survey.go", "answers > len(set)/2", "answers > 0"},
+		{"coordinator/survey.go", "answers+awaited <= len(set)/2", "answers+awaited == 0"},
 	},
 	pkg: queries, scenario: "TestAQueryThatCannotCoverAPartitionFails", symptom: "200 .* want 503",
 }}

@@ -22,18 +22,27 @@ var (
 type Gate struct {
 	closed, ending, sealed atomic.Pointer[error]
 	inside                 atomic.Int64
+	closing                tasks.Broadcast
 }
 
 // Open lets requests in.
 func (g *Gate) Open() { g.closed.Store(nil) }
 
-func (g *Gate) close(why error) { g.closed.Store(&why) }
+func (g *Gate) close(why error) { g.shut(&g.closed, why) }
+
+func (g *Gate) shut(cause *atomic.Pointer[error], why error) {
+	cause.Store(&why)
+	g.closing.Notify()
+}
+
+// Closing returns a channel that is closed when the gate next turns new requests away.
+func (g *Gate) Closing() <-chan struct{} { return g.closing.Next() }
 
 // Finish turns new requests away for good. Until Seal, those in progress may still Enter for their next steps.
-func (g *Gate) Finish(why error) { g.ending.Store(&why) }
+func (g *Gate) Finish(why error) { g.shut(&g.ending, why) }
 
 // Seal closes the gate for good.
-func (g *Gate) Seal(why error) { g.sealed.Store(&why) }
+func (g *Gate) Seal(why error) { g.shut(&g.sealed, why) }
 
 // Err says why the gate is closed to new requests, if it is.
 func (g *Gate) Err() error { return firstCause(g.sealed.Load(), g.ending.Load(), g.closed.Load()) }

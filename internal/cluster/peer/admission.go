@@ -45,12 +45,17 @@ type quotas struct {
 	// These take the requests for clients that are not single and small. Large forwards are
 	// apart from large stores, because each forward waits for stores on other nodes.
 	bulk, largeStores, largeForwards quota
+	// polls takes those of the feeds' readers, which may wait for long.
+	polls quota
 }
 
 func (q *quotas) of(m wire.Message, size int) *quota {
 	_, forward := m.(*wire.Forward)
 	_, propose := m.(*wire.Propose)
+	_, poll := m.(*wire.GetChanges)
 	switch class := wire.ClassOf(m); {
+	case poll:
+		return &q.polls
 	case class == wire.Data && size > budget.Small && (forward || propose):
 		return &q.largeForwards
 	case class == wire.Data && size > budget.Small:

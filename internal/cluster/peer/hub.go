@@ -79,6 +79,9 @@ func (h *Hub) State() *ring.State { return h.cfg.State() }
 // Down reports whether the failure detector takes a node for dead.
 func (h *Hub) Down(id ring.NodeID) bool { return id != h.cfg.Self && h.cfg.Down(id) }
 
+// Reconnected returns a channel that is closed when a connection with a peer is next made, which may mean that messages were lost.
+func (h *Hub) Reconnected() <-chan struct{} { return h.cfg.Transport.Connected() }
+
 // stamp completes a header with what every message says about its sender.
 func (h *Hub) stamp(header wire.Header) wire.Header {
 	if state := h.State(); state != nil {

@@ -158,6 +158,7 @@ func (t *Transport) warnRefused(conn net.Conn, reason string, attrs ...slog.Attr
 }
 
 func (t *Transport) receive(conn net.Conn, hello Hello) {
+	t.connected.Notify()
 	limits := hello.Lane.limits()
 	r := bufio.NewReaderSize(conn, limits.readBuffer)
 	for frames := [][]byte(nil); ; clear(frames) {

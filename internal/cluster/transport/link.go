@@ -209,6 +209,7 @@ func (l *link) dial() (uint64, error) {
 	l.conn = conn
 	l.mu.Unlock()
 	l.t.readers.Go(func() { l.watch(conn) })
+	l.t.connected.Notify()
 	return sightings, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
 )
@@ -71,15 +72,16 @@ type Handlers struct {
 
 // Transport is one node's end of the connections to all of its peers.
 type Transport struct {
-	network  Network
-	secure   func(context.Context, net.Conn, bool) (net.Conn, error)
-	listener net.Listener
-	self     ring.NodeID
-	run      uint64
-	started  time.Time
-	witness  *witness.Log
-	addr     string
-	warnings warnings
+	network   Network
+	secure    func(context.Context, net.Conn, bool) (net.Conn, error)
+	listener  net.Listener
+	self      ring.NodeID
+	run       uint64
+	started   time.Time
+	witness   *witness.Log
+	addr      string
+	warnings  warnings
+	connected tasks.Broadcast
 
 	serving  chan struct{} // closed once handlers is set
 	handlers Handlers
@@ -190,3 +192,6 @@ func (t *Transport) Close() error {
 	}
 	return nil
 }
+
+// Connected returns a channel that is closed when a connection for frames is next made, by either side.
+func (t *Transport) Connected() <-chan struct{} { return t.connected.Next() }

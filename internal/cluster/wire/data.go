@@ -58,6 +58,8 @@ type Found struct {
 	Rival vclock.Time
 	// Damaged answers only Inspect: the replica may once have held more.
 	Damaged bool
+	// Logged is the place of the key's row in the replica's change log, if it has one.
+	Logged *Place
 }
 
 // Inspect asks for a copy with all its receipts, even if it is damaged. Found answers.

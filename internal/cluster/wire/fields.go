@@ -23,11 +23,12 @@ func (m *Read) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Found) Code(c *codec.Coder) {
-	c.Struct(4, func() {
+	c.Struct(5, func() {
 		codeCopy(c, &m.Copy)
 		c.Bool(&m.Damaged)
 		codec.Int(c, &m.Rival)
 		c.Bool(&m.Same)
+		codec.Optional(c, &m.Logged, codePlace)
 	})
 }
 

@@ -47,6 +47,7 @@ var kinds = []Message{
 	(*GetEpoch)(nil), (*Epoch)(nil),
 	(*Advance)(nil), (*GetVote)(nil), (*Waiting)(nil),
 	(*Propose)(nil), (*Decision)(nil), (*PrepareKey)(nil), (*KeyPromise)(nil), (*AcceptKey)(nil),
+	(*GetChanges)(nil), (*StopWaiting)(nil), (*Changes)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps
@@ -137,6 +138,8 @@ func sizeHint(m Message) int {
 		size = 256 + m.Copy.Object.Size() + m.Copy.Slot.Size()
 	case *AcceptKey:
 		size = 384 + len(m.Key.Name) + m.Slot.Size()
+	case *Changes:
+		size = 128 + 48*len(m.Rows)
 	case *Rows:
 		for _, r := range m.Rows {
 			size += 128 + r.Size()

@@ -1,0 +1,161 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// stepBytes is the size of values at which a step of a feed ends.
+const stepBytes = 4 << 20
+
+// An event is what has become of the news of one key.
+type event struct {
+	*news
+	result Result
+	// repeat says that the reader has had this very state.
+	repeat bool
+	// unproved lists the reporters whose state the result may not include. Their rows are not passed.
+	unproved []ring.NodeID
+	err      error
+}
+
+// deliver turns the reports of a finished poll into changes, and moves each member's place over the
+// rows that those account for. It also returns the members whose answers it has passed whole.
+func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *poll) (step Step, passed map[ring.NodeID]bool, err error) {
+	events := firstEvents(p.news(), f.Limit)
+	if err := c.decideAll(ctx, f, from, p, events); err != nil {
+		return step, nil, err
+	}
+	decided := make(map[string]*event, len(events))
+	for i := range events {
+		switch e := &events[i]; {
+		case e.err != nil:
+			err = e.err
+		case !e.repeat:
+			step.Changes = append(step.Changes, Change{e.key, e.result})
+			fallthrough
+		default:
+			decided[e.key.Name] = e
+		}
+	}
+	if len(step.Changes) == 0 && err != nil {
+		return step, nil, err
+	}
+	slices.SortStableFunc(step.Changes, func(a, b Change) int { return cmp.Compare(a.Context.Clock.Latest(), b.Context.Clock.Latest()) })
+
+	step.Next, passed = from, map[ring.NodeID]bool{}
+	step.Next.Places = make(map[ring.NodeID]wire.Place, len(p.members))
+	maps.Copy(step.Next.Places, from.Places)
+	for id := range p.members {
+		a := p.answer(id)
+		if a == nil || f.FromNow && !a.End {
+			continue
+		}
+		switch stop := slices.IndexFunc(a.Rows, func(r wire.Change) bool {
+			return decided[r.Name] == nil || slices.Contains(decided[r.Name].unproved, id)
+		}); {
+		case stop < 0:
+			step.Next.Places[id], passed[id] = a.Through, true
+		case stop > 0:
+			step.Next.Places[id] = wire.Place{Run: a.Through.Run, Seq: a.Rows[stop-1].Seq}
+		}
+	}
+	return step, passed, nil
+}
+
+// firstEvents takes as much of the news as one step has room for, and at least one key.
+func firstEvents(all []*news, limit int) []event {
+	events, size := make([]event, 0, min(len(all), limit)), 0
+	for _, n := range all {
+		size += slices.MaxFunc(n.reports, func(a, b report) int { return a.size - b.size }).size
+		if len(events) == limit || size > stepBytes && len(events) > 0 {
+			break
+		}
+		events = append(events, event{news: n})
+	}
+	return events
+}
+
+func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p *poll, events []event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	if err := c.deciding.Acquire(ctx, 1); err != nil {
+		return &Error{Reason: Overloaded, Cause: "this node is serving too many readers of changes"}
+	}
+	defer c.deciding.Release(1)
+	var reads errgroup.Group
+	reads.SetLimit(maxDecidingReads)
+	for i := range events {
+		if e := &events[i]; !c.decideByOwnCopy(f, from, p, e) {
+			reads.Go(func() error {
+				c.decideByRead(ctx, f, from, p, e)
+				return e.err
+			})
+		}
+	}
+	_ = reads.Wait() // each event has its own error
+	return nil
+}
+
+// decideByOwnCopy needs no message. It reports whether this node's copy, if that is in memory, is enough.
+func (c *Coordinator) decideByOwnCopy(f Follow, from Bookmark, p *poll, e *event) bool {
+	own := c.cfg.ReadCached(&wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
+	if own == nil {
+		return false
+	}
+	self, version := c.baseEnv.self.ID, own.Copy.Object.Version()
+	if slices.ContainsFunc(e.reports, func(r report) bool { return r.version != version }) {
+		return false
+	}
+	if e.repeat = from.had(self, own.Logged, own.Copy.Object); e.repeat {
+		return true
+	}
+	if !p.agreed(e.key, append(slices.Clip(e.reports), report{from: self, version: version})) {
+		return false
+	}
+	e.result = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: f.Newest})
+	return true
+}
+
+// decideByRead makes a majority read that includes the reporters. Without them it could miss a write that
+// only one of them has so far, and that is later acknowledged with the help of an owner which the reader does not hear.
+func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark, p *poll, e *event) {
+	read := Read{Key: e.key, ID: f.ID, Newest: f.Newest, Quorums: ownersMajority, Timeout: f.Timeout, Bulk: true}
+	placement := p.state.Placement(p.state.Locate(e.key.Hash()))
+	for _, r := range e.reports {
+		if placement.Has(r.from) {
+			read.including = append(read.including, r.from)
+		}
+	}
+	result, g, err := c.get(ctx, read)
+	e.result, e.err = result, err
+	if err != nil {
+		return
+	}
+	e.repeat = slices.ContainsFunc(g.read.owners, func(owner *contact) bool {
+		found, ok := owner.answer.(*wire.Found)
+		return ok && g.objectOf(found).SameSiblings(g.found.Object) && from.had(owner.id, found.Logged, g.found.Object)
+	})
+	version, heard := g.found.Object.Version(), g.read.answerers()
+	for _, r := range e.reports {
+		if r.version != version && slices.Contains(read.including, r.from) && !slices.Contains(heard, r.from) {
+			e.unproved = append(e.unproved, r.from)
+		}
+	}
+}
+
+// had reports whether the reader has been given o, which a member holds with its row at a place.
+func (b Bookmark) had(member ring.NodeID, at *wire.Place, o object.Object) bool {
+	place := b.Places[member]
+	return at != nil && at.Run == place.Run && at.Seq <= place.Seq && o.Clock.Latest() > b.Skipped
+}

@@ -1,0 +1,208 @@
+package coordinator
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/vclock"
+)
+
+const (
+	// passEvery is how often a reader that has news makes a pass. Between those it hears only the members that have news.
+	passEvery = time.Second
+	// maxPollWait bounds the delay that an unnoticed loss of messages can cause.
+	maxPollWait = 30 * time.Second
+	// maxFeedSteps is how many passes, and how many steps' reads, run at once.
+	maxFeedSteps = 16
+)
+
+// A Bookmark is how far a reader has come in a bucket's feed.
+//
+// Its invariant is that the reader has been given each key in a state no older than a member's
+// own, if that member's row for the key is at or before its place.
+type Bookmark struct {
+	Cluster ring.ClusterID
+	// Epoch is one in which the reader could go on. It is 0 for a new reader.
+	Epoch  ring.Epoch
+	Places map[ring.NodeID]wire.Place
+	// The reader needs no deletion from before Complete, and if Whole no other change either.
+	Complete vclock.Time
+	Whole    bool
+	// AsOf is when the last step began that reached the ends of the logs of a majority of each partition's owners.
+	AsOf vclock.Time
+	// Skipped, unless it is 0, is when the reader leapt to the ends of the logs, and so was not given what they held.
+	Skipped vclock.Time
+}
+
+// A Follow asks for one step of a feed.
+type Follow struct {
+	Bucket ring.Scope
+	Prefix string
+	From   Bookmark
+	// FromNow has a new reader leap over all that exists. The step returns a zero Bookmark if it cannot do so yet.
+	FromNow bool
+	// Newest is as in Read.
+	Newest bool
+	// Limit bounds the keys of the step, and must be positive.
+	Limit int
+	// Wait is how long the step may wait for news, unless Interrupt is closed.
+	Wait      time.Duration
+	Interrupt <-chan struct{}
+
+	ID object.RequestID
+	// Timeout bounds each exchange with the members.
+	Timeout time.Duration
+}
+
+// A Step may have no changes, and yet not be CaughtUp.
+type Step struct {
+	Changes []Change
+	Next    Bookmark
+	// CaughtUp says that nothing more was waiting. Stuck says that something was, and could not be had yet.
+	CaughtUp, Stuck bool
+}
+
+// A Change is a key's present state.
+type Change struct {
+	Key object.Key
+	Result
+}
+
+// Changes takes one step. It fails with Gone if the reader may have missed a change.
+func (c *Coordinator) Changes(ctx context.Context, f Follow) (Step, error) {
+	state, superseded := c.cfg.Watch()
+	from, err := c.resume(ctx, f, state)
+	if err != nil || from.Epoch > state.Epoch() {
+		return Step{Next: f.From, Stuck: true}, err
+	}
+	began, err := c.begin(ctx, time.Now().Add(f.Timeout))
+	if err != nil {
+		return Step{}, err
+	}
+	c.cfg.Clock.End(began) // a poll carries no object, and must not hold up a sweep
+	p := &poll{places: from.Places, ask: wire.GetChanges{
+		Request: f.ID, Epoch: from.Epoch, Bucket: f.Bucket, Prefix: f.Prefix, Complete: from.Complete, Whole: from.Whole, Limit: f.Limit,
+	}}
+	limit := f.Timeout
+	switch {
+	case f.FromNow:
+		p.ask.Limit = 0
+	case f.Wait > 0 && began < from.AsOf.Add(passEvery):
+		limit = min(f.Wait, maxPollWait)
+		p.ask.Wait, p.ask.Ticket = limit+resendAfter, c.cfg.Random.Uint64()
+	}
+	e := c.newEnv(time.Now().Add(limit))
+	e.state = state
+	if !c.runPoll(ctx, e, p, f, superseded) {
+		return Step{Next: f.From}, nil
+	}
+	if p.failure != nil {
+		return Step{}, errorOf(p.failure)
+	}
+	step, passed, err := c.deliver(ctx, f, from, p)
+	if err != nil {
+		return Step{}, err
+	}
+	c.conclude(&step, p, passed, began)
+	switch {
+	case f.FromNow && !step.CaughtUp:
+		return Step{Stuck: true}, nil
+	case f.FromNow:
+		step.Next.Skipped = c.cfg.Clock.Now()
+	}
+	return step, nil
+}
+
+// resume returns the reader's bookmark as of a state. If this node is behind that, it only tries to catch up.
+func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (Bookmark, error) {
+	from, feed := f.From, state.Feed(f.Bucket)
+	switch {
+	case from.Epoch == 0 && !feed.On:
+		return from, &Error{Reason: NoFeed, Cause: `the bucket has no change feed; set its property "changes" to true`}
+	case from.Epoch == 0:
+		from = Bookmark{Cluster: state.Cluster(), Complete: vclock.Time(state.Spread())}
+	case from.Cluster != state.Cluster():
+		return from, &Error{Reason: NoFeed, Cause: "the cursor comes from another cluster"}
+	case from.Epoch > state.Epoch():
+		var ids []ring.NodeID
+		for _, m := range state.Members() {
+			ids = append(ids, m.ID)
+		}
+		// A reply from a later epoch makes this node fetch it.
+		peer.Gather(ctx, c.cfg.Hub, ids, &wire.Ping{}, hedgeAfter, func(ring.NodeID, *wire.OK, error) bool { return true })
+		return from, nil
+	case !feed.On || feed.Since > from.Epoch:
+		return from, &Error{Reason: Gone, Cause: "the bucket has been dropped, or its feed turned off, since the cursor was given; begin again without one"}
+	case !feed.Continues(from.Epoch, int64(from.Complete)):
+		return from, &Error{Reason: Gone, Cause: "the cursor is older than the bucket's changes_retention; begin again without one"}
+	}
+	from.Epoch, from.Places = state.Epoch(), maps.Clone(from.Places)
+	maps.DeleteFunc(from.Places, func(id ring.NodeID, _ wire.Place) bool {
+		_, member := state.Member(id)
+		return !member
+	})
+	return from, nil
+}
+
+// runPoll is drive for a machine that mostly waits, and so must not tick. It reports whether the poll
+// has ended by itself. If not, the step has to start again, as its premises or its messages may be lost.
+func (c *Coordinator) runPoll(ctx context.Context, e *env, p *poll, f Follow, superseded <-chan struct{}) bool {
+	var reconnected <-chan struct{}
+	if p.waits() {
+		reconnected = c.cfg.Hub.Reconnected()
+	} else {
+		if c.passes.Acquire(ctx, 1) != nil {
+			return false
+		}
+		defer c.passes.Release(1)
+	}
+	box := c.cfg.Hub.Open(mailboxRoom + e.state.Size())
+	defer box.Close()
+	defer func() {
+		p.giveUp(e)
+		c.perform(ctx, e, box)
+	}()
+	for reply := (peer.Reply{}); !c.advance(ctx, e, p, box, reply); c.refresh(ctx, e) {
+		box.WakeAfter(p.due(e) - e.elapsed)
+		reply = peer.Reply{}
+		select {
+		case reply = <-box.Replies():
+		case <-superseded:
+			var state *ring.State
+			state, superseded = c.cfg.Watch()
+			if p.outdated(state) {
+				return false
+			}
+		case <-reconnected:
+			return false
+		case <-f.Interrupt:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// conclude sets what a step has proved, given the members whose answers have been passed whole.
+func (c *Coordinator) conclude(step *Step, p *poll, passed map[ring.NodeID]bool, began vclock.Time) {
+	ended := func(id ring.NodeID) bool { return passed[id] && p.answer(id).End }
+	covered, _ := p.cover(&env{state: p.state}, func(id ring.NodeID, partition ring.Partition) bool { return ended(id) && p.counts(id, partition) })
+	if covered {
+		// All that had spread before the step began was in these logs.
+		step.Next.AsOf, step.Next.Whole = began, true
+		step.Next.Complete = max(step.Next.Complete, vclock.Time(p.state.Spread()))
+	}
+	backlog, moved := false, len(step.Changes) > 0
+	for id := range p.members {
+		backlog = backlog || p.answer(id) != nil && !ended(id)
+		moved = moved || step.Next.Places[id] != p.places[id]
+	}
+	step.CaughtUp = covered || len(step.Changes) > 0 && p.waits() && !backlog
+	step.Stuck = !covered && backlog && !moved
+}

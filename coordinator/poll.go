@@ -1,0 +1,168 @@
+package coordinator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kvd/kvd/internal/cluster/peer"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// pollGrace is how long a poll that could end waits for the other members. A report that comes
+// with those of the key's other owners costs no read, and a member that is never heard builds up a backlog.
+const pollGrace = 20 * time.Millisecond
+
+// A poll asks every member for the next rows of its change log. If ask has no Wait it is a pass,
+// which ends when the answers cover the ring. Otherwise it ends soon after a member has news.
+type poll struct {
+	survey
+	ask    wire.GetChanges
+	places map[ring.NodeID]wire.Place
+
+	// endsAt is when the grace ends, once the poll has enough.
+	endsAt  time.Duration
+	failure *wire.Refusal
+}
+
+func (p *poll) waits() bool { return p.ask.Wait > 0 }
+
+func (p *poll) step(e *env, reply peer.Reply) bool {
+	if p.tag == 0 {
+		p.survey = newSurvey(e)
+	}
+	p.take(reply)
+	if e.expired() && (p.waits() || p.endsAt != 0) {
+		return true
+	}
+	covered, failure := p.cover(e, p.counts)
+	if failure != nil {
+		p.failure = failure
+		return true
+	}
+	awaited := false
+	for _, m := range p.state.Members() {
+		c := p.members[m.ID]
+		if c.asks == 0 || c.overdue(e, 0) && (!p.waits() || c.refusal != nil) {
+			ask := p.ask
+			ask.After, c.refusal = p.places[c.id], nil
+			c.ask(e)
+			e.send(c.id, p.tag, &ask)
+		}
+		awaited = awaited || c.waiting() && c.refusal == nil && !e.down(c.id)
+		if p.endsAt == 0 && (covered || p.waits() && answered(c)) {
+			p.endsAt = e.elapsed + pollGrace
+		}
+	}
+	return p.endsAt != 0 && (!awaited || e.elapsed >= p.endsAt || p.newsAgreed())
+}
+
+// due returns when the poll next needs to be shown the time.
+func (p *poll) due(e *env) time.Duration {
+	due := e.limit
+	if p.endsAt != 0 {
+		due = min(due, p.endsAt)
+	}
+	for _, c := range p.members {
+		if c.waiting() && (!p.waits() || c.refusal != nil) {
+			due = min(due, c.last+resendAfter)
+		}
+	}
+	return due
+}
+
+// outdated reports whether the poll has to start again under a later state. One that waits
+// also does so after each sweep, so that an idle reader's bookmark keeps up with forgetting.
+func (p *poll) outdated(state *ring.State) bool {
+	return state.Cluster() != p.state.Cluster() || state.Layout() != p.state.Layout() || p.waits() && state.Swept() != p.state.Swept() ||
+		!state.Feed(p.ask.Bucket).Continues(p.ask.Epoch, int64(p.ask.Complete))
+}
+
+// answer returns nil if the node has given none.
+func (p *poll) answer(id ring.NodeID) (a *wire.Changes) {
+	if c := p.members[id]; c != nil {
+		a, _ = c.answer.(*wire.Changes)
+	}
+	return a
+}
+
+func (p *poll) counts(id ring.NodeID, partition ring.Partition) bool {
+	a := p.answer(id)
+	return a != nil && !slices.Contains(a.CannotTell, partition)
+}
+
+// newsAgreed reports whether some members have been woken, and a majority has reported each key that woke one.
+func (p *poll) newsAgreed() bool {
+	woken := 0
+	for id := range p.members {
+		if a := p.answer(id); a != nil && a.Waited {
+			woken++
+		}
+	}
+	if woken == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(p.news(), func(n *news) bool {
+		return slices.ContainsFunc(n.reports, func(r report) bool { return p.answer(r.from).Waited }) && !p.agreed(n.key, n.reports)
+	})
+}
+
+// News is what the members have reported of one key.
+type news struct {
+	key object.Key
+	// reports has the last of each member.
+	reports []report
+}
+
+type report struct {
+	from    ring.NodeID
+	version uint64
+	size    int
+}
+
+// news lists the keys that were reported. It takes a row of each member in turn, so that none holds up the others.
+func (p *poll) news() (all []*news) {
+	byName, members := map[string]*news{}, p.state.Members()
+	for i, more := 0, true; more; i++ {
+		more = false
+		for _, m := range members {
+			a := p.answer(m.ID)
+			if a == nil || i >= len(a.Rows) {
+				continue
+			}
+			more = true
+			row := a.Rows[i]
+			n := byName[row.Name]
+			if n == nil {
+				n = &news{key: object.Key{Type: p.ask.Bucket.Type, Bucket: p.ask.Bucket.Bucket, Name: row.Name}, reports: make([]report, 0, usualOwners)}
+				byName[row.Name], all = n, append(all, n)
+			}
+			n.reports = append(slices.DeleteFunc(n.reports, func(r report) bool { return r.from == m.ID }), report{m.ID, row.Version, row.Size})
+		}
+	}
+	return all
+}
+
+// agreed reports whether the reports are all of one version, and amount to a majority read: each
+// was made from durable state after the poll began. While the key moves, only a real read will do.
+func (p *poll) agreed(key object.Key, reports []report) bool {
+	partition := p.state.Locate(key.Hash())
+	placement, votes := p.state.Placement(partition), 0
+	for _, id := range placement.Owners {
+		if slices.ContainsFunc(reports, func(r report) bool { return r.from == id }) && (p.answer(id) == nil || p.counts(id, partition)) {
+			votes++
+		}
+	}
+	return placement.Next == nil && votes > len(placement.Owners)/2 &&
+		!slices.ContainsFunc(reports, func(r report) bool { return r.version != reports[0].version })
+}
+
+// giveUp tells the members that still hold the request that nobody waits for it.
+func (p *poll) giveUp(e *env) {
+	for _, m := range p.state.Members() {
+		if c := p.members[m.ID]; p.waits() && c.waiting() && c.refusal == nil {
+			e.send(c.id, 0, &wire.StopWaiting{Ticket: p.ask.Ticket})
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package service
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/kvd/kvd/coordinator"
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+)
+
+// Readers store cursors, so a later format must go on reading this one.
+const cursorFormat = 1
+
+// storedBookmark is the part of a cursor between its format and its checksum.
+type storedBookmark struct {
+	coordinator.Bookmark
+	members []storedPlace
+}
+
+type storedPlace struct {
+	member ring.NodeID
+	wire.Place
+}
+
+// Code implements codec.Coded.
+func (b *storedBookmark) Code(c *codec.Coder) {
+	c.Struct(7, func() {
+		codec.Int(c, &b.Cluster)
+		codec.Int(c, &b.Epoch)
+		codec.Int(c, &b.Complete)
+		c.Bool(&b.Whole)
+		codec.Int(c, &b.AsOf)
+		codec.Int(c, &b.Skipped)
+		codec.List(c, &b.members, func(c *codec.Coder, p *storedPlace) {
+			c.Struct(3, func() {
+				codec.Int(c, &p.member)
+				codec.Int(c, &p.Run)
+				codec.Int(c, &p.Seq)
+			})
+		})
+	})
+}
+
+// cursorChecksum covers the bucket too: in any other, the places would silently skip changes.
+func cursorChecksum(b []byte, bucket ring.Scope) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()), crc32.IEEETable, b)
+}
+
+func cursor(at coordinator.Bookmark, bucket ring.Scope) string {
+	stored := storedBookmark{Bookmark: at}
+	for _, id := range slices.Sorted(maps.Keys(at.Places)) {
+		stored.members = append(stored.members, storedPlace{id, at.Places[id]})
+	}
+	b := codec.Append([]byte{cursorFormat}, &stored)
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, cursorChecksum(b, bucket)))
+}
+
+func parseCursor(text string, bucket ring.Scope) (coordinator.Bookmark, error) {
+	var stored storedBookmark
+	b, err := base64.RawURLEncoding.DecodeString(text)
+	end := len(b) - crc32.Size
+	if err != nil || end < 1 || b[0] != cursorFormat || binary.BigEndian.Uint32(b[end:]) != cursorChecksum(b[:end], bucket) ||
+		codec.Decode(b[1:end], &stored) != nil || stored.Epoch == 0 {
+		return coordinator.Bookmark{}, badInput("the cursor is damaged, or comes from another bucket")
+	}
+	stored.Places = make(map[ring.NodeID]wire.Place, len(stored.members))
+	for _, p := range stored.members {
+		stored.Places[p.member] = p.Place
+	}
+	return stored.Bookmark, nil
+}

@@ -1,0 +1,352 @@
+package vnode
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kvd/kvd/internal/base/codec"
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/storage/meta"
+	"github.com/kvd/kvd/vclock"
+)
+
+// A node keeps a change log for each bucket whose feed is on. It has one row for each key, which
+// moves to the log's end in the same batch as any change of the key's siblings.
+
+const (
+	// A Seq is the number of the node's run, and then so many bits that count within it.
+	countBits = 44
+	// maxRuns is how many runs a node remembers. A reader that last met an earlier one reads the log from its start.
+	maxRuns = 256
+
+	// maxRecentBytes bounds a log's recent rows in memory, each counted with recentOverhead.
+	maxRecentBytes = 512 << 10
+	recentOverhead = 64
+)
+
+// changeLogs holds a node's logs, and the sequence that they share.
+type changeLogs struct {
+	// count spares a node without feeds the lookup.
+	count    atomic.Int64
+	byBucket sync.Map // ring.Scope to *changeLog
+	// due wakes the job that fills and deletes logs, and littered says that some rows may be in no log.
+	due      tasks.Signal
+	littered atomic.Bool
+	// waiting maps the ticket of each request that waits to its context.CancelFunc.
+	waiting sync.Map
+
+	// mu is held from drawing a Seq until its batch is submitted. So what is durable has no gaps.
+	mu        sync.Mutex
+	last      wire.Seq
+	runs      runs
+	runsSaved bool
+}
+
+// runs lists the random IDs of the runs of this disk that have used a log, the present one last.
+// A disk that is put back from an old copy gives its next runs the same numbers again, but other IDs.
+type runs struct {
+	First uint64
+	IDs   []uint64
+}
+
+func (r runs) then(id uint64) runs {
+	excess := max(0, len(r.IDs)+1-maxRuns)
+	return runs{First: r.First + uint64(excess), IDs: append(r.IDs[excess:], id)}
+}
+
+func (r runs) place(seq wire.Seq) wire.Place { return wire.Place{Run: r.IDs[len(r.IDs)-1], Seq: seq} }
+
+// resume returns where a reader goes on. Within a run of this disk's history it has missed nothing,
+// even if the disk has since gone back in time: what the node fetched again, it logged in a later run.
+func (r runs) resume(at wire.Place) wire.Seq {
+	if !slices.Contains(r.IDs, at.Run) {
+		return 0
+	}
+	return at.Seq
+}
+
+// A logHead is the stored record of a log.
+type logHead struct {
+	// ID is a Seq before those of all the log's rows, and after those of the bucket's earlier logs.
+	ID wire.Seq
+	// Since is that of the feed for which the log is kept.
+	Since ring.Epoch
+	// Filled says that the keys from before the log have their rows.
+	Filled bool
+}
+
+// A changeLog is the log of one bucket.
+type changeLog struct {
+	id        wire.Seq
+	since     ring.Epoch
+	filled    atomic.Bool
+	committed tasks.Broadcast
+
+	// The rest needs changeLogs.mu. While the log is being read, recent has all the rows
+	// that were submitted after recentFrom. At other times recentFrom is 0.
+	recent      []recentRow
+	recentFrom  wire.Seq
+	recentBytes int
+	wasRead     bool
+	// notifying is the last commit that has been told to notify committed.
+	notifying *storage.Commit
+}
+
+type recentRow struct {
+	logRow
+	commit *storage.Commit
+}
+
+// A logRow says that a key's siblings have changed.
+type logRow struct {
+	wire.Change
+	// Time is no earlier than that at which the change was first made, on any node.
+	Time    vclock.Time
+	Deleted bool
+}
+
+// Code implements codec.Coded, for the fields that the row's key lacks.
+func (r *logRow) Code(c *codec.Coder) {
+	c.Struct(4, func() {
+		codec.Int(c, &r.Time)
+		codec.Int(c, &r.Version)
+		codec.Int(c, &r.Size)
+		c.Bool(&r.Deleted)
+	})
+}
+
+// logged is a record's note of its row in a log.
+type logged struct {
+	Seq  wire.Seq
+	Time vclock.Time
+}
+
+func codeLogged(c *codec.Coder, l *logged) {
+	c.Struct(2, func() {
+		codec.Int(c, &l.Seq)
+		codec.Int(c, &l.Time)
+	})
+}
+
+func logHeadKey(bucket ring.Scope) []byte {
+	return append([]byte{logHeadPrefix}, object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()...)
+}
+
+// logRowKeySize is the length of a row's key without the name.
+const logRowKeySize = 1 + 8 + 8
+
+func logPrefix(id wire.Seq) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 64), logRowPrefix), uint64(id))
+}
+
+func (l *changeLog) rowKey(seq wire.Seq, name string) []byte {
+	return append(binary.BigEndian.AppendUint64(logPrefix(l.id), uint64(seq)), name...)
+}
+
+// parseLogRow takes a corrupt row for a recent change to an unknown version, which a read must look into.
+func parseLogRow(stored storage.Row) (r logRow, ok bool) {
+	if len(stored.Key) <= logRowKeySize {
+		return r, false
+	}
+	if stored.Corrupt || codec.Decode(stored.Value, &r) != nil {
+		r = logRow{Time: 1<<63 - 1}
+	}
+	r.Seq, r.Name = wire.Seq(binary.BigEndian.Uint64(stored.Key[logRowKeySize-8:])), string(stored.Key[logRowKeySize:])
+	return r, true
+}
+
+func (h *Host) loadLogs() error {
+	earlier, err := meta.Load[runs](h.cfg.DB, meta.Runs)
+	if err != nil {
+		return err
+	}
+	logs := &h.logs
+	logs.due, logs.runs = tasks.NewSignal(), earlier.then(h.cfg.Random.Uint64())
+	logs.last = wire.Seq(logs.runs.First+uint64(len(logs.runs.IDs))) << countBits
+	logs.littered.Store(len(earlier.IDs) > 0)
+	return h.cfg.DB.Scan([]byte{logHeadPrefix}, nil, func(stored storage.Row) bool {
+		// A log whose head is lost is made anew.
+		var head logHead
+		if key, err := object.SplitKey(stored.Key[1:]); err == nil && !stored.Corrupt && codec.Decode(stored.Value, &head) == nil {
+			logs.add(key.Scope(), head)
+		}
+		return true
+	})
+}
+
+func (logs *changeLogs) add(bucket ring.Scope, head logHead) *changeLog {
+	l := &changeLog{id: head.ID, since: head.Since}
+	l.filled.Store(head.Filled)
+	if _, replaced := logs.byBucket.Swap(bucket, l); replaced {
+		logs.littered.Store(true)
+	} else {
+		logs.count.Add(1)
+	}
+	return l
+}
+
+// of returns nil if the bucket has no log.
+func (logs *changeLogs) of(bucket ring.Scope) *changeLog {
+	if logs.count.Load() == 0 {
+		return nil
+	}
+	found, _ := logs.byBucket.Load(bucket)
+	l, _ := found.(*changeLog)
+	return l
+}
+
+// has reports whether the record has a row in this log, which may be nil.
+func (l *changeLog) has(r record) bool { return l != nil && r.Logged != nil && r.Logged.Seq > l.id }
+
+// placeOf returns that of an object's row in its bucket's log, or nil if it has none.
+func (h *Host) placeOf(r row) *wire.Place {
+	if r.Logged == nil || !h.logs.of(r.key.Scope()).has(r.record) {
+		return nil
+	}
+	return new(h.logs.runs.place(r.Logged.Seq))
+}
+
+// submitInSequence queues a batch that uses this run's numbers. It needs logs.mu.
+func (h *Host) submitInSequence(b *storage.Batch) (*storage.Commit, error) {
+	if !h.logs.runsSaved {
+		meta.Set(b, meta.Runs, h.logs.runs)
+	}
+	commit, err := h.submit(b)
+	h.logs.runsSaved = h.logs.runsSaved || err == nil
+	return commit, err
+}
+
+// A logEdit is a row of data that is to be written together with its row in a log. If its Seq is 0, it gets the next.
+type logEdit struct {
+	log *changeLog
+	row row
+}
+
+// relog brings next's note of its row in the bucket's log up to date. It reports
+// whether it has taken over the writing of next, which then waits for a Seq.
+func (c *change) relog(old row, next *row) bool {
+	next.Logged = nil
+	if next.section != wire.Objects {
+		return false
+	}
+	l := c.v.logs.of(next.key.Scope())
+	if l == nil {
+		return false
+	}
+	had, same := l.has(old.record), old.Object.SameSiblings(next.Object)
+	if had && (!same || next.Object.Absent()) {
+		c.batch.Delete(l.rowKey(old.Logged.Seq, old.key.Name))
+	}
+	if next.Object.Absent() {
+		return false
+	}
+	// A first copy may be an old one that has moved here. Its clock says so, which lets readers pass over it.
+	note := logged{Time: next.Object.Clock.Latest()}
+	switch {
+	case had && same:
+		note = *old.Logged
+	case !same && !old.Object.Absent():
+		note.Time = max(note.Time, c.v.cfg.Clock.Now())
+	}
+	// An agreed write may take effect long after the time of its dot, but only under a ballot of that later time.
+	if next.Slot != nil {
+		note.Time = max(note.Time, next.Slot.Ballot)
+	}
+	next.Logged = &note
+	if had && note == *old.Logged {
+		return false
+	}
+	c.logEdits = append(c.logEdits, logEdit{l, *next})
+	return true
+}
+
+// submitLogged queues the change's batch, with the rows that relog has taken over.
+func (c *change) submitLogged() (*storage.Commit, error) {
+	if len(c.logEdits) == 0 {
+		return c.v.submit(&c.batch)
+	}
+	logs := &c.v.logs
+	logs.mu.Lock()
+	defer logs.mu.Unlock()
+	drawnAfter, rows := logs.last, make([]logRow, len(c.logEdits))
+	for i, e := range c.logEdits {
+		note, o := e.row.Logged, e.row.Object
+		if note.Seq == 0 {
+			logs.last++
+			note.Seq = logs.last
+		}
+		rows[i] = logRow{wire.Change{Seq: note.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, note.Time, o.Deleted()}
+		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(note.Seq, rows[i].Name), value) })
+		c.write(e.row)
+	}
+	commit, err := c.v.submitInSequence(&c.batch)
+	if err != nil {
+		return nil, err
+	}
+	for i, e := range c.logEdits {
+		if rows[i].Seq > drawnAfter {
+			e.log.append(rows[i], commit)
+		} else if at, found := e.log.find(rows[i].Seq); found {
+			e.log.recent[at].logRow = rows[i]
+		}
+	}
+	return commit, nil
+}
+
+func (l *changeLog) find(seq wire.Seq) (int, bool) {
+	return slices.BinarySearchFunc(l.recent, seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
+}
+
+func (l *changeLog) append(r logRow, commit *storage.Commit) {
+	l.notifyAfter(commit)
+	if l.recentFrom == 0 {
+		return
+	}
+	l.recent, l.recentBytes = append(l.recent, recentRow{r, commit}), l.recentBytes+recentOverhead+len(r.Name)
+	for l.recentBytes > maxRecentBytes {
+		oldest := l.recent[0]
+		l.recent, l.recentFrom, l.recentBytes = l.recent[1:], oldest.Seq, l.recentBytes-recentOverhead-len(oldest.Name)
+	}
+}
+
+func (l *changeLog) notifyAfter(commit *storage.Commit) {
+	if commit != l.notifying {
+		l.notifying = commit
+		commit.Then(func(error) { l.committed.Notify() })
+	}
+}
+
+func (l *changeLog) forgetRecent() { l.recent, l.recentFrom, l.recentBytes = nil, 0, 0 }
+
+// unlog deletes the rows of a leaf's keys whose records are lost, and with them the knowledge
+// of those rows. Each would go on telling of an old version. All earlier batches must be durable.
+func (c *change) unlog(id leafID) (err error) {
+	if id.section != wire.Objects {
+		return nil
+	}
+	for bucket, l := range c.v.logs.all() {
+		c.v.logs.mu.Lock()
+		l.forgetRecent()
+		c.v.logs.mu.Unlock()
+		state, prefix := c.v.cfg.State(), logPrefix(l.id)
+		err = cmp.Or(err, c.v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
+			listed, ok := parseLogRow(stored)
+			r := objectRow(object.Key{Type: bucket.Type, Bucket: bucket.Bucket, Name: listed.Name})
+			if ok && r.leaf() == id && state.Locate(r.key.Hash()) == c.v.partition {
+				if r, _ = c.v.fetch(r, c.v.cfg.DB.GetUpTo); r.Logged == nil || r.Logged.Seq != listed.Seq {
+					c.batch.Delete(bytes.Clone(stored.Key))
+				}
+			}
+			return true
+		}))
+	}
+	return err
+}

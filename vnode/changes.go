@@ -1,0 +1,171 @@
+package vnode
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+)
+
+const (
+	// changesBytes is the size at which an answer ends, if each row is counted with changeOverhead.
+	changesBytes   = 96 << 10
+	changeOverhead = 24
+	// maxPassedOver bounds the rows that one answer leaves out, and so its time.
+	maxPassedOver = 16 << 10
+)
+
+// Changes answers with the durable rows of a bucket's log that a reader has yet to see.
+// If there is none, it may wait for a commit.
+func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, error) {
+	l, err := h.logFor(m)
+	if err != nil {
+		return nil, err
+	}
+	var waiting context.Context
+	page := logPage{ask: m, after: h.logs.runs.resume(m.After)}
+	for {
+		committed := l.committed.Next()
+		if err := h.readLog(ctx, l, &page); err != nil {
+			return nil, err
+		}
+		if m.Wait <= 0 || len(page.rows) > 0 || page.cut {
+			break
+		}
+		if waiting == nil {
+			var stop context.CancelFunc
+			waiting, stop = context.WithTimeout(ctx, m.Wait)
+			defer stop()
+			h.logs.waiting.Store(m.Ticket, stop)
+			defer h.logs.waiting.Delete(m.Ticket)
+		}
+		select {
+		case <-committed:
+			continue
+		case <-waiting.Done():
+		}
+		break
+	}
+	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.filled && !page.cut, Waited: waiting != nil}
+	// Checked last, so that nothing which has been lost, dropped or forgotten meanwhile is taken for no change.
+	for _, p := range h.cfg.State().Held(h.cfg.Self) {
+		if v := h.vnode(p); v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0 || h.cfg.Behind(p) != nil {
+			reply.CannotTell = append(reply.CannotTell, p)
+		}
+	}
+	_, err = checkReader(h.cfg.State(), m)
+	return reply, err
+}
+
+// StopWaiting has a call of Changes return.
+func (h *Host) StopWaiting(m *wire.StopWaiting) {
+	if stop, found := h.logs.waiting.Load(m.Ticket); found {
+		stop.(context.CancelFunc)()
+	}
+}
+
+// checkReader refuses a request that the sender would not have made if it had the state.
+func checkReader(state *ring.State, m *wire.GetChanges) (ring.Feed, error) {
+	feed := state.Feed(m.Bucket)
+	switch {
+	case m.Epoch < state.Layout():
+		return feed, wire.Refuse(wire.Stale, "the members changed in epoch %d", state.Layout())
+	case !feed.Continues(m.Epoch, int64(m.Complete)):
+		return feed, wire.Refuse(wire.Stale, "the feed has changed by epoch %d", state.Epoch())
+	}
+	return feed, nil
+}
+
+// logFor opens the log if need be, as for a bucket that has its feed from its type.
+func (h *Host) logFor(m *wire.GetChanges) (*changeLog, error) {
+	feed, err := checkReader(h.cfg.State(), m)
+	if err != nil {
+		return nil, err
+	}
+	return h.openLog(m.Bucket, feed.Since)
+}
+
+// A logPage is an answer in the making.
+type logPage struct {
+	ask   *wire.GetChanges
+	after wire.Seq
+
+	rows              []wire.Change
+	bytes, passedOver int
+	// cut says that the log has more rows than the page had room for.
+	cut, filled bool
+}
+
+// take is shown each next row, and reports whether it had room for it.
+func (p *logPage) take(r logRow) bool {
+	m := p.ask
+	p.cut = len(p.rows) >= min(m.Limit, wire.MaxChanges) || p.bytes >= changesBytes || p.passedOver >= maxPassedOver
+	switch {
+	case p.cut:
+		return false
+	case r.Time < m.Complete && (m.Whole || r.Deleted), !strings.HasPrefix(r.Name, m.Prefix):
+		p.passedOver++
+	default:
+		p.rows, p.bytes = append(p.rows, r.Change), p.bytes+changeOverhead+len(r.Name)
+	}
+	p.after = r.Seq
+	return true
+}
+
+// readLog fills a page that has no rows yet.
+func (h *Host) readLog(ctx context.Context, l *changeLog, p *logPage) error {
+	p.passedOver, p.filled = 0, l.filled.Load()
+	last, done, err := h.readRecent(l, p)
+	if done || err != nil {
+		return err
+	}
+	if err := h.sync(ctx); err != nil {
+		return err
+	}
+	if p.ask.Limit > 0 {
+		err = h.cfg.DB.Scan(logPrefix(l.id), l.rowKey(p.after+1, ""), func(stored storage.Row) bool {
+			r, ok := parseLogRow(stored)
+			return !ok || p.take(r)
+		})
+	}
+	if !p.cut {
+		p.after = max(p.after, last)
+	}
+	return err
+}
+
+// readRecent fills the page from memory, if all that it lacks is there and fits. Otherwise it returns the
+// last Seq that has been drawn. A part would not do: a row in memory stays there after its key has changed again.
+func (h *Host) readRecent(l *changeLog, p *logPage) (last wire.Seq, done bool, err error) {
+	h.logs.mu.Lock()
+	defer h.logs.mu.Unlock()
+	if !h.logs.runsSaved {
+		if _, err := h.submitInSequence(&storage.Batch{}); err != nil {
+			return 0, false, err
+		}
+	}
+	l.wasRead = true
+	if l.recentFrom == 0 {
+		l.recentFrom = h.logs.last
+	}
+	if p.after < l.recentFrom || p.ask.Limit == 0 {
+		return h.logs.last, false, nil
+	}
+	start, _ := l.find(p.after + 1)
+	whole := *p
+	whole.rows = slices.Grow(whole.rows, min(len(l.recent)-start, p.ask.Limit))
+	for _, r := range l.recent[start:] {
+		if r.commit.Wait(tasks.Impatient) != nil {
+			break
+		}
+		if !whole.take(r.logRow) {
+			return h.logs.last, false, nil
+		}
+	}
+	*p = whole
+	return 0, true, nil
+}
