@@ -11,12 +11,16 @@ import (
 	"io"
 	"time"
 
+	"golang.org/x/text/transform"
+
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/httpapi/strict"
 )
 
 // A backup is JSON Lines: a header, the settings, each bucket followed by its
-// keys, and a trailer with the checksum of every byte before it.
+// keys, and a trailer with the checksum of every byte before it. A reader first undoes
+// what shells, Git and editors do to text: another encoding, CRLF, and blank lines.
 const (
 	formatName    = "kvd backup"
 	formatVersion = 1
@@ -90,12 +94,9 @@ type visitor interface {
 var errCut = errors.New("the backup is cut short: its last line is missing or incomplete")
 
 func readArchive(r io.Reader, v visitor) error {
-	in := bufio.NewReader(r)
-	switch start, err := in.Peek(len(headerOpening)); {
-	case err != nil && !errors.Is(err, io.EOF):
+	in := bufio.NewReader(transform.NewReader(r, strict.Text()))
+	if err := checkOpening(in); err != nil {
 		return err
-	case string(start) != headerOpening:
-		return errors.New("it is not a kvd backup; decompress it if it is compressed, or use kvd import if it is an export")
 	}
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLineBytes)
@@ -113,12 +114,28 @@ func readArchive(r io.Reader, v visitor) error {
 	return lines.Err()
 }
 
-// wholeLines keeps every byte, for the checksum.
+// checkOpening says what a file is instead, if it does not begin as a backup does.
+func checkOpening(in *bufio.Reader) error {
+	start, err := in.Peek(256)
+	switch start = bytes.TrimSpace(start); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case bytes.HasPrefix(start, []byte(headerOpening)):
+		return nil
+	case len(start) == 0 && err != nil:
+		return errors.New("the file is empty")
+	case bytes.Contains(start, []byte(`"`+formatName+`"`)):
+		return errors.New("the backup was edited or reformatted, so its checksum cannot be checked; use the file as kvd wrote it")
+	}
+	return errors.New("it is not a kvd backup; decompress it if it is compressed, or use kvd import if it is an export")
+}
+
+// wholeLines yields only lines that have their end, and leaves that out.
 func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
 	if i := bytes.IndexByte(data, '\n'); i >= 0 {
-		return i + 1, data[:i+1], nil
+		return i + 1, bytes.TrimSuffix(data[:i], []byte("\r")), nil
 	}
-	if atEOF && len(data) > 0 {
+	if atEOF && len(bytes.TrimSpace(data)) > 0 {
 		return 0, nil, errCut
 	}
 	return 0, nil, nil
@@ -130,6 +147,7 @@ type archiveReader struct {
 	number  int64
 	keys    int64
 	current client.Bucket
+	begun   bool
 	ended   bool
 }
 
@@ -139,18 +157,23 @@ func (a *archiveReader) damaged(cause error) error {
 
 func (a *archiveReader) read(line []byte) error {
 	a.number++
+	if len(bytes.TrimSpace(line)) == 0 {
+		return nil
+	}
 	if a.ended {
 		return a.damaged(errors.New("there is more after its end"))
 	}
 	a.ended = bytes.HasPrefix(line, []byte(trailerOpening))
 	if a.ended {
-		if !bytes.Equal(line, trailer(a.keys, a.sum)) {
-			return errors.New("the backup is damaged: its checksum does not match")
+		if !bytes.Equal(line, bytes.TrimSpace(trailer(a.keys, a.sum))) {
+			return errors.New("the backup is damaged or was edited: its checksum does not match")
 		}
 		return nil
 	}
 	a.sum.Write(line)
-	if a.number == 1 {
+	a.sum.Write([]byte{'\n'})
+	if !a.begun {
+		a.begun = true
 		return a.header(line)
 	}
 	it, err := parseLine[item](line)
