@@ -13,7 +13,6 @@ import (
 	"github.com/kvd/kvd/client"
 	"github.com/kvd/kvd/internal/cli/backup"
 	"github.com/kvd/kvd/internal/cli/remote"
-	"github.com/kvd/kvd/internal/cli/screen"
 )
 
 func backupCommand(p *process) *cobra.Command {
@@ -59,42 +58,6 @@ func checkReadsAll(ctx context.Context, cfg client.Config) error {
 		}
 	}
 	return last
-}
-
-func restoreCommand(p *process) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Write a backup into a running cluster of any size",
-		Long: `Write a backup into a running cluster of any size; - is standard input.
-
-Each key in the file ends with exactly the file's values, even if it was changed
-or deleted since. A key that matches, is not in the file, or has only expired values
-there, is left alone. A cut or damaged file is refused before anything is written.
-After an interruption, run it again.`,
-		Example: `  kvd restore monday.kvd
-  gunzip < monday.kvd.gz | kvd restore -
-  kvd restore --check monday.kvd`,
-	}
-	var b bulk
-	var check bool
-	b.talkToCluster(p, cmd, longRetry, func(ctx context.Context, c *client.Client, args []string) error {
-		if !check {
-			return b.load(ctx, p, c, args[0], "Restored", func(job *backup.Job, file io.ReadSeeker) error { return job.Restore(ctx, file) })
-		}
-		var keys int64
-		if err := b.run(ctx, p, c, func(job *backup.Job) error {
-			return p.withInput(ctx, args[0], func(in io.Reader) (err error) {
-				keys, err = job.Verify(ctx, in)
-				return err
-			})
-		}); err != nil {
-			return err
-		}
-		return b.summarise(p, savedKeys{keys}, "The backup is whole, and holds "+screen.Count(keys, "key"))
-	})
-	cmd.Flags().BoolVar(&check, "check", false, "only check that the file is whole; this needs no cluster")
-	b.reportFlags(cmd)
-	return cmd
 }
 
 func exportCommand(p *process) *cobra.Command {

@@ -114,7 +114,7 @@ func checkBackup(t *testing.T, path string, n notes) {
 	defer func() { must(t, file.Close()) }()
 	running, admin := start(t, t.TempDir())
 	c := connect(t, running.URL(), admin)
-	must(t, backup.New(c, strict{t}).Restore(t.Context(), file))
+	must(t, backup.New(c, strict{t}).Restore(t.Context(), file, backup.RestoreOptions{}))
 	checkContent(t, c, n)
 }
 

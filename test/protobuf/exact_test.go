@@ -111,7 +111,7 @@ func TestEveryKindOfValueIsCopiedExactly(t *testing.T) {
 		"backup": func(t *testing.T, job *backup.Job) {
 			var file bytes.Buffer
 			must(t, backup.New(source.Client, silent{t}).Backup(t.Context(), &file))
-			must(t, job.Restore(t.Context(), bytes.NewReader(file.Bytes())))
+			must(t, job.Restore(t.Context(), bytes.NewReader(file.Bytes()), backup.RestoreOptions{}))
 		},
 		"export": func(t *testing.T, job *backup.Job) {
 			for _, bucketType := range types {

@@ -26,7 +26,7 @@ func TestBackupAndRestore(t *testing.T) {
 		damaged := bytes.Replace(file, []byte("for ever"), []byte("for over"), 1)
 		for _, bad := range [][]byte{damaged, file[:len(file)-1]} {
 			job, _ := small.job()
-			wantError(t, job.Restore(ctx, bytes.NewReader(bad)), "nothing was written")
+			wantError(t, job.Restore(ctx, bytes.NewReader(bad), RestoreOptions{}), "nothing was written")
 		}
 		stored, err := small.StoredProps(ctx)
 		must(t, err)
@@ -96,14 +96,14 @@ func TestRestoreOfValuesThatTheClusterCannotHold(t *testing.T) {
 		objects = append(objects, objectOf(fmt.Sprint(i), expired))
 	}
 	job, notes := s.job()
-	wantError(t, job.Restore(t.Context(), bytes.NewReader(sample(t, append(objects, objectOf("last", text("x")))...))), "1 of 1004 keys could not be loaded")
+	wantError(t, job.Restore(t.Context(), bytes.NewReader(sample(t, append(objects, objectOf("last", text("x")))...)), RestoreOptions{}), "1 of 1004 keys could not be loaded")
 	wantError(t, errors.New(notes.String()), `"b"/"large"`)
 	wantEqual(t, s.holds(b), map[client.Key][]client.Value{b.Key("gone"): {text("since")}, b.Key("half"): {text("live")}, b.Key("last"): {text("x")}})
 	wantEqual(t, job.Counts(), Counts{Keys: 1004, Written: 2, Failed: 1, Expired: 1001})
 }
 
 func verify(t *testing.T, file []byte) (int64, error) {
-	return New(&client.Client{}, &notes{}).Verify(t.Context(), bytes.NewReader(file))
+	return New(&client.Client{}, &notes{}).Verify(t.Context(), bytes.NewReader(file), Selection{})
 }
 
 func TestEveryCutAndEveryDamagedByteIsRefused(t *testing.T) {

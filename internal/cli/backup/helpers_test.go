@@ -10,6 +10,7 @@ import (
 
 	"github.com/kvd/kvd"
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/internal/cli/exact"
 	"github.com/kvd/kvd/test/kvdtest"
 )
 
@@ -79,7 +80,7 @@ func (s site) backup() []byte {
 func (s site) restore(file []byte) (Counts, string) {
 	s.t.Helper()
 	job, notes := s.job()
-	must(s.t, job.Restore(s.t.Context(), bytes.NewReader(file)))
+	must(s.t, job.Restore(s.t.Context(), bytes.NewReader(file), RestoreOptions{}))
 	return job.Counts(), notes.String()
 }
 
@@ -90,7 +91,7 @@ func (s site) holds(buckets ...client.Bucket) map[client.Key][]client.Value {
 	for _, b := range buckets {
 		for key, err := range s.Keys(s.t.Context(), client.KeyQuery{Bucket: b}) {
 			must(s.t, err)
-			found, err := s.Get(s.t.Context(), key)
+			found, err := exact.AtMajority(s.Client).Get(s.t.Context(), key) // a bucket may have r=1
 			must(s.t, err)
 			for _, v := range found.Values {
 				v.Modified = time.Time{}

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/kvd/kvd/client"
@@ -20,6 +21,12 @@ type loader struct {
 	bytes  int
 	// largeMetadata is set for a backup, which must restore whatever the cluster held.
 	largeMetadata bool
+
+	// A dry loader counts as if it wrote. newTypes are those that would have been created for it.
+	dry      bool
+	newTypes map[string]bool
+	// replaced counts the keys that are to be written and have a value.
+	replaced int64
 }
 
 // add takes values in the form in which a read returns them.
@@ -49,11 +56,26 @@ func (l *loader) finish(ctx context.Context) error {
 	return nil
 }
 
+// read yields what the cluster holds of each waiting key.
+func (l *loader) read(ctx context.Context) iter.Seq2[client.Object, error] {
+	return func(yield func(client.Object, error) bool) {
+		var readable []client.Key
+		for _, key := range l.keys {
+			if !l.newTypes[key.Bucket.Type] {
+				readable = append(readable, key)
+			} else if !yield(client.Object{Key: key}, nil) {
+				return
+			}
+		}
+		l.job.client.GetMany(ctx, readable)(yield)
+	}
+}
+
 func (l *loader) flush(ctx context.Context) error {
 	j := l.job
 	var ops []client.Op
 	var changing, expired int64
-	for found, err := range j.client.GetMany(ctx, l.keys) {
+	for found, err := range l.read(ctx) {
 		if err != nil {
 			return err
 		}
@@ -63,7 +85,13 @@ func (l *loader) flush(ctx context.Context) error {
 		case !exact.Same(found.Values, wanted):
 			ops = append(ops, exact.Writes(found, wanted, l.largeMetadata)...)
 			changing++
+			if len(found.Values) > 0 {
+				l.replaced++
+			}
 		}
+	}
+	if l.dry {
+		ops = nil
 	}
 	refused := map[client.Key]bool{}
 	for _, result := range j.client.Batch(ctx, ops) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/service"
 )
 
@@ -55,6 +56,39 @@ type settings struct {
 	job      *Job
 	stored   map[client.Bucket]client.Props
 	defaults client.Props
+	// dry settings change only stored, and list in withheld what they would have sent.
+	dry      bool
+	withheld []PropsChange
+	// quiet is set if dry settings have given the notes already.
+	quiet bool
+}
+
+// A PropsChange is one change to the properties of a bucket, or of a type if Bucket is empty.
+type PropsChange struct {
+	Type   api.Bytes `json:"type,omitempty"`
+	Bucket api.Bytes `json:"bucket,omitempty"`
+	// Create says that the type is new. Reset has the bucket inherit everything, and comes without Set.
+	Create bool         `json:"create,omitempty"`
+	Reset  bool         `json:"reset,omitempty"`
+	Set    client.Props `json:"set,omitzero"`
+}
+
+func (s *settings) send(ctx context.Context, b client.Bucket, change PropsChange) error {
+	switch {
+	case s.dry:
+		change.Type, change.Bucket = api.Bytes(b.Type), api.Bytes(b.Name)
+		s.withheld = append(s.withheld, change)
+		return nil
+	case change.Reset:
+		return s.job.client.ResetProps(ctx, b)
+	}
+	return s.job.client.SetProps(ctx, b, change.Set)
+}
+
+func (s *settings) notef(format string, args ...any) {
+	if !s.quiet {
+		s.job.report.Note(fmt.Sprintf(format, args...))
+	}
 }
 
 func (j *Job) newSettings(ctx context.Context) (*settings, error) {
@@ -63,7 +97,38 @@ func (j *Job) newSettings(ctx context.Context) (*settings, error) {
 		return nil, err
 	}
 	defaults, err := j.client.Props(ctx, client.Bucket{})
-	return &settings{j, stored, defaults}, err
+	return &settings{job: j, stored: stored, defaults: defaults}, err
+}
+
+// base returns every property as it would be if nothing were set on b itself.
+func (s *settings) base(stored map[client.Bucket]client.Props, b client.Bucket) client.Props {
+	return overlay(client.Props{"ttl": 0.0}, s.defaults, inherited(stored, b))
+}
+
+// drift returns what a bucket inherited under the saved settings, wherever it would
+// now inherit something else. Without those it might, for one, drop its siblings.
+func (s *settings) drift(saved map[client.Bucket]client.Props, b client.Bucket) client.Props {
+	then, now := s.base(saved, b), s.base(s.stored, b)
+	maps.DeleteFunc(then, func(name string, value any) bool {
+		n, isNumber := value.(float64)
+		most, limited := s.ceiling(client.Bucket{Type: b.Type}, name)
+		return reflect.DeepEqual(value, now[name]) || isNumber && limited && n > most && now[name] == most
+	})
+	return then
+}
+
+// inUse reports whether a bucket has properties of its own, or a key.
+func (s *settings) inUse(ctx context.Context, b client.Bucket) (bool, error) {
+	if s.stored[b] != nil {
+		return true, nil
+	}
+	if slices.ContainsFunc(s.withheld, func(c PropsChange) bool { return c.Create && string(c.Type) == b.Type }) {
+		return false, nil
+	}
+	for _, err := range s.job.client.Keys(ctx, client.KeyQuery{Bucket: b}) {
+		return true, err
+	}
+	return false, nil
 }
 
 // replace leaves b with the wanted properties in force, and the rest as it would inherit them.
@@ -73,10 +138,10 @@ func (s *settings) replace(ctx context.Context, b client.Bucket, wanted client.P
 			return nil
 		}
 		delete(s.stored, b)
-		return s.job.client.ResetProps(ctx, b)
+		return s.send(ctx, b, PropsChange{Reset: true})
 	}
 	// Resetting first would be tidier, but for a moment the bucket would drop siblings under live writes.
-	base, undone := overlay(client.Props{"ttl": 0.0}, s.defaults, inherited(s.stored, b)), client.Props{}
+	base, undone := s.base(s.stored, b), client.Props{}
 	for name := range s.stored[b] {
 		if value, ok := base[name]; ok {
 			undone[name] = value
@@ -96,18 +161,31 @@ func (s *settings) set(ctx context.Context, b client.Bucket, props, have client.
 	if len(props) == 0 && (b.Name != "" || s.stored[b] != nil) {
 		return nil
 	}
+	change := PropsChange{Create: b.Name == "" && s.stored[b] == nil, Set: props}
 	s.stored[b] = overlay(s.stored[b], props)
-	return s.job.client.SetProps(ctx, b, props)
+	return s.send(ctx, b, change)
+}
+
+// ceiling returns the greatest number that a property of b can be given here, if there is one.
+func (s *settings) ceiling(b client.Bucket, name string) (most float64, limited bool) {
+	switch {
+	case service.CountsCopies(name):
+		most, limited = s.defaults["n_val"].(float64)
+	case name == "hll_precision": // it never rises
+		ofType := inherited(s.stored, client.Bucket{Type: b.Type, Name: "any"})
+		most, limited = overlay(ofType, s.stored[b])[name].(float64)
+	}
+	return most, limited
 }
 
 // fit returns the nearest properties that this cluster accepts.
 func (s *settings) fit(b client.Bucket, wanted client.Props) client.Props {
 	props := overlay(wanted)
-	replicas, _ := s.defaults["n_val"].(float64)
 	for _, name := range slices.Sorted(maps.Keys(props)) {
-		if n, ok := props[name].(float64); ok && n > replicas && service.CountsCopies(name) {
-			s.job.report.Note(fmt.Sprintf("%s had %s %v, which is lowered to this cluster's replicas, %v", b, name, n, replicas))
-			props[name] = replicas
+		most, limited := s.ceiling(b, name)
+		if n, ok := props[name].(float64); ok && limited && n > most {
+			s.notef("%s had %s %v, which is lowered to %v, the most that it can have in this cluster", b, name, n, most)
+			props[name] = most
 		}
 	}
 	// The cluster refuses to set both of these, but a bucket can end up with both when its type
