@@ -52,6 +52,8 @@ var leastNeeded = map[string]string{
 	"/metrics":                                       "GET token",
 	"/admin/status":                                  "GET read",
 	"/admin/inspect/P/buckets/{bucket}/keys/{key}":   "GET read T B",
+	"/admin/buckets":                                 "GET token",
+	"/admin/top":                                     "GET token",
 	"/admin/join":                                    "POST admin",
 	"/admin/leave":                                   "POST admin",
 	"/admin/remove":                                  "POST admin",

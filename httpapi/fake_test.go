@@ -54,7 +54,7 @@ func newNode() *node {
 // handler returns the API over a real service, which has n for its cluster.
 func (n *node) handler(store service.Coordinator, maxValueBytes int64) *server {
 	s := service.New(service.Config{Coordinator: store, Cluster: n, Gate: n, Observe: func(service.Observation) {}, MaxValueBytes: maxValueBytes})
-	return New(Config{Service: s, Admin: n, Metrics: n}).(*server)
+	return New(Config{Service: s, Admin: n, Usage: fakeUsage{}, Metrics: n}).(*server)
 }
 
 func (n *node) Enter() error { return nil }

@@ -17,10 +17,11 @@ import (
 	"github.com/kvd/kvd/object"
 )
 
-// Config is what a handler serves. Service and Admin are required.
+// Config is what a handler serves. Service, Admin and Usage are required.
 type Config struct {
 	Service *service.Service
 	Admin   Admin
+	Usage   Usage
 	// Metrics answers /metrics; nil means that there are none.
 	Metrics http.Handler
 	// Log gets a debug line for each request that the node could not serve; nil discards them.

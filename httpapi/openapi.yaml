@@ -448,6 +448,24 @@ paths:
         "200": {description: "The new secret, shown only now", content: {application/json: {schema: {$ref: "#/components/schemas/Rotation"}}}}
         default: *failure
   /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
+  /admin/buckets:
+    get:
+      summary: The keys and bytes of each bucket that the token may read, across the cluster
+      parameters:
+        - {name: type, in: query, description: "Only this type's buckets; by default, those of every type", schema: *string}
+        - {name: bucket, in: query, description: Only this bucket, schema: *string}
+        - {name: largest, in: query, description: "Only so many, with the most bytes first and no pages", schema: {type: integer, minimum: 1, maximum: 1000}}
+        - {name: max_results, in: query, description: The size of a page, schema: {type: integer, minimum: 1, maximum: 10000}}
+        - *continuation
+        - *timeout
+      responses: *document
+  /admin/top:
+    get:
+      summary: The busiest keys, the largest keys and the slowest requests of the last minute, as far as the token may read them
+      parameters:
+        - {name: max_results, in: query, description: The length of each list, schema: {type: integer, minimum: 1, maximum: 50, default: 10}}
+        - *timeout
+      responses: *document
   /admin/join:
     post:
       summary: Join the cluster of a peer

@@ -84,6 +84,8 @@ func routes() []route {
 
 		{"/metrics", adminRoute, methods{get: {service.AnyToken, (*call).scrape}}},
 		{"/admin/status", adminRoute, methods{get: {service.ReadAll, (*call).status}}}, // a warning may name any key
+		{"/admin/buckets", adminRoute, methods{get: {service.AnyToken, (*call).countBuckets}}},
+		{"/admin/top", adminRoute, methods{get: {service.AnyToken, (*call).top}}},
 		{"/admin/inspect/P/buckets/{bucket}/keys/{key}", adminRoute, methods{get: {service.ReadHere, (*call).inspect}}},
 		{"/admin/join", adminRoute, methods{post: {service.AdminAll, change(admin.Join)}}},
 		{"/admin/leave", adminRoute, methods{post: {service.AdminAll, change(admin.Leave)}}},

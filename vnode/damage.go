@@ -42,6 +42,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	v.restart()
 	c := v.change()
 	c.add(id, actual.minus(recorded))
+	c.spoilsCounts = id.section == wire.Objects // the summary cannot say whose rows have gone
 	lost := map[object.Key]bool{}
 	for _, key := range corrupt {
 		c.batch.Delete(key)
@@ -135,6 +136,9 @@ func (h *Host) Scrub(ctx context.Context, offset uint) iter.Seq2[int64, error] {
 				if !yield(v.tree.leaf(id).Bytes, v.verify(ctx, id)) {
 					return
 				}
+			}
+			if err := v.retryWhileBusy(ctx, func() error { return v.checkCounts(ctx) }); err != nil && !yield(0, err) {
+				return
 			}
 		}
 	}

@@ -58,6 +58,8 @@ type Host struct {
 	memory     *budget.Budget
 	duplicates atomic.Int64
 	served     atomic.Int64
+	// uncounted wakes KeepCounts.
+	uncounted tasks.Signal
 
 	fencing tasks.Mutex
 	// fence is in force at once; fenced follows it when it is durable.
@@ -84,6 +86,9 @@ type vnode struct {
 	tries          tries
 	// gaps counts the losses that exchanges have yet to make up for: see gaps.go.
 	gaps atomic.Int64
+	// countings is odd while the partition is uncounted, and never goes back. recount needs the lock: see recount.go.
+	countings atomic.Int64
+	recount   *recount
 	// filter knows the receipt rows, unless it is nil. nextFilter is being built: see filter.go.
 	filter, nextFilter atomic.Pointer[filter]
 }
@@ -107,10 +112,13 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	}
 	cfg.Clock.Raise(fenced)
 	h := &Host{cfg: cfg, started: cfg.Clock.Now(), resumed: cfg.State() != nil, fencing: tasks.NewMutex(), vnodes: map[ring.Partition]*vnode{}}
-	h.memory = budget.New(mediumMergeMemory, largeMergeMemory)
+	h.memory, h.uncounted = budget.New(mediumMergeMemory, largeMergeMemory), tasks.NewSignal()
 	h.fence.Store(int64(fenced))
 	h.fenced.Store(int64(fenced))
 	if err := errors.Join(h.dropUnfoundedFilters(), h.loadTrees(ctx), h.loadHints(ctx), h.loadGaps(), h.loadLogs()); err != nil {
+		return nil, err
+	}
+	if err := h.loadUncounted(ctx); err != nil {
 		return nil, err
 	}
 	return h, nil

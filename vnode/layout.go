@@ -20,6 +20,9 @@ import (
 //	't' partition section leaf         the summary of a leaf
 //	'i' partition position             an index row: see package index
 //	'g' partition                      says that the partition has a gap
+//	'u' partition bucket generation    the count of a bucket's objects
+//	'U' partition                      says that the partition must be counted anew
+//	'U'                                says that the directory keeps counts
 //	'h' key                            a hint
 //	'H'                                the count and size of all hints
 //	'C' bucket                         the head of a change log
@@ -29,6 +32,8 @@ const (
 	treePrefix      = 't'
 	indexPrefix     = 'i'
 	gapPrefix       = 'g'
+	countPrefix     = 'u'
+	uncountedPrefix = 'U'
 	hintPrefix      = 'h'
 	hintTotalPrefix = 'H'
 	logHeadPrefix   = 'C'
@@ -36,6 +41,9 @@ const (
 )
 
 func partitionPrefix(kind byte, p ring.Partition) []byte { return []byte{kind, byte(p >> 8), byte(p)} }
+
+// partitionPrefixSize is the length of what partitionPrefix returns.
+const partitionPrefixSize = 3
 
 // A leafID is a leaf's place in a partition's trees.
 type leafID struct {

@@ -86,6 +86,9 @@ type change struct {
 	edits    []indexEdit
 	logEdits []logEdit
 	deltas   []leafSummary
+	counts   []countDelta
+	// spoilsCounts says that the partition must be counted anew: see recount.go.
+	spoilsCounts bool
 }
 
 func (v *vnode) change() *change { return &change{v: v} }
@@ -109,7 +112,9 @@ func (c *change) put(old row, rec record) {
 	if !c.relog(old, &next) {
 		c.write(next)
 	}
-	c.add(old.leaf(), next.summary().minus(old.summary()))
+	was, is := old.summary(), next.summary()
+	c.add(old.leaf(), is.minus(was))
+	c.count(&old, &next, was, is)
 	c.reindex(old.key, old.Object, next.Object)
 }
 
@@ -130,6 +135,9 @@ func (c *change) write(next row) {
 // submit queues the change, once. If that is empty, the commit still waits for the
 // earlier batches that hold the state which made it so.
 func (c *change) submit() (*storage.Commit, error) {
+	if err := c.addCounts(); err != nil {
+		return nil, err
+	}
 	leaves := c.deltas
 	for i := range leaves {
 		l := &leaves[i]
@@ -143,6 +151,7 @@ func (c *change) submit() (*storage.Commit, error) {
 	commit, err := c.submitIndexed()
 	if err == nil {
 		c.v.tree.update(leaves...)
+		c.followCounts()
 	}
 	return commit, err
 }

@@ -55,6 +55,12 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 		return n.Host.Rows(ctx, m)
 	case *wire.GetSizes:
 		return n.Host.Sizes(), nil
+	case *wire.GetHoldings:
+		return n.Host.Holdings(), nil
+	case *wire.GetCounts:
+		return n.Host.Counts(ctx, m)
+	case *wire.GetTop:
+		return n.recent.Report(n.Name()), nil
 	case *wire.GetProgress:
 		return n.Jobs.Progress(), nil
 	case *wire.Sweep:

@@ -31,9 +31,11 @@ func (n *Node) record(o service.Observation) {
 	default:
 		outcome = metrics.Refused
 	}
-	if outcome == metrics.Unknown || outcome == metrics.Failed {
+	failed := outcome == metrics.Unknown || outcome == metrics.Failed
+	if failed {
 		n.requests.failures.Add(1)
 	}
+	n.recent.Record(&o, failed)
 	n.metrics.Request(string(o.Verb), outcome, o.Took)
 	switch o.Verb {
 	case service.Get:

@@ -13,6 +13,7 @@ import (
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/admin/lifecycle"
+	"github.com/kvd/kvd/internal/admin/usage"
 	"github.com/kvd/kvd/internal/base/tasks"
 	"github.com/kvd/kvd/internal/cluster/clock"
 	"github.com/kvd/kvd/internal/cluster/gossip"
@@ -56,6 +57,7 @@ type Node struct {
 
 	metrics  *metrics.Set
 	requests requestCounts
+	recent   *usage.Recorder
 
 	// done is closed once the node has stopped, and err is then why.
 	done chan struct{}
@@ -74,7 +76,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 		return nil, err
 	}
 	m = m.withDefaults(settings)
-	n := &Node{settings: settings, credentials: creds, done: make(chan struct{})}
+	n := &Node{settings: settings, credentials: creds, recent: usage.NewRecorder(), done: make(chan struct{})}
 	n.Admin = admin.New(lifecycle.New(settings.membership()), creds, n.requests.totals)
 	n.Parts = lifecycle.Parts{Log: settings.Logger, Random: rand.New(m.Random), Tasks: tasks.NewGroup()}
 	n.metrics = metrics.New(n.readMetrics)
@@ -172,12 +174,13 @@ func (n *Node) assemble(ctx context.Context, m Machine) (err error) {
 		Cluster: n.Cluster, Name: n.MemberName, Cloned: n.Cloned, Mistaken: n.Mistaken, Receive: n.Hub.Receive, Greet: n.Greet,
 	})
 	n.Tasks.Go(n.Clock.Renew)
+	n.Tasks.Go(n.Host.KeepCounts)
 	n.Tasks.Go(func(ctx context.Context) { n.Clock.Watch(ctx, n.SurveyClocks, n.Log) })
 	n.Tasks.Go(func(ctx context.Context) { n.credentials.Follow(ctx, n.Log) })
 	n.service = service.New(service.Config{
 		Coordinator: n.coordinator, Cluster: n.Admin, Gate: &n.Gate, Observe: n.record, MaxValueBytes: s.MaxValueBytes, Log: n.Log,
 	})
-	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n.Admin, Metrics: n.metrics, Log: n.Log}))
+	n.handler = n.metrics.Counting(httpapi.New(httpapi.Config{Service: n.service, Admin: n.Admin, Usage: usage.NewReporter(n.Member), Metrics: n.metrics, Log: n.Log}))
 	if err := n.servePB(m.Network); err != nil {
 		return err
 	}

@@ -79,11 +79,12 @@ func (p *Pending) run(ctx context.Context) (Written, error) {
 	if !done {
 		written, err = p.coordinateWrite(ctx, w)
 	}
-	return written, p.service.observeWrite(p.verb, written, start, err)
+	return written, p.service.observeWrite(p.verb, written, w.Content, start, err)
 }
 
-func (s *Service) observeWrite(verb Verb, written Written, start time.Time, err error) error {
-	return s.observe(Observation{Verb: verb, Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}, start, err)
+func (s *Service) observeWrite(verb Verb, written Written, content *object.Content, start time.Time, err error) error {
+	o := Observation{Verb: verb, Key: written.Key, ID: written.ID, Bytes: content.Size(), Sloppy: written.Sloppy, Hops: len(written.Chain) - 1}
+	return s.observe(o, start, err)
 }
 
 // finishVersion1 honours a receipt that was stored in format version 1, under an ID

@@ -22,10 +22,16 @@ const (
 	Watch  Verb = "watch"
 )
 
-// An Observation describes one call to the coordinator, for the metrics.
+// An Observation describes one call to the coordinator, for the metrics and for the lists of what stands out.
 type Observation struct {
 	Verb Verb
-	Took time.Duration
+	// Key has no name in a query, and no bucket either in a listing of buckets.
+	Key   object.Key
+	ID    object.RequestID
+	Began time.Time
+	Took  time.Duration
+	// Bytes is the size of the values and metadata that were written or found.
+	Bytes int
 	// Err is nil if the call succeeded.
 	Err    *Error
 	Sloppy bool
@@ -54,7 +60,7 @@ func (s *Service) coordinatePuts(ctx context.Context, writes []coordinator.Write
 	start := time.Now()
 	end := func(i int, ack coordinator.Ack, err error) {
 		written := writtenOf(&writes[i], ack)
-		done(i, written, s.observeWrite(Put, written, start, err))
+		done(i, written, s.observeWrite(Put, written, writes[i].Content, start, err))
 	}
 	for i := range writes {
 		s.trace(ctx, Put, writes[i].ID)
@@ -71,7 +77,7 @@ func (s *Service) coordinatePuts(ctx context.Context, writes []coordinator.Write
 
 // observe reports a call that began at start, and returns its error with a kind.
 func (s *Service) observe(o Observation, start time.Time, err error) error {
-	o.Took = time.Since(start)
+	o.Began, o.Took = start, time.Since(start)
 	if err != nil {
 		o.Err = AsError(err)
 		err = o.Err
@@ -98,15 +104,16 @@ func (p policy) readOf(key object.Key, id object.RequestID, u usage) coordinator
 func (s *Service) coordinateRead(ctx context.Context, read coordinator.Read) (coordinator.Result, error) {
 	start := time.Now()
 	result, err := callCoordinator(ctx, s, Get, read.ID, s.cfg.Coordinator.Get, read)
-	return result, s.observe(Observation{Verb: Get, Sloppy: result.Sloppy, Siblings: len(result.Values)}, start, err)
+	o := Observation{Verb: Get, Key: read.Key, ID: read.ID, Bytes: result.Object.Size(), Sloppy: result.Sloppy, Siblings: len(result.Values)}
+	return result, s.observe(o, start, err)
 }
 
 func (s *Service) coordinateQuery(ctx context.Context, q coordinator.Query, started bool) (coordinator.Page, error) {
-	start := time.Now()
+	start, o := time.Now(), Observation{Verb: Scan, Key: object.Key{Type: q.Type, Bucket: q.Bucket}, ID: q.ID}
 	if err := s.admitStep(ctx, q.Timeout, started); err != nil {
-		return coordinator.Page{}, s.observe(Observation{Verb: Scan}, start, err)
+		return coordinator.Page{}, s.observe(o, start, err)
 	}
 	defer s.releaseStep()
 	page, err := callCoordinator(ctx, s, Scan, q.ID, s.cfg.Coordinator.Query, q)
-	return page, s.observe(Observation{Verb: Scan}, start, err)
+	return page, s.observe(o, start, err)
 }

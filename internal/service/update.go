@@ -80,7 +80,7 @@ func (r *Request) update(ctx context.Context, id object.RequestID, update Update
 	}
 	written, err := r.writeUpdate(ctx, p, update, start)
 	written.Sloppy = written.Sloppy || sloppyRead
-	err = s.observeWrite(Put, written, start, err)
+	err = s.observeWrite(Put, written, p.write.Content, start, err)
 	if err != nil || !update.ReadBack {
 		return Updated{Written: written}, err
 	}

@@ -46,7 +46,7 @@ func TestEveryRouteOfARealNodeRefusesWhomItShould(t *testing.T) {
 	}
 	for got, want := range map[*[]string]string{
 		&open:        "GET /, GET /admin, GET /admin/assets/b, GET /livez, GET /openapi.yaml, GET /ping, GET /readyz",
-		&forAnyToken: "GET /buckets, GET /metrics, GET /props, GET /riak, GET /stats, POST /batch",
+		&forAnyToken: "GET /admin/buckets, GET /admin/top, GET /buckets, GET /metrics, GET /props, GET /riak, GET /stats, POST /batch",
 	} {
 		if slices.Sort(*got); strings.Join(*got, ", ") != want {
 			t.Errorf("got %q, want %s", *got, want)

@@ -45,7 +45,7 @@ func IsBulk(request Message) bool {
 // ReadOnly reports whether a reply carries data, and answers a request that changed nothing.
 func ReadOnly(reply Message) bool {
 	switch reply.(type) {
-	case *Found, *KeyPromise, *Scanned, *Changes, *Rows, *Leaves:
+	case *Found, *KeyPromise, *Scanned, *Changes, *Rows, *Leaves, *Counts, *Top:
 		return true
 	}
 	return false

@@ -48,6 +48,7 @@ var kinds = []Message{
 	(*Advance)(nil), (*GetVote)(nil), (*Waiting)(nil),
 	(*Propose)(nil), (*Decision)(nil), (*PrepareKey)(nil), (*KeyPromise)(nil), (*AcceptKey)(nil),
 	(*GetChanges)(nil), (*StopWaiting)(nil), (*Changes)(nil),
+	(*GetHoldings)(nil), (*Holdings)(nil), (*GetCounts)(nil), (*Counts)(nil), (*GetTop)(nil), (*Top)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps
