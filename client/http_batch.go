@@ -54,30 +54,49 @@ func encodeBatch(ops []api.Op) (body []byte, count int) {
 
 // decodeBatch returns nil unless the answer is a list of results.
 func decodeBatch(a failover.Answer) []api.Result {
-	document, values := a.Body, []byte(nil)
-	if a.Header.Get("Content-Type") == api.RawValuesType {
-		document, values, _ = bytes.Cut(a.Body, []byte("\n"))
-	}
+	document, values := splitRaw(a)
 	var answer api.BatchResults
 	if a.Err != nil || a.Status != http.StatusOK || json.Unmarshal(document, &answer) != nil {
 		return nil
 	}
 	for _, r := range answer.Results {
-		for i := range r.Siblings {
-			switch s := &r.Siblings[i]; {
-			case s.Size < 0 || s.Size > len(values):
-				return nil
-			case s.Size == 0:
-				s.Value = []byte(s.Content.Value)
-			case s.Size > len(a.Body)/2:
-				s.Value, values = values[:s.Size:s.Size], values[s.Size:]
-			default: // a small value must not keep a large answer in memory
-				s.Value, values = bytes.Clone(values[:s.Size]), values[s.Size:]
-			}
+		if !values.fill(r.Siblings) {
+			return nil
 		}
 	}
-	if len(values) > 0 {
+	if len(values.rest) > 0 {
 		return nil
 	}
 	return answer.Results
+}
+
+// rawValues are those that follow the JSON in an answer of api.RawValuesType.
+type rawValues struct {
+	rest        []byte
+	answerBytes int
+}
+
+func splitRaw(a failover.Answer) (document []byte, values rawValues) {
+	document, values.answerBytes = a.Body, len(a.Body)
+	if a.Header.Get("Content-Type") == api.RawValuesType {
+		document, values.rest, _ = bytes.Cut(a.Body, []byte("\n"))
+	}
+	return document, values
+}
+
+// fill gives each sibling its Value, and reports whether there were enough bytes.
+func (v *rawValues) fill(siblings []api.Sibling) bool {
+	for i := range siblings {
+		switch s := &siblings[i]; {
+		case s.Size < 0 || s.Size > len(v.rest):
+			return false
+		case s.Size == 0:
+			s.Value = []byte(s.Content.Value)
+		case s.Size > v.answerBytes/2:
+			s.Value, v.rest = v.rest[:s.Size:s.Size], v.rest[s.Size:]
+		default: // a small value must not keep a large answer in memory
+			s.Value, v.rest = bytes.Clone(v.rest[:s.Size]), v.rest[s.Size:]
+		}
+	}
+	return true
 }

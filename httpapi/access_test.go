@@ -37,6 +37,7 @@ var leastNeeded = map[string]string{
 	"/P/buckets/{bucket}/index/{index}/{term}":       "GET read T B",
 	"/P/buckets/{bucket}/index/{index}/{low}/{high}": "GET read T B",
 	"/P/buckets/{bucket}/keys/{key}/preflist":        "GET read T B",
+	"/P/buckets/{bucket}/changes":                    "GET read T B",
 	"/P/buckets/{bucket}/keys":                       "GET read T B, POST write T B",
 	"/riak/{bucket}":                                 "GET read T B, POST write T B, PUT admin T B",
 	"/types/{type}/buckets/{bucket}/datatypes/{key}": "GET read T B, POST write T B",

@@ -135,21 +135,27 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 	case len(r.Found.Values) > 1:
 		out.Status = http.StatusMultipleChoices
 	}
-	if len(r.Found.Values) > 0 {
-		out.ETag = object.ETag(r.Found.Values...)
-	}
+	out.Siblings, out.ETag = exportSiblings(r.Found.Values)
 	if r.Fence != 0 && r.Err == nil {
 		out.Fence = r.Fence
 		if verb == service.Put {
 			out.ETag = r.ID.Base62()
 		}
 	}
-	for _, s := range r.Found.Values {
-		out.Siblings = append(out.Siblings, api.Sibling{
+	return out
+}
+
+// exportSiblings also returns the values' ETag, if there are any.
+func exportSiblings(values []object.Sibling) (siblings []api.Sibling, etag string) {
+	if len(values) == 0 {
+		return nil, ""
+	}
+	for _, s := range values {
+		siblings = append(siblings, api.Sibling{
 			Content: exportContent(s.Content), Value: s.Content.Value, VTag: object.VTag(s), Modified: s.Modified().Wall(),
 		})
 	}
-	return out
+	return siblings, object.ETag(values...)
 }
 
 // exportContent leaves the value out.

@@ -20,7 +20,7 @@ type call struct {
 	header http.Header // of w
 	r      *http.Request
 	caller service.Caller
-	// request is set once the service has admitted the call. An open route has none.
+	// request is set once the service has admitted the call. An open route has none, nor has a feed.
 	request *service.Request
 
 	// key holds the names in the path; those that the route lacks are empty.
@@ -61,7 +61,7 @@ func (c *call) serve() error {
 	if err := c.caller.Authorize(endpoint.need, c.key); err != nil {
 		return err
 	}
-	if route.class == openRoute {
+	if route.class == openRoute || route.class == feedRoute {
 		return endpoint.handle(c)
 	}
 	class := service.Data

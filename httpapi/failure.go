@@ -107,7 +107,9 @@ func (c *call) fail(err error) {
 		s.report(f.cause)
 		return
 	}
-	c.send(f.status, plainText, []byte(f.cause+"\n"))
+	if !c.failReconnection(f) {
+		c.send(f.status, plainText, []byte(f.cause+"\n"))
+	}
 }
 
 func (c *call) setChain(chain []string) {

@@ -197,6 +197,8 @@ func (n *node) RevokeToken(_ context.Context, name string) error {
 	return n.adminErr
 }
 
+func (n *node) AwaitRevocation(ctx context.Context, _ string) { <-ctx.Done() }
+
 // ServeHTTP answers a scrape.
 func (n *node) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	_, _ = io.WriteString(w, "kvd_ready 1\n")

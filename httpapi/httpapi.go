@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/kvd/kvd/httpapi/page"
@@ -34,6 +35,8 @@ type Admin interface {
 	// Serving fails if the node is not ready, or if too few members answer for any key.
 	// It may ask them.
 	Serving(ctx context.Context) error
+	// Ready fails if the node itself takes no requests, as when it is stopping.
+	Ready() error
 	Status(ctx context.Context) (admin.Status, error)
 	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
@@ -43,6 +46,8 @@ type Admin interface {
 	CreateToken(ctx context.Context, token auth.Token) (secret string, err error)
 	RotateToken(ctx context.Context, name string, grace time.Duration) (admin.Rotation, error)
 	RevokeToken(ctx context.Context, name string) error
+	// AwaitRevocation returns once a secret no longer lets anyone in, or ctx has ended.
+	AwaitRevocation(ctx context.Context, secret string)
 }
 
 type server struct {
@@ -50,6 +55,8 @@ type server struct {
 	router  router
 	page    http.Handler
 	origins http.CrossOriginProtection
+	// undelivered counts the bytes that are being sent to readers of change feeds.
+	undelivered atomic.Int64
 }
 
 // New returns the handler for every route.

@@ -225,6 +225,29 @@ components:
       type: object
       required: [term, key]
       properties: {term: *bytes, key: *bytes}
+    Changes:
+      type: object
+      required: [cursor, caught_up]
+      properties:
+        cursor: {type: string, description: Covers these changes and all before them}
+        caught_up: {type: boolean, description: Nothing more was waiting}
+        as_of: {type: string, format: date-time, description: The reader now has every change that was acknowledged before this}
+        changes: {type: array, items: {$ref: "#/components/schemas/Event"}}
+    Event:
+      description: The present state of a key that has changed
+      type: object
+      required: [key]
+      properties:
+        key: *bytes
+        deleted: {type: boolean, description: "It has no value, as it was deleted or has expired"}
+        context: *string
+        etag: *string
+        siblings: {type: array, items: {$ref: "#/components/schemas/Sibling"}}
+        data: *data
+    StreamError:
+      type: object
+      required: [status, error]
+      properties: {status: *integer, error: *string}
     Props:
       type: object
       required: [props]
@@ -353,6 +376,32 @@ paths:
   /buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*bucket, *index, *low, *high]}
   /types/{type}/buckets/{bucket}/index/{index}/{term}: {get: *query, parameters: [*type, *bucket, *index, *term]}
   /types/{type}/buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*type, *bucket, *index, *low, *high]}
+
+  /buckets/{bucket}/changes:
+    parameters: [*bucket]
+    get: &changes
+      summary: Follow a bucket that has the property changes; docs/changes.md has the rules
+      parameters:
+        - {name: since, in: query, description: 'A cursor, or "now". Without it the feed begins with every key.', schema: *string}
+        - name: wait
+          in: query
+          description: Seconds to wait for a change (0); in a stream, between cursors while there is none (60)
+          schema: {type: number, minimum: 0, maximum: 300}
+        - *max_results
+        - *prefix
+        - {name: Last-Event-ID, in: header, description: Takes the place of since, schema: *string}
+      responses:
+        "200":
+          description: >-
+            The next changes. In a stream each is a message whose data is an Event. After them comes an event "cursor", whose
+            ID is the cursor and whose data is Changes without the list. An event "error", with a StreamError, ends the stream.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Changes"}}
+            application/vnd.kvd.raw-values: {}
+            text/event-stream: {}
+        "410": {description: The cursor is too old; begin again without one, content: {text/plain: {schema: *string}}}
+        default: *failure
+  /types/{type}/buckets/{bucket}/changes: {get: *changes, parameters: [*type, *bucket]}
 
   /batch:
     post:

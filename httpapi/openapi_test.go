@@ -128,6 +128,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 	schemas := servedSpec(t).Components.Schemas
 	for _, typ := range []reflect.Type{
 		reflect.TypeFor[api.Batch](), reflect.TypeFor[api.Op](), reflect.TypeFor[api.Content](), reflect.TypeFor[api.Link](),
+		reflect.TypeFor[api.Changes](), reflect.TypeFor[api.Event](), reflect.TypeFor[api.StreamError](),
 		reflect.TypeFor[api.Exact](), reflect.TypeFor[api.Pair](),
 		reflect.TypeFor[api.BatchResults](), reflect.TypeFor[api.Result](), reflect.TypeFor[api.Sibling](),
 		reflect.TypeFor[api.Listing](), reflect.TypeFor[api.Match](), reflect.TypeFor[api.StoredProps](),

@@ -64,6 +64,19 @@ func (c *call) boolParam(name string) (bool, error) {
 	return value != nil && *value, err
 }
 
+// maxResults is 0 unless it is given.
+func (c *call) maxResults() (int, error) {
+	text, given := c.param("max_results")
+	if !given {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, badRequest("the parameter max_results is %.40q; it must be a positive integer", text)
+	}
+	return n, nil
+}
+
 // timeout is 0 unless it is given. The service has the default and the limit.
 func (c *call) timeout() (time.Duration, error) {
 	text, given := c.param("timeout")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/kvd/kvd/internal/service"
@@ -141,15 +140,9 @@ func (c *call) parsePaging(field string) (service.Paging, shape, error) {
 	timeout, timeoutErr := c.timeout()
 	binary, binaryErr := c.boolParam("binary")
 	descending, orderErr := c.descending()
-	paging := service.Paging{Descending: descending, Continuation: c.query.Get("continuation"), Timeout: timeout}
-	if text, given := c.param("max_results"); given {
-		n, err := strconv.Atoi(text)
-		if err != nil || n < 1 {
-			return paging, shape{}, badRequest("the parameter max_results is %.40q; it must be a positive integer", text)
-		}
-		paging.MaxResults = n
-	}
-	return paging, shape{field: field, binary: binary}, cmp.Or(timeoutErr, binaryErr, orderErr)
+	size, sizeErr := c.maxResults()
+	paging := service.Paging{Descending: descending, Continuation: c.query.Get("continuation"), Timeout: timeout, MaxResults: size}
+	return paging, shape{field: field, binary: binary}, cmp.Or(sizeErr, timeoutErr, binaryErr, orderErr)
 }
 
 func (c *call) descending() (bool, error) {

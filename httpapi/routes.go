@@ -36,6 +36,7 @@ type class uint8
 const (
 	dataRoute  class = iota // needs a node that is ready
 	batchRoute              // the same, but gives way to single requests
+	feedRoute               // has its own lane, to which its handler admits each poll
 	adminRoute              // has its own lane, so that an overloaded node can be managed
 	openRoute               // costs nothing, and is never turned away
 )
@@ -63,6 +64,7 @@ func routes() []route {
 		{"/buckets/{bucket}/counters/{key}", dataRoute, methods{get: {service.ReadHere, (*call).getCounter}, post: {service.WriteHere, (*call).incrementCounter}}},
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
 		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
+		{"/P/buckets/{bucket}/changes", feedRoute, methods{get: {service.ReadHere, (*call).getChanges}}},
 		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {service.ReadHere, (*call).listKeys}}},
 		{"/types/{type}/buckets/{bucket}/datatypes", dataRoute, methods{post: update}},
 		{"/riak/{bucket}", dataRoute, methods{post: store, get: {service.ReadHere, (*call).getOldBucket}, put: setProps}},

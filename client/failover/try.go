@@ -64,8 +64,13 @@ type Answer struct {
 // Try sends the request to one node, and gives up on it if it is frozen.
 func (c *Call) Try(ctx context.Context, r Request) Answer {
 	c.last = c.pool.pick()
+	return c.tryLast(ctx, r, 0)
+}
+
+// tryLast is Try, for the node c.last. If the request is a long poll, wait is its length.
+func (c *Call) tryLast(ctx context.Context, r Request, wait time.Duration) Answer {
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &watchdog{pool: c.pool, node: c.last}
+	w := &watchdog{pool: c.pool, node: c.last, wait: wait}
 	w.markActive()
 	awaitWatchdog := func() {}
 	if r.Stream == nil {
@@ -99,7 +104,8 @@ func (c *Call) Try(ctx context.Context, r Request) Answer {
 type watchdog struct {
 	pool       *Pool
 	node       *node
-	lastActive atomic.Int64 // when bytes last moved, by Pool.now
+	lastActive atomic.Int64  // when bytes last moved, by Pool.now
+	wait       time.Duration // of a long poll; otherwise 0
 }
 
 func (w *watchdog) markActive() { w.lastActive.Store(w.pool.now()) }
@@ -112,6 +118,10 @@ func (w *watchdog) start(ctx context.Context, patience time.Duration, giveUp fun
 	done := make(chan struct{})
 	timer := time.AfterFunc(patience, func() {
 		defer close(done)
+		if w.wait > patience {
+			giveUp(w.runPoll(ctx, patience))
+			return
+		}
 		giveUp(w.run(ctx, patience))
 	})
 	return func() {

@@ -81,7 +81,7 @@ type BatchResults struct {
 	Results []Result `json:"results"`
 }
 
-// RawValuesType is the other form of that answer, which spares both ends the JSON of values. It is BatchResults
+// RawValuesType is the other form of that answer, and of Changes, which spares both ends the JSON of values. It is the document
 // on one line, with each value left empty, and then the bytes of all the values in the same order.
 const RawValuesType = "application/vnd.kvd.raw-values"
 

@@ -1,5 +1,5 @@
 // Package api holds the JSON documents that the HTTP server and the Go client
-// exchange: batches, listings and stored properties. It imports only the
+// exchange: batches, listings, changes and stored properties. It imports only the
 // standard library, so that the client stays light.
 package api
 

@@ -30,6 +30,8 @@ type Call interface {
 	Batch(ctx context.Context, ops []api.Op) ([]api.Result, *Failure)
 	// List returns one page.
 	List(ctx context.Context, q Query) (api.Listing, *Failure)
+	// Changes makes one long poll. The bytes of each sibling are as in Batch.
+	Changes(ctx context.Context, f Follow) (api.Changes, *Failure)
 
 	Props(ctx context.Context, s Scope) (Props, *Failure)
 	SetProps(ctx context.Context, s Scope, changes Props) *Failure
@@ -71,4 +73,13 @@ type Query struct {
 
 	PageSize     int
 	Continuation string
+}
+
+// A Follow asks for a bucket's changes since a cursor, and waits up to Wait for the first.
+type Follow struct {
+	Scope
+	Since, Prefix string
+	Wait          time.Duration
+	// PageSize is 0 for the node's default.
+	PageSize int
 }

@@ -45,13 +45,17 @@ type call struct {
 
 // try runs work as one admitted request.
 func (c *call) try(ctx context.Context, work func(*service.Request) error) *backend.Failure {
+	return c.tryAs(ctx, service.Data, work)
+}
+
+func (c *call) tryAs(ctx context.Context, class service.Class, work func(*service.Request) error) *backend.Failure {
 	node, err := c.find(ctx)
 	if err != nil {
 		return &backend.Failure{Cause: err}
 	}
 	caller := service.Trusted
 	caller.ID = service.NewID()
-	request, err := node.Service().Admit(ctx, caller, service.Data)
+	request, err := node.Service().Admit(ctx, caller, class)
 	if err == nil {
 		defer request.Release()
 		err = work(request)

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kvd/kvd/internal/base/budget"
+	"github.com/kvd/kvd/internal/base/connlimit"
 )
 
 // Limits on all the requests in flight. Bulk work (batches, queries and large values) has
@@ -26,6 +27,11 @@ const (
 	maxRunningBatchKeys = 384
 	maxRunningSteps     = 8
 
+	// maxReaders bounds the polls of change feeds, which mostly wait. Each has a connection,
+	// so they are also kept to a share of the descriptors that leaves others room to connect.
+	maxReaders   = 10_000
+	readersShare = 0.25
+
 	maxAdminRequests = 64
 	maxAdminBytes    = maxAdminRequests * 64 << 10
 )
@@ -40,6 +46,8 @@ const (
 	Admin
 	// Batch is Data for a call to Request.Batch.
 	Batch
+	// Feed is for a call to Request.Changes. It shares neither places nor bytes with the others.
+	Feed
 )
 
 // maxSingleCallBytes is the largest batch that may yet prove to be a single request.
@@ -56,7 +64,7 @@ func ClassOfBatch(bytes int64) Class {
 }
 
 type admission struct {
-	lanes                     [Batch + 1]lane
+	lanes                     [Feed + 1]lane
 	queries, steps, batchKeys *semaphore.Weighted
 }
 
@@ -83,6 +91,7 @@ func newAdmission(maxValueBytes int64) admission {
 		lanes: [...]lane{
 			Data:  {"requests", semaphore.NewWeighted(MaxDataRequests), dataBytes, limit + smallRequestBytes, limit},
 			Batch: {"batches", semaphore.NewWeighted(MaxBatches), dataBytes, limit, limit},
+			Feed:  {"readers of changes", semaphore.NewWeighted(int64(min(maxReaders, connlimit.Share(readersShare)))), new(atomic.Int64), limit, limit},
 			Admin: {"requests", semaphore.NewWeighted(maxAdminRequests), new(atomic.Int64), maxAdminBytes, maxAdminBytes},
 		},
 		queries:   semaphore.NewWeighted(MaxQueries),

@@ -105,10 +105,12 @@ type snapshot struct {
 	peer   *identity
 	https  *tls.Certificate
 	admins []auth.Hash
+	// replaced is closed once a later snapshot is in force.
+	replaced chan struct{}
 }
 
 func parse(f files) (*snapshot, error) {
-	s := &snapshot{files: f}
+	s := &snapshot{files: f, replaced: make(chan struct{})}
 	var errs [3]error
 	switch secret, ca := f.hasAny(PeerSecretFile), f.hasAny(PeerCertFile, PeerKeyFile, PeerCAFile); {
 	case secret && ca:
@@ -170,6 +172,9 @@ func (d *Dir) Missing() []string { return d.current.Load().missing() }
 // Admins returns the hashes of the node's own admin tokens; nil if it demands no token.
 func (d *Dir) Admins() []auth.Hash { return d.current.Load().admins }
 
+// Reloaded returns a channel that is closed when the present credentials are replaced.
+func (d *Dir) Reloaded() <-chan struct{} { return d.current.Load().replaced }
+
 // HTTPS returns the settings for serving clients; nil if that is plain HTTP.
 func (d *Dir) HTTPS() *tls.Config {
 	if d.current.Load().https == nil {
@@ -213,6 +218,7 @@ func (d *Dir) reload() (changed bool, err error) {
 		return false, errors.New("a file has come or gone; turning a protection on or off takes a restart")
 	}
 	d.current.Store(next)
+	close(old.replaced)
 	d.peers.dropUntrusted(next.peer)
 	return true, nil
 }

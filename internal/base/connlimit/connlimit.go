@@ -51,6 +51,9 @@ func New(share float64, most int) *Pool {
 	return &Pool{share: share, most: most, conns: map[net.Conn]*list.Element{}, freed: make(chan struct{}, 1)}
 }
 
+// Share returns that share of all the descriptors that the process may have.
+func Share(share float64) int { return max(leastConns, int(share*float64(descriptorLimit()))) }
+
 // Admit adds a connection, as idle, once there is room. If ctx ends first it closes the
 // connection, and returns false. Only the goroutine that accepts connections may call it.
 func (p *Pool) Admit(ctx context.Context, conn net.Conn) bool {

@@ -1,0 +1,42 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// pollPatience is how many times its usual patience a node gets while it is waiting for news.
+// Pings at the usual pace would be most of what an idle watch costs.
+const pollPatience = 20
+
+// Poll is Try for a long poll, to which a node may rightly say nothing for as long as wait.
+// A call's polls stay with one node until it fails, so that they share a connection.
+func (c *Call) Poll(ctx context.Context, r Request, wait time.Duration) Answer {
+	if c.last == nil || c.last.avoidUntil.Load() > c.pool.now() {
+		c.last = c.pool.pick()
+	}
+	return c.tryLast(ctx, r, wait)
+}
+
+// runPoll is run for a long poll. The polls that wait at one node share their pings.
+func (w *watchdog) runPoll(ctx context.Context, patience time.Duration) error {
+	interval := pollPatience * patience
+	for {
+		pingDue := time.Duration(w.pool.now()-w.node.pinged.Load()) >= interval
+		switch {
+		case w.silence() >= w.wait+max(longestSilence, patience):
+			return fmt.Errorf("it was silent for %s", w.silence().Round(time.Second))
+		case !pingDue || len(w.pool.nodes) == 1:
+		case w.frozen(ctx, patience) && w.silence() >= patience:
+			return errFrozen
+		case ctx.Err() == nil:
+			w.node.pinged.Store(w.pool.now())
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(interval):
+		}
+	}
+}
