@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -34,22 +33,22 @@ func (c *call) watchDelivery(ctx context.Context, size int) (done func()) {
 
 // every calls f at intervals, and needs no goroutine in between. Once stop has returned, f does not run.
 func every(interval time.Duration, f func()) (stop func()) {
-	var mu sync.Mutex
 	var timer *time.Timer
-	mu.Lock()
-	defer mu.Unlock()
+	turn := make(chan struct{}, 1) // a lock, which f may hold while it waits for a socket
+	turn <- struct{}{}
 	timer = time.AfterFunc(interval, func() {
-		mu.Lock()
-		defer mu.Unlock()
+		turn <- struct{}{}
 		if timer != nil {
 			f()
 			timer.Reset(interval)
 		}
+		<-turn
 	})
+	<-turn
 	return func() {
-		mu.Lock()
-		defer mu.Unlock()
+		turn <- struct{}{}
 		timer.Stop()
 		timer = nil
+		<-turn
 	}
 }

@@ -25,10 +25,11 @@ const (
 	maxClients = 2048
 )
 
-// A kvdCluster is processes of the real binary, with default settings.
+// A kvdCluster is processes of the real binary, with default settings but for its flags.
 type kvdCluster struct {
 	lab              *lab
 	dir              string
+	flags            []string // for every node
 	servers          servers
 	urls, peers, pbs []string
 	// target has the credentials, if there are any.
@@ -40,8 +41,8 @@ type kvdCluster struct {
 }
 
 // startKvd returns a settled cluster that must be closed, even after an error.
-func (l *lab) startKvd(ctx context.Context, nodes int, secure bool) (*kvdCluster, error) {
-	c := &kvdCluster{lab: l, dir: filepath.Join(l.dir, "nodes"), target: load.Target{Bucket: bucket}, admin: &http.Transport{MaxIdleConnsPerHost: maxClients}}
+func (l *lab) startKvd(ctx context.Context, nodes int, secure bool, flags ...string) (*kvdCluster, error) {
+	c := &kvdCluster{lab: l, flags: flags, dir: filepath.Join(l.dir, "nodes"), target: load.Target{Bucket: bucket}, admin: &http.Transport{MaxIdleConnsPerHost: maxClients}}
 	if secure {
 		if err := c.makeCredentials(ctx); err != nil {
 			return c, err
@@ -78,7 +79,7 @@ func (c *kvdCluster) add(ctx context.Context, join []string) error {
 	if c.target.TLS != nil {
 		scheme, args = "https://", append(args, "--credentials", filepath.Join(c.dir, "credentials", "node"))
 	}
-	p, err := c.lab.spawn(args...)
+	p, err := c.lab.spawn(append(args, c.flags...)...)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ import (
 type lab struct {
 	dir, kvd, etcd, nats string
 	duration             time.Duration
-	manyKeys             int
+	manyKeys, watchers   int
 	results              results
 }
 
@@ -33,27 +33,42 @@ type experiment struct {
 	run  func(*lab, context.Context) error
 	// once is for one that takes minutes.
 	once bool
+	// etcd says that it runs etcd.
+	etcd bool
 }
 
 var experiments = []experiment{
-	{name: "etcd", run: (*lab).measureEtcd},
+	{name: "etcd", run: (*lab).measureEtcd, etcd: true},
 	{name: "kvd", run: (*lab).measureKvd},
 	{name: "nats", run: (*lab).measureNATS},
 	{name: "ceiling", run: (*lab).measureCeiling},
-	{name: "freeze", run: (*lab).measureFreeze},
-	{name: "conditions", run: (*lab).measureConditions},
+	{name: "freeze", run: (*lab).measureFreeze, etcd: true},
+	{name: "conditions", run: (*lab).measureConditions, etcd: true},
 	{name: "counter", run: (*lab).measureCounter, once: true},
 	{name: "handoff", run: (*lab).measureHandoff},
 	{name: "strain", run: (*lab).measureStrain},
 	{name: "growth", run: (*lab).measureGrowth, once: true},
+	{name: "feed-latency", run: (*lab).measureFeedLatency, etcd: true},
+	{name: "feed-puts", run: (*lab).measureFeedPuts, etcd: true},
+	{name: "feed-repeats", run: (*lab).measureFeedRepeats},
+	{name: "feed-join", run: (*lab).measureFeedJoin, once: true},
+	{name: "feed-idle", run: (*lab).measureFeedIdle, once: true, etcd: true},
+	{name: "feed-step", run: (*lab).measureFeedStep, once: true},
+}
+
+// isNamed reports whether a name is the experiment's own, or that of its family.
+func (e experiment) isNamed(name string) bool {
+	return e.name == name || strings.HasPrefix(e.name, name+"-")
 }
 
 func main() {
 	l := &lab{}
-	only := flag.String("only", "etcd,kvd,nats,ceiling,freeze,conditions,counter,handoff,strain,growth", "the experiments to run")
+	only := flag.String("only", "etcd,kvd,nats,ceiling,freeze,conditions,counter,handoff,strain,growth,feed",
+		"the experiments to run; feed stands for feed-latency, feed-puts, feed-repeats, feed-join, feed-idle and feed-step")
 	rounds := flag.Int("rounds", 3, "how often to run them, in turn")
 	flag.DurationVar(&l.duration, "duration", 5*time.Second, "how long each workload runs, or half that if its name ends in -1")
 	flag.IntVar(&l.manyKeys, "keys", 1_000_000, "how far the data grows")
+	flag.IntVar(&l.watchers, "watchers", 1000, "how many idle watchers feed-idle has")
 	chosen := flag.String("run", "", fmt.Sprintf("in place of the experiments, run only these `workloads` of kvd, with commas between.\n"+
 		"-1 means one client, r1 means r=1, and large 4 MiB. go is the Go client, and careful is plain HTTP that\n"+
 		"sends an Idempotency-Key and keeps what it gets.\n%s", allWorkloads()))
@@ -102,12 +117,13 @@ func (l *lab) within(ctx context.Context, kvd string, f func() error) (err error
 
 func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(experiments, func(e experiment) bool { return e.name == name }) {
+		if !slices.ContainsFunc(experiments, func(e experiment) bool { return e.isNamed(name) }) {
 			return fmt.Errorf("there is no experiment %q; see -help", name)
 		}
 	}
+	chosen := slices.DeleteFunc(slices.Clone(experiments), func(e experiment) bool { return !slices.ContainsFunc(names, e.isNamed) })
 	defer l.relate()
-	if slices.Contains(names, "etcd") || slices.Contains(names, "freeze") || slices.Contains(names, "conditions") {
+	if slices.ContainsFunc(chosen, func(e experiment) bool { return e.etcd }) {
 		if l.etcd, err = output(ctx, "go", "tool", "-n", "go.etcd.io/etcd/server/v3"); err != nil {
 			return err
 		}
@@ -118,8 +134,8 @@ func (l *lab) run(ctx context.Context, names []string, rounds int) (err error) {
 		}
 	}
 	for round := range rounds {
-		for _, e := range experiments {
-			if !slices.Contains(names, e.name) || e.once && round < rounds-1 {
+		for _, e := range chosen {
+			if e.once && round < rounds-1 {
 				continue
 			}
 			log.Printf("round %d: %s", round+1, e.name)
