@@ -321,8 +321,9 @@ func (n *node) PutAll(ctx context.Context, writes []coordinator.Write, done func
 	}
 }
 
+// Changes has every bucket's feed idle; test/watch has real ones.
 func (n *node) Changes(context.Context, coordinator.Follow) (coordinator.Step, error) {
-	return coordinator.Step{}, &coordinator.Error{Reason: coordinator.NoFeed, Cause: "the bucket has no change feed"}
+	return coordinator.Step{CaughtUp: true}, nil
 }
 
 func (n *node) Closing() <-chan struct{} { return nil }

@@ -14,15 +14,21 @@ import (
 )
 
 func TestARevokedTokenEndsEveryKindOfReaderAtOnce(t *testing.T) {
-	for _, kind := range []string{"stored", "admin"} {
+	for _, kind := range []string{"stored", "rotated", "admin"} {
 		t.Run(kind, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := newCluster(t, rig.Config{Nodes: 3, Simulated: true}, nil)
 				c.do(0, c.admin, "PUT /buckets/b/props", `{"props":{"changes":true}}`).is(204)
-				secret := c.createToken(0, "reader", `{"right":"read","type":"default","bucket":"b"}`)
+				secret := c.createToken(0, "app", `{"right":"read","type":"default","bucket":"b"}`)
 				c.do(1, secret, "GET /buckets/other/changes", "").is(403)
-				revoke := func() { c.do(0, c.admin, "DELETE /admin/tokens/reader", "").is(204) }
-				if kind == "admin" {
+				revoke := func() { c.do(0, c.admin, "DELETE /admin/tokens/app", "").is(204) }
+				switch kind {
+				case "rotated":
+					revoke = func() {
+						c.rotate(t, 0, 7*time.Second)
+						time.Sleep(7 * time.Second)
+					}
+				case "admin":
 					secret, revoke = c.admin, func() { c.reconfigure(credentials.AdminFile, auth.HashOf(auth.NewSecret()).String(), 0, 1, 2) }
 				}
 				watcher, err := client.New(client.Config{URLs: c.URLs(), HTTPClient: c.HTTP, Token: secret})
