@@ -16,7 +16,11 @@ func (c *Call) Poll(ctx context.Context, r Request, wait time.Duration) Answer {
 	if c.last == nil || c.last.avoidUntil.Load() > c.pool.now() {
 		c.last = c.pool.pick()
 	}
-	return c.tryLast(ctx, r, wait)
+	a := c.tryLast(ctx, r, wait)
+	if a.Err == nil {
+		c.patience = c.pool.cfg.Patience // or each frozen node, over the months of a watch, would double it for good
+	}
+	return a
 }
 
 // runPoll is run for a long poll. The polls that wait at one node share their pings.
