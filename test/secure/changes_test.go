@@ -24,10 +24,7 @@ func TestARevokedTokenEndsEveryKindOfReaderAtOnce(t *testing.T) {
 				revoke := func() { c.do(0, c.admin, "DELETE /admin/tokens/app", "").is(204) }
 				switch kind {
 				case "rotated":
-					revoke = func() {
-						c.rotate(t, 0, 7*time.Second)
-						time.Sleep(7 * time.Second)
-					}
+					revoke = func() { time.Sleep(time.Until(c.rotate(t, 0, 7*time.Second).OldSecretExpires)) }
 				case "admin":
 					secret, revoke = c.admin, func() { c.reconfigure(credentials.AdminFile, auth.HashOf(auth.NewSecret()).String(), 0, 1, 2) }
 				}
