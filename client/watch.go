@@ -18,7 +18,7 @@ const (
 	maxHeartbeat     = 5 * time.Minute // the longest that a node lets a poll wait
 )
 
-// SinceNow, in place of a cursor, begins a watch with the next change.
+// SinceNow takes the place of a cursor, to begin a watch with the next change.
 const SinceNow = api.SinceNow
 
 // ErrGone says that the feed can no longer tell what has changed since a cursor (Error.Status is 410).

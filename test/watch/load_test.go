@@ -35,7 +35,10 @@ func (c *cluster) idleReaders() {
 	}
 	inside := c.embedded(0)
 	go func() {
-		for range inside.Watch(c.t.Context(), b, client.WatchOptions{Since: cursor}) { //nolint:revive // it only waits
+		for _, err := range inside.Watch(c.t.Context(), b, client.WatchOptions{Since: cursor}) {
+			if err != nil {
+				return
+			}
 		}
 	}()
 	time.Sleep(time.Second)
