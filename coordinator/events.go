@@ -123,14 +123,14 @@ func (c *Coordinator) decideByOwnCopy(f Follow, from Bookmark, p *poll, e *event
 	if !p.agreed(e.key, append(slices.Clip(e.reports), report{from: self, version: version})) {
 		return false
 	}
-	e.result = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: f.Newest})
+	e.result = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: from.Newest})
 	return true
 }
 
 // decideByRead makes a majority read that includes the reporters. Without them it could miss a write that
 // only one of them has so far, and that is later acknowledged with the help of an owner which the reader does not hear.
 func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark, p *poll, e *event) {
-	read := Read{Key: e.key, ID: f.ID, Newest: f.Newest, Quorums: ownersMajority, Timeout: f.Timeout, Bulk: true}
+	read := Read{Key: e.key, ID: f.ID, Newest: from.Newest, Quorums: ownersMajority, Timeout: f.Timeout, Bulk: true}
 	placement := p.state.Placement(p.state.Locate(e.key.Hash()))
 	for _, r := range e.reports {
 		if placement.Has(r.from) {

@@ -37,6 +37,8 @@ type Bookmark struct {
 	AsOf vclock.Time
 	// Skipped, unless it is 0, is when the reader leapt to the ends of the logs, and so was not given what they held.
 	Skipped vclock.Time
+	// Newest is the mode in which it has been shown the keys. A change of that alters keys without any event.
+	Newest bool
 }
 
 // A Follow asks for one step of a feed.
@@ -46,8 +48,8 @@ type Follow struct {
 	From   Bookmark
 	// FromNow has a new reader leap over all that exists. The step returns a zero Bookmark if it cannot do so yet.
 	FromNow bool
-	// Newest is as in Read.
-	Newest bool
+	// Newest returns what Read.Newest now is for the bucket.
+	Newest func() bool
 	// Limit bounds the keys of the step, and must be positive.
 	Limit int
 	// Wait is how long the step may wait for news, unless Interrupt is closed.
@@ -125,7 +127,7 @@ func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (
 	case from.Epoch == 0 && !feed.On:
 		return from, &Error{Reason: NoFeed, Cause: `the bucket has no change feed; set its property "changes" to true`}
 	case from.Epoch == 0:
-		from = Bookmark{Cluster: state.Cluster(), Complete: vclock.Time(state.Spread())}
+		from = Bookmark{Cluster: state.Cluster(), Complete: vclock.Time(state.Spread()), Newest: f.Newest()}
 	case from.Cluster != state.Cluster():
 		return from, &Error{Reason: NoFeed, Cause: "the cursor comes from another cluster"}
 	case from.Epoch > state.Epoch():
@@ -138,6 +140,8 @@ func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (
 		return from, nil
 	case !feed.On || feed.Since > from.Epoch:
 		return from, &Error{Reason: Gone, Cause: "the bucket has been dropped, or its feed turned off, since the cursor was given; begin again without one"}
+	case from.Newest != f.Newest():
+		return from, &Error{Reason: Gone, Cause: "the bucket's allow_mult or last_write_wins has changed since the cursor was given; begin again without one"}
 	case !feed.Continues(from.Epoch, int64(from.Complete)):
 		return from, &Error{Reason: Gone, Cause: "the cursor is older than the bucket's changes_retention; begin again without one"}
 	}
@@ -175,7 +179,7 @@ func (c *Coordinator) runPoll(ctx context.Context, e *env, p *poll, f Follow, su
 		case <-superseded:
 			var state *ring.State
 			state, superseded = c.cfg.Watch()
-			if p.outdated(state) {
+			if p.outdated(state) || f.From.Epoch != 0 && f.From.Newest != f.Newest() {
 				return false
 			}
 		case <-reconnected:

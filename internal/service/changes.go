@@ -67,9 +67,9 @@ func (r *Request) Changes(ctx context.Context, f Follow) (Changes, error) {
 		stopped := s.cfg.Cluster.Ready()
 		var step coordinator.Step
 		if stopped == nil {
-			step, err = s.step(ctx, follow)
+			step, err = callCoordinator(ctx, s, Watch, follow.ID, s.cfg.Coordinator.Changes, follow)
 			if err != nil {
-				return Changes{}, err
+				return Changes{}, AsError(err)
 			}
 			follow.From, follow.FromNow = step.Next, follow.FromNow && step.Next.Epoch == 0
 		}
@@ -111,25 +111,18 @@ func (r *Request) prepareFollow(f Follow) (follow coordinator.Follow, err error)
 	follow = coordinator.Follow{
 		Bucket: key.Scope(), Prefix: f.Prefix, FromNow: f.Since == SinceNow, ID: r.takeID(), Limit: min(cmp.Or(f.MaxResults, defaultChanges), wire.MaxChanges),
 	}
+	if err := r.service.CheckType(key.Type); err != nil {
+		return follow, err
+	}
+	follow.Newest = func() bool {
+		p, _ := r.service.props(key.Type, key.Bucket) // types are never deleted
+		return p.settings().lastWriteWins
+	}
 	follow.Timeout, err = CheckTimeout(0)
 	if err == nil && f.Since != "" && !follow.FromNow {
 		follow.From, err = parseCursor(f.Since, follow.Bucket)
 	}
 	return follow, err
-}
-
-// step reads the bucket's mode afresh, as a reader may wait for long.
-func (s *Service) step(ctx context.Context, f coordinator.Follow) (coordinator.Step, error) {
-	p, err := s.props(f.Bucket.Type, f.Bucket.Bucket)
-	if err != nil {
-		return coordinator.Step{}, err
-	}
-	f.Newest = p.settings().lastWriteWins
-	step, err := callCoordinator(ctx, s, Watch, f.ID, s.cfg.Coordinator.Changes, f)
-	if err != nil {
-		return step, AsError(err)
-	}
-	return step, nil
 }
 
 func (r *Request) answer(f coordinator.Follow, step coordinator.Step) (Changes, error) {

@@ -30,13 +30,14 @@ type storedPlace struct {
 
 // Code implements codec.Coded.
 func (b *storedBookmark) Code(c *codec.Coder) {
-	c.Struct(7, func() {
+	c.Struct(8, func() {
 		codec.Int(c, &b.Cluster)
 		codec.Int(c, &b.Epoch)
 		codec.Int(c, &b.Complete)
 		c.Bool(&b.Whole)
 		codec.Int(c, &b.AsOf)
 		codec.Int(c, &b.Skipped)
+		c.Bool(&b.Newest)
 		codec.List(c, &b.members, func(c *codec.Coder, p *storedPlace) {
 			c.Struct(3, func() {
 				codec.Int(c, &p.member)

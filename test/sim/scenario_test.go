@@ -54,6 +54,7 @@ const (
 	counters    fault = "counters"
 	sets        fault = "sets"
 	batches     fault = "batches"
+	feeds       fault = "feeds"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -117,6 +118,9 @@ func newScenario(seed uint64) scenario {
 	}
 	if newDice(seed, 22).chance(0.4) {
 		s.faults = append(s.faults, batches)
+	}
+	if newDice(seed, 30).chance(0.4) {
+		s.faults = append(s.faults, feeds)
 	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)
@@ -192,6 +196,9 @@ func (s scenario) workload() workload.Config {
 	buckets := [][]workload.Target{workload.Targets("registers", history.Register, 3), workload.Targets(siblingBucket, history.Siblings, 3)}
 	if s.has(modeChanges) {
 		buckets = append(buckets, workload.Targets(changingBucket, history.Changing, 3))
+	}
+	if s.has(feeds) {
+		s.follow(&cfg, buckets)
 	}
 	// One key of each bucket is contended. The others rest long enough to be forgotten.
 	for _, keys := range buckets {

@@ -87,6 +87,7 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	if w.usesPB() {
 		cfg.DialPB = w.dialPB
 	}
+	w.turnOnFeeds(cfg.Following)
 	run := workload.Start(cfg)
 	trouble()
 	w.heal()
@@ -94,6 +95,7 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 
 	targets, healed := run.Targets(), time.Since(run.Began)
 	err := w.recoverFully(run, targets)
+	w.checkRestarts(run.Restarts(), healed)
 	h := run.History()
 	h.Skewed, h.LostCopies, h.Hurried = w.has(skew) || w.jumper != nil, w.lostCopies, healed
 	for _, v := range slices.Concat(h.Check(), w.audit.Check(h, run.Began)) {

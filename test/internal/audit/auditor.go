@@ -131,7 +131,9 @@ func (a *auditor) replay(e event) {
 	case *peer.Passage:
 		a.pass(e.process, what)
 	case history.Op:
-		a.onOp.call(what)
+		if !what.Followed {
+			a.onOp.call(what)
+		}
 	case history.Page:
 		a.onPage.call(what)
 	}

@@ -84,6 +84,8 @@ type Op struct {
 	Sloppy bool
 	// Settled marks a get made when all hints were delivered and all owners agreed.
 	Settled bool
+	// Followed marks a get that was no request: it is what a reader of the feed had of the key.
+	Followed bool
 
 	// RequestID ties the operation to its messages. Node and Note are only for people.
 	Node, RequestID, Note string

@@ -98,6 +98,10 @@ type Config struct {
 	DialPB func(ctx context.Context, url string) (net.Conn, error)
 	// Collecting is how many further clients change and read the Sets.
 	Collecting int
+	// Following names, by a key in it, the bucket of each further client that keeps a copy by the bucket's
+	// feed. The workload does not turn that on. Now and then a follower stays away, for up to Absence.
+	Following []Key
+	Absence   time.Duration
 }
 
 // A Run is a workload's clients and what they have recorded.
@@ -105,16 +109,18 @@ type Run struct {
 	// Began is the zero of the history's times.
 	Began time.Time
 
-	cfg     Config
-	targets []Target
-	stop    context.CancelFunc
-	clients sync.WaitGroup
+	cfg       Config
+	targets   []Target
+	stop      context.CancelFunc
+	clients   sync.WaitGroup
+	followers []*follower
 
-	mu     sync.Mutex
-	ops    []history.Op
-	pages  []history.Page
-	counts []history.Count
-	setOps []history.SetOp
+	mu       sync.Mutex
+	ops      []history.Op
+	pages    []history.Page
+	counts   []history.Count
+	setOps   []history.SetOp
+	restarts []Restart
 
 	increments, additions atomic.Int64
 	// operator is the session of WriteAgain.
@@ -155,6 +161,7 @@ func Start(cfg Config) *Run {
 			}
 		})
 	}
+	r.startFollowers(ctx)
 	return r
 }
 
@@ -216,7 +223,7 @@ func (r *Run) Finish(ctx context.Context, settled bool) (history.History, error)
 			}
 		}
 	}
-	err := errors.Join(s.insistOnCounters(), s.insistOnSets())
+	err := errors.Join(s.insistOnCounters(), s.insistOnSets(), r.finishFollowing(ctx, settled))
 	return r.History(), err
 }
 

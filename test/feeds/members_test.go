@@ -1,0 +1,110 @@
+package feeds
+
+import (
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/test/internal/stage"
+)
+
+func TestAReaderOutlastsEveryMemberOrNone(t *testing.T) {
+	for _, replaced := range []bool{false, true} {
+		play(t, sweeping, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+			for _, key := range []string{"kept", "deleted", "changed"} {
+				s.Put(0, key, "old")
+			}
+			r.catchUp(0, "")
+			s.Delete(0, "deleted")
+			s.Put(0, "changed", "new", stage.Over(s.Get(0, "changed")))
+			sweep(s, 4)
+			via := 0
+			if replaced {
+				via = replaceAll(s)
+				sweep(s, 4)
+			}
+			r.expectCopy(via, "kept=old", "changed=new")
+		})
+	}
+}
+
+func TestAWriteFromBeforeTheReaderCaughtUpIsDeliveredWhenItSpreads(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		s.Hold(stage.Exchanges())
+		s.Hold(polls().To(2))
+		spreading := s.Hold(copies().From(2))
+		s.Put(2, "k", "v", stage.Query("w=1"))
+		s.Pass(time.Second)
+		r.expectEvents(0)
+		spreading.Release()
+		r.expectEvents(0, "k=v")
+	})
+}
+
+func TestAJoinRepeatsOnlyTheChangesOfTheLastSweeps(t *testing.T) {
+	play(t, sweeping, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		r.expectEvents(0, filled(s.Fill(30, ""))...)
+		sweep(s, 3)
+		r.expectEvents(0)
+		via := replaceAll(s)
+		s.Put(via, "k", "v")
+		r.expectEvents(via, "k=v")
+	})
+}
+
+// The write is older than the mark of a sweep that finished after the reader had last caught up.
+func TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp(t *testing.T) {
+	play(t, sweeping, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		sweep(s, 3)
+		r.expectEvents(0)
+		keys := s.Fill(6, "")
+		sweep(s, 3)
+		if _, _, err := r.try(0, "max_results=1"); err != nil {
+			t.Fatal(err)
+		}
+		r.expectCopy(0, filled(keys)...)
+	})
+}
+
+func TestANewReaderGetsTheKeysThatSweepsHavePassed(t *testing.T) {
+	play(t, sweeping, on, func(t *testing.T, s *stage.Stage, _ *reader) {
+		keys := s.Fill(6, "")
+		s.Delete(0, keys[5])
+		sweep(s, 3)
+		r := newReader(t, s)
+		if events := r.catchUp(0, "max_results=1"); len(events) != 5 {
+			t.Fatalf("the events are %q", events)
+		}
+		r.expectCopy(0, filled(keys[:5])...)
+	})
+}
+
+func TestARestartRepeatsNothingAndSkipsNothing(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		r.expectEvents(0, filled(s.Fill(10, ""))...)
+		s.Put(0, "before", "v", stage.ByAll)
+		for i := range 3 {
+			s.Restart(i)
+		}
+		s.Until("all are healthy", s.Healthy)
+		s.Put(0, "after", "v")
+		r.expectEvents(1, "before=v", "after=v")
+	})
+}
+
+// Every member goes back to a copy of its disk, and numbers its next run as it had the one that the reader met.
+func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
+	play(t, stage.Config{Nodes: 1, Replicas: 1, SweepInterval: 24 * time.Hour}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.Crash(0)
+		old := s.Machine(0).Disk.Clone()
+		s.Start(0)
+		s.Fill(5, "")
+		r.catchUp(0, "")
+		s.Crash(0)
+		s.Machine(0).Disk = old
+		s.Start(0)
+		s.Put(0, "k", "v")
+		if r.catchUp(0, ""); r.values["k"] != "v" {
+			t.Fatalf("the copy is %v", r.values)
+		}
+	})
+}

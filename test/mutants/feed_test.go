@@ -1,0 +1,109 @@
+package mutants
+
+const feeds = "test/feeds"
+
+var feedMutants = []mutant{{
+	name:  "feed-misses-a-new-sibling-set",
+	edits: []edit{{"vnode/changelog.go", "case had && same:", "case had && len(old.Object.Siblings) == len(next.Object.Siblings):"}},
+	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
+}, {
+	name:  "feed-misses-a-tombstone-on-an-empty-owner",
+	edits: []edit{{"vnode/changelog.go", "	if next.Object.Absent() {", "	if next.Object.Absent() || old.Object.Absent() && next.Object.Deleted() {"}},
+	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
+}, {
+	name:  "feed-leaves-out-earlier-keys",
+	edits: []edit{{"vnode/tendlogs.go", "r.Object.Absent() || l.has(r.record)", "true"}},
+	pkg:   feeds, scenario: "TestAFeedBeginsWithTheKeysFromBeforeItWasTurnedOn", symptom: "the copy is",
+}, {
+	name:  "unfilled-log-counts",
+	edits: []edit{{"vnode/changes.go", "page.filled && !page.cut", "!page.cut"}},
+	pkg:   "vnode", scenario: "TestALogDoesNotEndUntilItHasBeenFilled", symptom: "ends without",
+}, {
+	name:  "feed-trusts-a-place-of-another-history",
+	edits: []edit{{"vnode/changelog.go", "!slices.Contains(r.IDs, at.Run)", "false"}},
+	pkg:   feeds, scenario: "TestNoChangeIsSkippedWhenACommitSequenceGoesBack", symptom: "the copy is",
+}, {
+	name:  "log-reports-what-is-not-durable",
+	edits: []edit{{"vnode/changes.go", "r.commit.Wait(tasks.Impatient) != nil", "false && tasks.Impatient == nil"}},
+	pkg:   feeds, scenario: "TestAnEventShowsNothingThatIsNotOnTheDisks", symptom: "the copy is",
+}, {
+	name:  "log-keeps-the-row-of-a-lost-record",
+	edits: []edit{{"vnode/damage.go", "c.unlog(id)", "nil"}},
+	pkg:   "vnode", scenario: "TestALostRecordTakesItsRowInTheLogWithIt", symptom: "the log has",
+}, {
+	name:  "log-dates-a-proposal-by-its-dot",
+	edits: []edit{{"vnode/changelog.go", "max(note.Time, next.Slot.Ballot)", "max(note.Time, 0)"}},
+	pkg:   "vnode", scenario: "TestAMovedCopyIsNotPassedOverIfItsProposalIsRecent", symptom: "passed over",
+}, {
+	name:  "damaged-member-vouches-for-its-log",
+	edits: []edit{{"coordinator/poll.go", "a != nil && !slices.Contains(a.CannotTell, partition)", "a != nil"}},
+	pkg:   feeds, scenario: "TestAMemberWithADamagedRecordDoesNotVouchForItsLog", symptom: "without an acknowledged write",
+}, {
+	name:  "event-from-one-owner",
+	edits: []edit{{"coordinator/poll.go", "votes > len(placement.Owners)/2", "votes > 0"}},
+	pkg:   feeds, scenario: "TestAnEventShowsNothingThatOnlyAMinorityHas", symptom: "a value that only",
+}, {
+	name:  "event-read-leaves-out-the-reporter",
+	edits: []edit{{"coordinator/events.go", "if placement.Has(r.from) {", "if false && placement.Has(r.from) {"}},
+	pkg:   feeds, scenario: "TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered", symptom: "the events are",
+}, {
+	name:  "feed-passes-an-unheard-reporter",
+	edits: []edit{{"coordinator/events.go", "r.version != version && ", "false && r.version != version && "}},
+	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadKeepsItsPlace", symptom: "the copy is",
+}, {
+	name:  "feed-repeats-a-late-report",
+	edits: []edit{{"coordinator/events.go", "at != nil && at.Run", "false && at.Run"}},
+	pkg:   feeds, scenario: "TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt", symptom: "the events are",
+}, {
+	name:  "feed-takes-any-logged-state-for-a-repeat",
+	edits: []edit{{"coordinator/events.go", " && at.Seq <= place.Seq", ""}},
+	pkg:   feeds, scenario: "TestEachChangeIsOneEventThroughAnyNode", symptom: "the events are",
+}, {
+	name:  "feed-takes-a-skipped-row-for-given",
+	edits: []edit{{"coordinator/events.go", " && o.Clock.Latest() > b.Skipped", ""}},
+	pkg:   feeds, scenario: "TestSinceNowBeginsWithTheNextChange", symptom: "the events are",
+}, {
+	name:  "reader-adopts-a-mark-before-the-end",
+	edits: []edit{{"coordinator/feed.go", "return ended(id) && p.counts(id, partition)", "return p.counts(id, partition)"}},
+	pkg:   feeds, scenario: "TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp", symptom: "the copy is",
+}, {
+	name:  "reader-adopts-the-present-as-its-mark",
+	edits: []edit{{"coordinator/feed.go", "max(step.Next.Complete, vclock.Time(p.state.Spread()))", "began"}},
+	pkg:   feeds, scenario: "TestAWriteFromBeforeTheReaderCaughtUpIsDeliveredWhenItSpreads", symptom: "the events are",
+}, {
+	name:  "reader-adopts-no-mark",
+	edits: []edit{{"coordinator/feed.go", "step.Next.Whole = began, true", "step.Next.Whole = began, false"}},
+	pkg:   feeds, scenario: "TestAJoinRepeatsOnlyTheChangesOfTheLastSweeps", symptom: "the events are",
+}, {
+	name:  "new-reader-passes-over-old-keys",
+	edits: []edit{{"vnode/changes.go", " && (m.Whole || r.Deleted)", ""}},
+	pkg:   feeds, scenario: "TestANewReaderGetsTheKeysThatSweepsHavePassed", symptom: "the events are",
+}, {
+	name:  "feed-keeps-no-tombstone",
+	edits: []edit{{"vnode/layout.go", " && spent(vclock.Time(state.Feed(r.key.Scope()).Horizon))", ""}},
+	pkg:   feeds, scenario: "TestADeleteIsDeliveredAfterTheWholeRetention", symptom: "the events are",
+}, {
+	name:  "feed-is-silent-about-a-gap",
+	edits: []edit{{"ring/feed.go", " && f.Horizon <= complete", ""}},
+	pkg:   feeds, scenario: "TestAForgottenDeleteMakesTheCursorGone", symptom: "want the status 410",
+}, {
+	name:  "longer-retention-hides-a-gap",
+	edits: []edit{{"ring/feed.go", ", Forgotten: before.Horizon}", "}"}},
+	pkg:   feeds, scenario: "TestAForgottenDeleteMakesTheCursorGone", symptom: "want the status 410",
+}, {
+	name:  "retention-leaps-after-an-outage",
+	edits: []edit{{"ring/feed.go", "if r.To != 0 {", "if false {"}},
+	pkg:   feeds, scenario: "TestAnOutageDoesNotUseUpTheRetention", symptom: "older than",
+}, {
+	name:  "cursor-outlives-its-feed",
+	edits: []edit{{"ring/feed.go", "before.Since = s.epoch + 1", ""}},
+	pkg:   feeds, scenario: "TestTurningAFeedOffEndsItsCursorsAndFreesItsRows", symptom: "want the status 410",
+}, {
+	name:  "cursor-outlives-its-mode",
+	edits: []edit{{"coordinator/feed.go", "case from.Newest != f.Newest():", "case false:"}},
+	pkg:   feeds, scenario: "TestAChangeOfModeEndsTheCursors", symptom: "want the status 410",
+}, {
+	name:  "waiting-reader-misses-a-reconnection",
+	edits: []edit{{"coordinator/feed.go", "reconnected = c.cfg.Hub.Reconnected()", "reconnected = nil"}},
+	pkg:   feeds, scenario: "TestAWaitingReaderAsksAgainWhenItsMembersHaveRestarted", symptom: "still waits",
+}}

@@ -1,0 +1,134 @@
+package vnode
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
+	"github.com/kvd/kvd/vclock"
+)
+
+func newLoggingReplica(t *testing.T) *replica {
+	r := newReplica(t)
+	r.setFeed("true")
+	return r
+}
+
+func (r *replica) setFeed(on string) {
+	r.adopt(r.state.WithProps(testKey.Scope(), map[string]string{ring.ChangesProp: on}))
+	r.ok(r.TendLogs(r.t.Context(), r.state.Scopes()))
+}
+
+func (r *replica) changes(ask wire.GetChanges) *wire.Changes {
+	r.ok(r.sync(r.t.Context()))
+	ask.Epoch, ask.Bucket, ask.Limit = r.state.Epoch(), testKey.Scope(), max(ask.Limit, 1)
+	return must(r.Changes(r.t.Context(), &ask))
+}
+
+func (r *replica) logRows() (rows int) {
+	r.ok(r.sync(r.t.Context()))
+	r.ok(r.cfg.DB.Scan([]byte{logRowPrefix}, nil, func(storage.Row) bool {
+		rows++
+		return true
+	}))
+	return rows
+}
+
+func TestALogHasOneRowForEachKeyAndLeadsToItsPresentVersion(t *testing.T) {
+	for seed := range uint64(4) {
+		r, random := newReplica(t), rand.New(rand.NewPCG(seed, 0))
+		held, known, place, on := map[string]object.Object{}, map[string]uint64{}, wire.Place{}, false
+		for step := range 300 {
+			switch n := random.IntN(100); {
+			case n < 4 && !on, n == 0:
+				on = !on
+				r.setFeed(fmt.Sprint(on))
+			case n == 4:
+				r.restart()
+			case n == 5:
+				r.RestLogs()
+			case n < 80:
+				name := fmt.Sprint(random.IntN(8))
+				w := r.write([]string{"-", fmt.Sprint(step)}[random.IntN(2)], held[name].Clock)
+				w.Key.Name, w.Sibling.Repeatable, w.Sibling.Stamp.Request[15] = name, false, byte(step)
+				w.Sibling.Stamp.Request[14] = byte(step >> 8)
+				held[name] = r.mint(w).Object
+			case on:
+				for end := false; !end; {
+					answer := r.changes(wire.GetChanges{After: place, Limit: 1 + random.IntN(12)})
+					for _, row := range answer.Rows {
+						known[row.Name] = row.Version
+					}
+					for _, row := range answer.Rows {
+						if known[row.Name] != held[row.Name].Version() {
+							t.Fatalf("seed %d, step %d: the answer ends with an old version of %s", seed, step, row.Name)
+						}
+					}
+					place, end = answer.Through, answer.End
+				}
+				for name, o := range held {
+					if known[name] != o.Version() {
+						t.Fatalf("seed %d, step %d: the reader lacks a change of %s", seed, step, name)
+					}
+				}
+			}
+			if rows := r.logRows(); on && rows != len(held) || !on && rows > 0 {
+				t.Fatalf("seed %d, step %d: %d keys have %d rows, with the feed on: %t", seed, step, len(held), rows, on)
+			}
+		}
+	}
+}
+
+func TestALostRecordTakesItsRowInTheLogWithIt(t *testing.T) {
+	r := newLoggingReplica(t)
+	r.add("old")
+	r.rot(objectRow(testKey).storageKey(0))
+	latest := r.add("new").Object
+	rows := r.changes(wire.GetChanges{Limit: 10}).Rows
+	if len(rows) != 1 || rows[0].Version != latest.Version() {
+		t.Fatalf("the log has %+v; want only the version %d", rows, latest.Version())
+	}
+}
+
+// A proposal may be finished by a later proposer long after its dot was drawn.
+func TestAMovedCopyIsNotPassedOverIfItsProposalIsRecent(t *testing.T) {
+	for _, slotComesLater := range []bool{false, true} {
+		r := newLoggingReplica(t)
+		start := r.changes(wire.GetChanges{}).Through
+		moved := r.elsewhere("v")
+		mark := r.now()
+		if slotComesLater {
+			r.store(moved)
+			if rows := r.changes(wire.GetChanges{Complete: mark, Whole: true}).Rows; len(rows) > 0 {
+				t.Fatalf("an old copy is reported: %+v", rows)
+			}
+		}
+		dot := moved.Object.Siblings[0].Dot
+		moved.Slot = &wire.Slot{Ballot: r.now(), Applied: true, Receipts: []wire.Receipt{{Dot: vclock.Dot{Actor: dot.Actor + 1, Time: dot.Time}}}}
+		r.store(moved)
+		for _, after := range []wire.Place{{}, start} { // from the disk, and from memory
+			if rows := r.changes(wire.GetChanges{After: after, Complete: mark, Whole: true}).Rows; !slices.ContainsFunc(rows, func(c wire.Change) bool { return c.Name == testKey.Name }) {
+				t.Fatalf("the write is passed over (its slot came later: %t)", slotComesLater)
+			}
+		}
+	}
+}
+
+func TestALogDoesNotEndUntilItHasBeenFilled(t *testing.T) {
+	r := newReplica(t)
+	r.add("v")
+	r.adopt(r.state.WithProps(testKey.Scope(), map[string]string{ring.ChangesProp: "true"}))
+	early := r.changes(wire.GetChanges{})
+	if early.End {
+		t.Fatalf("the log ends without the key from before it: %+v", early)
+	}
+	r.ok(r.TendLogs(t.Context(), nil))
+	if late := r.changes(wire.GetChanges{After: early.Through}); !late.End || len(late.Rows) != 1 {
+		t.Fatalf("the filled log goes on with %+v", late)
+	}
+}
