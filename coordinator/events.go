@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,8 +15,12 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// stepBytes is the size of values at which a step of a feed ends.
-const stepBytes = 4 << 20
+const (
+	// stepBytes is the size of values at which a step of a feed ends.
+	stepBytes = 4 << 20
+	// earlyFor is how long after a write the reports of its other owners are still expected.
+	earlyFor = 100 * time.Millisecond
+)
 
 // An event is what has become of the news of one key.
 type event struct {
@@ -23,6 +28,9 @@ type event struct {
 	result Result
 	// repeat says that the reader has had this very state.
 	repeat bool
+	// early says that only a minority has reported a new write so far. It is left for a later step,
+	// or the others' reports would make a majority of their own, and a second event.
+	early bool
 	// unproved lists the reporters whose state the result may not include. Their rows are not passed.
 	unproved []ring.NodeID
 	err      error
@@ -40,6 +48,7 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 		switch e := &events[i]; {
 		case e.err != nil:
 			err = e.err
+		case e.early:
 		case !e.repeat:
 			step.Changes = append(step.Changes, Change{e.key, e.result})
 			fallthrough
@@ -146,6 +155,7 @@ func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark,
 		found, ok := owner.answer.(*wire.Found)
 		return ok && g.objectOf(found).SameSiblings(g.found.Object) && from.had(owner.id, found.Logged, g.found.Object)
 	})
+	e.early = !e.repeat && len(read.including) <= len(placement.Owners)/2 && c.cfg.Clock.Now() < g.found.Object.Clock.Latest().Add(earlyFor)
 	version, heard := g.found.Object.Version(), g.read.answerers()
 	for _, r := range e.reports {
 		if r.version != version && slices.Contains(read.including, r.from) && !slices.Contains(heard, r.from) {

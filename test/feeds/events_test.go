@@ -56,25 +56,36 @@ func TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt(t *testing.T) {
 	}
 }
 
+func TestAnOwnerThatIsEarlyWithAChangeDoesNotRepeatIt(t *testing.T) {
+	for via := range 3 {
+		t.Run(stage.Name(via), func(t *testing.T) {
+			play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+				s.Hold(stage.Exchanges())
+				s.Hold(stage.Stores(wire.NewValue).From(2))
+				s.Put(2, "k", "v", stage.Query("w=1"))
+				if events := append(r.catchUp(via, ""), r.catchUp(via, "")...); !slices.Equal(events, []string{"k=v"}) {
+					t.Fatalf("the events are %q", events)
+				}
+			})
+		})
+	}
+}
+
 // The write is on n2 alone when the reader passes that node's place. If the event lacked it, the
 // later reports of the other owners would be taken for repeats.
 func TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered(t *testing.T) {
-	play(t, stage.Config{Nodes: 4, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		s.Hold(stage.Exchanges())
-		owners, outsider := s.Owners("k"), s.Others("k")[0]
-		for i, first := range owners {
-			key := fmt.Sprint("k", i)
-			spreading := s.Hold(copies().From(first))
-			s.Put(first, key, "v", stage.Query("w=1"))
-			// The reporter's answer to the read comes after those of a majority.
-			slow := s.Intercept(func(m rig.Message) bool {
-				return stage.Any[*wire.Found]().From(first)(m) && time.AfterFunc(100*time.Millisecond, m.Deliver) != nil
-			})
-			r.expectEvents(outsider, key+"=v")
-			slow()
-			spreading.Release()
-			r.expectEvents(outsider)
-		}
+		spreading := s.Hold(stage.Stores(wire.NewValue).From(2))
+		s.Put(2, "k", "v", stage.Query("w=1"))
+		s.Pass(time.Second)
+		// Its answer to the read comes after those of a majority.
+		s.Intercept(func(m rig.Message) bool {
+			return stage.Any[*wire.Found]().From(2)(m) && time.AfterFunc(200*time.Millisecond, m.Deliver) != nil
+		})
+		r.expectCopy(0, "k=v")
+		spreading.Release()
+		r.expectCopy(2, "k=v")
 	})
 }
 
@@ -83,6 +94,7 @@ func TestAReporterThatCannotBeReadKeepsItsPlace(t *testing.T) {
 		s.Hold(stage.Exchanges())
 		spreading, mute := s.Hold(copies().From(2)), s.Hold(stage.Any[*wire.Found]().From(2))
 		s.Put(2, "k", "v", stage.Query("w=1"))
+		s.Pass(time.Second)
 		if _, _, err := r.try(0, ""); err != nil {
 			r.t.Fatal(err)
 		}
@@ -98,7 +110,8 @@ func TestAnEventShowsNothingThatOnlyAMinorityHas(t *testing.T) {
 		s.Hold(stage.Exchanges())
 		s.Hold(stage.Stores(wire.NewValue).From(0))
 		s.Put(0, "k", "v", stage.Query("w=1"))
-		r.expectEvents(0, "k=v")
+		s.Pass(time.Second)
+		r.expectCopy(0, "k=v")
 		if storers := s.Storers("k"); len(storers) < 2 {
 			t.Fatalf("the event showed a value that only %v has", storers)
 		}

@@ -2,7 +2,6 @@ package feeds
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -107,10 +106,10 @@ func (r *reader) expectCopy(via int, want ...string) {
 	r.t.Helper()
 	r.catchUp(via, "")
 	var got []string
-	for _, key := range slices.Sorted(maps.Keys(r.values)) {
-		got = append(got, key+"="+r.values[key])
+	for key, values := range r.values {
+		got = append(got, key+"="+values)
 	}
-	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		r.t.Fatalf("the copy is %.200q, want %.200q", got, want)
 	}
 }

@@ -1,11 +1,13 @@
 package feeds
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 const (
@@ -91,7 +93,7 @@ func TestAnExpiredValueStillTellsOfWhatItReplaced(t *testing.T) {
 	play(t, sweeping, retaining, func(_ *testing.T, s *stage.Stage, r *reader) {
 		s.Put(0, "k", "v")
 		r.expectEvents(0, "k=v")
-		s.Put(0, "k", "brief", stage.Over(s.Get(0, "k")), stage.Query("ttl=1"))
+		s.Put(0, "k", "brief", stage.Over(s.Get(0, "k")), func(o *workload.Options) { o.Header = http.Header{"X-Kvd-Ttl": {"1"}} })
 		sweep(s, 8)
 		r.expectEvents(0, "-k")
 	})
@@ -103,7 +105,9 @@ func TestTurningAFeedOffEndsItsCursorsAndFreesItsRows(t *testing.T) {
 		r.catchUp(0, "")
 		setProps(t, s, `{"changes":false}`)
 		r.expectGone(1)
-		s.Until("the rows are gone", func() bool { return len(s.Machine(0).Disk.Keys([]byte{'c'}))+len(s.Machine(0).Disk.Keys([]byte{'C'})) == 0 })
+		s.Until("the rows are gone", func() bool {
+			return len(s.Machine(0).Disk.Keys([]byte{'c'}))+len(s.Machine(0).Disk.Keys([]byte{'C'})) == 0
+		})
 		s.Delete(0, keys[0])
 		s.Until("the tombstone is forgotten", s.Forgotten)
 		setProps(t, s, on)

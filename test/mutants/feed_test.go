@@ -45,7 +45,11 @@ var feedMutants = []mutant{{
 }, {
 	name:  "event-read-leaves-out-the-reporter",
 	edits: []edit{{"coordinator/events.go", "if placement.Has(r.from) {", "if false && placement.Has(r.from) {"}},
-	pkg:   feeds, scenario: "TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered", symptom: "the events are",
+	pkg:   feeds, scenario: "TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered", symptom: "the copy is",
+}, {
+	name:  "feed-gives-an-early-report-twice",
+	edits: []edit{{"coordinator/events.go", "e.early = !e.repeat", "e.early = false"}},
+	pkg:   feeds, scenario: "TestAnOwnerThatIsEarlyWithAChangeDoesNotRepeatIt", symptom: "the events are",
 }, {
 	name:  "feed-passes-an-unheard-reporter",
 	edits: []edit{{"coordinator/events.go", "r.version != version && ", "false && r.version != version && "}},
