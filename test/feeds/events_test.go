@@ -49,6 +49,7 @@ func TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt(t *testing.T) {
 				late := s.Hold(copies().To(2))
 				s.Put(0, "k", "v")
 				r.expectEvents(0, "k=v")
+				s.Pass(time.Second)
 				late.Release()
 				r.expectEvents(via)
 			})
@@ -93,14 +94,13 @@ func TestAReporterThatCannotBeReadKeepsItsPlace(t *testing.T) {
 	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		s.Hold(stage.Exchanges())
 		spreading, mute := s.Hold(copies().From(2)), s.Hold(stage.Any[*wire.Found]().From(2))
-		s.Put(2, "k", "v", stage.Query("w=1"))
-		s.Pass(time.Second)
+		events := putOnOne(s, 2)
 		if _, _, err := r.try(0, ""); err != nil {
 			r.t.Fatal(err)
 		}
 		mute.Lift()
 		spreading.Release()
-		r.expectCopy(2, "k=v")
+		r.expectCopy(2, events...)
 	})
 }
 
@@ -109,11 +109,11 @@ func TestAnEventShowsNothingThatOnlyAMinorityHas(t *testing.T) {
 	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
 		s.Hold(stage.Exchanges())
 		s.Hold(stage.Stores(wire.NewValue).From(0))
-		s.Put(0, "k", "v", stage.Query("w=1"))
-		s.Pass(time.Second)
-		r.expectCopy(0, "k=v")
-		if storers := s.Storers("k"); len(storers) < 2 {
-			t.Fatalf("the event showed a value that only %v has", storers)
+		r.expectCopy(0, putOnOne(s, 0)...)
+		for key := range r.values {
+			if storers := s.Storers(key); len(storers) < 2 {
+				t.Fatalf("the event showed a value that only %v has", storers)
+			}
 		}
 	})
 }
@@ -229,15 +229,13 @@ func TestSinceNowBeginsWithTheNextChange(t *testing.T) {
 	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		s.Hold(stage.Exchanges())
 		s.Fill(5, "")
-		// This write is acknowledged only after the reader has begun, and has leapt over n0's row for it.
+		// These writes reach a majority only after the reader has begun, and has leapt over n0's rows for them.
 		spreading := s.Hold(copies().From(0))
-		written := s.StartPut(0, "k", "v")
-		s.Pass(time.Millisecond)
+		events := putOnOne(s, 0)
 		r.cursor = "now"
 		r.expectEvents(1)
 		spreading.Release()
-		<-written
-		r.expectEvents(0, "k=v")
+		r.expectEvents(0, events...)
 	})
 }
 

@@ -134,6 +134,18 @@ func filled(keys []string) (events []string) {
 	return events
 }
 
+// putOnOne writes keys that only node via must store, lets them age, and returns their events. They are
+// many because a node decides otherwise about a key that it has in memory, and a fake disk caches rows at random.
+func putOnOne(s *stage.Stage, via int) []string {
+	keys := make([]string, 40)
+	for i := range keys {
+		keys[i] = fmt.Sprint("k", i)
+		s.Put(via, keys[i], keys[i], stage.Query("w=1"))
+	}
+	s.Pass(time.Second)
+	return filled(keys)
+}
+
 // sweep returns once so many more sweeps have finished.
 func sweep(s *stage.Stage, times int) {
 	for range times {
