@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/client/failover"
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/cli/load"
 	"github.com/kvd/kvd/internal/cli/screen"
@@ -111,9 +112,9 @@ func (b *bench) run(ctx context.Context, p *process) error {
 	if err != nil {
 		return err
 	}
+	cfg.URLs, err = workingNodes(ctx, p, cfg)
 	store := load.NewHTTP(load.Target{URLs: cfg.URLs, Bucket: benchBucket, Token: cfg.Token, TLS: cfg.TLS}, b.plan.Clients)
 	defer store.Close()
-	err = checkEachNode(ctx, cfg)
 	if err == nil {
 		err = b.fill(ctx, p, store)
 	}
@@ -137,20 +138,33 @@ func (b *bench) run(ctx context.Context, p *process) error {
 	return nil
 }
 
-// checkEachNode tries every node alone, since a load does not move on from one that fails.
-func checkEachNode(ctx context.Context, cfg client.Config) error {
+// workingNodes tries every node alone, since a load does not move on from one that fails. It leaves
+// out those that are down. Any other failure, such as a token's, would be the same on all.
+func workingNodes(ctx context.Context, p *process, cfg client.Config) (working []string, err error) {
+	var down []error
 	for _, url := range cfg.URLs {
 		c, err := client.New(client.Config{URLs: []string{url}, Token: cfg.Token, TLS: cfg.TLS, RetryFor: briefRetry})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		_, err = c.Props(ctx, client.Bucket{Name: benchBucket})
 		c.Close()
-		if err != nil {
-			return advise(cfg, err)
+		switch failed, ok := errors.AsType[*client.Error](err); {
+		case err == nil:
+			working = append(working, url)
+		case ctx.Err() == nil && ok && (failed.Status == 0 || failover.Transient(failed.Status)):
+			down = append(down, err)
+		default:
+			return nil, advise(cfg, err)
 		}
 	}
-	return nil
+	if len(working) == 0 {
+		return nil, advise(cfg, errors.Join(down...))
+	}
+	for _, err := range down {
+		p.notef("Leaving out a node: %s", screen.Text(err.Error()))
+	}
+	return working, nil
 }
 
 // fill writes every key, so that no get misses and every put replaces a value.

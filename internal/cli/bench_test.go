@@ -60,7 +60,7 @@ func TestBenchLoadsItsOwnBucket(t *testing.T) {
 	}
 
 	bench("--value-size 2KiB --url "+a.url).exits(exitFailed, "cannot write the keys", "the limit is 1024")
-	bench("--url "+a.url+",127.0.0.1:0").exits(exitFailed, "127.0.0.1:0", "is a node running there")
+	bench("--url 127.0.0.1:0,127.0.0.1:0").exits(exitFailed, "127.0.0.1:0", "is a node running there")
 
 	long := bench("--duration 1h --rate 100")
 	long.says("Running")

@@ -14,18 +14,18 @@ import (
 // A remoteAction is the work of a command that talks to a running node.
 type remoteAction func(ctx context.Context, node *remote.Node, args []string) error
 
-// talkToNode has cmd run an action against the first node in --url. Flags that
+// talkToNode has cmd run an action against the first node in --url that works. Flags that
 // are defined afterwards are not settings.
 func talkToNode(p *process, cmd *cobra.Command, action remoteAction) {
 	var e endpoint
-	e.define(cmd.Flags(), "the `URL` of a node's HTTP API")
+	e.define(cmd.Flags(), "the `URL` of a node's HTTP API, or several with commas, of which the first that works is used")
 	cmd.Args = argsAsInUse
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := e.resolve(p)
 		if err != nil {
 			return err
 		}
-		node, err := remote.At(cfg.URLs[0], accessOf(cfg))
+		node, err := remote.Among(cfg.URLs, accessOf(cfg))
 		if err != nil {
 			return err
 		}

@@ -26,13 +26,6 @@ const (
 	maxAnswerBytes = 64 << 20
 )
 
-// A Node is the HTTP API at one URL.
-type Node struct {
-	redacted string
-	pool     *failover.Pool
-	http     *http.Client
-}
-
 // An Error is a failed call.
 type Error struct {
 	error
@@ -44,24 +37,6 @@ type Error struct {
 
 // Unwrap returns the cause.
 func (e Error) Unwrap() error { return e.error }
-
-// At returns the node at a URL, or at a bare HOST:PORT. Nothing is sent yet.
-func At(address string, access failover.Access) (*Node, error) {
-	base, err := access.Locate(address)
-	if err != nil {
-		return nil, err
-	}
-	n := &Node{redacted: base.Redacted(), http: access.HTTPClient()}
-	// A pool of one, with a single try for each call: a change must act only on the node that was named.
-	n.pool, err = failover.New(failover.Config{URLs: []string{address}, HTTP: n.http, Access: access, Patience: changeTimeout})
-	return n, err
-}
-
-// String returns the URL, without any password.
-func (n *Node) String() string { return n.redacted }
-
-// Close releases the connections.
-func (n *Node) Close() { n.http.CloseIdleConnections() }
 
 // Status returns the node's view of its cluster.
 func (n *Node) Status(ctx context.Context) (admin.Status, error) {
@@ -122,7 +97,7 @@ func (n *Node) RevokeToken(ctx context.Context, name string) error {
 	return err
 }
 
-func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, path string, body []byte) (answer T, err error) {
+func callOne[T any](ctx context.Context, n *endpoint, timeout time.Duration, method, path string, body []byte) (answer T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it was silent for %s", timeout))
 	defer cancel()
 	var document []byte
@@ -148,7 +123,7 @@ func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, pa
 	return answer, nil
 }
 
-func (n *Node) failure(a failover.Answer) error {
+func (n *endpoint) failure(a failover.Answer) error {
 	status := fmt.Sprintf("%d %s", a.Status, http.StatusText(a.Status))
 	switch {
 	case failover.NeedsHTTPS(a.Status, a.Body):
@@ -160,6 +135,6 @@ func (n *Node) failure(a failover.Answer) error {
 	return Error{cause, a.Status, a.Status < http.StatusInternalServerError && !a.Unheard}
 }
 
-func (n *Node) notKvd(why string) error {
+func (n *endpoint) notKvd(why string) error {
 	return fmt.Errorf("%s does not seem to be a kvd node's HTTP API: %s; use its --http address, not --peer", n, why)
 }
