@@ -14,15 +14,30 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// moves is how far this node is with the partitions that are moving to it. It is
-// not stored: after a restart the exchanges run again, and find little to do.
+// moves is how far this node is with the partitions that are moving to it.
 type moves struct {
 	mu sync.Mutex
-	// done holds, for each finished copy, the epoch of the move that it was for.
-	done    map[ring.Partition]ring.Epoch
+	// done holds, for each finished copy, the epoch of the move that it was for. It is
+	// not stored: after a restart the exchanges run again, and find little to do.
+	done map[ring.Partition]ring.Epoch
+	// copied is done, and what earlier runs finished. It, started and bytes make up the tally.
+	copied  map[ring.Partition]ring.Epoch
 	started time.Time
 	bytes   int64
 	stall   error
+	// advanced wakes the job that stores the tally.
+	advanced tasks.Signal
+}
+
+func (m *moves) reset() {
+	m.done, m.copied, m.started, m.bytes = map[ring.Partition]ring.Epoch{}, map[ring.Partition]ring.Epoch{}, time.Time{}, 0
+}
+
+func (m *moves) elapsed() time.Duration {
+	if m.started.IsZero() {
+		return 0
+	}
+	return time.Since(m.started)
 }
 
 func (m *moves) update(f func()) {
@@ -36,8 +51,8 @@ func (s *Service) receive(ctx context.Context, state *ring.State) {
 	m := &s.moves
 	m.update(func() {
 		m.stall = nil
-		if !state.Moving() || m.done == nil {
-			m.done, m.started, m.bytes = map[ring.Partition]ring.Epoch{}, time.Time{}, 0
+		if !state.Moving() {
+			m.reset()
 		}
 		if state.Moving() && m.started.IsZero() {
 			m.started = time.Now()
@@ -57,7 +72,8 @@ func (s *Service) receive(ctx context.Context, state *ring.State) {
 				err := s.complete(ctx, state, p)
 				m.update(func() {
 					if err == nil {
-						m.done[p] = placement.Since
+						m.done[p], m.copied[p] = placement.Since, placement.Since
+						m.advanced.Notify()
 					} else {
 						m.stall = err
 					}
@@ -79,6 +95,7 @@ func (s *Service) complete(ctx context.Context, state *ring.State, p ring.Partit
 	received := func(size int, stall error) {
 		s.moved.Add(int64(size))
 		s.moves.update(func() { s.moves.bytes, s.moves.stall = s.moves.bytes+int64(size), stall })
+		s.moves.advanced.Notify()
 	}
 	compare := &wire.Compare{Partitions: []ring.Partition{p}}
 	required, optional, need := state.Sources(p)
@@ -128,25 +145,20 @@ func (s *Service) Progress() *wire.Progress {
 	state, m := s.cfg.Hub.State(), &s.moves
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	report := &wire.Progress{Layout: state.Layout(), Bytes: m.bytes}
+	report := &wire.Progress{Layout: state.Layout(), Bytes: m.bytes, Elapsed: m.elapsed()}
 	for _, p := range state.Held(s.self) {
 		placement := state.Placement(p)
 		if !slices.Contains(placement.Next, s.self) {
 			continue
 		}
-		done := 0
-		if m.done[p] == placement.Since {
-			done = 1
+		if m.done[p] != placement.Since {
+			report.Pending++
 		}
-		report.Pending += 1 - done
-		if !slices.Contains(placement.Owners, s.self) {
-			report.Copied += done
+		if m.copied[p] == placement.Since && !slices.Contains(placement.Owners, s.self) {
+			report.Copied++
 		}
 	}
 	report.Complete = report.Pending == 0
-	if !m.started.IsZero() {
-		report.Elapsed = time.Since(m.started)
-	}
 	if m.stall != nil {
 		report.Stall = m.stall.Error()
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/witness"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/storage"
 	"github.com/kvd/kvd/vnode"
 )
 
@@ -29,6 +30,7 @@ const proposeTimeout = 5 * time.Second
 
 // Config is what the jobs run on.
 type Config struct {
+	DB        *storage.DB
 	Hub       *peer.Hub
 	Consensus *membership.Consensus
 	Host      *vnode.Host
@@ -81,12 +83,15 @@ func New(cfg Config) *Service {
 	if cfg.TransferRate > 0 {
 		s.limiter = rate.NewLimiter(rate.Limit(cfg.TransferRate), int(max(1, cfg.TransferRate/10)))
 	}
+	s.moves.advanced = tasks.NewSignal()
+	s.moves.reset()
+	s.loadTally()
 	return s
 }
 
 // Start runs the jobs until Tasks is stopped. The node must have a cluster state.
 func (s *Service) Start() {
-	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.tendLogs, s.driveSweeps} {
+	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.tendLogs, s.driveSweeps, s.keepTally} {
 		s.cfg.Tasks.Go(job)
 	}
 	for _, job := range []func(context.Context, *ring.State){s.catchUp, s.receive, s.finishMove, s.depart} {

@@ -38,7 +38,7 @@ func (c *call) delegate(h http.Handler) error {
 	return nil
 }
 
-func (c *call) status() error { return ask(c, service.DefaultTimeout, c.Admin.Status) }
+func (c *call) status() error { return ask(c, service.DefaultTimeout, c.Admin.Overview) }
 
 func (c *call) inspect() error {
 	if err := c.Service.CheckType(c.key.Type); err != nil {

@@ -164,7 +164,7 @@ func (n *node) UpdateProps(_ context.Context, scope ring.Scope, update func(map[
 	return nil
 }
 
-func (n *node) Status(context.Context) (admin.Status, error) {
+func (n *node) Overview(context.Context) (admin.Status, error) {
 	return admin.Status{Node: "a", Epoch: 12}, n.adminErr
 }
 

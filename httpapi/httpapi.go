@@ -37,7 +37,7 @@ type Admin interface {
 	Serving(ctx context.Context) error
 	// Ready fails if the node itself takes no requests, as when it is stopping.
 	Ready() error
-	Status(ctx context.Context) (admin.Status, error)
+	Overview(ctx context.Context) (admin.Status, error)
 	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 

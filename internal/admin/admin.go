@@ -4,6 +4,7 @@ package admin
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/kvd/kvd/internal/admin/credentials"
 	"github.com/kvd/kvd/internal/admin/lifecycle"
@@ -13,16 +14,18 @@ import (
 type Admin struct {
 	*lifecycle.Member
 	credentials *credentials.Dir
-	requests    func() Requests
+	// Traffic is told of each request by whoever wires the node.
+	Traffic Traffic
 
 	tokens atomic.Pointer[tokenTable]
 	// current is closed once the node has checked its stored state against its peers'.
 	current chan struct{}
 	// served is a partition for which the node last found a quorum.
-	served atomic.Uint32
+	served   atomic.Uint32
+	progress lastProgress
 }
 
-// New returns an Admin. The function gives the totals of clients' requests.
-func New(member *lifecycle.Member, credentials *credentials.Dir, requests func() Requests) *Admin {
-	return &Admin{Member: member, credentials: credentials, requests: requests, current: make(chan struct{})}
+// New returns an Admin.
+func New(member *lifecycle.Member, credentials *credentials.Dir) *Admin {
+	return &Admin{Member: member, credentials: credentials, Traffic: Traffic{started: time.Now()}, current: make(chan struct{})}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kvd/kvd/internal/admin/lifecycle"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
@@ -25,12 +26,41 @@ func (a *Admin) Inspect(ctx context.Context, key object.Key) (Inspection, error)
 	state := a.Consensus.State()
 	p := state.Locate(key.Hash())
 	owners := slices.DeleteFunc(slices.Clone(state.Placement(p).All()), func(id ring.NodeID) bool { return state.Fate(id) == ring.Removed })
-	copies := make([]Copy, len(owners))
+	copies, receivers := make([]Copy, len(owners)), gainers(state.Placement(p))
+	var merged object.Object
+	read := 0
 	peer.Gather(ctx, a.Hub, owners, &wire.Inspect{Key: key, Receipts: true}, inspectTimeout, func(from ring.NodeID, found *wire.Found, _ error) bool {
-		copies[slices.Index(owners, from)] = describeCopy(lifecycle.NameIn(state, from), found)
+		c := describeCopy(lifecycle.NameIn(state, from), found)
+		c.Receiving = slices.Contains(receivers, from)
+		copies[slices.Index(owners, from)] = c
+		if found != nil {
+			merged = merged.Merge(found.Copy.Object)
+			if !found.Damaged && !c.Receiving && !a.Hub.Lagging(from) {
+				read++
+			}
+		}
 		return true
 	})
-	return Inspection{Partition: int(p), Copies: copies}, nil
+	found := Inspection{Partition: int(p), Copies: copies}
+	switch {
+	case len(merged.Shown(a.lastWriteWins(key), a.Clock.Now())) > 0:
+		found.State = "value"
+	case read <= len(state.Placement(p).Owners)/2:
+		found.State = "unknown"
+	case merged.Absent():
+		found.State = "absent"
+	case len(merged.Values()) > 0:
+		found.State = "expired"
+	default:
+		found.State = "deleted"
+	}
+	return found, nil
+}
+
+func (a *Admin) lastWriteWins(key object.Key) bool {
+	ofType, _ := a.Props(ring.Scope{Type: key.Type})
+	own, _ := a.Props(ring.Scope{Type: key.Type, Bucket: key.Bucket})
+	return !service.InForce(key.Type != "", ofType, own).KeepsSiblings()
 }
 
 func describeCopy(node string, found *wire.Found) Copy {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -82,13 +83,40 @@ func (a *Admin) describeService(state *ring.State, alive map[ring.NodeID]bool) S
 	case failing == all:
 		service.State, service.Text = Unavailable, "Reads and writes fail for 100% of the keys: "+cause
 	case failing > 0:
-		// Rounding must not make some keys into none, or all.
-		percent := min(max(math.Round(100*service.FailingShare), 1), 99)
-		service.State, service.Text = Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent, cause)
+		service.State, service.Text = Partial, fmt.Sprintf("Reads and writes fail for %.0f%% of the keys: %s", percent(service.FailingShare), cause)
 	case down+lagging > 0:
 		service.State, service.Text = Degraded, "Reads and writes are still served for all keys, though "+cause
 	default:
 		service.State, service.Text = Available, "Reads and writes are served for all keys"
 	}
 	return service
+}
+
+// allowForFullDisks corrects a Service if the members that take no new values make more writes fail than it says.
+func (a *Admin) allowForFullDisks(service Service, state *ring.State, alive map[ring.NodeID]bool, full []ring.NodeID) Service {
+	if len(full) == 0 {
+		return service
+	}
+	writable := maps.Clone(alive)
+	for _, id := range full {
+		writable[id] = false
+	}
+	all := state.Partitions()
+	share := float64(all-len(a.servedPartitions(state, writable))) / float64(all)
+	if share <= service.FailingShare {
+		return service
+	}
+	text := fmt.Sprintf("Writes of new values fail for %.0f%% of the keys: the disk is nearly full on %d of %d members", percent(share), len(full), state.Size())
+	if service.FailingShare > 0 {
+		text = service.Text + ". " + text
+	}
+	return Service{State: Partial, FailingShare: share, Text: text}
+}
+
+// percent does not round some keys to none, or to all.
+func percent(share float64) float64 {
+	if share == 1 {
+		return 100
+	}
+	return min(max(math.Round(100*share), 1), 99)
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/kvd/kvd/internal/service/auth"
 )
 
-// Status is one node's view of its cluster.
+// Status describes a cluster, through one of its nodes.
 type Status struct {
 	Service Service `json:"service"`
 
@@ -76,6 +76,35 @@ type Member struct {
 	// Ring has a character for each partition: the member owns it (o), is
 	// receiving it (+), is handing it over (-), or has no copy (.).
 	Ring string `json:"ring"`
+	// Report is absent if the member is down or starting, or did not answer in time.
+	Report *Report `json:"report,omitempty"`
+}
+
+// Report is what a member says of itself.
+type Report struct {
+	Version       string `json:"version"`
+	UptimeSeconds int64  `json:"uptime_seconds"`
+	DiskFreeBytes int64  `json:"disk_free_bytes"`
+
+	// What it holds.
+	Keys       int64 `json:"keys"`
+	Bytes      int64 `json:"bytes"`
+	Hints      int64 `json:"hints"`
+	Tombstones int64 `json:"tombstones"`
+	Receipts   int64 `json:"receipts"`
+
+	// Its clients' requests in the last ten seconds. The latencies are of reads and writes, and absent if there was none.
+	PerSecond  Rates   `json:"per_second"`
+	P50Seconds float64 `json:"p50_seconds,omitempty"`
+	P99Seconds float64 `json:"p99_seconds,omitempty"`
+}
+
+// Rates are Requests per second.
+type Rates struct {
+	Reads    float64 `json:"reads"`
+	Writes   float64 `json:"writes"`
+	Queries  float64 `json:"queries"`
+	Failures float64 `json:"failures"`
 }
 
 // Move is the progress of the partitions that are changing owners.
@@ -92,10 +121,14 @@ type Move struct {
 	WaitingFor []string `json:"waiting_for"`
 }
 
-// Warning is something that an operator should know. Code is stable; Text is for people.
+// Warning is something that an operator should know. Code is stable; Text and Advice are for people.
 type Warning struct {
 	Code string `json:"code"`
-	Text string `json:"text"`
+	// Member is the name of the one that it is about, unless it is about the whole cluster.
+	Member string `json:"member,omitempty"`
+	Text   string `json:"text"`
+	// Advice says what to do.
+	Advice string `json:"advice"`
 }
 
 // An Action is a kind of Change.
@@ -141,6 +174,9 @@ type Transfer struct {
 
 // Inspection is every owner's copy of one key.
 type Inspection struct {
+	// State is what the copies come to together: "value", "deleted", "expired" or "absent".
+	// It is "unknown" if none shows a value, and too few could be read to rule one out.
+	State     string `json:"state"`
 	Partition int    `json:"partition"`
 	Copies    []Copy `json:"copies"`
 }
@@ -150,6 +186,8 @@ type Copy struct {
 	Node string `json:"node"`
 	// State is "value", "deleted", "absent", "damaged" or "no answer".
 	State string `json:"state"`
+	// Receiving says that the partition is still moving to this node, so its copy may be behind.
+	Receiving bool `json:"receiving,omitempty"`
 	// Floor and Clock are the object's clock; a dot is written "actor@time".
 	Floor    string    `json:"floor,omitempty"`
 	Clock    []string  `json:"clock"`

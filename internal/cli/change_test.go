@@ -122,6 +122,7 @@ func TestInspectFindsAnyKeyAndShowsItAsText(t *testing.T) {
 		request(t, http.MethodPut, a.url+"/types/t/buckets/b/keys/"+url.QueryEscape(key), value, http.StatusNoContent)
 	}
 	a.kvd("inspect", "--type", "t", "b", key).exits(exitDone, `"a+b c/../%\x1b[2J\xff"`, ", 3 B\n", ", 5 B\n", "agree")
+	a.kvd("inspect", "b", key).exits(exitDone).says(`^There is no such key\.\n`)
 	a.kvd("inspect", "--json", "b", key).exits(exitDone, `"state": "absent"`)
 	a.kvd("inspect", "--type", "nothing", "b", key).exits(exitFailed, `"nothing"`)
 }
@@ -150,6 +151,10 @@ receipt    -      ?          yes      x@1, request r1
 		if got := verdict(copies[:owners]); got != want {
 			t.Errorf("of %d owners: %q, want %q", owners, got, want)
 		}
+	}
+	joining := []admin.Copy{copies[0], {Node: "d", State: "absent", Receiving: true}}
+	if got := copyTable(joining) + verdict(joining); !strings.Contains(got, "d (receiving)") || !strings.HasSuffix(got, "The copies agree.") {
+		t.Errorf("with a joiner:\n%s", got)
 	}
 }
 

@@ -36,6 +36,11 @@ A dot is written actor@time. Values are not shown, and nothing is repaired.`,
 		if asJSON {
 			return printJSON(p, found)
 		}
+		if why, missing := whyMissing[found.State]; missing {
+			p.printf("There is no such key%s.\n", why)
+		} else if found.State == "unknown" {
+			p.printf("Too few owners answered to tell whether there is such a key.\n")
+		}
 		p.printf("Key %q of bucket %q is in partition %d.\n\n%s\n%s\n", args[1], args[0], found.Partition, copyTable(found.Copies), verdict(found.Copies))
 		return nil
 	})
@@ -43,6 +48,8 @@ A dot is written actor@time. Values are not shown, and nothing is repaired.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, as /admin/inspect does")
 	return cmd
 }
+
+var whyMissing = map[string]string{"absent": "", "deleted": ": it was deleted", "expired": ": it has expired"}
 
 // A fact is one thing that an owner holds of a key.
 type fact struct{ kind, detail string }
@@ -82,6 +89,9 @@ func copyTable(copies []admin.Copy) string {
 	var all []fact
 	marks := map[fact][]string{}
 	for i, c := range copies {
+		if c.Receiving {
+			c.Node += " (receiving)"
+		}
 		names, states = append(names, c.Node), append(states, c.State)
 		for _, f := range factsOf(c) {
 			if marks[f] == nil {
@@ -105,7 +115,9 @@ func copyTable(copies []admin.Copy) string {
 
 func readable(c admin.Copy) bool { return c.State != "no answer" && c.State != "damaged" }
 
+// verdict leaves out the copies that are still being received, which are expected to be behind.
 func verdict(copies []admin.Copy) string {
+	copies = slices.DeleteFunc(slices.Clone(copies), func(c admin.Copy) bool { return c.Receiving })
 	read := slices.DeleteFunc(slices.Clone(copies), func(c admin.Copy) bool { return !readable(c) })
 	switch {
 	case slices.ContainsFunc(read, func(c admin.Copy) bool { return !slices.Equal(versionOf(c), versionOf(read[0])) }):

@@ -63,6 +63,8 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 		return n.recent.Report(n.Name()), nil
 	case *wire.GetProgress:
 		return n.Jobs.Progress(), nil
+	case *wire.GetReport:
+		return n.Report()
 	case *wire.Sweep:
 		return n.Jobs.Sweep(ctx, m)
 	case *wire.Prepare:

@@ -1,21 +1,12 @@
 package node
 
 import (
-	"sync/atomic"
 	"time"
 
-	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/node/metrics"
 	"github.com/kvd/kvd/internal/service"
 	"github.com/kvd/kvd/vclock"
 )
-
-// requestCounts are the totals in the status, from which its page works out rates.
-type requestCounts struct{ reads, writes, queries, failures atomic.Int64 }
-
-func (c *requestCounts) totals() admin.Requests {
-	return admin.Requests{Reads: c.reads.Load(), Writes: c.writes.Load(), Queries: c.queries.Load(), Failures: c.failures.Load()}
-}
 
 // record counts a client's request that has ended.
 func (n *Node) record(o service.Observation) {
@@ -32,24 +23,18 @@ func (n *Node) record(o service.Observation) {
 		outcome = metrics.Refused
 	}
 	failed := outcome == metrics.Unknown || outcome == metrics.Failed
-	if failed {
-		n.requests.failures.Add(1)
-	}
+	n.Traffic.Count(o.Verb, failed, o.Took)
 	n.recent.Record(&o, failed)
 	n.metrics.Request(string(o.Verb), outcome, o.Took)
 	switch o.Verb {
 	case service.Get:
-		n.requests.reads.Add(1)
 		if o.Err == nil {
 			n.metrics.Siblings(o.Siblings)
 		}
 	case service.Put, service.Delete:
-		n.requests.writes.Add(1)
 		if o.Err == nil {
 			n.metrics.Hops(o.Hops)
 		}
-	case service.Scan:
-		n.requests.queries.Add(1)
 	}
 }
 

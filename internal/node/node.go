@@ -55,9 +55,8 @@ type Node struct {
 	server      *server
 	pb          *pbapi.Server // nil unless the settings ask for it
 
-	metrics  *metrics.Set
-	requests requestCounts
-	recent   *usage.Recorder
+	metrics *metrics.Set
+	recent  *usage.Recorder
 
 	// done is closed once the node has stopped, and err is then why.
 	done chan struct{}
@@ -77,7 +76,7 @@ func Start(ctx context.Context, settings Settings, m Machine) (*Node, error) {
 	}
 	m = m.withDefaults(settings)
 	n := &Node{settings: settings, credentials: creds, recent: usage.NewRecorder(), done: make(chan struct{})}
-	n.Admin = admin.New(lifecycle.New(settings.membership()), creds, n.requests.totals)
+	n.Admin = admin.New(lifecycle.New(settings.membership()), creds)
 	n.Parts = lifecycle.Parts{Log: settings.Logger, Random: rand.New(m.Random), Tasks: tasks.NewGroup()}
 	n.metrics = metrics.New(n.readMetrics)
 	ctx, cancel := n.WhileRunning(ctx)
@@ -225,7 +224,7 @@ func (n *Node) assembleCore(ctx context.Context, stored *ring.State, tap peer.Ta
 		ReadCached: n.Host.ReadCached, Watch: n.Consensus.Watch,
 	})
 	n.Jobs = handoff.New(handoff.Config{
-		Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
+		DB: n.DB, Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
 		Forked: n.Forked, RetryWindow: s.RetryWindow, SweepInterval: s.SweepInterval, TransferRate: s.TransferRate,
 	})
 	return nil

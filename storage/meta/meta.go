@@ -23,6 +23,7 @@ const (
 	Clock     Name = "clock"
 	Fence     Name = "promise"
 	Founding  Name = "founding"
+	Move      Name = "move"
 	Witness   Name = "witness"
 	Runs      Name = "runs"
 )

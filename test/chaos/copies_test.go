@@ -46,7 +46,7 @@ func (c *cluster) cloneOf(original *node) *node {
 }
 
 func caughtUp(s admin.Status) error {
-	behind := slices.ContainsFunc(s.Warnings, func(w admin.Warning) bool { return w.Code == "old-copy" })
+	behind := slices.ContainsFunc(s.Warnings, func(w admin.Warning) bool { return w.Code == "old-copy" && w.Member == s.Node })
 	return unless(!behind, "it has not caught up: %+v", s.Warnings)
 }
 

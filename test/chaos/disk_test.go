@@ -147,7 +147,7 @@ func TestClientsCannotFillTheDiskAndDeletingMakesRoom(t *testing.T) {
 	if !strings.Contains(refusal.Error(), "507 not-applied") {
 		t.Fatal(refusal)
 	}
-	if s := n.status(); !slices.ContainsFunc(s.Warnings, func(w admin.Warning) bool { return w.Code == "disk-nearly-full" }) {
+	if s := n.status(); !slices.ContainsFunc(s.Warnings, func(w admin.Warning) bool { return w.Code == "disk-nearly-full" && w.Member == s.Node }) {
 		t.Errorf("the status warns only of %v", s.Warnings)
 	}
 	l.wantRead("r=quorum", n)

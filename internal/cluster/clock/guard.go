@@ -153,9 +153,16 @@ func (g *guard) judge(offsets []time.Duration, peers int) {
 			g.trusted, g.trustedAt = g.raw().Add(offset), g.monotonic()
 			g.peak = max(g.peak, g.trusted)
 		}
-		g.wrong = fmt.Errorf("this node's clock is %s away from its peers'; it coordinates nothing until the clock is set right",
-			offset.Abs().Round(time.Second))
+		g.wrong = Dispute{offset.Abs().Round(time.Second)}
 	}
+}
+
+// A Dispute is the error of a clock that its peers contradict.
+type Dispute struct{ Apart time.Duration }
+
+// Error says what that means for requests.
+func (d Dispute) Error() string {
+	return fmt.Sprintf("this node's clock is %s away from its peers'; it takes no requests until the clock is set right", d.Apart)
 }
 
 // A Survey asks peers how far their wall clocks are ahead of this node's. It
