@@ -89,7 +89,7 @@ func TestThePageAsksForAToken(t *testing.T) {
 	b.await("#login", "asks for a token")
 	b.expectUnseen("#status, #refusal")
 	refusal := ""
-	for _, token := range []string{"kvd_wrong", create("reader", auth.Grant{Right: auth.Read, Type: auth.DefaultType, Bucket: "carts"})} {
+	for _, token := range []string{"kvd_wrong", "not ä token", create("reader", auth.Grant{Right: auth.Read, Type: auth.DefaultType, Bucket: "carts"})} {
 		b.submit("#login", map[string]string{"token": token})
 		b.until("it shows a new refusal", func() bool { got := b.text("#refusal"); return got != "" && got != refusal })
 		refusal = b.text("#refusal")
@@ -97,8 +97,8 @@ func TestThePageAsksForAToken(t *testing.T) {
 	}
 	b.checkViews("token")
 
-	b.submit("#login", map[string]string{"token": create("operator", auth.Grant{Right: auth.Read})})
-	b.await("#members", "n0 up")
+	b.submit("#login", map[string]string{"token": "Bearer " + create("operator", auth.Grant{Right: auth.Read})})
+	b.await(member("n0"), "up")
 	b.expectUnseen("#login")
 	b.submit("#lookup", map[string]string{"bucket": "carts", "key": "1"})
 	b.await("#found", "n0 absent")
@@ -113,5 +113,5 @@ func TestThePageAsksForAToken(t *testing.T) {
 	b.await("#login", "asks for a token")
 	b.expectUnseen("#status")
 	b.submit("#login", map[string]string{"token": " " + strings.TrimSpace(string(adminToken)) + " "})
-	b.await("#members", "n0 up")
+	b.await(member("n0"), "up")
 }

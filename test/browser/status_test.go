@@ -2,7 +2,6 @@ package browser
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,17 +10,25 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/internal/node"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/workload"
 )
 
 const partitions = 64
 
+// start opens the page of n0. The nodes have real sockets, and simulated disks that a test can fill or damage.
 func start(t *testing.T, nodes int) (*rig.Cluster, *tab) {
 	t.Helper()
-	c := rig.New(t, rig.Config{Nodes: nodes, Settings: func(_ int, s *node.Settings) { s.Partitions = partitions }})
+	c := rig.New(t, rig.Config{Settings: func(_ int, s *node.Settings) { s.Partitions = partitions }})
+	for range nodes {
+		i := c.NewMachine()
+		c.Machine(i).Disk = fakedisk.New()
+		c.Start(i)
+	}
+	c.WaitSettled()
 	b := open(t, c.URL(0)+"/admin/")
-	b.await("#summary", "Healthy")
+	b.await("#summary", map[bool]string{true: "Healthy", false: "1 warning"}[nodes >= node.DefaultReplicas])
 	return c, b
 }
 
@@ -50,11 +57,11 @@ func (b *tab) expectRing(state *ring.State) {
 			case next:
 				want = "arriving"
 			}
-			sin, cos := math.Sincos(2 * math.Pi * (float64(p) + 0.5) / partitions)
 			got := eval[string](b, fmt.Sprintf(`{
-				const track = document.querySelectorAll("#ring g")[%d], r = track.querySelector("circle").r.baseVal.value;
-				[...track.querySelectorAll("path")].filter((e) => e.isPointInStroke({x: r * %f, y: r * %f})).map((e) => e.classList).join();
-			}`, i, sin, -cos))
+				const [track, ...marks] = document.querySelectorAll("#ring g")[%d].querySelectorAll("path");
+				const point = track.getPointAtLength(track.getTotalLength() * %f);
+				marks.filter((e) => e.isPointInStroke(point)).map((e) => e.classList).join();
+			}`, i, (float64(p)+0.5)/partitions))
 			if got != want {
 				b.t.Fatalf("partition %d of %s is drawn as %q, want %q", p, m.Name, got, want)
 			}
@@ -82,6 +89,8 @@ func TestThePageFollowsRequestsAndAMove(t *testing.T) {
 	}
 	b.until("it shows a rate of reads and of writes", func() bool { return busy() && written >= 6*partitions })
 	b.await("#rates", "queries/s 0 failures/s 0")
+	b.await("#holdings", fmt.Sprintf("copies of keys %d,%03d", 3*written/1000, 3*written%1000))
+	b.await(member("n0"), "ms p99")
 
 	lastPartitions := c.Hold(func(m rig.Message) bool {
 		pull, ok := m.Body.(*wire.Pull)
@@ -89,7 +98,7 @@ func TestThePageFollowsRequestsAndAMove(t *testing.T) {
 	})
 	c.Start(c.NewMachine())
 	b.await("#summary", "Moving")
-	b.await("#members", "n4 up joining")
+	b.await(member("n4"), "up joining")
 	b.until("some copies are complete, and some are not", func() bool {
 		return busy() && eval[bool](b, `{ const done = document.getElementById("move-progress").value; done > 0 && done < 1 }`)
 	})
@@ -108,9 +117,9 @@ func TestThePageShowsWhatIsDown(t *testing.T) {
 
 	c.Crash(2)
 	b.await("#summary", "Requests are still served, with 1 member down")
-	b.await("#members", "n2 down")
+	b.await(member("n2"), "down")
 	b.await("#warnings", "member-down n2 is down")
-	if down := eval[string](b, `[...document.querySelectorAll("#ring .down")].map((e) => e.textContent).join()`); down != "n2: 64 partitions" {
+	if down := eval[string](b, `[...document.querySelectorAll("#ring .down title")].map((e) => e.textContent).join()`); down != "n2: 64 partitions" {
 		t.Errorf("the tracks drawn as down are %q", down)
 	}
 	b.submit("#lookup", map[string]string{"bucket": "carts", "key": "1"})

@@ -73,7 +73,7 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 func (b *tab) text(selector string) string {
 	b.t.Helper()
 	return strings.Join(strings.Fields(eval[string](b, fmt.Sprintf(
-		`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.innerText).join(" ")`, selector))), " ")
+		`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.innerText ?? e.textContent).join(" ")`, selector))), " ")
 }
 
 func (b *tab) until(what string, holds func() bool) {
@@ -97,6 +97,16 @@ func (b *tab) expectUnseen(selector string) {
 	b.t.Helper()
 	if text := b.text(selector); text != "" {
 		b.t.Fatalf("%s shows %q", selector, text)
+	}
+}
+
+func (b *tab) expectNoText(selector string, unwanted ...string) {
+	b.t.Helper()
+	text := b.text(selector)
+	for _, words := range unwanted {
+		if strings.Contains(text, words) {
+			b.t.Errorf("%s says %q: %s", selector, words, text)
+		}
 	}
 }
 
@@ -133,6 +143,9 @@ func (b *tab) checkViews(scene string) {
 		}
 		if got := eval[string](b, `getComputedStyle(document.body).backgroundColor`); got != view.background {
 			b.t.Errorf("%s, %s: the background is %s, want %s", scene, view.name, got, view.background)
+		}
+		if faint := eval[string](b, faintTexts); faint != "" {
+			b.t.Errorf("%s, %s: too little contrast in %s", scene, view.name, faint)
 		}
 		if *screenshots != "" {
 			if err := os.WriteFile(filepath.Join(*screenshots, scene+"-"+view.name+".png"), run(b, chromedp.FullScreenshot(100)), 0o644); err != nil {

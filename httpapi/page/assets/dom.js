@@ -18,14 +18,26 @@ export function svg(tag, attributes, ...children) {
   return element;
 }
 
-// show sets an element's children. It leaves them alone if they are the same,
+// show sets an element's children. It leaves alone those that are the same,
 // which keeps a selection in place and a screen reader quiet.
 export function show(id, ...children) {
   const element = byId(id);
   const next = element.cloneNode();
   next.append(...children);
-  if (!next.isEqualNode(element)) {
-    element.replaceChildren(...next.childNodes);
+  patch(element, next);
+}
+
+function patch(node, next) {
+  if (node.isEqualNode(next)) {
+    return;
+  }
+  const children = [...next.childNodes];
+  if (!node.cloneNode().isEqualNode(next.cloneNode())) {
+    node.replaceWith(next);
+  } else if (node.childNodes.length === children.length) {
+    [...node.childNodes].forEach((child, i) => patch(child, children[i]));
+  } else {
+    node.replaceChildren(...children);
   }
 }
 

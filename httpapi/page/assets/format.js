@@ -14,5 +14,13 @@ export function duration(seconds) {
   if (seconds < 90) {
     return `${seconds} s`;
   }
-  return seconds < 90 * 60 ? `${Math.round(seconds / 60)} min` : `${number(seconds / 3600)} h`;
+  if (seconds < 90 * 60) {
+    return `${Math.round(seconds / 60)} min`;
+  }
+  return seconds < 48 * 3600 ? `${number(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
+
+export const latency = (seconds) => `${(1000 * seconds).toLocaleString("en", { maximumSignificantDigits: 2 })} ms`;
+
+// version shortens what Go makes up for a build that has no tag to the start of its commit.
+export const version = (full) => full.replace(/^v.*\d{14}-([0-9a-f]{7})[0-9a-f]{5}/, "$1");

@@ -3,25 +3,46 @@
 import { ask, Refusal, useToken } from "./api.js";
 import { byId, show } from "./dom.js";
 import { lookUp } from "./lookup.js";
-import { showStatus, showSummary } from "./status.js";
+import { showMove, showStatus, showSummary } from "./status.js";
 
 const POLL_MS = 1000;
+// A node that has left answers for one second more.
+const LEAVING_POLL_MS = 250;
 
-let lastAnswer = null;
+// last is the latest status, and when it came.
+let last = null;
 
-const pause = () => new Promise((resolve) => setTimeout(resolve, POLL_MS));
+// ownState is the state of the member that serves the page, or "left".
+const ownState = () => last && (last.status.members.find(({ name }) => name === last.status.node)?.state ?? "left");
 
-function showTrouble(error) {
-  const refused = error instanceof Refusal;
-  showSummary("bad", refused ? "Not ready" : "No answer");
-  show("trouble",
-    refused ? `This node gives no status: ${error.message}.` : "This node does not answer.",
-    lastAnswer ? ` What you see is from ${lastAnswer.toLocaleTimeString()}.` : "",
-    " The page keeps trying.");
-  byId("trouble").hidden = false;
+const departing = () => ["leaving", "left"].includes(ownState());
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, departing() ? LEAVING_POLL_MS : POLL_MS));
+
+function describeTrouble(error) {
+  const age = last ? ` What you see is from ${last.time.toLocaleTimeString()}.` : "";
+  const elsewhere = `Open the page of another member.${age}`;
+  if (ownState() === "left") {
+    return ["", "Left", `This node has handed everything over and left the cluster. ${elsewhere}`];
+  }
+  if (ownState() === "leaving") {
+    return ["warn", "No answer", `This node was leaving the cluster, and has stopped answering, as it does when it is done. ${elsewhere}`];
+  }
+  if (error instanceof Refusal) {
+    return ["bad", "Not ready", `This node gives no status: ${error.message}.${age} The page keeps trying.`];
+  }
+  return ["bad", "No answer", `This node does not answer.${age} The page keeps trying.`];
 }
 
-// askForToken returns once the user has entered one.
+function showTrouble(error) {
+  const [mood, summary, text] = describeTrouble(error);
+  showSummary(mood, summary);
+  show("trouble", text);
+  Object.assign(byId("trouble"), { className: `notice ${mood}`, hidden: false });
+  showMove(null); // an estimate that stands still would be a lie
+}
+
+// askForToken returns once the user has entered one. It may come with the rest of its header.
 async function askForToken(refusal) {
   showSummary("", "Locked");
   show("refusal", refusal);
@@ -29,8 +50,12 @@ async function askForToken(refusal) {
   byId("login").hidden = false;
   byId("token").focus();
   await new Promise((resolve) => byId("login").addEventListener("submit", resolve, { once: true }));
-  useToken(byId("token").value.trim());
+  const token = byId("token").value.trim().replace(/^(authorization:\s*)?bearer\s+/i, "");
   byId("login").reset();
+  if (!/^[!-~]+$/.test(token)) {
+    return askForToken("That is not a token. A token is one word, which usually begins with kvd_.");
+  }
+  useToken(token);
   byId("login").hidden = true;
 }
 
@@ -45,7 +70,7 @@ async function follow() {
     if (error) {
       showTrouble(error);
     } else {
-      lastAnswer = new Date();
+      last = { status, time: new Date() };
       showStatus(status);
       byId("trouble").hidden = true;
       byId("status").hidden = false;

@@ -1,9 +1,10 @@
 // Shows the document from /admin/status.
 
-import { badge, byId, figure, html, show } from "./dom.js";
+import { badge, byId, html, show } from "./dom.js";
 import { bytes, count, duration, number } from "./format.js";
-import { showRates } from "./rates.js";
-import { colourOf, showRing } from "./ring.js";
+import { showMembers } from "./members.js";
+import { showRing } from "./ring.js";
+import { showTotals } from "./totals.js";
 
 export function showSummary(mood, text) {
   show("summary", badge(mood, text));
@@ -24,45 +25,43 @@ function summarise({ service, members, warnings, settled }) {
   return settled ? ["good", "Healthy"] : ["busy", "Moving"];
 }
 
-function memberRow(member, i) {
-  const marks = (mark) => member.ring.split(mark).length - 1;
-  const changes = [["+", "+"], ["-", "−"]].filter(([mark]) => marks(mark) > 0).map(([mark, sign]) => ` ${sign}${number(marks(mark))}`);
-  return html("tr", "",
-    html("td", "name", html("i", `swatch ${colourOf(member, i)}`), member.name),
-    html("td", "", member.alive ? badge("good", "up") : badge("bad", "down"), " ", member.state === "active" ? "" : badge("busy", member.state)),
-    html("td", "extra code", member.peer),
-    html("td", "extra", member.zone ?? "–"),
-    html("td", "extra number", number(member.weight)),
-    html("td", "number", number(marks("o") + marks("-")), html("span", "quiet", changes.join(""))));
+// notice shows the warnings with one code, which share their advice.
+function notice([code, warnings]) {
+  const element = html("li", "notice warn",
+    html("code", "", code),
+    ...warnings.map(({ text }) => html("p", "", text)),
+    html("p", "advice", html("b", "", "What to do: "), warnings[0].advice));
+  element.dataset.code = code;
+  return element;
 }
 
-function showMove(move) {
-  byId("move").hidden = !move;
-  if (!move) {
-    return;
+function describeMove({ copies, copies_done: done, bytes: size, bytes_per_second: rate, seconds_left: left }) {
+  if (done === copies) {
+    return "No copy is left to make; the members have yet to agree that the move is over";
   }
-  const figures = [
-    `${number(move.copies_done)} of ${count(move.copies, "copy", "copies")}`,
-    `${bytes(move.bytes)} at ${bytes(move.bytes_per_second)}/s`,
-    move.seconds_left && `about ${duration(move.seconds_left)} left`,
-  ];
-  show("move-figures", figures.filter(Boolean).join(" · "));
-  byId("move-progress").value = move.copies > 0 ? move.copies_done / move.copies : 1;
-  show("waiting", ...move.waiting_for.map((reason) => html("li", "", reason)));
+  return [
+    `${number(done)} of ${count(copies, "copy", "copies")}`,
+    rate > 0 ? `${bytes(size)} at ${bytes(rate)}/s` : bytes(size),
+    left && `about ${duration(left)} left`,
+  ].filter(Boolean).join(" · ");
+}
+
+export function showMove(move) {
+  byId("move").hidden = !move;
+  if (move) {
+    show("move-figures", describeMove(move));
+    byId("move-progress").value = move.copies > 0 ? move.copies_done / move.copies : 1;
+    show("waiting", ...move.waiting_for.map((reason) => html("li", "", reason)));
+  }
 }
 
 export function showStatus(status) {
   show("node", status.node);
   showSummary(...summarise(status));
   show("cluster", `cluster ${status.cluster} · epoch ${status.epoch}`);
-  show("warnings", ...status.warnings.map(({ code, text }) => html("li", "notice warn", html("code", "", code), " ", text)));
+  show("warnings", ...[...Map.groupBy(status.warnings, ({ code }) => code)].map(notice));
   showMove(status.move);
+  showTotals(status);
+  showMembers(status);
   showRing(status);
-  show("members", ...status.members.map(memberRow));
-  showRates(status.requests);
-  show("holdings",
-    figure("keys", number(status.keys)),
-    figure("size", bytes(status.bytes)),
-    figure("hints", number(status.hints)),
-    figure("tombstones", number(status.tombstones)));
 }
