@@ -209,6 +209,9 @@ func TestOldCopiesThatTakeOverDamageKeepTheWriteThatOneOfThemHolds(t *testing.T)
 			s.Machine(i).Disk = disk
 		}
 		s.Corrupt(a, "k")
+		// C may get the write from B, and then nothing would make A look at its record.
+		s.TryGet(a, "k", stage.Query("r=1&timeout=100"))
+		s.Until("A has noticed the damage", func() bool { return s.Machine(a).Node().Host.Usage().Damaged == 1 })
 		s.Start(c)
 		s.Start(b)
 
