@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -28,7 +29,22 @@ const (
 )
 
 // An endpoint is the settings that say where a cluster is, and how to be let in.
-type endpoint struct{ urls, tokenFile, caFile string }
+type endpoint struct {
+	urls, tokenFile, caFile string
+	// name is set for a command's second cluster. It is the flag that has its URLs, and begins the names
+	// of its other settings, as in --to, --to-ca and KVD_TO_TOKEN. None of those defaults to the first cluster's.
+	name string
+}
+
+// setting returns the endpoint's own name for a setting.
+func (e *endpoint) setting(name string) string {
+	if e.name == "" {
+		return name
+	}
+	return e.name + "-" + name
+}
+
+func (e *endpoint) variable(setting string) string { return settings.Variable(e.setting(setting)) }
 
 // define adds its flags. They, and those defined before them, become settings.
 func (e *endpoint) define(flags *pflag.FlagSet, urlUsage string) {
@@ -46,12 +62,12 @@ func (e *endpoint) resolve(p *process) (cfg client.Config, err error) {
 	}
 	cfg.TLS, err = trusting(e.caFile)
 	if err != nil {
-		return cfg, usagef("--ca: %w", err)
+		return cfg, usagef("--%s: %w", e.setting("ca"), err)
 	}
 	for address := range strings.SplitSeq(e.urls, ",") {
 		base, err := accessOf(cfg).Locate(address)
 		if err != nil {
-			return cfg, usagef("--url: %w", err)
+			return cfg, usagef("--%s: %w", cmp.Or(e.name, "url"), err)
 		}
 		cfg.URLs = append(cfg.URLs, base.String())
 	}
@@ -79,18 +95,18 @@ func accessOf(cfg client.Config) failover.Access {
 }
 
 func (e *endpoint) token(environ []string) (string, error) {
-	source, token := settings.Variable(tokenSetting), settings.Lookup(environ, tokenSetting)
-	if token != "" && e.tokenFile != "" && e.tokenFile == settings.Lookup(environ, "token-file") {
-		return "", usagef("both KVD_TOKEN and KVD_TOKEN_FILE are set; unset one")
+	source, token, flag := e.variable(tokenSetting), settings.Lookup(environ, e.setting(tokenSetting)), e.setting("token-file")
+	if token != "" && e.tokenFile != "" && e.tokenFile == settings.Lookup(environ, flag) {
+		return "", usagef("both %s and %s are set; unset one", source, settings.Variable(flag))
 	}
 	if e.tokenFile != "" {
 		text, err := readCredential(e.tokenFile)
 		if err != nil {
-			return "", usagef("--token-file: %w", err)
+			return "", usagef("--%s: %w", flag, err)
 		}
 		source, token = e.tokenFile, string(text)
 		if strings.TrimSpace(token) == "" {
-			return "", usagef("--token-file: %s is empty", source)
+			return "", usagef("--%s: %s is empty", flag, source)
 		}
 	}
 	token = strings.TrimSpace(token)
@@ -110,7 +126,9 @@ func readCredential(path string) ([]byte, error) {
 }
 
 // advise adds what to do about a node that cannot be reached, trusted or convinced.
-func advise(cfg client.Config, err error) error {
+func advise(cfg client.Config, err error) error { return new(endpoint).advise(cfg, err) }
+
+func (e *endpoint) advise(cfg client.Config, err error) error {
 	status := 0
 	if failed, ok := errors.AsType[*client.Error](err); ok {
 		status = failed.Status
@@ -122,10 +140,11 @@ func advise(cfg client.Config, err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, misnamed := errors.AsType[x509.HostnameError](err)
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	ca := fmt.Sprintf("--%s or %s", e.setting("ca"), e.variable("ca"))
 	var advice string
 	switch {
 	case status == http.StatusUnauthorized && cfg.Token == "":
-		advice = "no token was given: put one in KVD_TOKEN, or pass --token-file; kvd init makes admin.token"
+		advice = fmt.Sprintf("no token was given: put one in %s, or pass --%s; kvd init makes admin.token", e.variable(tokenSetting), e.setting("token-file"))
 	case status == http.StatusUnauthorized:
 		advice = "the token is mistyped, revoked, or another cluster's"
 	case status == http.StatusForbidden && cfg.Token != "":
@@ -135,11 +154,11 @@ func advise(cfg client.Config, err error) error {
 	case isInvalid && invalid.Reason == x509.Expired:
 		advice = "check this machine's clock, or renew the certificate with kvd init --renew DIR"
 	case untrusted && cfg.TLS == nil:
-		advice = "name the cluster's ca.crt, which kvd init made, with --ca or KVD_CA"
+		advice = "name the cluster's ca.crt, which kvd init made, with " + ca
 	case untrusted:
-		advice = "the file that --ca or KVD_CA names is not this cluster's ca.crt"
+		advice = "the file that " + ca + " names is not this cluster's ca.crt"
 	case errors.Is(err, http.ErrSchemeMismatch):
-		advice = "that node has no credentials: begin its URL with http://, and leave out --ca or KVD_CA"
+		advice = "that node has no credentials: begin its URL with http://, and leave out " + ca
 	case errors.Is(err, failover.ErrNoAnswer):
 		advice = "is a node running there, with that as its --http address?"
 	default:

@@ -1,0 +1,142 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/kvd/kvd/client"
+)
+
+var errModeChanged = errors.New("a bucket has changed its mode")
+
+// props is those properties of a bucket that bear on a mirror. Its ttl and its
+// quorums do not, since each write brings its own.
+type props struct {
+	// exists is false if there is no such type.
+	exists, changes, siblings bool
+	datatype                  string
+	// precision is that of an hll, or 0.
+	precision float64
+}
+
+func (s side) props(ctx context.Context) (props, error) {
+	all, err := s.Client.Props(ctx, s.Bucket)
+	if s.isTarget && s.Bucket.Type != "" && hasStatus(err, http.StatusNotFound) {
+		return props{}, nil
+	}
+	p := props{exists: true, changes: all["changes"] == true, siblings: all["allow_mult"] == true && all["last_write_wins"] != true}
+	p.datatype, _ = all["datatype"].(string)
+	p.precision, _ = all["hll_precision"].(float64)
+	return p, s.blame(err)
+}
+
+// readProps also refuses a target that can never hold the source's values.
+func (m *mirror) readProps(ctx context.Context) (from, to props, err error) {
+	if from, err = m.source.props(ctx); err != nil {
+		return from, to, err
+	}
+	if to, err = m.target.props(ctx); err == nil && to.exists && to.datatype != from.datatype {
+		err = fmt.Errorf("the source holds %s, and the target %s; a type's datatype cannot be changed", from.holds(), to.holds())
+	}
+	return from, to, err
+}
+
+func (p props) holds() string {
+	if p.datatype == "" {
+		return "plain values"
+	}
+	return "values of the datatype " + p.datatype
+}
+
+// equipTarget gives the target what it lacks of its type, a feed, and siblings if the source keeps them.
+// A target that keeps siblings when the source does not is left so, as each write replaces all that it found.
+func (m *mirror) equipTarget(ctx context.Context, from, to props) error {
+	if !to.exists {
+		ofType := client.Props{"allow_mult": from.siblings}
+		if from.datatype != "" {
+			ofType = client.Props{"datatype": from.datatype}
+		}
+		if from.precision != 0 {
+			ofType["hll_precision"] = from.precision
+		}
+		if err := m.setProps(ctx, client.Bucket{Type: m.target.Bucket.Type}, ofType); err != nil {
+			return err
+		}
+		to.siblings = from.siblings
+	}
+	lacking := client.Props{}
+	if !to.changes {
+		lacking["changes"] = true
+	}
+	if from.siblings && !to.siblings {
+		lacking["allow_mult"], lacking["last_write_wins"] = true, false
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	return m.setProps(ctx, m.target.Bucket, lacking)
+}
+
+func (m *mirror) setProps(ctx context.Context, b client.Bucket, changes client.Props) error {
+	err := m.target.blame(m.target.Client.SetProps(ctx, b, changes))
+	switch {
+	case hasStatus(err, http.StatusForbidden):
+		return fmt.Errorf("%w\ngive the target's token --admin, or have an admin run this there: %s", err, propsCommand(b, changes))
+	case err == nil:
+		m.notef("Set %s on %s of the target.", strings.Join(pairs(changes), ", "), b)
+	}
+	return err
+}
+
+// adoptModes compares every key if either bucket has begun or ceased to keep siblings.
+// That changes what a read shows of a key that has several, and makes no event.
+func (m *mirror) adoptModes(ctx context.Context) error {
+	from, to, err := m.readProps(ctx)
+	if err != nil {
+		return err
+	}
+	if m.modeChanged(from, to) {
+		m.compareAfresh("a bucket has begun or ceased to keep siblings")
+		// Once the target has its siblings back, only the state would tell that it had lost them.
+		if err := m.save(); err != nil {
+			return err
+		}
+	}
+	m.state.Source.Siblings, m.state.Target.Siblings = from.siblings, from.siblings || to.siblings
+	return m.equipTarget(ctx, from, to)
+}
+
+func (m *mirror) modeChanged(from, to props) bool {
+	return from.siblings != m.state.Source.Siblings || to.siblings != m.state.Target.Siblings
+}
+
+func (m *mirror) checkModes(ctx context.Context) error {
+	from, to, err := m.readProps(ctx)
+	if err == nil && m.modeChanged(from, to) {
+		return errModeChanged
+	}
+	return err
+}
+
+func pairs(p client.Props) (all []string) {
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		all = append(all, fmt.Sprintf("%s=%v", name, p[name]))
+	}
+	return all
+}
+
+func propsCommand(b client.Bucket, p client.Props) string {
+	command := "kvd props"
+	if b.Name != "" {
+		command += fmt.Sprintf(" %q", b.Name)
+	}
+	if b.Type != "" {
+		command += fmt.Sprintf(" --type %q", b.Type)
+	}
+	return command + " --set " + strings.Join(pairs(p), " --set ")
+}

@@ -1,0 +1,29 @@
+package mutants
+
+const (
+	mirroring   = "test/mirror"
+	wrongTarget = "the target is wrong"
+)
+
+// A mirror's target ends equal to its source, and is never anybody else's bucket.
+var mirrorMutants = []mutant{{
+	name:  "mirror-trusts-its-writes",
+	edits: []edit{{"internal/cli/mirror/follow.go", "p.grant(ctx, differing, repairing)", "p.grant(ctx, differing[:0], repairing)"}},
+	pkg:   mirroring, scenario: "TestAWriteThatIsRepeatedAfterItsReceiptHasGoneIsUndone", symptom: wrongTarget,
+}, {
+	name:  "mirror-resumes-the-targets-feed-from-now",
+	edits: []edit{{"internal/cli/mirror/follow.go", "m.state.Source.Cursor, m.state.Target.Cursor", "m.state.Source.Cursor, \"now\""}},
+	pkg:   mirroring, scenario: "TestAWriteThatLandsAfterItsMirrorWasKilledIsUndone", symptom: wrongTarget,
+}, {
+	name:  "mirror-only-copies-after-a-gap",
+	edits: []edit{{"internal/cli/mirror/follow.go", `sourceSince, targetSince = "", ""`, `sourceSince = ""`}},
+	pkg:   mirroring, scenario: "TestAMirrorThatWasAwayForLongerThanTheRetentionDeletesWhatWasForgotten", symptom: "did not delete",
+}, {
+	name:  "mirror-advances-before-it-writes",
+	edits: []edit{{"internal/cli/mirror/follow.go", "var wanted []wish", "p.state.Source.Cursor = changes.Cursor\n\tvar wanted []wish"}},
+	pkg:   mirroring, scenario: "TestAChangeWhoseWriteFailedIsWrittenAfterARestart", symptom: wrongTarget,
+}, {
+	name:  "mirror-applies-an-overtaken-event",
+	edits: []edit{{"internal/cli/mirror/follow.go", "if p.overtaken {", "if false {"}},
+	pkg:   mirroring, scenario: "TestAnEventThatWasOvertakenDoesNotTakeTheTargetBack", symptom: `holds "k=1"`,
+}}
