@@ -3,13 +3,18 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 // An event is something done to the cluster, for as long as it lasted.
@@ -133,4 +138,23 @@ func (tr *trial) disturbLinks() {
 		tr.links.heal()
 		tr.dawdle(6 * time.Second)
 	}
+}
+
+var sweepAge = regexp.MustCompile(`(?m)^kvd_sweep_age_seconds (\S+)$`)
+
+// awaitSweep returns once a whole sweep has run since it was called.
+func (tr *trial) awaitSweep() {
+	began := time.Now()
+	tr.during(event{Kind: "sweep"}, func() {
+		eventually(tr.t, func() error {
+			waited := time.Since(began)
+			r, err := tr.core[0].Do(tr.t.Context(), http.MethodGet, "/metrics", "", workload.Options{})
+			found := sweepAge.FindStringSubmatch(r.Body)
+			if found == nil {
+				return fmt.Errorf("no age of a sweep in the metrics: %w", err)
+			}
+			age, err := strconv.ParseFloat(found[1], 64)
+			return errors.Join(err, unless(age > 0 && age < waited.Seconds(), "the last sweep began %vs ago", age))
+		})
+	})
 }

@@ -17,7 +17,7 @@ import (
 
 var (
 	full      = flag.Bool("full", false, "run the tests one at a time, with their true sizes and time bounds")
-	profile   = flag.String("profile", "", "run only this profile: riak1754, riak1754-kills, riak1754-sets, conditions, copies or links")
+	profile   = flag.String("profile", "", "run only this profile: riak1754, riak1754-kills, riak1754-sets, conditions, counters, copies, feed or links")
 	duration  = flag.Duration("duration", 15*time.Minute, "how long the -profile runs")
 	reportDir = flag.String("report", "", "the `directory` for the profiles' HTML reports (default: a new temporary one, for long or failed runs)")
 	seed      = flag.Uint64("seed", 0, "fixes a profile's choices, though not their timing (default: random for a long run)")

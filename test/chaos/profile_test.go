@@ -29,6 +29,10 @@ type plan struct {
 	overLinks bool
 	// sets says that each key holds a set, which must end with every acknowledged addition.
 	sets bool
+	// feeds gives each bucket a follower and a mirror, which must end exact.
+	feeds bool
+	// flags are for every node.
+	flags []string
 }
 
 var riak1754 = workload.Config{Clients: 40, Pause: time.Second, Mix: workload.ReadsAndWrites, Quorums: []workload.Quorum{workload.Strict}}
@@ -75,6 +79,19 @@ var plans = map[string]plan{
 		modes: []history.Mode{history.Register, history.Siblings},
 		round: (*trial).misuseCopy,
 	},
+	"feed": {
+		about: "A follower and a kvd mirror copy a bucket of each mode, while nodes join, leave, die and freeze, links are cut, sweeps run, and the mirrors are killed.",
+		load: workload.Config{
+			Clients: 10, Pause: 200 * time.Millisecond, Mix: workload.Everything, Timeout: time.Second, Keyed: 0.3, RetryFor: 3 * time.Second,
+		},
+		modes: []history.Mode{history.Register, history.Siblings},
+		round: func(tr *trial) {
+			tr.joinAndLeave(tr.killOrFreeze)
+			tr.disturbLinks()
+			tr.awaitSweep()
+		},
+		overLinks: true, feeds: true, flags: []string{"--sweep-interval", "2s"},
+	},
 	"links": {
 		about: "Reads, writes, deletes, conditions and keyed retries on registers and siblings, while links are cut, slowed and reset.",
 		load: workload.Config{
@@ -107,7 +124,7 @@ func TestProfile(t *testing.T) {
 	}
 	shareMachine(t)
 	// The small run leaves out the workloads without faults, which the simulation has too.
-	for _, name := range sized([]string{"riak1754-kills", "links", "copies", "conditions"}, slices.Sorted(maps.Keys(plans))) {
+	for _, name := range sized([]string{"riak1754-kills", "links", "copies", "conditions", "feed"}, slices.Sorted(maps.Keys(plans))) {
 		t.Run(name, func(t *testing.T) {
 			shareMachine(t)
 			runProfile(t, name, cmp.Or(*seed, 1), sized(0, time.Minute))
@@ -121,7 +138,7 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	if !known {
 		t.Fatalf("there is no profile %q; see -help", name)
 	}
-	tr := &trial{cluster: newCluster(t), plan: p, name: name, seed: seed, random: rand.New(rand.NewPCG(seed, 0))}
+	tr := &trial{cluster: newCluster(t, slices.Clone(p.flags)...), plan: p, name: name, seed: seed, random: rand.New(rand.NewPCG(seed, 0))}
 	if p.overLinks {
 		tr.links = newLinks(t)
 	}
@@ -141,6 +158,10 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	defer tr.conclude() // also after a round has failed
 
 	awaitOps(t, tr.run, load.Clients)
+	var followed *feeds
+	if p.feeds {
+		followed = startFeeds(tr)
+	}
 	for ; tr.rounds == 0 || tr.now() < duration; tr.rounds++ {
 		p.round(tr)
 	}
@@ -151,6 +172,9 @@ func runProfile(t *testing.T, name string, seed uint64, duration time.Duration) 
 	defer cancel()
 	_, err := tr.run.Finish(ctx, true)
 	must(t, err)
+	if p.feeds {
+		followed.check()
+	}
 	if p.sets {
 		report, err := tr.run.CheckSets(ctx)
 		must(t, err)
