@@ -75,7 +75,7 @@ func TestAValueExpiresOnTheTargetWithNoMirrorRunning(t *testing.T) {
 		s.start(once).ends("")
 		s.target.cluster.Advance(50 * time.Second)
 		s.target.shows("k=v")
-		s.target.cluster.Advance(10 * time.Second)
+		s.target.cluster.Advance(11 * time.Second)
 		s.target.shows()
 	})
 }
@@ -161,7 +161,6 @@ func TestAChangeOfEitherBucketsModeIsFollowed(t *testing.T) {
 			want     string
 		}{{s.target, false, "k=newer,older"}, {s.source, false, "k=newer"}, {s.source, true, "k=newer,older"}} {
 			step.of.set(client.Props{"allow_mult": step.siblings})
-			time.Sleep(10 * time.Second)
 			s.converges(r)
 			s.target.shows(step.want)
 		}

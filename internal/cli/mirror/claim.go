@@ -91,8 +91,10 @@ func (m *mirror) checkCursors(ctx context.Context) error {
 			return err
 		}
 	}
-	if gap != nil {
-		m.compareAfresh("a feed has a gap (" + gap.Error() + ")")
+	if gap != nil && m.state.Phase != Starting {
+		// The source's feed now brings the keys that the target lacks, and the target's those that the source no longer has.
+		m.state.Phase = Starting
+		m.notef("Comparing every key afresh, since a feed has a gap (%v).", gap)
 	}
 	return nil
 }

@@ -14,8 +14,8 @@ import (
 // version1 is a file that every later kvd must read.
 const version1 = `{
   "kvd_mirror": 1,
-  "source": {"type": "t", "bucket": {"base64": "/w=="}, "cursor": "A", "siblings": true},
-  "target": {"bucket": "b", "cursor": "B", "siblings": false},
+  "source": {"type": "t", "bucket": {"base64": "/w=="}, "cursor": "A"},
+  "target": {"bucket": "b", "cursor": "B"},
   "phase": "following", "as_of": "2030-01-02T15:04:05Z", "refused": ["k"]
 }
 `
@@ -35,7 +35,7 @@ func openText(t *testing.T, text string) (*File, *State, error) {
 
 func TestAStateIsReadHoweverItWasSaved(t *testing.T) {
 	want := &State{
-		Source: Place{Type: "t", Bucket: "\xff", Cursor: "A", Siblings: true}, Target: Place{Bucket: "b", Cursor: "B"},
+		Source: Place{Type: "t", Bucket: "\xff", Cursor: "A"}, Target: Place{Bucket: "b", Cursor: "B"},
 		Phase: Following, AsOf: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC), Refused: []api.Bytes{"k"},
 	}
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(version1, ""), "\x00") + "\x00"

@@ -15,7 +15,6 @@ import (
 const (
 	// saveEvery bounds the work that is done again after a kill. An idle mirror saves only at each retryRefusedEvery.
 	saveEvery         = time.Second
-	checkModesEvery   = 10 * time.Second
 	retryRefusedEvery = time.Minute
 )
 
@@ -57,6 +56,9 @@ func (p *pass) begin(ctx context.Context) error {
 	if err := cmp.Or(first.err, second.err); err != nil {
 		return err
 	}
+	if err := p.refit(ctx); err != nil { // a mode may have changed just before the feeds began
+		return err
+	}
 	if err := p.copy(ctx, first); err != nil {
 		return err
 	}
@@ -70,8 +72,7 @@ func (p *pass) begin(ctx context.Context) error {
 }
 
 func (p *pass) loop(ctx context.Context) (err error) {
-	modes, refused := time.NewTicker(checkModesEvery), time.NewTicker(retryRefusedEvery)
-	defer modes.Stop()
+	refused := time.NewTicker(retryRefusedEvery)
 	defer refused.Stop()
 	p.status.Failure = nil
 	for err == nil {
@@ -86,8 +87,6 @@ func (p *pass) loop(ctx context.Context) (err error) {
 			err = p.copy(ctx, changes)
 		case changes := <-p.fromTarget.pages:
 			err = p.check(ctx, changes)
-		case <-modes.C:
-			err = p.checkModes(ctx)
 		case <-refused.C:
 			err, p.unsaved = p.retryRefused(ctx), true
 		case <-ctx.Done():

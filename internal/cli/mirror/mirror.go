@@ -148,7 +148,7 @@ func (m *mirror) persist(ctx context.Context) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return err
-		case errors.Is(err, client.ErrGone) || errors.Is(err, errModeChanged): // the next attempt finds that too, and compares afresh
+		case errors.Is(err, client.ErrGone): // the next attempt finds that too, and compares afresh
 		case m.reached && !m.cfg.Once && transient(err):
 			m.status.Failure = err
 			m.report()
@@ -170,7 +170,7 @@ func (m *mirror) attempt(ctx context.Context) error {
 	if err := m.checkCursors(ctx); err != nil {
 		return err
 	}
-	if err := m.adoptModes(ctx); err != nil {
+	if err := m.refit(ctx); err != nil {
 		return err
 	}
 	if err := m.save(); err != nil {
@@ -206,12 +206,3 @@ func (m *mirror) report() {
 }
 
 func (m *mirror) notef(format string, args ...any) { m.cfg.Report.Note(fmt.Sprintf(format, args...)) }
-
-// compareAfresh has both feeds begin again. The source's then brings the keys that the
-// target lacks, and the target's those that the source no longer has.
-func (m *mirror) compareAfresh(why string) {
-	if m.state.Phase != Starting {
-		m.notef("Comparing every key afresh, because %s.", why)
-	}
-	m.state.Phase = Starting
-}

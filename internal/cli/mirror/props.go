@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,8 +10,6 @@ import (
 
 	"github.com/kvd/kvd/client"
 )
-
-var errModeChanged = errors.New("a bucket has changed its mode")
 
 // props is those properties of a bucket that bear on a mirror. Its ttl and its
 // quorums do not, since each write brings its own.
@@ -93,34 +90,17 @@ func (m *mirror) setProps(ctx context.Context, b client.Bucket, changes client.P
 	return err
 }
 
-// adoptModes compares every key if either bucket has begun or ceased to keep siblings.
-// That changes what a read shows of a key that has several, and makes no event.
-func (m *mirror) adoptModes(ctx context.Context) error {
+// refit is equipTarget for a mirror that has its target. A feed answers 410 when its bucket's
+// mode or its own being on has changed, so only a new comparison needs this.
+func (m *mirror) refit(ctx context.Context) error {
+	if m.state.Phase != Starting {
+		return nil
+	}
 	from, to, err := m.readProps(ctx)
 	if err != nil {
 		return err
 	}
-	if m.modeChanged(from, to) {
-		m.compareAfresh("a bucket has begun or ceased to keep siblings")
-		// Once the target has its siblings back, only the state would tell that it had lost them.
-		if err := m.save(); err != nil {
-			return err
-		}
-	}
-	m.state.Source.Siblings, m.state.Target.Siblings = from.siblings, from.siblings || to.siblings
 	return m.equipTarget(ctx, from, to)
-}
-
-func (m *mirror) modeChanged(from, to props) bool {
-	return from.siblings != m.state.Source.Siblings || to.siblings != m.state.Target.Siblings
-}
-
-func (m *mirror) checkModes(ctx context.Context) error {
-	from, to, err := m.readProps(ctx)
-	if err == nil && m.modeChanged(from, to) {
-		return errModeChanged
-	}
-	return err
 }
 
 func pairs(p client.Props) (all []string) {

@@ -26,8 +26,6 @@ type Place struct {
 	Bucket api.Bytes `json:"bucket"`
 	// Cursor is never empty, because it also tells this bucket from one of the same name in another cluster.
 	Cursor string `json:"cursor"`
-	// Siblings says that the bucket kept them when its keys were compared.
-	Siblings bool `json:"siblings"`
 }
 
 // A Phase says how far the comparison of the whole buckets has got.
