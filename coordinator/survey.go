@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -14,10 +15,12 @@ type survey struct {
 	tag     uint32
 	state   *ring.State
 	members map[ring.NodeID]*contact
+	// checked has the partitions that stand for all: one of each placement, and those for which some answer does not count.
+	checked []ring.Partition
 }
 
 func newSurvey(e *env) survey {
-	s := survey{tag: e.newTag(), state: e.state, members: map[ring.NodeID]*contact{}}
+	s := survey{tag: e.newTag(), state: e.state, members: map[ring.NodeID]*contact{}, checked: slices.Clip(e.state.Samples())}
 	for _, m := range e.state.Members() {
 		s.members[m.ID] = &contact{id: m.ID}
 	}
@@ -25,8 +28,15 @@ func newSurvey(e *env) survey {
 }
 
 func (s *survey) take(reply peer.Reply) {
-	if reply.Tag == s.tag {
-		s.members[reply.From].take(reply.Body)
+	if reply.Tag != s.tag {
+		return
+	}
+	s.members[reply.From].take(reply.Body)
+	switch a := reply.Body.(type) {
+	case *wire.Scanned:
+		s.checked = append(s.checked, a.CannotTell...)
+	case *wire.Changes:
+		s.checked = append(s.checked, a.CannotTell...)
 	}
 }
 
@@ -36,7 +46,7 @@ type standing func(ring.NodeID, ring.Partition) bool
 // cover reports whether the answers that count cover the ring. If they no longer can, it says why.
 func (s *survey) cover(e *env, counts standing) (covered bool, failure *wire.Refusal) {
 	covered = true
-	for p := range ring.Partition(s.state.Partitions()) {
+	for _, p := range s.checked {
 		placement := s.state.Placement(p)
 		for _, set := range [...][]ring.NodeID{placement.Owners, placement.Next} {
 			answers, awaited := 0, 0

@@ -146,13 +146,14 @@ type topology struct {
 	changed  Epoch
 	checksum uint64
 	encoded  func() []byte
+	samples  func() []Partition
 }
 
 // noteTopology must be called once the members and placements of s are final.
 func (s *State) noteTopology() {
 	bare := *s
 	bare.catalog, bare.history, bare.topology = newCatalog(), history{}, topology{}
-	s.topology = topology{changed: s.epoch, checksum: s.topologyChecksum(), encoded: sync.OnceValue(bare.encode)}
+	s.topology = topology{changed: s.epoch, checksum: s.topologyChecksum(), encoded: sync.OnceValue(bare.encode), samples: sync.OnceValue(bare.findSamples)}
 }
 
 // topologyChecksum is stored, so it must never change.

@@ -129,3 +129,19 @@ func majority(ids []NodeID) int { return len(ids)/2 + 1 }
 func sameSet(a, b []NodeID) bool {
 	return len(a) == len(b) && !slices.ContainsFunc(a, func(id NodeID) bool { return !slices.Contains(b, id) })
 }
+
+// Samples lists one partition for each different placement, whatever the order of its owners. The slice is shared.
+func (s *State) Samples() []Partition { return s.topology.samples() }
+
+func (s *State) findSamples() (samples []Partition) {
+	seen := map[[2][MaxReplicas]NodeID]bool{}
+	for p, placement := range s.placements {
+		var sets [2][MaxReplicas]NodeID
+		copy(sets[0][:], slices.Sorted(slices.Values(placement.Owners)))
+		copy(sets[1][:], slices.Sorted(slices.Values(placement.Next)))
+		if !seen[sets] {
+			seen[sets], samples = true, append(samples, Partition(p))
+		}
+	}
+	return samples
+}
