@@ -39,8 +39,8 @@ type Config struct {
 	Fits func(old, next object.Object) bool
 	// Mint gives a write its dot at the local replica, unless the key's record has more than maxBytes.
 	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (vnode.Minted, error)
-	// ReadCached answers a read at the local replica if it need not wait, and otherwise returns nil.
-	ReadCached func(*wire.Read) *wire.Found
+	// Read answers a read at the local replica.
+	Read func(context.Context, *wire.Read) (*wire.Found, error)
 	// Watch returns the cluster state, and a channel that is closed when that has been superseded.
 	Watch func() (*ring.State, <-chan struct{})
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// stepBytes is the size of values at which a step of a feed ends.
 	stepBytes = 4 << 20
+	// maxStepReads is how many reads a step runs at once. A reader must be able to outpace many writers.
+	maxStepReads = 128
 	// earlyFor is how long after a write the reports of its other owners are still expected.
 	earlyFor = 100 * time.Millisecond
 )
@@ -103,9 +105,9 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 	}
 	defer c.deciding.Release(1)
 	var reads errgroup.Group
-	reads.SetLimit(maxDecidingReads)
+	reads.SetLimit(maxStepReads)
 	for i := range events {
-		if e := &events[i]; !c.decideByOwnCopy(f, from, p, e) {
+		if e := &events[i]; !c.decideByOwnCopy(ctx, f, from, p, e) {
 			reads.Go(func() error {
 				c.decideByRead(ctx, f, from, p, e)
 				return e.err
@@ -116,13 +118,17 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 	return nil
 }
 
-// decideByOwnCopy needs no message. It reports whether this node's copy, if that is in memory, is enough.
-func (c *Coordinator) decideByOwnCopy(f Follow, from Bookmark, p *poll, e *event) bool {
-	own := c.cfg.ReadCached(&wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
-	if own == nil {
+// decideByOwnCopy needs no message. It reports whether this node has a copy, and that is enough.
+func (c *Coordinator) decideByOwnCopy(ctx context.Context, f Follow, from Bookmark, p *poll, e *event) bool {
+	self := c.baseEnv.self.ID
+	if !p.state.Placement(p.state.Locate(e.key.Hash())).Has(self) {
 		return false
 	}
-	self, version := c.baseEnv.self.ID, own.Copy.Object.Version()
+	own, err := c.cfg.Read(ctx, &wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
+	if err != nil {
+		return false
+	}
+	version := own.Copy.Object.Version()
 	if slices.ContainsFunc(e.reports, func(r report) bool { return r.version != version }) {
 		return false
 	}

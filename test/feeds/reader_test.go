@@ -134,10 +134,9 @@ func filled(keys []string) (events []string) {
 	return events
 }
 
-// putOnOne writes keys that only node via must store, lets them age, and returns their events. They are
-// many because a node decides otherwise about a key that it has in memory, and a fake disk caches rows at random.
+// putOnOne writes keys that only node via must store, lets them age, and returns their events.
 func putOnOne(s *stage.Stage, via int) []string {
-	keys := make([]string, 40)
+	keys := make([]string, 3)
 	for i := range keys {
 		keys[i] = fmt.Sprint("k", i)
 		s.Put(via, keys[i], keys[i], stage.Query("w=1"))
