@@ -45,8 +45,9 @@ type Config struct {
 	// Keep it well below the cluster's retry window.
 	RetryFor time.Duration
 	// Patience (default 500ms) is how long a node may be silent before it is
-	// pinged. If the ping is as slow, the request moves to another node. Less
-	// leaves a frozen node sooner, and repeats more requests to a slow one.
+	// pinged. If the ping is as slow, the request moves to another node. So it
+	// does if the node then finds itself cut off from its peers. Less leaves such
+	// a node sooner, and repeats more requests to a slow one.
 	Patience time.Duration
 }
 

@@ -76,6 +76,13 @@ func (c *call) serve() error {
 		return err
 	}
 	defer c.request.Release()
+	if class != service.Admin {
+		stop, err := c.giveUpIfCutOff()
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	return endpoint.handle(c)
 }
 

@@ -62,6 +62,8 @@ func TestBadWritesNameTheCauseAndChangeNothing(t *testing.T) {
 		{k, "X-Kvd-TTL: 5m", 400, "seconds from 1"},
 		{k, "X-Kvd-TTL: 99999999999", 400, "seconds from 1"},
 		{k, "X-Kvd-TTL: ", 400, "seconds from 1"},
+		{k, "X-Kvd-Patience: 0", 400, "milliseconds from 1"},
+		{k, "X-Kvd-Patience: 1s", 400, "milliseconds from 1"},
 		{k, "Content-Range: bytes 0-0/2", 501, "partial"},
 		{k, "Sec-Fetch-Site: cross-site", 403, "another site"},
 		{k, "Origin: null", 403, "another site"},

@@ -139,6 +139,8 @@ func (n *node) Ready() error                  { return n.unready }
 func (n *node) Serving(context.Context) error { return n.unready }
 func (n *node) Replicas() int                 { return n.replicas }
 
+func (*node) AwaitCutOff(context.Context) bool { return false }
+
 func (n *node) Locate(object.Key) (ring.Partition, []string, []string) {
 	return 7, []string{"a", "b"}, []string{"d"}
 }

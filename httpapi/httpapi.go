@@ -38,6 +38,8 @@ type Admin interface {
 	// Ready fails if the node itself takes no requests, as when it is stopping.
 	Ready() error
 	Overview(ctx context.Context) (admin.Status, error)
+	// AwaitCutOff returns true once too few members answer for some key, or else false when ctx ends.
+	AwaitCutOff(ctx context.Context) bool
 	Change(ctx context.Context, change admin.Change) (admin.Plan, error)
 	Inspect(ctx context.Context, key object.Key) (admin.Inspection, error)
 

@@ -16,7 +16,7 @@ func (c *Call) Poll(ctx context.Context, r Request, wait time.Duration) Answer {
 	if c.last == nil || c.last.avoidUntil.Load() > c.pool.now() {
 		c.last = c.pool.pick()
 	}
-	a := c.tryLast(ctx, r, wait)
+	a := c.tryLast(ctx, r, &watchdog{wait: wait})
 	if a.Err == nil {
 		c.patience = c.pool.cfg.Patience // or each frozen node, over the months of a watch, would double it for good
 	}

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -23,6 +25,7 @@ type Config struct {
 	// RetryFor is how long after a failure new tries may begin, if none gets anywhere.
 	RetryFor time.Duration
 	// Patience is how long a node may be silent before it is pinged, and how long the ping may take.
+	// After that long, a node that is cut off from its peers is also asked to fail the request.
 	Patience time.Duration
 }
 
@@ -32,6 +35,8 @@ type Pool struct {
 	nodes   []*node
 	next    atomic.Uint32
 	created time.Time
+	// patienceHeader is Config.Patience, as a node takes it.
+	patienceHeader string
 }
 
 type node struct {
@@ -58,6 +63,7 @@ func New(cfg Config) (*Pool, error) {
 	cfg.HTTP = &direct
 
 	p := &Pool{cfg: cfg, created: time.Now()}
+	p.patienceHeader = strconv.FormatInt(min(max(cfg.Patience, time.Millisecond), longestSilence).Milliseconds(), 10)
 	p.next.Store(rand.Uint32())
 	for _, address := range cfg.URLs {
 		base, err := cfg.Access.Locate(address)
@@ -87,12 +93,23 @@ func (p *Pool) pick() *node {
 	return best
 }
 
+// hasOther reports whether some node but n is not being avoided.
+func (p *Pool) hasOther(n *node) bool {
+	now := p.now()
+	return slices.ContainsFunc(p.nodes, func(other *node) bool { return other != n && other.avoidUntil.Load() <= now })
+}
+
 // A Call is a series of tries at one job, by one goroutine.
 type Call struct {
 	Backoff
 	pool     *Pool
 	last     *node
 	patience time.Duration
+	// hurried holds the nodes that may have cut their last try short, as they were asked to.
+	// Each is owed a whole try, which with sloppy quorums can succeed though the node is cut off.
+	hurried []*node
+	// overtime says that the call goes on only for those.
+	overtime bool
 }
 
 // Begin starts a job.
@@ -108,7 +125,16 @@ func (c *Call) Retry(ctx context.Context) bool {
 	if c.last != nil {
 		c.last.avoidUntil.Store(c.pool.now() + int64(avoidFor))
 	}
-	return c.Backoff.Retry(ctx)
+	c.overtime = !c.Backoff.Retry(ctx)
+	return !c.overtime || len(c.hurried) > 0 && ctx.Err() == nil
+}
+
+// pick returns the node for the next try.
+func (c *Call) pick() *node {
+	if c.overtime && len(c.hurried) > 0 {
+		return c.hurried[0]
+	}
+	return c.pool.pick()
 }
 
 // Transient reports whether another try, or another node, may answer better than with this status.

@@ -10,8 +10,11 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/kvd/kvd/httpapi/api"
 )
 
 // longestSilence ends a try even if the node answers pings: a single connection can die unnoticed.
@@ -62,15 +65,24 @@ type Answer struct {
 }
 
 // Try sends the request to one node, and gives up on it if it is frozen.
+//
+// A node that is cut off from its peers still answers pings. While there is another to turn to, it is asked
+// to give up by itself, so that its answer still says what became of a write, and no two tries overlap.
 func (c *Call) Try(ctx context.Context, r Request) Answer {
-	c.last = c.pool.pick()
-	return c.tryLast(ctx, r, 0)
+	c.last = c.pick()
+	impatient := c.untried() && !c.overtime && r.Stream == nil && c.pool.hasOther(c.last)
+	return c.tryLast(ctx, r, &watchdog{impatient: impatient})
 }
 
-// tryLast is Try, for the node c.last. If the request is a long poll, wait is its length.
-func (c *Call) tryLast(ctx context.Context, r Request, wait time.Duration) Answer {
+// untried reports whether some node will not have had a try even if the present one fails.
+func (c *Call) untried() bool { return c.failures+1 < len(c.pool.nodes) }
+
+// tryLast is Try, for the node c.last. It completes the watchdog.
+func (c *Call) tryLast(ctx context.Context, r Request, w *watchdog) Answer {
+	began := time.Now()
+	c.hurried = slices.DeleteFunc(c.hurried, func(n *node) bool { return n == c.last })
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &watchdog{pool: c.pool, node: c.last, wait: wait}
+	w.pool, w.node = c.pool, c.last
 	w.markActive()
 	awaitWatchdog := func() {}
 	if r.Stream == nil {
@@ -87,12 +99,15 @@ func (c *Call) tryLast(ctx context.Context, r Request, wait time.Duration) Answe
 	cancel(nil)
 	awaitWatchdog()
 
-	a.Node, a.Unheard, a.Untried = c.last.redacted, connections.Load() > 1, c.failures+1 < len(c.pool.nodes)
+	a.Node, a.Unheard, a.Untried = c.last.redacted, connections.Load() > 1, c.untried()
 	if a.Err != nil {
 		// A request that got no connection was never sent. But a custom transport may
 		// report no events at all, so that counts as proof only if it reported dialing.
 		a.Unheard = connections.Load() > 0 || !dialed.Load()
 		a.Err = fmt.Errorf("%w from %s: %w", ErrNoAnswer, a.Node, cmp.Or(cause, a.Err))
+	}
+	if w.impatient && a.Err == nil && time.Since(began) >= c.pool.cfg.Patience {
+		c.hurried = append(c.hurried, c.last)
 	}
 	if errors.Is(cause, errFrozen) {
 		c.patience = min(2*c.patience, longestSilence) // all nodes may be slow, rather than this one frozen
@@ -106,6 +121,8 @@ type watchdog struct {
 	node       *node
 	lastActive atomic.Int64  // when bytes last moved, by Pool.now
 	wait       time.Duration // of a long poll; otherwise 0
+	// impatient asks the node to fail the request if it is cut off.
+	impatient bool
 }
 
 func (w *watchdog) markActive() { w.lastActive.Store(w.pool.now()) }
@@ -164,6 +181,9 @@ func (w *watchdog) send(ctx context.Context, r Request) Answer {
 	}
 	maps.Copy(req.Header, r.Header)
 	w.pool.cfg.Access.Sign(req.Header)
+	if w.impatient {
+		req.Header[api.PatienceHeader] = []string{w.pool.patienceHeader}
+	}
 	if len(r.Body) > 0 {
 		body := func() io.ReadCloser {
 			if len(r.Body) <= maxUnwatchedBytes {

@@ -34,11 +34,13 @@ func (h *Hub) Lagging(id ring.NodeID) bool {
 }
 
 // Answering reports whether a node has recently replied to this one.
-func (h *Hub) Answering(id ring.NodeID) bool {
+func (h *Hub) Answering(id ring.NodeID) bool { return h.repliedWithin(id, recently) }
+
+func (h *Hub) repliedWithin(id ring.NodeID, d time.Duration) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	last, replied := h.lastReply[id]
-	return id == h.cfg.Self || replied && time.Since(last.at) < recently
+	return id == h.cfg.Self || replied && time.Since(last.at) < d
 }
 
 func (h *Hub) noteReply(from ring.NodeID, header wire.Header) {
@@ -51,9 +53,18 @@ func (h *Hub) noteReply(from ring.NodeID, header wire.Header) {
 // Reach returns those of the nodes that are answering. It asks the ones that have not
 // replied recently, and waits for them until enough, if it is not nil, reports true.
 func (h *Hub) Reach(ctx context.Context, nodes []ring.NodeID, timeout time.Duration, enough func(reached map[ring.NodeID]bool) bool) map[ring.NodeID]bool {
+	return h.reach(ctx, nodes, recently, timeout, enough)
+}
+
+// ReachAfresh is Reach, but trusts no reply that is older than the timeout. It notices a new cut sooner.
+func (h *Hub) ReachAfresh(ctx context.Context, nodes []ring.NodeID, timeout time.Duration, enough func(reached map[ring.NodeID]bool) bool) map[ring.NodeID]bool {
+	return h.reach(ctx, nodes, timeout, timeout, enough)
+}
+
+func (h *Hub) reach(ctx context.Context, nodes []ring.NodeID, fresh, timeout time.Duration, enough func(map[ring.NodeID]bool) bool) map[ring.NodeID]bool {
 	reached := make(map[ring.NodeID]bool, len(nodes))
 	for _, id := range nodes {
-		reached[id] = h.Answering(id)
+		reached[id] = h.repliedWithin(id, fresh)
 	}
 	done := func() bool { return enough != nil && enough(reached) }
 	if done() {
@@ -62,7 +73,7 @@ func (h *Hub) Reach(ctx context.Context, nodes []ring.NodeID, timeout time.Durat
 	silent := slices.DeleteFunc(slices.Clone(nodes), func(id ring.NodeID) bool { return reached[id] })
 	Gather(ctx, h, silent, &wire.GetTime{}, timeout, func(from ring.NodeID, _ *wire.Time, err error) bool {
 		// A busy node may be slow with this answer, and yet have given others meanwhile.
-		reached[from] = err == nil || h.Answering(from)
+		reached[from] = err == nil || h.repliedWithin(from, fresh)
 		return !done()
 	})
 	return reached
