@@ -10,7 +10,7 @@ import (
 // A Row is a key with one of its terms. In a listing the term is empty.
 type Row struct{ Term, Key string }
 
-// Compare orders rows as a query does, if the history's names of keys sort as the keys do.
+// Compare orders rows as an ascending query does, if the history's names of keys sort as the keys do.
 func (r Row) Compare(other Row) int {
 	return cmp.Or(cmp.Compare(r.Term, other.Term), cmp.Compare(r.Key, other.Key))
 }
@@ -24,6 +24,8 @@ type Page struct {
 	Keys []string
 	// Low and High bound the terms, and are included. In a listing both are empty.
 	Low, High string
+	// Descending reverses the order.
+	Descending bool
 	// After is the last row of the page before, or zero.
 	After Row
 	Rows  []Row
@@ -36,16 +38,24 @@ type Page struct {
 
 // String describes the page on one line.
 func (p Page) String() string {
-	return fmt.Sprintf("%.6f-%.6f client %d: query %q to %q after %v = %v, more: %t [%s %.8s]",
-		p.Start.Seconds(), p.End.Seconds(), p.Client, p.Low, p.High, p.After, p.Rows, p.More, p.Node, p.RequestID)
+	return fmt.Sprintf("%.6f-%.6f client %d: query %q to %q, descending: %t, after %v = %v, more: %t [%s %.8s]",
+		p.Start.Seconds(), p.End.Seconds(), p.Client, p.Low, p.High, p.Descending, p.After, p.Rows, p.More, p.Node, p.RequestID)
+}
+
+// follows reports whether a comes after b in the page's order.
+func (p Page) follows(a, b Row) bool {
+	if p.Descending {
+		a, b = b, a
+	}
+	return a.Compare(b) > 0
 }
 
 // spans reports whether the page must have the row, if that exists.
 func (p Page) spans(r Row) bool {
-	if p.More && (len(p.Rows) == 0 || r.Compare(p.Rows[len(p.Rows)-1]) > 0) {
+	if p.More && (len(p.Rows) == 0 || p.follows(r, p.Rows[len(p.Rows)-1])) {
 		return false
 	}
-	return p.Low <= r.Term && r.Term <= p.High && r.Compare(p.After) > 0
+	return p.Low <= r.Term && r.Term <= p.High && (p.After == Row{} || p.follows(r, p.After))
 }
 
 // termsOf returns the terms under which the page's query finds a write.
@@ -66,7 +76,7 @@ func (p Page) violation(key string, rule Rule, ops []Op, format string, args ...
 // checkShape demands rows that were asked for, each once and in order.
 func (p Page) checkShape() *Violation {
 	for i, r := range p.Rows {
-		if !slices.Contains(p.Keys, r.Key) || !p.spans(r) || i > 0 && r.Compare(p.Rows[i-1]) <= 0 {
+		if !slices.Contains(p.Keys, r.Key) || !p.spans(r) || i > 0 && !p.follows(r, p.Rows[i-1]) {
 			return p.violation(r.Key, Malformed, nil, "the row %v is out of range or out of order", r)
 		}
 	}

@@ -17,6 +17,8 @@ func TestBadQueriesBreakTheirRule(t *testing.T) {
 		{"a row twice", anyMode, Malformed, "put a +x; find x x"},
 		{"rows out of order", anyMode, Malformed, "put a +x +y; find y x"},
 		{"a page repeats the last one's row", anyMode, Malformed, "put a +x +y; find x more; find >x x y"},
+		{"the order is ignored", anyMode, Malformed, "put a +x +y; find desc x y"},
+		{"a descending page repeats the last one's row", anyMode, Malformed, "put a +x +y; find desc y more; find desc >y y x"},
 		{"a term out of range", anyMode, Malformed, "put a +x +~; find x ~"},
 
 		{"an acknowledged key is not listed", anyMode, MissingRow, "put a; list"},
@@ -28,6 +30,8 @@ func TestBadQueriesBreakTheirRule(t *testing.T) {
 		{"a sibling's term is missing", siblingMode, MissingRow, "put a +x; put b +y; find y"},
 		{"a part passes for the whole", anyMode, MissingRow, "put a +x +y; find x"},
 		{"a page skips a row", anyMode, MissingRow, "put a +x +y; find y more"},
+		{"a descending page starts at the wrong end", anyMode, MissingRow, "put a +x +y; find desc x more"},
+		{"a row falls between descending pages", anyMode, MissingRow, "put a +x +y +z; find desc z more; find desc >z x"},
 		{"a row falls between pages", anyMode, MissingRow, "put a +x +y +z; find x more; find >x z"},
 
 		{"a deleted key is listed", anyMode, StaleRow, "put a; get a; delete d #2; list k"},
@@ -53,6 +57,7 @@ func TestGoodQueriesPass(t *testing.T) {
 	}{
 		{"one client", anyMode, "list; put a +x; list k; find x; get a; put b +y #5; find y; delete d; list; find"},
 		{"pages", anyMode, "put a +x +y; find x more; find >x y more; find >y"},
+		{"descending pages", anyMode, "put a +x +y; list desc k; find desc y more; find desc >y x more; find desc >x"},
 		{"a term out of range is not owed", anyMode, "put a +x +~; find x"},
 		{"a query during a change sees either term, both or none", anyMode, "put a +x; get a; put b +y #2 @30-99; find x; find y; find x y; find"},
 		{"a term returns with a new value", anyMode, "put a +x; delete d; put b +x; find x"},

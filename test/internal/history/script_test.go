@@ -16,7 +16,7 @@ import (
 // would have @10n-10n+5. Further words: "#N" for the context of the Nth operation, an
 // outcome, "weak", "sloppy" and "settled". "skewed" or "lost-copies" anywhere marks the history.
 // A write may have a condition, and then "refused", "ttl=N" and "fence=N"; the nth has the fence n.
-// A find asks for the terms from a to z; ">TERM" has it go on after that one, and "more" gives it a continuation.
+// A find asks for the terms from a to z; ">TERM" has it go on after that one, "more" gives it a continuation, and "desc" reverses it.
 func script(t *testing.T, mode Mode, text string) History {
 	t.Helper()
 	var h History
@@ -82,6 +82,8 @@ func scriptedPage(start, end time.Duration, words []string) Page {
 		switch {
 		case word == "more":
 			p.More = true
+		case word == "desc":
+			p.Descending = true
 		case word[0] == '>':
 			p.After = Row{word[1:], "k"}
 		case words[0] == "list":

@@ -27,10 +27,10 @@ func (s *Session) newTerms(write string) []string {
 	return []string{pick(s.random, sharedTerms), pick(s.random, sharedTerms) + "-" + write}
 }
 
-// ListKeys lists the target's bucket, whole or in pages.
+// ListKeys lists the target's bucket, whole or in pages, in either order.
 func ListKeys(s *Session, t Target) { s.query(t, "", "", pick(s.random, []int{0, 1, 2}), s.pause) }
 
-// FindTerms asks the target's bucket for a range of terms, whole or in pages. It needs Config.Indexed.
+// FindTerms asks the target's bucket for a range of terms, whole or in pages, in either order. It needs Config.Indexed.
 func FindTerms(s *Session, t Target) {
 	low := pick(s.random, sharedTerms)
 	s.query(t, low, pick(s.random, []string{low, low + lastTerm, lastTerm}), pick(s.random, []int{0, 0, 2, 5}), s.pause)
@@ -38,7 +38,7 @@ func FindTerms(s *Session, t Target) {
 
 // query records page after page, each through another node, and reports whether it got the last. A size of zero asks for one page.
 func (s *Session) query(target Target, low, high string, size int, goOn func() bool) bool {
-	page := history.Page{Client: s.id, Low: low, High: high}
+	page := history.Page{Client: s.id, Low: low, High: high, Descending: s.random.IntN(2) == 0}
 	for _, t := range s.run.Targets() {
 		if t.Key.bucketPath() == target.Key.bucketPath() {
 			page.Keys = append(page.Keys, t.String())
@@ -49,6 +49,9 @@ func (s *Session) query(target Target, low, high string, size int, goOn func() b
 		path, params = fmt.Sprintf("%s/index/%s/%s/%s", target.Key.bucketPath(), indexName, low, high), url.Values{"return_terms": {"true"}}
 	}
 	params.Set("timeout", strconv.FormatInt(s.run.cfg.Timeout.Milliseconds(), 10))
+	if page.Descending {
+		params.Set("order", "desc")
+	}
 	if size > 0 {
 		params.Set("max_results", strconv.Itoa(size))
 	}

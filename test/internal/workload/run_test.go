@@ -56,6 +56,9 @@ func TestHealthyClusterGivesACleanHistory(t *testing.T) {
 				t.Errorf("no query (listing: %t) found rows on a second page", listing)
 			}
 		}
+		if !slices.ContainsFunc(h.Pages, func(p history.Page) bool { return p.Descending && p.After != history.Row{} && len(p.Rows) > 0 }) {
+			t.Error("no descending query found rows on a second page")
+		}
 		for i := range h.Pages {
 			h.Pages[i].Rows, h.Pages[i].More = nil, false
 		}
