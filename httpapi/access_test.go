@@ -34,6 +34,7 @@ func grant(text string) auth.Grant {
 var leastNeeded = map[string]string{
 	"/P/buckets/{bucket}/keys/{key}":                 "GET read T B, PUT write T B, POST write T B, DELETE write T B",
 	"/riak/{bucket}/{key}":                           "GET read T B, PUT write T B, POST write T B, DELETE write T B",
+	"/P/buckets/{bucket}/index/{index}":              "GET read T B",
 	"/P/buckets/{bucket}/index/{index}/{term}":       "GET read T B",
 	"/P/buckets/{bucket}/index/{index}/{low}/{high}": "GET read T B",
 	"/P/buckets/{bucket}/keys/{key}/preflist":        "GET read T B",

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"reflect"
@@ -21,7 +22,7 @@ func (c *call) batch() error {
 			return badRequest("a batch takes no %s header; each operation has its own fields", name)
 		}
 	}
-	if err := c.requireJSON("a batch"); err != nil {
+	if err := cmp.Or(c.refuseMisplaced(notInBatches, notInWrites), c.requireJSON("a batch")); err != nil {
 		return err
 	}
 	options, err := c.options()
@@ -140,6 +141,12 @@ func ExportResult(verb service.Verb, r service.Result) api.Result {
 		out.Fence = r.Fence
 		if verb == service.Put {
 			out.ETag = r.ID.Base62()
+		}
+	}
+	if r.Part != nil {
+		for i := range out.Siblings {
+			s := &out.Siblings[i]
+			s.Value, s.WholeSize = r.Part.Of(s.Value), new(int64(len(s.Value)))
 		}
 	}
 	return out

@@ -59,7 +59,7 @@ func (c *call) parseFollow() (service.Follow, error) {
 		}
 		follow.Wait = time.Duration(seconds * float64(time.Second))
 	}
-	return follow, cmp.Or(sizeErr, idErr)
+	return follow, cmp.Or(sizeErr, idErr, c.refuseMisplaced(notInQueries, notInFeeds))
 }
 
 // whileTokenHolds returns a context that also ends when the caller's token is revoked.

@@ -101,7 +101,7 @@ func (c *call) parseUpdate(readBackParam string) (service.Update, error) {
 	readBack, readBackErr := c.boolParam(readBackParam)
 	return service.Update{
 		Key: c.key, Options: options, IdempotencyKey: key, TTL: service.TTL(ttl), GenerateKey: c.key.Name == "", ReadBack: readBack,
-	}, cmp.Or(optionsErr, keyErr, ttlErr, readBackErr, c.refuseConditions())
+	}, cmp.Or(optionsErr, keyErr, ttlErr, readBackErr, c.refuseConditions(), c.refuseMisplaced(notInWrites))
 }
 
 // refuseConditions keeps an update from going ahead whatever a header says.

@@ -47,6 +47,9 @@ components:
     props: &props {name: props, in: query, description: "False: only the keys", schema: *boolean}
     prefix: &prefix {name: prefix, in: query, description: Only the keys that start with it, schema: *string}
     max_results: &max_results {name: max_results, in: query, description: The size of a page, schema: {type: integer, minimum: 1}}
+    order: &order {name: order, in: query, schema: {type: string, enum: [asc, desc], default: asc}}
+    from: &from {name: from, in: query, description: The lowest term; empty for no bound, schema: *string}
+    to: &to {name: to, in: query, description: The highest term; empty for no bound, schema: *string}
     continuation: &continuation {name: continuation, in: query, description: From the page before, schema: *string}
     binary: &binary {name: binary, in: query, description: Allows names and terms that are not UTF-8, schema: *boolean}
     stream: &stream {name: stream, in: query, description: Answer as multipart/mixed, schema: *boolean}
@@ -56,6 +59,7 @@ components:
     context: &context {name: X-Riak-Vclock, in: header, description: "From a read: what this write replaces", schema: *string}
     idempotency: &idempotency {name: Idempotency-Key, in: header, description: Makes a retry safe, schema: *string}
     ttl: &ttl {name: X-Kvd-TTL, in: header, schema: {$ref: "#/components/schemas/TTL"}}
+    ttlParameter: &ttlParameter {name: ttl, in: query, description: The same as X-Kvd-TTL, schema: {$ref: "#/components/schemas/TTL"}}
     match: &match {name: If-Match, in: header, description: Atomic with a write, schema: *string}
     noneMatch: &noneMatch {name: If-None-Match, in: header, description: Atomic with a write, schema: *string}
     unmodified: &unmodified {name: If-Unmodified-Since, in: header, description: Atomic with a write, schema: *string}
@@ -146,6 +150,7 @@ components:
         bucket: *bytes
         key: *bytes
         content: &content {$ref: "#/components/schemas/Content"}
+        range: {$ref: "#/components/schemas/Range"}
         update: &operation {$ref: "#/components/schemas/Operation"}
         ttl: {$ref: "#/components/schemas/TTL"}
         context: *string
@@ -158,6 +163,12 @@ components:
         pr: *quorum
         pw: *quorum
         sloppy_quorum: *boolean
+    Range:
+      description: The part of each value that a get returns
+      type: object
+      properties:
+        offset: {type: integer, description: A negative one counts from the end}
+        length: {type: integer, minimum: 0, description: By default all the rest}
     BatchResults:
       type: object
       properties: {results: {type: array, items: {$ref: "#/components/schemas/Result"}}}
@@ -179,7 +190,7 @@ components:
         sloppy: *boolean
     Sibling:
       type: object
-      properties: {content: *content, vtag: *string, modified: *time, size: {type: integer}}
+      properties: {content: *content, vtag: *string, modified: *time, size: {type: integer}, whole_size: {type: integer}}
     Field:
       type: object
       required: [datatype, name]
@@ -295,7 +306,7 @@ paths:
     put: &put
       summary: Store a value
       parameters:
-        [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *match, *noneMatch, *unmodified, *unchanged]
+        [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *r, *pr, *timeout, *returnbody, *context, *idempotency, *ttl, *ttlParameter, *match, *noneMatch, *unmodified, *unchanged]
       requestBody: *valueBody
       responses: {"200": *value, "204": *written, "300": *siblings, default: *failure}
     post: *put
@@ -317,11 +328,11 @@ paths:
     parameters: [*bucket]
     get: &listKeys
       summary: List keys, in byte order
-      parameters: [*keys, *prefix, *max_results, *continuation, *binary, *timeout]
+      parameters: [*keys, *prefix, *order, *max_results, *continuation, *binary, *timeout]
       responses: &listed {"200": *listing, default: *failure}
     post: &create
       summary: Store a value under a generated key
-      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl]
+      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *idempotency, *ttl, *ttlParameter]
       requestBody: *valueBody
       responses: {"201": {description: Stored, headers: {Location: {schema: *string}}}, default: *failure}
   /types/{type}/buckets/{bucket}/keys: {get: *listKeys, post: *create, parameters: [*type, *bucket]}
@@ -337,7 +348,7 @@ paths:
         default: *failure
     post:
       summary: Update it
-      parameters: &updating [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *include_context, *idempotency, *ttl]
+      parameters: &updating [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnbody, *include_context, *idempotency, *ttl, *ttlParameter]
       requestBody: &riakOperation {required: true, description: An operation in Riak's form, content: {application/json: {}}}
       responses: {"200": *fetched, "204": *done, default: *failure}
   /types/{type}/buckets/{bucket}/datatypes:
@@ -355,14 +366,14 @@ paths:
       responses: {"200": &total {description: The total, content: &amount {text/plain: {schema: *integer}}}, "404": *failure, default: *failure}
     post:
       summary: Add to it
-      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnvalue, *idempotency, *ttl]
+      parameters: [*w, *pw, *sloppy_quorum, *dw, *node_confirms, *timeout, *returnvalue, *idempotency, *ttl, *ttlParameter]
       requestBody: {required: true, content: *amount}
       responses: {"200": *total, "204": *done, default: *failure}
 
   /buckets: &bucketList
     get: &listBuckets
       summary: List the buckets that hold a value
-      parameters: [*buckets, *max_results, *continuation, *binary, *timeout]
+      parameters: [*buckets, *order, *max_results, *continuation, *binary, *timeout]
       responses: *listed
   /types/{type}/buckets: {get: *listBuckets, parameters: [*type]}
   /riak: *bucketList
@@ -371,11 +382,18 @@ paths:
     parameters: [*bucket, *index, *term]
     get: &query
       summary: Query an index, in order of term and key
-      parameters: [*max_results, *continuation, *return_terms, *term_regex, *stream, *binary, *timeout]
+      parameters: [*order, *max_results, *continuation, *return_terms, *term_regex, *stream, *binary, *timeout]
       responses: *listed
   /buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*bucket, *index, *low, *high]}
   /types/{type}/buckets/{bucket}/index/{index}/{term}: {get: *query, parameters: [*type, *bucket, *index, *term]}
   /types/{type}/buckets/{bucket}/index/{index}/{low}/{high}: {get: *query, parameters: [*type, *bucket, *index, *low, *high]}
+  /buckets/{bucket}/index/{index}:
+    parameters: [*bucket, *index]
+    get: &openQuery
+      summary: Query a range that may be open at either end; it needs from or to
+      parameters: [*from, *to, *order, *max_results, *continuation, *return_terms, *term_regex, *stream, *binary, *timeout]
+      responses: *listed
+  /types/{type}/buckets/{bucket}/index/{index}: {get: *openQuery, parameters: [*type, *bucket, *index]}
 
   /buckets/{bucket}/changes:
     parameters: [*bucket]
@@ -436,7 +454,7 @@ paths:
     parameters: [*bucket]
     get:
       summary: Read the properties, the keys or both
-      parameters: [*props, *keys, *prefix, *max_results, *continuation, *binary, *timeout]
+      parameters: [*props, *keys, *prefix, *order, *max_results, *continuation, *binary, *timeout]
       responses: &document {"200": {description: An object, content: {application/json: {schema: *object}}}, default: *failure}
     put: *putProps
     post: *create

@@ -105,6 +105,8 @@ func TestEveryDescribedOperationSucceedsAsDescribed(t *testing.T) {
 			switch {
 			case strings.Contains(path, "/counters/"):
 				body = "1"
+			case strings.HasSuffix(template, "{index}"):
+				line += "from="
 			case path == "/batch":
 				body = `{"ops":[]}`
 			case path == "/admin/tokens":
@@ -129,7 +131,7 @@ func TestOpenAPISchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 	for _, typ := range []reflect.Type{
 		reflect.TypeFor[api.Batch](), reflect.TypeFor[api.Op](), reflect.TypeFor[api.Content](), reflect.TypeFor[api.Link](),
 		reflect.TypeFor[api.Changes](), reflect.TypeFor[api.Event](), reflect.TypeFor[api.StreamError](),
-		reflect.TypeFor[api.Exact](), reflect.TypeFor[api.Pair](),
+		reflect.TypeFor[api.Exact](), reflect.TypeFor[api.Pair](), reflect.TypeFor[api.Range](),
 		reflect.TypeFor[api.BatchResults](), reflect.TypeFor[api.Result](), reflect.TypeFor[api.Sibling](),
 		reflect.TypeFor[api.Listing](), reflect.TypeFor[api.Match](), reflect.TypeFor[api.StoredProps](),
 		reflect.TypeFor[api.Operation](), reflect.TypeFor[api.Field](), reflect.TypeFor[api.Data](),

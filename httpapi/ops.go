@@ -71,6 +71,7 @@ func ImportOp(in *api.Op) service.Op {
 		},
 		Context: in.Context, IdempotencyKey: string(in.IdempotencyKey), TTL: service.TTL(in.TTL), LargeMetadata: in.LargeMetadata,
 	}}
+	op.Part = (*service.Part)(in.Range)
 	if in.IfMatch != nil {
 		op.Condition.Match = []string{strings.Trim(*in.IfMatch, `"`)}
 	}

@@ -45,6 +45,17 @@ func (c *call) param(name string) (string, bool) {
 	return text, c.query.Has(name) && text != "default"
 }
 
+// soleParam is param, but refuses one that is repeated with another value.
+func (c *call) soleParam(name string) (text string, given bool, err error) {
+	text, given = c.param(name)
+	for _, other := range c.query[name] {
+		if other != text {
+			return "", false, badRequest("the parameter %s is both %.40q and %.40q; give it once", name, text, other)
+		}
+	}
+	return text, given, nil
+}
+
 // optionalBool returns nil unless the parameter is given.
 func (c *call) optionalBool(name string) (*bool, error) {
 	text, given := c.param(name)

@@ -44,7 +44,7 @@ func (c *call) listBuckets() error {
 		return badRequest("to list buckets, add the parameter buckets=true or buckets=stream")
 	}
 	paging, s, err := c.parsePaging("buckets")
-	if err != nil {
+	if err := cmp.Or(err, c.refuseMisplaced(notInListings, onlyInKeyListings, onlyInOpenRanges)); err != nil {
 		return err
 	}
 	return c.answer(func(emit func([]service.Entry) error) (string, error) {
@@ -95,7 +95,7 @@ func (c *call) getOldBucket() error {
 // sendKeys lists the bucket's keys. lead is a JSON object to send ahead of them, or nil.
 func (c *call) sendKeys(mode string, lead []byte) error {
 	paging, s, err := c.parsePaging("keys")
-	if err != nil {
+	if err := cmp.Or(err, c.refuseMisplaced(notInListings, onlyInOpenRanges)); err != nil {
 		return err
 	}
 	q := service.Query{Type: c.key.Type, Bucket: c.key.Bucket, Prefix: c.query.Get("prefix"), Paging: paging}
@@ -118,21 +118,35 @@ func (c *call) queryIndex() error {
 	stream, streamErr := c.boolParam("stream")
 	withTerms, termsErr := c.boolParam("return_terms")
 	_, sortErr := c.boolParam("pagination_sort") // results are always sorted
-	if err := cmp.Or(pagingErr, streamErr, termsErr, sortErr); err != nil {
+	low, high, rangeErr := c.termRange()
+	if err := cmp.Or(pagingErr, streamErr, termsErr, sortErr, rangeErr, c.refuseMisplaced(onlyInKeyListings)); err != nil {
 		return err
 	}
-	term := c.names["term"]
 	q := service.Query{
-		Type: c.key.Type, Bucket: c.key.Bucket, Index: c.names["index"], Low: cmp.Or(term, c.names["low"]), High: cmp.Or(term, c.names["high"]),
+		Type: c.key.Type, Bucket: c.key.Bucket, Index: c.names["index"], Low: low, High: high,
 		TermRegex: c.query.Get("term_regex"), Paging: paging,
 	}
-	if withTerms && q.HasTerms() && term == "" {
+	if withTerms && q.HasTerms() && c.names["term"] == "" {
 		s.field = termsField
 	}
 	if stream {
 		return c.answer(c.search(q), s, newPartStream(c, s))
 	}
 	return c.answer(c.search(q), s, newDocument(c, s, nil))
+}
+
+// termRange returns the bounds of an index query, from its path or else its parameters. An empty one is no bound.
+func (c *call) termRange() (low, high string, err error) {
+	if low = cmp.Or(c.names["term"], c.names["low"]); low != "" {
+		return low, cmp.Or(c.names["high"], low), c.refuseMisplaced(onlyInOpenRanges)
+	}
+	// A path whose term happens to be empty ends up here, and must not match everything.
+	if !c.query.Has("from") && !c.query.Has("to") {
+		return "", "", badRequest("the query has no term; add /TERM or /LOW/HIGH to the path, or the parameter from or to, which may be empty for no bound")
+	}
+	low, _, lowErr := c.soleParam("from")
+	high, _, highErr := c.soleParam("to")
+	return low, high, cmp.Or(lowErr, highErr)
 }
 
 // parsePaging reads the parameters that all queries share. The entries go in the named field.
@@ -142,14 +156,14 @@ func (c *call) parsePaging(field string) (service.Paging, shape, error) {
 	descending, orderErr := c.descending()
 	size, sizeErr := c.maxResults()
 	paging := service.Paging{Descending: descending, Continuation: c.query.Get("continuation"), Timeout: timeout, MaxResults: size}
-	return paging, shape{field: field, binary: binary}, cmp.Or(sizeErr, timeoutErr, binaryErr, orderErr)
+	return paging, shape{field: field, binary: binary}, cmp.Or(sizeErr, timeoutErr, binaryErr, orderErr, c.refuseMisplaced(notInQueries))
 }
 
 func (c *call) descending() (bool, error) {
-	text, given := c.param("order")
+	text, given, err := c.soleParam("order")
 	descending := strings.EqualFold(text, "desc")
 	if given && !descending && !strings.EqualFold(text, "asc") {
 		return false, badRequest("the parameter order is %.40q; it must be asc or desc", text)
 	}
-	return descending, nil
+	return descending, err
 }

@@ -65,6 +65,7 @@ func routes() []route {
 		{"/P/buckets/{bucket}/index/{index}/{term}", dataRoute, index},
 		{"/P/buckets/{bucket}/index/{index}/{low}/{high}", dataRoute, index},
 		{"/P/buckets/{bucket}/changes", feedRoute, methods{get: {service.ReadHere, (*call).getChanges}}},
+		{"/P/buckets/{bucket}/index/{index}", dataRoute, index},
 		{"/P/buckets/{bucket}/keys", dataRoute, methods{post: store, get: {service.ReadHere, (*call).listKeys}}},
 		{"/types/{type}/buckets/{bucket}/datatypes", dataRoute, methods{post: update}},
 		{"/riak/{bucket}", dataRoute, methods{post: store, get: {service.ReadHere, (*call).getOldBucket}, put: setProps}},

@@ -61,7 +61,7 @@ func (c *call) putObject() error {
 
 func (c *call) deleteObject() error {
 	w, err := c.parseWrite()
-	if err != nil {
+	if err := cmp.Or(err, c.refuseMisplaced(notInDeletes)); err != nil {
 		return err
 	}
 	written, err := c.request.Delete(c.r.Context(), w)
@@ -80,7 +80,7 @@ func (c *call) parseWrite() (service.Write, error) {
 	condition, conditionErr := c.parseCondition()
 	key, keyErr := c.idempotencyKey()
 	w := service.Write{Key: c.key, Options: options, Context: token, Condition: condition, IdempotencyKey: key}
-	return w, cmp.Or(keyErr, tokenErr, optionsErr, c.refuseUnsupportedWrite(), conditionErr)
+	return w, cmp.Or(keyErr, tokenErr, optionsErr, c.refuseUnsupportedWrite(), conditionErr, c.refuseMisplaced(notInWrites))
 }
 
 func (c *call) idempotencyKey() (string, error) {
@@ -94,7 +94,24 @@ func (c *call) idempotencyKey() (string, error) {
 	return keys[0], nil
 }
 
+// parseTTL reads the header X-Kvd-TTL and the parameter ttl, which mean the same.
 func (c *call) parseTTL() (api.TTL, error) {
+	inHeader, headerErr := c.ttlHeader()
+	text, given, paramErr := c.soleParam("ttl")
+	if err := cmp.Or(headerErr, paramErr); err != nil || !given {
+		return inHeader, err
+	}
+	switch ttl, err := api.ParseTTL(text); {
+	case err != nil:
+		return 0, badRequest("the parameter ttl is %.40q; %v", text, err)
+	case inHeader != 0 && inHeader != ttl:
+		return 0, badRequest("the parameter ttl is %s, but X-Kvd-TTL is %s; send only one of them", ttl, inHeader)
+	default:
+		return ttl, nil
+	}
+}
+
+func (c *call) ttlHeader() (api.TTL, error) {
 	lines := c.r.Header["X-Kvd-Ttl"]
 	if lines == nil {
 		return 0, nil

@@ -43,6 +43,8 @@ type Op struct {
 	Bucket Bytes `json:"bucket"`
 	Key    Bytes `json:"key"`
 
+	// Range, unless it is nil, has a get return only that part of each value.
+	Range *Range `json:"range,omitempty"`
 	// Content is what a put stores.
 	Content *Content `json:"content,omitempty"`
 	// Update is what an update applies. It takes TTL, IdempotencyKey, and the Context of a fetch.
@@ -65,6 +67,14 @@ type Op struct {
 	PW Quorum `json:"pw,omitempty"`
 	// SloppyQuorum, unless it is nil, overrides the batch's parameter and the bucket's property.
 	SloppyQuorum *bool `json:"sloppy_quorum,omitempty"`
+}
+
+// A Range is a part of a value. A value gives as much of it as it has, which may be nothing.
+type Range struct {
+	// Offset is where it starts. A negative one counts from the value's end.
+	Offset int64 `json:"offset,omitempty"`
+	// Length is the most bytes that it has, or nil for all the rest.
+	Length *int64 `json:"length,omitempty"`
 }
 
 // Size returns the items that count toward MaxBatchItems, and the bytes of the value or the update.
@@ -122,6 +132,8 @@ type Sibling struct {
 	Modified time.Time `json:"modified"`
 	// Size is the length of the value in an answer of RawValuesType.
 	Size int `json:"size,omitempty"`
+	// WholeSize is the length of the stored value, if the get had a Range.
+	WholeSize *int64 `json:"whole_size,omitempty"`
 	// Value holds the value before it is put into JSON, and after it is taken out.
 	Value []byte `json:"-"`
 }

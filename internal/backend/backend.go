@@ -68,9 +68,10 @@ type Query struct {
 	Scope
 	// Prefix is for keys.
 	Prefix string
-	// Low and High are included in the range.
+	// Low and High are included in the range. An empty one is no bound.
 	Index, Low, High, Regexp string
 
+	Descending   bool
 	PageSize     int
 	Continuation string
 }

@@ -96,8 +96,9 @@ func (c *call) Batch(ctx context.Context, ops []api.Op) ([]api.Result, *backend.
 			results[i] = httpapi.ExportResult(imported[i].Verb, result)
 			size := resultBytes + dataBytes(results[i].Data)
 			for n, s := range result.Found.Values {
-				results[i].Siblings[n].Value = append([]byte{}, s.Content.Value...)
-				size += s.Content.Size()
+				part := &results[i].Siblings[n].Value
+				*part = append([]byte{}, *part...)
+				size += s.Content.Size() - len(s.Content.Value) + len(*part)
 			}
 			return int64(size)
 		})
@@ -132,7 +133,7 @@ func valueBytes(ops []api.Op) (size int64) {
 func (c *call) List(ctx context.Context, q backend.Query) (page api.Listing, failure *backend.Failure) {
 	query := service.Query{
 		Type: q.Type, Bucket: q.Bucket, Prefix: q.Prefix, Index: q.Index, Low: q.Low, High: q.High, TermRegex: q.Regexp,
-		Paging: service.Paging{MaxResults: q.PageSize, Continuation: q.Continuation},
+		Paging: service.Paging{MaxResults: q.PageSize, Descending: q.Descending, Continuation: q.Continuation},
 	}
 	collect := func(entries []service.Entry) error { //nolint:unparam // the service fixes the signature
 		for _, e := range entries {

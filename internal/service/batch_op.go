@@ -16,12 +16,14 @@ const (
 // Reads reports whether an operation with the verb changes nothing.
 func (v Verb) Reads() bool { return v == Get || v == FetchData }
 
-// An Op is one operation of a batch. A get or a fetch uses only the Key and the Options.
+// An Op is one operation of a batch. A get or a fetch uses only the Key and the Options of its Write.
 type Op struct {
 	Verb Verb
 	Write
 	// Update is what UpdateData applies, with the Context, IdempotencyKey and TTL.
 	Update *datatype.Op
+	// Part, unless it is nil, is all that the client of a get wants of each value.
+	Part *Part
 }
 
 // A Result says what became of an Op: what it would have returned as a request of its own.
@@ -29,7 +31,9 @@ type Result struct {
 	// Written has the ID of any operation that was begun, and the Found of a get.
 	Written
 	Fetched Fetched
-	Err     *Error
+	// Part is the Op's. The values in Found are whole, and it is for the protocol to cut them.
+	Part *Part
+	Err  *Error
 	// Deferred says that the batch ran out of room or time before this operation, and so
 	// before all later ones on its key. Send them again: no batch defers all of its operations.
 	Deferred bool
@@ -44,7 +48,7 @@ func (b *batch) perform(ctx context.Context, op *Op, u usage) (result Result) {
 	case err != nil:
 	case op.Verb == Get:
 		result.Found, err = b.request.get(ctx, id, read, u)
-		result.Sloppy = result.Found.Sloppy
+		result.Sloppy, result.Part = result.Found.Sloppy, op.Part
 	case op.Verb == FetchData:
 		result.Fetched, err = b.request.fetch(ctx, id, read, u)
 		result.Sloppy = result.Fetched.Sloppy
@@ -65,7 +69,7 @@ func (b *batch) perform(ctx context.Context, op *Op, u usage) (result Result) {
 
 // isPlainPut reports whether the operation is a put that takes exactly one call to the coordinator, under a known key.
 func (op *Op) isPlainPut() bool {
-	return op.Verb == Put && op.Update == nil && !op.Condition.isSet() && !op.ReadBack && !op.GenerateKey
+	return op.Verb == Put && op.Update == nil && op.Part == nil && !op.Condition.isSet() && !op.ReadBack && !op.GenerateKey
 }
 
 // putTogether is perform for plain puts, which need no goroutine each. It calls deliver once for each.
@@ -113,6 +117,10 @@ func (op *Op) check() error {
 		return badInput(`an update needs "update", such as {"datatype":"counter","increment":1}`)
 	case op.Verb == UpdateData && (op.Content != nil || op.Condition.isSet()):
 		return badInput(`an update takes neither "content" nor a condition`)
+	case op.Part != nil && op.Verb != Get:
+		return badInput(`only a get takes "range"`)
+	case op.Part != nil && op.Part.Length != nil && *op.Part.Length < 0:
+		return badInput(`the "length" of the range is %d; it must be 0 or more, or left out for all the rest`, *op.Part.Length)
 	case op.Verb.Reads():
 		return op.checkShape(Get)
 	}
