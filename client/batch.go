@@ -30,6 +30,8 @@ func (v Verb) reads() bool { return v == OpGet || v == OpFetch }
 type Op struct {
 	Verb Verb
 	Key  Key
+	// Range, unless it is nil, makes a get a GetRange. With &Range{} it is a Head.
+	Range *Range
 	// Value is what a put stores.
 	Value Value
 	// Change is what OpApply applies, with the Context of a fetch if it has one.
@@ -91,6 +93,9 @@ func (op *Op) encode(o Options) (_ *api.Op, err error) {
 	}
 	if op.IfMatch != nil {
 		request.IfMatch = new(*op.IfMatch)
+	}
+	if request.Range, err = op.Range.encode(op.Verb); err != nil {
+		return nil, err
 	}
 	switch op.Verb {
 	case OpGet, OpFetch:

@@ -40,8 +40,13 @@ func (c httpCall) List(ctx context.Context, q backend.Query) (api.Listing, *back
 		path = typePath(q.Type) + "/buckets?buckets=true"
 	case q.Index == "":
 		path = bucketPath(q.Scope) + "/keys?keys=true"
+	case q.Low == "" || q.High == "":
+		path = bucketPath(q.Scope) + "/index" + segment(q.Index) + "?return_terms=true&from=" + url.QueryEscape(q.Low) + param("to", q.High)
 	default:
 		path = bucketPath(q.Scope) + "/index" + segment(q.Index) + segment(q.Low) + segment(q.High) + "?return_terms=true"
+	}
+	if q.Descending {
+		path += "&order=desc"
 	}
 	path += param("prefix", q.Prefix) + param("term_regex", q.Regexp) + "&binary=true"
 	path += param("max_results", strconv.Itoa(q.PageSize)) + param("continuation", q.Continuation)

@@ -171,9 +171,9 @@ func TestKeys(t *testing.T) {
 				t.Errorf("%+v found %q, want %q", q, got, want)
 			}
 		}
-		// With an empty segment, the path would ask another question.
+		// An empty term must not match everything.
 		var last error
-		for _, last = range c.Query(ctx, client.IndexQuery{Bucket: b, Index: "age_int", High: "9"}) {
+		for _, last = range c.Query(ctx, client.IndexQuery{Bucket: b, Index: "age_int", Term: ""}) {
 			continue
 		}
 		wantOutcome(t, last, nil)

@@ -35,6 +35,9 @@ type Value struct {
 
 	// Modified is when the value was written. A write ignores it.
 	Modified time.Time
+	// Size is the length of the whole value. Only Head and GetRange set it. A write refuses a Value
+	// that has a Size and another length of Data, so that a part cannot replace the whole by mistake.
+	Size int64
 }
 
 // Forever is the TTL of a value that stays, whatever its bucket's ttl.
@@ -66,6 +69,9 @@ type Object struct {
 
 // encode refuses what is not a valid api.Content, since a node would refuse the whole batch for it.
 func (v Value) encode() (*api.Content, api.TTL, error) {
+	if v.Size != 0 && v.Size != int64(len(v.Data)) {
+		return nil, 0, fmt.Errorf("the Value has %d of its %d bytes, as from Head or GetRange; to store just those, set its Size to 0", len(v.Data), v.Size)
+	}
 	content := &api.Content{Value: api.Bytes(v.Data), Encoding: api.Bytes(v.Encoding), Indexes: map[string][]api.Bytes{}, Exact: v.Exact}
 	mediaType, charset, err := mediatype.Split(v.ContentType)
 	if err := cmp.Or(err, api.CheckNames(v.Meta), api.CheckNames(v.Indexes)); err != nil {
@@ -120,6 +126,9 @@ func decodeValue(s api.Sibling) Value {
 	v := Value{
 		Data: s.Value, ContentType: mediatype.Join(string(c.MediaType), c.Charset), Encoding: string(c.Encoding),
 		Expires: c.Expires, Modified: s.Modified, Exact: c.Exact,
+	}
+	if s.WholeSize != nil {
+		v.Size = *s.WholeSize
 	}
 	if len(c.Meta) > 0 {
 		v.Meta = make(map[string]string, len(c.Meta))

@@ -127,6 +127,10 @@ func TestCommandsOnKeys(t *testing.T) {
 		s.kvd("keys", "people", "--prefix", "a").prints("a$(x)\nada\nal\\nan\n")
 		s.kvd("keys", "people", "--index", "age_int", "--from", "40", "--to", "49", "--json").prints(`{"key":"al\nan","term":"41"}` + "\n")
 		s.kvd("keys", "people", "--index", "age_int", "--term", "85").prints("grace\n")
+		s.kvd("keys", "people", "--prefix", "a", "--order", "desc", "--limit", "2").prints("al\\nan\nada\n")
+		s.kvd("keys", "people", "--index", "age_int", "--order", "desc", "--limit", "2").prints("grace\na$(x)\n")
+		s.kvd("keys", "people", "--index", "age_int", "--from", "50").prints("a$(x)\ngrace\n")
+		s.kvd("keys", "people", "--index", "age_int", "--to", "40").prints("ada\n")
 		s.kvd("buckets", "--json").exits(exitDone, `{"bucket":"people"}`)
 		s.kvd("keys", "people", "--type", "typo").exits(exitFailed, "no bucket type")
 		s.kvd("__complete", "get", "pe").prints("people\n:4\n")
@@ -210,7 +214,10 @@ func TestWrongUsageOfCommandsOnData(t *testing.T) {
 		"get b k --type=":                    "--type is empty",
 		"get b k --url ftp://127.0.0.1:0":    "not a node's URL",
 		"keys b --term x":                    "--index goes with",
-		"keys b --index a_bin --from x":      "--index goes with",
+		"keys b --index i --term x --to y":   "--index goes with",
+		"keys b --index a_bin --term=":       "--term is empty",
+		"keys b --order up":                  "one of asc, desc",
+		"keys b --limit 0":                   "at least 1",
 		"props":                              "name a BUCKET",
 		"props b --reset --set w=1":          "no other change",
 		"export b --json":                    "needs a FILE",

@@ -155,6 +155,26 @@ var queryMutants = []mutant{{
 	edits: []edit{{"coordinator/query.go", "if newest && !row.sole {", "if newest && !row.sole && false {"}},
 	pkg:   queries, scenario: "TestIndexesShowOnlyTheSiblingsThatAGetShows", symptom: `/buckets\S*`,
 }, {
+	name:  "descending-page-repeats-a-row",
+	edits: []edit{{"coordinator/query.go", "order.After(r.position)", "index.After(r.position)"}},
+	pkg:   queries, scenario: "TestQueriesMatchTheModel", symptom: `order=desc`,
+}, {
+	name:  "descending-step-goes-as-far-as-any-owner",
+	edits: []edit{{"coordinator/scan.go", "a.Through}, order.Compare)", "a.Through}, bytes.Compare)"}},
+	pkg:   queries, scenario: "TestALongQueryHasEveryRowOnceInBothOrders", symptom: `order=desc found`,
+}, {
+	name:  "backward-scan-misses-the-journal",
+	edits: []edit{{"storage/journal/ordered.go", "s.seekBack(from, to),", "kv.Op{},"}},
+	pkg:   "test/internal/fakedisk", scenario: "TestRandomBatchesAndRestartsAgreeWithAMap", symptom: `ScanBack`,
+}, {
+	name:  "slow-node-takes-itself-for-cut-off",
+	edits: []edit{{"httpapi/patience.go", "if c.Admin.AwaitCutOff(ctx) {", "if true {"}},
+	pkg:   requests, scenario: "TestTheGoClientStaysWithASlowNodeThatReachesItsPeers", symptom: `want one try`,
+}, {
+	name:  "hurried-node-gets-no-whole-try",
+	edits: []edit{{"client/failover/try.go", "c.hurried = append(c.hurried, c.last)", ""}},
+	pkg:   requests, scenario: "TestANodeThatIsCutOffStillServesASloppyWrite", symptom: `the write got`,
+}, {
 	name:  "every-write-is-first-in-its-second",
 	edits: []edit{{"vnode/mint.go", "old.Object.QuietInSecond(s.Stamp.Time)", "true"}},
 	pkg:   queries, scenario: "TestADateTellsTwoWritesOfOneSecondApart", symptom: "304 .* want 200",

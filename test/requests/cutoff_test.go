@@ -37,10 +37,16 @@ func (r *inTurn) RoundTrip(req *http.Request) (*http.Response, error) {
 	return r.s.HTTP.Transport.RoundTrip(req)
 }
 
+type clientCall = func(context.Context, *client.Client, client.Key) error
+
 // callThrough makes a call with a Go client that tries the nodes in this order, and has no time for a second round.
-func (s *script) callThrough(nodes []int, call func(context.Context, *client.Client, client.Key) error) (took time.Duration, err error) {
-	cfg := client.Config{HTTPClient: &http.Client{Transport: &inTurn{s: s, nodes: nodes}}, RetryFor: time.Nanosecond}
-	for _, i := range nodes {
+func (s *script) callThrough(nodes []int, call clientCall) (took time.Duration, err error) {
+	return (&inTurn{s: s, nodes: nodes}).call(call)
+}
+
+func (r *inTurn) call(call clientCall) (took time.Duration, err error) {
+	s, cfg := r.s, client.Config{HTTPClient: &http.Client{Transport: r}, RetryFor: time.Nanosecond}
+	for _, i := range r.nodes {
 		cfg.URLs = append(cfg.URLs, s.URL(i))
 	}
 	c, err := client.New(cfg)
@@ -70,12 +76,11 @@ func TestTheGoClientSoonLeavesANodeThatIsCutOff(t *testing.T) {
 		}
 		return err
 	}
-	type call = func(context.Context, *client.Client, client.Key) error
 	for name, side := range map[string][]int{"an owner": {ownerA}, "an outsider": {outsider}, "most members but one owner": {ownerA, outsider, otherOutsider}} {
-		for how, write := range map[string]call{"add": addV, "create": createV} {
+		for how, write := range map[string]clientCall{"add": addV, "create": createV} {
 			t.Run(name+"/"+how, func(t *testing.T) {
 				setup{nodes: 5}.playInBothModes(t, func(s *script) {
-					for i, call := range []call{write, get, list} {
+					for i, call := range []clientCall{write, get, list} {
 						// The node has only just heard from its peers.
 						_, _ = s.callThrough(side[:1], list)
 						s.Partition(side...)
@@ -111,9 +116,9 @@ func TestTheGoClientStaysWithASlowNodeThatReachesItsPeers(t *testing.T) {
 		for _, i := range firstOwners {
 			time.AfterFunc(slow, s.Machine(i).Disk.Hold())
 		}
-		s.Crash(ownerC)
-		took, err := s.callThrough([]int{ownerA, ownerC}, addV)
-		s.require(err == nil && took >= slow, "got %v after %s", err, took)
+		turns := &inTurn{s: s, nodes: firstOwners}
+		took, err := turns.call(addV)
+		s.require(err == nil && took >= slow && len(turns.hosts) == 1, "got %v after %s at %d nodes, want one try", err, took, len(turns.hosts))
 	})
 }
 
