@@ -141,12 +141,14 @@ func (l *lab) comparePuts(ctx context.Context, variants ...putVariant) error {
 		if v.feed != nil {
 			stop = v.feed.follow(ctx, 0, func(keys []string, _ time.Time) { events += len(keys) })
 		}
+		began := time.Now()
 		rate := l.measure(ctx, v.subject, workload, plan)
+		puts := rate * time.Since(began).Seconds()
 		if err := stop(); err != nil {
 			return err
 		}
 		if rates[v.system] += rate; v.feed != nil {
-			l.results.add(workload, "events/put meanwhile", v.system, float64(events)/(rate*plan.Duration.Seconds()))
+			l.results.add(workload, "events/put meanwhile", v.system, float64(events)/puts)
 		}
 	}
 	for _, v := range variants[1:] {
