@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// pollPatience is how many times its usual patience a node gets while it is waiting for news.
-// Pings at the usual pace would be most of what an idle watch costs.
-const pollPatience = 20
+// A long poll looks at its node every so many patiences, and pings it if it has not been heard
+// from for so many. Pings at the usual pace would be nearly all that an idle watch costs.
+const pollLooksEvery, pollPingsAfter = 10, 30
 
 // Poll is Try for a long poll, to which a node may rightly say nothing for as long as wait.
 // A call's polls stay with one node until it fails, so that they share a connection.
@@ -18,6 +18,7 @@ func (c *Call) Poll(ctx context.Context, r Request, wait time.Duration) Answer {
 	}
 	a := c.tryLast(ctx, r, &watchdog{wait: wait})
 	if a.Err == nil {
+		c.last.heard.Store(c.pool.now())
 		c.patience = c.pool.cfg.Patience // or each frozen node, over the months of a watch, would double it for good
 	}
 	return a
@@ -25,9 +26,8 @@ func (c *Call) Poll(ctx context.Context, r Request, wait time.Duration) Answer {
 
 // runPoll is run for a long poll. The polls that wait at one node share their pings.
 func (w *watchdog) runPoll(ctx context.Context, patience time.Duration) error {
-	interval := pollPatience * patience
 	for {
-		pingDue := time.Duration(w.pool.now()-w.node.pinged.Load()) >= interval
+		pingDue := time.Duration(w.pool.now()-w.node.heard.Load()) >= pollPingsAfter*patience
 		switch {
 		case w.silence() >= w.wait+max(longestSilence, patience):
 			return fmt.Errorf("it was silent for %s", w.silence().Round(time.Second))
@@ -35,12 +35,12 @@ func (w *watchdog) runPoll(ctx context.Context, patience time.Duration) error {
 		case w.frozen(ctx, patience) && w.silence() >= patience:
 			return errFrozen
 		case ctx.Err() == nil:
-			w.node.pinged.Store(w.pool.now())
+			w.node.heard.Store(w.pool.now())
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(interval):
+		case <-time.After(pollLooksEvery * patience):
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 func TestHowLongAPollWaits(t *testing.T) {
 	for hosts, within := range map[string][2]time.Duration{
-		"frozen good": {time.Second, 11 * time.Second},
-		"stuck good":  {time.Minute + longestSilence, time.Minute + longestSilence + 11*time.Second},
+		"frozen good": {time.Second, 21 * time.Second},
+		"stuck good":  {time.Minute + longestSilence, time.Minute + longestSilence + 6*time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p, _ := poolOf(t, hosts)
@@ -37,27 +37,27 @@ func (c *pingCounter) RoundTrip(r *http.Request) (*http.Response, error) {
 	return c.RoundTripper.RoundTrip(r)
 }
 
-func TestPollsStayWithTheirNodeAndShareItsPings(t *testing.T) {
+func TestPollsShareTheirPings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, n := poolOf(t, "busy draining")
+		p, n := poolOf(t, "stuck stuck")
 		counter := &pingCounter{RoundTripper: n}
 		p.cfg.HTTP.Transport = counter
 		var polls sync.WaitGroup
 		for range 50 {
 			time.Sleep(time.Millisecond)
-			polls.Go(func() {
-				c, nodes := p.Begin(), map[string]bool{}
-				for range 6 { // of 10 s each
-					a := c.Poll(t.Context(), Request{Method: http.MethodGet, Path: "/"}, time.Minute)
-					if nodes[a.Node] = true; a.Err != nil || len(nodes) > 1 {
-						t.Errorf("the polls went to %v: %v", nodes, a.Err)
-					}
-				}
-			})
+			polls.Go(func() { p.Begin().Poll(t.Context(), Request{Method: http.MethodGet, Path: "/"}, 40*time.Second) })
 		}
 		polls.Wait()
-		if pings := counter.pings.Load(); pings == 0 || pings > 2*6 {
-			t.Errorf("a minute of polls at two nodes took %d pings", pings)
+		if pings := counter.pings.Load(); pings == 0 || pings > 2*4 {
+			t.Errorf("a minute of silence at two nodes took %d pings", pings)
 		}
 	})
+}
+
+func TestPollsStayWithTheirNode(t *testing.T) {
+	p, _ := poolOf(t, "good fine")
+	c, r := p.Begin(), Request{Method: http.MethodGet, Path: "/"}
+	if first, second := c.Poll(t.Context(), r, 0), c.Poll(t.Context(), r, 0); first.Node != second.Node {
+		t.Errorf("the polls went to %s and %s", first.Node, second.Node)
+	}
 }

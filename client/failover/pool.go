@@ -45,8 +45,8 @@ type node struct {
 	redacted string
 	// avoidUntil is a reading of Pool.now.
 	avoidUntil atomic.Int64
-	// pinged is another: when a long poll last found the node not to be frozen.
-	pinged atomic.Int64
+	// heard is another: when the node last answered a long poll, or the ping of one.
+	heard atomic.Int64
 }
 
 // New returns a pool of URLs or bare HOST:PORTs. Nothing is sent yet.

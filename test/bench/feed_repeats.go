@@ -47,18 +47,25 @@ func (c *kvdCluster) startLedger(ctx context.Context) (_ *ledger, stop func() er
 	})
 }
 
-// drain waits until the follower has all that was written, and any late repeats. It returns the events since the last call.
-func (g *ledger) drain(ctx context.Context, c *kvdCluster) (events map[string]int, err error) {
+// awaitFollower waits until the follower has all that was written, and any late repeats.
+func (g *ledger) awaitFollower(ctx context.Context, c *kvdCluster) error {
 	wanted := time.Now().Add(time.Second)
-	err = c.servers[0].await(ctx, func() error {
+	return c.servers[0].await(ctx, func() error {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.asOf.Before(wanted) {
 			return fmt.Errorf("the follower has got only as far as %v", g.asOf)
 		}
-		events, g.events = g.events, map[string]int{}
 		return nil
 	})
+}
+
+// drain awaits the follower, and returns the events since the last call.
+func (g *ledger) drain(ctx context.Context, c *kvdCluster) (events map[string]int, err error) {
+	err = g.awaitFollower(ctx, c)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	events, g.events = g.events, map[string]int{}
 	return events, err
 }
 
@@ -104,6 +111,9 @@ func (l *lab) measureFeedJoin(ctx context.Context) (err error) {
 	}
 	g, stop := c.startLedger(ctx)
 	defer func() { err = errors.Join(err, stop()) }()
+	if err := errors.Join(c.add(ctx, nil), g.awaitFollower(ctx, c)); err != nil {
+		return err
+	}
 
 	plan := l.usual()
 	plan.Rate, plan.Duration = 100, patience
@@ -141,11 +151,8 @@ func (l *lab) measureFeedJoin(ctx context.Context) (err error) {
 	return err
 }
 
-// joinAfterSweeps waits for some sweeps, calls before, and adds a node. It returns when the wait and the join began.
+// joinAfterSweeps waits for some sweeps, calls before, and has the last node join. It returns when the wait and the join began.
 func (c *kvdCluster) joinAfterSweeps(ctx context.Context, sweeps uint64, before func()) (began, joined time.Time, err error) {
-	if err := c.add(ctx, nil); err != nil {
-		return began, joined, err
-	}
 	first, err := c.awaitStatus(ctx, 0, func(admin.Status) bool { return true })
 	if began = time.Now(); err != nil {
 		return began, joined, err

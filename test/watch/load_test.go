@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/service"
 )
 
@@ -82,7 +83,11 @@ func TestReadersThatStopReadingHoldNothingBackAndLittleMemory(t *testing.T) {
 		c.put("big", strings.Repeat("v", bigBytes))
 		var stalled []net.Conn
 		for i := range readers {
-			stalled = append(stalled, c.ask(feed, bothWays[i%2]))
+			header := "Accept: " + api.RawValuesType // which is the quickest to encode
+			if i < len(bothWays) {
+				header = bothWays[i]
+			}
+			stalled = append(stalled, c.ask(feed, header))
 			synctest.Wait()
 		}
 		began := time.Now()
