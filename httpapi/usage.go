@@ -23,8 +23,6 @@ const (
 	maxLargestBuckets = 1000
 	// countTimeout is the usual time for counts, which take the longer the more buckets there are.
 	countTimeout = 30 * time.Second
-
-	usualTopEntries = 10
 )
 
 // A Usage asks the whole cluster what it holds and serves. In a node it is a *usage.Reporter.
@@ -122,7 +120,7 @@ func exportKey(key object.Key) api.TopKey {
 }
 
 func (c *call) top() error {
-	entries, err := c.numberUpTo("max_results", usage.MaxTop, usualTopEntries)
+	entries, err := c.numberUpTo("max_results", usage.MaxTop, usage.UsualTop)
 	if err != nil {
 		return err
 	}

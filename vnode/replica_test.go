@@ -51,14 +51,14 @@ func (e *heldEngine) Write(ops []storage.Op) error {
 // A replica is a Host that owns a ring's only partition, with calls that must succeed.
 type replica struct {
 	*Host
-	t      *testing.T
+	t      testing.TB
 	engine *heldEngine
 	state  *ring.State
 }
 
 func member(id ring.NodeID) ring.Member { return ring.Member{ID: id, Name: id.String(), Weight: 1} }
 
-func newReplica(t *testing.T) *replica {
+func newReplica(t testing.TB) *replica {
 	r := &replica{t: t, state: must(ring.Found(1, member(1), 1, 1))}
 	r.engine = &heldEngine{Engine: must(storage.OpenBadger(storage.BadgerConfig{Dir: t.TempDir(), Small: true}))}
 	db := must(storage.Open(storage.Config{Engine: r.engine}))

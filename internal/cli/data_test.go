@@ -131,7 +131,7 @@ func TestCommandsOnKeys(t *testing.T) {
 		s.kvd("keys", "people", "--index", "age_int", "--order", "desc", "--limit", "2").prints("grace\na$(x)\n")
 		s.kvd("keys", "people", "--index", "age_int", "--from", "50").prints("a$(x)\ngrace\n")
 		s.kvd("keys", "people", "--index", "age_int", "--to", "40").prints("ada\n")
-		s.kvd("buckets", "--json").exits(exitDone, `{"bucket":"people"}`)
+		s.kvd("buckets", "--json").exits(exitDone, `{"bucket":"people","type":"default","keys":4,`)
 		s.kvd("keys", "people", "--type", "typo").exits(exitFailed, "no bucket type")
 		s.kvd("__complete", "get", "pe").prints("people\n:4\n")
 		s.kvd("__complete", "delete", "people", "a").prints("ada\n:4\n")

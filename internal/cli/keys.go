@@ -69,23 +69,6 @@ incomplete, the exit status is 1.`,
 	return cmd
 }
 
-func bucketsCommand(p *process) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "buckets",
-		Short: "List the buckets that hold a value",
-		Example: `  kvd buckets
-  kvd buckets --type carts`,
-	}
-	var t target
-	var asJSON bool
-	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, _ []string) error {
-		return printList(p, asJSON, c.Buckets(ctx, t.bucketType), func(b client.Bucket) listed { return listed{Bucket: api.Bytes(b.Name)} })
-	})
-	t.addBucketFlags(p, cmd, 0)
-	cmd.Flags().BoolVar(&asJSON, "json", false, listAsJSON)
-	return cmd
-}
-
 // A listed is a bucket, or a key and perhaps its term.
 type listed struct {
 	Bucket api.Bytes `json:"bucket,omitempty"`

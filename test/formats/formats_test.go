@@ -68,6 +68,8 @@ func checkDirectory(t *testing.T, dir string, n notes) {
 	must(t, err)
 	wantEqual(t, "the deleted key", grave.Copies[0].State, "deleted")
 
+	checkCounts(t, operator, c, status)
+
 	tokens, err := operator.Tokens(ctx)
 	must(t, err)
 	wantEqual(t, "the tokens", tokens.Tokens, []auth.Token{token})

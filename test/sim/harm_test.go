@@ -63,7 +63,7 @@ func (w *world) remove(m *machine) {
 	}
 }
 
-// corrupt rots some of a machine's objects, receipts, tree summaries and hints.
+// corrupt rots some of a machine's objects, receipts, tree summaries, counts and hints.
 func (w *world) corrupt(m *machine) {
 	w.harming.Lock()
 	defer w.harming.Unlock()
@@ -73,7 +73,7 @@ func (w *world) corrupt(m *machine) {
 		return
 	}
 	w.harm, w.lostCopies = &harm{machine: m}, true
-	kinds, share := oneOf(w.dice, "d", "dh", "dthH"), oneOf(w.dice, 0.1, 0.5, 1)
+	kinds, share := oneOf(w.dice, "d", "dh", "dthHuU"), oneOf(w.dice, 0.1, 0.5, 1)
 	n := m.disk.Load().Corrupt(func(key []byte) bool { return slices.Contains([]byte(kinds), key[0]) && w.dice.chance(share) })
 	w.journal.note("%d rows of the kinds %q rot on %s", n, kinds, m.Name)
 }

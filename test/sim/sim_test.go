@@ -154,7 +154,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 			return err
 		}
 	}
-	return errors.Join(await(w.serveLargeValue), w.loseRow(targets))
+	return errors.Join(await(w.serveLargeValue), w.loseRow(targets), await(w.countsAddUp))
 }
 
 func (w *world) reportStatus() {

@@ -12,8 +12,11 @@ import (
 	"github.com/kvd/kvd/ring"
 )
 
-// MaxTop is the most entries that each of Top's lists may be asked for.
-const MaxTop = 50
+// Each of Top's lists usually has so many entries, and may be asked for at most so many.
+const (
+	UsualTop = 10
+	MaxTop   = 50
+)
 
 // Top adds up the members' reports, and returns the first entries of each list. It also names the members that gave none.
 func (r *Reporter) Top(ctx context.Context, entries int, mayRead Filter) (top *wire.Top, silent []string, err error) {
