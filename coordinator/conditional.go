@@ -57,13 +57,18 @@ func (c *Coordinator) putAgreed(ctx context.Context, w Write, began vclock.Time,
 
 func (c *Coordinator) putIf(ctx context.Context, p *conditionalPut, deadline time.Time) (Ack, error) {
 	w, began := &p.ask.Write, p.ask.Write.Began
-	e := c.newEnv(deadline)
+	e := c.newEnvFor(w.Key, deadline)
+	w.Generation = e.generation
 	defer e.memory.Release()
 	known := p.ask.Fold || c.contended.has(w.Key, began)
 	p.contended = known
 	c.drive(ctx, e, p)
 	if p.contended && (!known || p.err != nil) {
 		c.NoteRival(w.Key)
+	}
+	if e.startsAgain(w.Key, p.err) {
+		*p = conditionalPut{ask: p.ask, want: p.want, attempts: map[uint32]*contact{}}
+		return c.putIf(ctx, p, deadline)
 	}
 	if p.err != nil {
 		return Ack{}, p.err
@@ -94,6 +99,8 @@ func (p *conditionalPut) step(e *env, reply peer.Reply) bool {
 		p.stepSpread(e, reply)
 	case e.expired():
 		p.giveUp(e)
+	case e.elapsed >= p.nextAt && e.dropped(p.ask.Write.Key):
+		p.fail(e, refuseDropped())
 	case e.elapsed >= p.nextAt:
 		p.route(e)
 	}
@@ -115,6 +122,9 @@ func (p *conditionalPut) takeReply(e *env, reply peer.Reply) {
 		return
 	}
 	owner.refusal, p.proposed = decision.Refusal, p.proposed || decision.Proposed
+	if decision.Refusal.Code == wire.Dropped {
+		p.fail(e, decision.Refusal)
+	}
 	if decision.Refusal.Code == wire.Outbid {
 		p.contended, *owner = true, contact{id: owner.id} // it has only yielded, and may be asked again in its turn
 	}
@@ -194,6 +204,10 @@ func proposers(e *env, key object.Key) []ring.NodeID {
 func (p *conditionalPut) giveUp(e *env) {
 	failure := summarizeFailures(e, p.owners)
 	failure.Cause = "no owner could have the condition decided (" + failure.Cause + ")"
+	p.fail(e, failure)
+}
+
+func (p *conditionalPut) fail(e *env, failure *wire.Refusal) {
 	p.err = errorOf(failure)
 	p.err.Chain, p.err.MayHaveApplied = []string{e.self.Name}, p.proposed || len(p.attempts) > 0
 	p.done = true

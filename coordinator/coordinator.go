@@ -97,13 +97,21 @@ func (c *Coordinator) get(ctx context.Context, r Read) (Result, *get, error) {
 		return Result{}, nil, err
 	}
 	defer c.cfg.Clock.End(began)
-	e := c.newEnv(deadline)
+	return c.getBegun(ctx, r, began, deadline)
+}
+
+func (c *Coordinator) getBegun(ctx context.Context, r Read, began vclock.Time, deadline time.Time) (Result, *get, error) {
+	e := c.newEnvFor(r.Key, deadline)
 	defer e.memory.Release()
 	g := newGet(wire.Read{Key: r.Key, Request: r.ID, WantReceipts: r.WantReceipt, MaxBytes: c.memory.Allow(&e.memory), Bulk: r.Bulk}, began, r.Quorums)
 	g.peeks, g.read.including = !r.WantReceipt, r.including
 	c.drive(ctx, e, g)
 	if g.failure != nil {
 		failure := errorOf(g.failure)
+		if e.startsAgain(r.Key, failure) {
+			e.memory.Release()
+			return c.getBegun(ctx, r, began, deadline)
+		}
 		failure.Sloppy = g.onlyFallbacks
 		return Result{}, nil, failure
 	}
@@ -153,6 +161,13 @@ func (c *Coordinator) newEnv(deadline time.Time) *env {
 	return &e
 }
 
+// newEnvFor is newEnv for a request on one key, which belongs to its bucket's present generation.
+func (c *Coordinator) newEnvFor(key object.Key, deadline time.Time) *env {
+	e := c.newEnv(deadline)
+	e.generation = e.state.Generation(key.Scope())
+	return e
+}
+
 func errorOf(r *wire.Refusal) *Error {
 	err := &Error{Reason: Unavailable, Cause: r.Cause}
 	switch r.Code {
@@ -168,6 +183,8 @@ func errorOf(r *wire.Refusal) *Error {
 		err.Reason = OverLimit
 	case wire.Typed:
 		err.Reason = needsAgreement
+	case wire.Dropped:
+		err.Reason, err.MayHaveApplied = Dropped, true
 	}
 	return err
 }

@@ -165,7 +165,7 @@ func (g *get) stepRounds(e *env, reply peer.Reply) bool {
 // lacksOwners reports whether the get has failed, or is waiting for owners that are lost.
 func (g *get) lacksOwners(e *env, done bool) bool {
 	if done {
-		return g.failure != nil
+		return g.failure != nil && g.failure.Code != wire.Dropped
 	}
 	return cmp.Or(g.writeBack, g.read).outOfReach(e)
 }
@@ -184,6 +184,9 @@ func (g *get) merge() (agreed bool) {
 	if g.failure == nil && g.found.Object.Absent() && count(g.read.sets[0].contacts, answered) == 0 {
 		g.failure = wire.Refuse(wire.Failed, "no owner answered, and the fallbacks cannot tell whether the key exists")
 		g.onlyFallbacks = true
+	}
+	if g.failure == nil && len(g.found.Receipts) == 0 && slices.ContainsFunc(answers, func(a *wire.Found) bool { return a.Dropped }) {
+		g.failure = refuseRetry()
 	}
 	return !slices.ContainsFunc(answers, func(a *wire.Found) bool { return !a.Copy.Object.Equal(g.found.Object) })
 }

@@ -22,6 +22,7 @@ const (
 // nil: whatever comes of it, the last hop answers the origin.
 func (c *Coordinator) Forward(ctx context.Context, r *peer.Request, m *wire.Forward) wire.Message {
 	e := c.newEnv(time.Now().Add(min(m.Left, maxLeft)))
+	e.generation = m.Write.Generation
 	chain := m.Chain
 	if len(chain) == 0 || chain[len(chain)-1].ID != e.self.ID {
 		chain = append(slices.Clip(chain), e.self)

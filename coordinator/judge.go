@@ -18,10 +18,14 @@ import (
 // passes is left for the next.
 func (p *proposer) judge(e *env) (proposal wire.Slot) {
 	proposal.Ballot = p.ballot
+	proposal.Object.Generation = e.generation
 	current := p.found.Object
 	for _, w := range p.requests {
 		judged := slices.ContainsFunc(proposal.Receipts, func(r wire.Receipt) bool { return r.Request == w.id() })
 		if w.decided != nil || judged || e.elapsed >= w.left {
+			continue
+		}
+		if w.dropped != nil {
 			continue
 		}
 		verdict, next := p.judgeOne(w.Propose, current)

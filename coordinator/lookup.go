@@ -20,6 +20,8 @@ func (p *put) stepLookup(e *env, reply peer.Reply) {
 	switch {
 	case p.mayBeProvisional && !e.expired() && p.lookup.lacksOwners(e, ended):
 		p.becomeProvisional()
+	case p.maySkipLookup && !e.expired() && p.lookup.lacksOwners(e, ended):
+		p.lookup, p.ack.Sloppy = nil, p.want.Sloppy
 	case ended:
 		p.finishLookup(e)
 	default:

@@ -27,6 +27,8 @@ type env struct {
 	state *ring.State
 	down  func(ring.NodeID) bool
 	clock func() vclock.Time
+	// generation is that of the request's bucket when it began.
+	generation ring.Generation
 	// elapsed is the time since the machine started, and limit the time that it may take.
 	elapsed, limit time.Duration
 

@@ -61,6 +61,8 @@ type proposer struct {
 	// found is the merge of the owners' answers, and retried the latest of their Retried.
 	found   wire.Copy
 	retried vclock.Time
+	// dropped lists the requests that have reached an earlier generation.
+	dropped []object.RequestID
 	// newValue is the request, if any, whose value this ballot is the first to propose.
 	newValue *waiter
 	// foldDue says that the ballot has judged an update after which the key should be folded.
@@ -140,6 +142,7 @@ func (p *proposer) takePromises(e *env) {
 	for _, a := range promises {
 		p.found.Object, p.found.Slot = p.found.Object.Merge(a.Copy.Object), p.found.Slot.Merge(a.Copy.Slot)
 		p.found.Receipts, p.retried = append(p.found.Receipts, a.Copy.Receipts...), max(p.retried, a.Retried)
+		p.dropped = append(p.dropped, a.Dropped...)
 	}
 	last := p.found.Slot
 	lacksLast := func(a *wire.KeyPromise) bool { return a.Copy.Slot.Open() || a.Copy.Slot.AcceptedAt() != last.Ballot }
@@ -173,6 +176,11 @@ func (p *proposer) propose(e *env) {
 		p.retried = e.clock()
 	}
 	e.counts.Duplicates += p.decide(p.found.Receipts)
+	for _, w := range p.requests {
+		if slices.Contains(p.dropped, w.id()) {
+			w.dropped = refuseRetry()
+		}
+	}
 	if proposal := p.judge(e); len(proposal.Receipts) > 0 {
 		p.accept(e, proposal)
 	}

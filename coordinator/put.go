@@ -29,6 +29,8 @@ type put struct {
 	// mayBeProvisional says that the write goes on if too few owners can be asked for receipts.
 	mayBeProvisional bool
 	readQuorums      Quorums
+	// maySkipLookup says as much of a write that keeps siblings, which need not become provisional.
+	maySkipLookup bool
 
 	lookup *get      // a read that must come first, if any
 	local  *ownerPut // set while this node coordinates
@@ -55,7 +57,7 @@ type put struct {
 // older than that of any write made after the first try was acknowledged, so the
 // retry cannot overwrite such a write, however late it arrives.
 func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
-	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Bulk: w.Bulk, Sibling: object.Sibling{
+	p := &put{want: w.Quorums, readQuorums: w.ReadQuorums, fallbackActor: fallbackActor, write: wire.Write{Key: w.Key, Began: began, Bulk: w.Bulk, Generation: w.generation, Sibling: object.Sibling{
 		Stamp: object.Stamp{Time: began, Request: w.ID}, Repeatable: w.Keyed, Keyed: w.Keyed, LastWriteWins: w.LastWriteWins, Content: w.contentAt(began),
 	}}}
 	// A keyed write asks a majority of the owners, because only a majority is sure to
@@ -73,9 +75,11 @@ func newPut(w Write, began vclock.Time, fallbackActor vclock.Actor) *put {
 		p.lookup = newGet(ask, began, Quorums{Answers: w.ReadQuorums.Answers, FromOwners: Majority})
 	case p.needsContext:
 		p.lookup = newGet(ask, began, w.ReadQuorums)
-	case w.Keyed && w.LastWriteWins:
+	case w.Keyed && (w.LastWriteWins || w.generation > 0):
+		// Among siblings a twin dies with the write that it repeats, but not across a drop: see refuseRetry.
 		ask.Probe = true
 		p.lookup = newGet(ask, began, ownersMajority)
+		p.maySkipLookup = !w.LastWriteWins && w.Quorums.FromOwners >= 0 && (w.Quorums.Sloppy || w.Quorums.Answers == 1)
 	}
 	// A write whose pw asks for a majority or all of the owners is never
 	// provisional, since it could not succeed where the lookup has failed.
@@ -182,6 +186,10 @@ func (p *put) startNextAttempt(e *env) {
 	if e.elapsed < p.hedgeAt {
 		return
 	}
+	if e.dropped(p.write.Key) {
+		p.finish(&wire.Answer{Refusal: refuseDropped()})
+		return
+	}
 	owners := make([]*contact, 0, usualOwners)
 	for _, id := range coordinators(e, p.write.Key, int(p.write.Sibling.Stamp.Request[0])) {
 		owners = append(owners, p.owner(id))
@@ -245,7 +253,7 @@ func (p *put) mintAsFallback(e *env) {
 	p.mayApply = true
 	sibling.Dot = vclock.Dot{Actor: p.fallbackActor, Time: max(p.write.Began, p.write.Seen.Latest()) + 1}
 	p.coordinate(e).replicateCopy(wire.Copy{
-		Object:   object.Object{}.Write(sibling, p.write.Seen),
+		Object:   object.Object{Generation: p.write.Generation}.Write(sibling, p.write.Seen),
 		Receipts: []wire.Receipt{{Request: sibling.Stamp.Request, Dot: sibling.Dot}},
 	})
 }
@@ -266,7 +274,7 @@ func (p *put) finish(a *wire.Answer) {
 		return
 	}
 	p.err = errorOf(a.Refusal)
-	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.mayApply || a.Minted || len(p.attempts) > 0
+	p.err.Chain, p.err.MayHaveApplied = names(p.chain), p.err.MayHaveApplied || p.mayApply || a.Minted || len(p.attempts) > 0
 }
 
 // coordinators lists the owners that may coordinate a write, best first. During a

@@ -50,6 +50,8 @@ type waiter struct {
 	proposed bool
 	// decided is the dot in its receipt, once a majority has that.
 	decided *vclock.Dot
+	// dropped, if set, says why a drop of the bucket has ended it.
+	dropped *wire.Refusal
 }
 
 func (w *waiter) id() object.RequestID { return w.Write.Sibling.Stamp.Request }
@@ -172,7 +174,7 @@ func (c *Coordinator) runBallot(ctx context.Context, p *proposer) {
 		return
 	}
 	defer c.cfg.Clock.End(p.ballot)
-	e := c.newEnv(deadline)
+	e := c.newEnvFor(p.key, deadline)
 	defer e.memory.Release()
 
 	// A sweep has spread every proposal up to its mark that was ever applied. The others are void.
@@ -180,6 +182,9 @@ func (c *Coordinator) runBallot(ctx context.Context, p *proposer) {
 	p.settled, p.maxBytes = max(p.settled, p.swept), c.memory.Allow(&e.memory)
 	for _, w := range p.requests {
 		w.left = time.Until(w.deadline)
+		if w.Write.Generation != e.generation {
+			w.dropped = refuseDropped()
+		}
 		if w.Write.Began <= p.swept {
 			w.left, w.deadline = 0, time.Time{} // its origin has given up, and its receipt may have been forgotten
 		}
@@ -193,6 +198,8 @@ func (w *waiter) conclude(failure *wire.Refusal, now time.Time) bool {
 	case w.decided != nil:
 		// A receipt of format version 1 has an ordinary dot.
 		w.answer(&wire.Decision{Verdict: cmp.Or(object.VerdictOf(*w.decided), object.Passed), Fence: w.decided.Time})
+	case w.dropped != nil:
+		w.answer(&wire.Decision{Refusal: w.dropped, Proposed: w.proposed || w.dropped.Code == wire.Dropped})
 	case failure != nil:
 		w.answer(&wire.Decision{Refusal: failure, Proposed: w.proposed})
 	case !now.Before(w.deadline):

@@ -92,6 +92,8 @@ type Write struct {
 	Timeout       time.Duration
 	// Bulk marks a part of a batch, which gives way to single requests.
 	Bulk bool
+
+	generation ring.Generation
 }
 
 // contentAt returns what a write that began at the given time stores.
@@ -131,6 +133,7 @@ const (
 	OverLimit                         // it would take the value past a limit
 	NoFeed                            // the bucket has no feed, or the bookmark is of another cluster
 	Gone                              // the reader of a feed may have missed a change
+	Dropped                           // an earlier try of the request was dropped with its bucket
 	needsAgreement                    // Put deals with this one itself
 )
 

@@ -134,6 +134,10 @@ func (r *round) step(e *env, reply peer.Reply) bool {
 	if r.tag == 0 {
 		r.start(e)
 	}
+	if e.dropped(r.key) {
+		r.failure = refuseDropped()
+		return true
+	}
 	if r.plannedIn != 0 && e.state.Placement(r.partition).Since > r.plannedIn {
 		r.failure = wire.Refuse(wire.Outbid, "the key's owners have changed")
 		return true

@@ -53,7 +53,7 @@ func (c *Coordinator) PutAll(ctx context.Context, writes []Write, done func(i in
 			done(i, ack, err)
 		}
 		jobs = append(jobs, job{e, p, func() {
-			if p.needsAgreement() {
+			if p.needsAgreement() || e.startsAgain(w.Key, p.err) {
 				apart.Go(end)
 			} else {
 				end()
@@ -101,7 +101,9 @@ func (c *Coordinator) observeContext(w *Write) error {
 
 // startPut returns the machine of a plain write, which must be driven and then given to endPut.
 func (c *Coordinator) startPut(w Write, began vclock.Time, deadline time.Time) (*env, *put) {
-	e, p := c.newEnv(deadline), newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
+	e := c.newEnvFor(w.Key, deadline)
+	w.generation = e.generation
+	p := newPut(w, began, vclock.Actor(c.cfg.Random.Uint64()))
 	if p.lookup != nil {
 		p.lookup.ask.MaxBytes = c.memory.Allow(&e.memory)
 	}
@@ -115,6 +117,10 @@ func (c *Coordinator) endPut(ctx context.Context, w *Write, e *env, p *put) (Ack
 		return p.ack, nil
 	case p.needsAgreement():
 		return c.putAgreed(ctx, *w, p.write.Began, e.deadline)
+	case e.startsAgain(w.Key, p.err):
+		e, p = c.startPut(*w, p.write.Began, e.deadline)
+		c.drive(ctx, e, p)
+		return c.endPut(ctx, w, e, p)
 	}
 	return Ack{}, p.err
 }

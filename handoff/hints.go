@@ -97,6 +97,9 @@ func (d *delivery) run(ctx context.Context) (err error) {
 
 func (d *delivery) deliver(ctx context.Context, hint wire.Row) error {
 	state := d.cfg.Hub.State()
+	if hint.Copy.Object.Generation < state.Generation(hint.Key.Scope()) {
+		return d.cfg.Host.DropHint(ctx, hint)
+	}
 	owners, failure := d.inReach(replicas(state, state.Locate(hint.Key.Hash())))
 	if failure != nil && hint.Copy.Object.Clock.Latest() < d.offeredUpTo {
 		return failure

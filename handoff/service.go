@@ -91,7 +91,7 @@ func New(cfg Config) *Service {
 
 // Start runs the jobs until Tasks is stopped. The node must have a cluster state.
 func (s *Service) Start() {
-	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.tendLogs, s.driveSweeps, s.keepTally} {
+	for _, job := range []func(context.Context){s.repair, s.handOffHints, s.mend, s.scrub, s.tidy, s.reap, s.tendLogs, s.driveSweeps, s.keepTally} {
 		s.cfg.Tasks.Go(job)
 	}
 	for _, job := range []func(context.Context, *ring.State){s.catchUp, s.receive, s.finishMove, s.depart} {

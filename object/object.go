@@ -20,7 +20,7 @@ type Object struct {
 	// Cut is the greatest stamp of any last-write-wins write that is not provisional.
 	// No sibling is below it.
 	Cut Stamp
-	// Generation is that of the bucket when the key was written.
+	// Generation is that of the bucket when the key was written, or was found absent.
 	Generation ring.Generation
 }
 
@@ -53,7 +53,7 @@ func (o Object) Dead(d vclock.Dot) bool { return o.Clock.Covers(d) && !o.Live(d)
 
 // Equal reports whether o and p are the same version. A dot fixes its content.
 func (o Object) Equal(p Object) bool {
-	return o.Cut == p.Cut && o.Clock.Equal(p.Clock) && o.SameSiblings(p)
+	return o.Generation == p.Generation && o.Cut == p.Cut && o.Clock.Equal(p.Clock) && o.SameSiblings(p)
 }
 
 // Digest is never 0. But for a chance of one in 2^64, two versions have the same one only if they are Equal.
@@ -61,7 +61,7 @@ func (o Object) Digest() uint64 {
 	b := o.appendDots(binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(o.Siblings))))
 	b = append(binary.BigEndian.AppendUint64(b, uint64(o.Cut.Time)), o.Cut.Request[:]...)
 	b, _ = o.Clock.AppendBinary(b) // it never fails
-	return max(1, xxhash.Sum64(b))
+	return max(1, xxhash.Sum64(b)+uint64(o.Generation))
 }
 
 // includes reports whether o has seen all that p has, its deaths too.
@@ -72,11 +72,15 @@ func (o Object) includes(p Object) bool {
 // Merge returns the least version that has seen all that o and p have. It is
 // commutative, associative and idempotent, and the absent object is its
 // identity, so replicas agree whatever the order and number of deliveries.
+// A later generation replaces an earlier one whole.
 func (o Object) Merge(p Object) Object {
-	if p.includes(o) {
+	if o.Generation > p.Generation {
+		return o
+	}
+	if o.Generation < p.Generation || p.includes(o) {
 		return p
 	}
-	out := Object{Clock: o.Clock.Join(p.Clock), Cut: o.Cut}
+	out := Object{Clock: o.Clock.Join(p.Clock), Cut: o.Cut, Generation: o.Generation}
 	if p.Cut.Compare(o.Cut) > 0 {
 		out.Cut = p.Cut
 	}
@@ -99,7 +103,7 @@ func (o Object) Merge(p Object) Object {
 // and they would otherwise pile up under writes that carry old contexts. Provisional
 // ones stay, or what they hide would show again. So do the parts of a data type, which expires whole.
 func (o Object) Write(s Sibling, seen vclock.Clock) Object {
-	written := Object{Clock: o.Clock.Join(seen).With(s.Dot), Cut: o.Cut}
+	written := Object{Clock: o.Clock.Join(seen).With(s.Dot), Cut: o.Cut, Generation: o.Generation}
 	if s.LastWriteWins && !s.Provisional && s.Stamp.Compare(o.Cut) > 0 {
 		written.Cut = s.Stamp
 	}

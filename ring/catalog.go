@@ -49,6 +49,7 @@ type Entry struct {
 	Props       map[string]string `msgpack:"props"`
 	Description string            `msgpack:"description,omitempty"`
 	Dropped     Generation        `msgpack:"dropped,omitempty"`
+	DropID      DropID            `msgpack:"drop_id,omitempty"`
 	Feed        FeedMarks         `msgpack:"feed,omitempty"`
 }
 
@@ -77,7 +78,7 @@ func (e Entry) checksum() uint64 {
 		sum += checksumOf(e.Type, e.Bucket, name, value, "property")
 	}
 	if e.Dropped != 0 {
-		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Dropped), 10), strconv.FormatBool(e.Props != nil), "dropped")
+		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Dropped), 10), strconv.FormatBool(e.Props != nil), "dropped") + uint64(e.DropID)
 	}
 	if e.Feed != (FeedMarks{}) {
 		sum += checksumOf(e.Type, e.Bucket, strconv.FormatUint(uint64(e.Feed.Since), 10), strconv.FormatInt(e.Feed.Forgotten, 10), strconv.FormatBool(e.Props != nil), "feed")

@@ -52,6 +52,7 @@ type storedScope struct {
 	Bucket  string      `msgpack:"bucket"`
 	Props   [][2]string `msgpack:"props"`
 	Dropped Generation  `msgpack:"dropped,omitempty"`
+	DropID  DropID      `msgpack:"drop_id,omitempty"`
 	Feed    FeedMarks   `msgpack:"feed,omitempty"`
 	// Bare says that the scope has no properties, not even an empty set.
 	Bare bool `msgpack:"bare,omitempty"`
@@ -99,7 +100,7 @@ func (s *State) encode() []byte {
 			out.Tokens = append(out.Tokens, [2]string{e.Token, e.Description})
 			continue
 		}
-		stored := storedScope{Type: e.Type, Bucket: e.Bucket, Dropped: e.Dropped, Feed: e.Feed, Bare: e.Props == nil}
+		stored := storedScope{Type: e.Type, Bucket: e.Bucket, Dropped: e.Dropped, DropID: e.DropID, Feed: e.Feed, Bare: e.Props == nil}
 		for _, name := range slices.Sorted(maps.Keys(e.Props)) {
 			stored.Props = append(stored.Props, [2]string{name, e.Props[name]})
 		}
@@ -166,7 +167,7 @@ func decode(data []byte) (*State, error) {
 		if scope.Bare {
 			props = nil
 		}
-		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props, Dropped: scope.Dropped, Feed: scope.Feed})
+		entries = append(entries, Entry{Key: Key{Scope: Scope{scope.Type, scope.Bucket}}, Props: props, Dropped: scope.Dropped, DropID: scope.DropID, Feed: scope.Feed})
 	}
 	for _, token := range in.Tokens {
 		entries = append(entries, Entry{Key: Key{Token: token[0]}, Description: token[1]})

@@ -9,6 +9,9 @@ import (
 // dropped, or 0 if neither ever was. Only what was written in the present one exists.
 type Generation uint64
 
+// A DropID tells a repeat of a drop from a new one.
+type DropID uint64
+
 // Generation returns the present generation of a bucket, counting the drops of its type.
 func (s *State) Generation(scope Scope) Generation {
 	if s.catalog.lastDrop == 0 {
@@ -32,10 +35,13 @@ func (s *State) Drops(after Generation) iter.Seq2[Scope, Generation] {
 }
 
 // WithDrop starts a new generation of a bucket, or of all buckets of a type. Their properties
-// stay. Unlike the other transitions it always makes an epoch, so a repeat drops again.
-func (s *State) WithDrop(scope Scope) (*State, error) {
+// stay. There is nothing to do if the scope's last drop had the same ID.
+func (s *State) WithDrop(scope Scope, id DropID) (*State, error) {
 	e := s.catalog.get(Key{Scope: scope})
-	e.Dropped = Generation(s.epoch + 1)
+	if e.Dropped != 0 && e.DropID == id {
+		return s, nil
+	}
+	e.Dropped, e.DropID = Generation(s.epoch+1), id
 	next, err := s.withEntry(e)
 	if err != nil {
 		return nil, fmt.Errorf("cannot record the drop: %w", err)

@@ -85,6 +85,12 @@ func (h *Host) Prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromis
 }
 
 func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromise, error) {
+	// Retiring a dropped object leaves receipts.
+	if v.generation(m.Key) > 0 {
+		if _, err := v.latest(ctx, objectRow(m.Key).upTo(m.MaxBytes)); err != nil {
+			return nil, err
+		}
+	}
 	// The receipts are read first, as reading may find that some have been lost.
 	stored := make([]row, len(m.Requests))
 	for i, request := range m.Requests {
@@ -105,6 +111,9 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	if err != nil {
 		return nil, err
 	}
+	if err := v.checkGeneration(m.Key, m.Epoch); err != nil {
+		return nil, err
+	}
 	// Two nodes may draw the same time. Only one of them must get a majority for it.
 	if last := v.promises[m.Key]; last.ballot == m.Ballot && last.proposer != m.Proposer || r.Slot.AcceptedAt() == m.Ballot {
 		return nil, errOutbid()
@@ -121,6 +130,9 @@ func (v *vnode) prepare(ctx context.Context, m *wire.PrepareKey) (*wire.KeyPromi
 	for _, s := range stored {
 		refusals := slices.DeleteFunc(s.receipts(), func(r wire.Receipt) bool { return object.VerdictOf(r.Dot) <= object.Passed })
 		answer.Copy.Receipts = slices.Concat(answer.Copy.Receipts, refusals, receiptsIn(r.Object, s.request, s.Dots))
+		if reachedDropped(r, s) {
+			answer.Dropped = append(answer.Dropped, s.request)
+		}
 	}
 	return answer, nil
 }
@@ -151,6 +163,9 @@ func (v *vnode) accept(ctx context.Context, m *wire.AcceptKey, limits writeLimit
 	old, err := v.slotRow(ctx, m.Key, m.Slot.Ballot, limits.maxBytes)
 	if err != nil {
 		return nil, err
+	}
+	if m.Slot.Object.Generation != old.Object.Generation {
+		return nil, errOtherGeneration()
 	}
 	if m.NewValue && old.Slot.AcceptedAt() != m.Slot.Ballot && v.cfg.DB.NearlyFull() {
 		return nil, errDiskFull()

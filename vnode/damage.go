@@ -175,6 +175,7 @@ func (h *Host) Mend(ctx context.Context, key object.Key, began vclock.Time, fetc
 	if err != nil {
 		return err
 	}
+	theirs = theirs.Merge(object.Object{Generation: h.generation(key)})
 	err = v.retryWhileBusy(ctx, func() error {
 		m, err := v.mergeCopy(ctx, key, wire.Copy{Object: theirs}, began, writeLimits{bulk: true})
 		// After a new run the record may have been lost again, with writes newer than theirs.

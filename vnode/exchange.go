@@ -111,6 +111,11 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 		}
 		if len(have) == 0 || !have[r.digest()] {
 			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts(), Slot: r.Slot}}
+			if r.Object.Generation < h.generation(r.key) {
+				if sent.Copy = remains(sent.Copy); len(sent.Copy.Receipts) == 0 {
+					return true
+				}
+			}
 			reply.Rows, size = append(reply.Rows, sent), size+sent.Size()
 		}
 		return true
@@ -180,6 +185,9 @@ func (h *Host) Merge(ctx context.Context, p ring.Partition, rows []wire.Row, beg
 		}
 		err := h.withMemory(ctx, r.Size(), true, func(limits writeLimits) error {
 			err := v.retryWhileBusy(ctx, func() error {
+				if r.Copy.Object.Generation < h.generation(r.Key) {
+					return v.mergeDropped(ctx, r.Key, r.Copy, began)
+				}
 				_, err := v.mergeCopy(ctx, r.Key, r.Copy, began, limits)
 				return err
 			})

@@ -110,7 +110,7 @@ func fetchHint(key object.Key, maxBytes int, get func(key []byte, maxBytes int) 
 
 func (h *Host) readHint(key object.Key, maxBytes int) (*wire.Found, error) {
 	hint, _, err := fetchHint(key, maxBytes, h.cfg.DB.GetUpTo)
-	return &wire.Found{Copy: wire.Copy{Object: hint}}, err
+	return &wire.Found{Copy: wire.Copy{Object: hint.Merge(object.Object{Generation: h.generation(key)})}}, err
 }
 
 // changeHint submits what edit makes of a key's hint; the absent object deletes it.
@@ -152,6 +152,10 @@ func (v *vnode) storeHint(ctx context.Context, m *wire.Store, limits writeLimits
 		if err := errors.Join(v.checkEpoch(m.Epoch), v.checkFence(m.Began)); err != nil {
 			return old, err
 		}
+		if m.Copy.Object.Generation != v.generation(m.Key) {
+			return old, errOtherGeneration()
+		}
+		old = old.Merge(object.Object{Generation: m.Copy.Object.Generation})
 		// A leaver must be able to run out of hints.
 		if self, ok := v.cfg.State().Member(v.cfg.Self); !ok || self.Phase != ring.Active {
 			return old, wire.Refuse(wire.Failed, "only an active member takes hints")

@@ -58,7 +58,7 @@ func (l leafID) prefix(kind byte, p ring.Partition) []byte {
 // leafPrefixSize is the length of what leafID.prefix returns.
 const leafPrefixSize = 5
 
-// A record is the value of a data row. Its section says which fields are used.
+// A record is the value of a data row. Its section says which fields are used; of its object, a receipt's has only the generation.
 type record struct {
 	Object object.Object
 	// Damaged says that an earlier version was lost here, and has not been mended.
@@ -93,6 +93,8 @@ type row struct {
 	// maxBytes, unless it is 0, is the largest record that may be read into the row.
 	maxBytes int
 	record
+	// dropped is what is stored, if that is of an earlier generation: see generations.go.
+	dropped *record
 }
 
 func objectRow(key object.Key) row { return row{section: wire.Objects, key: key, name: key.Bytes()} }
@@ -110,8 +112,10 @@ func (r row) exists() bool {
 	return !r.Object.Absent() || r.Damaged || len(r.Dots) > 0 || r.Slot != nil
 }
 
+// with returns the row with another record, whose generation is at least the row's.
 func (r row) with(rec record) row {
-	r.record = rec
+	rec.Object.Generation = max(rec.Object.Generation, r.Object.Generation)
+	r.record, r.dropped = rec, nil
 	return r
 }
 
@@ -161,7 +165,7 @@ func (r *row) digest() uint64 {
 	for _, d := range dots {
 		b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(d.Actor)), uint64(d.Time))
 	}
-	return xxhash.Sum64(appendSlot(b, r.Slot))
+	return xxhash.Sum64(appendSlot(b, r.Slot)) + uint64(r.Object.Generation)
 }
 
 // forgettable reports whether sweeps have proved that nothing needs the row.

@@ -85,6 +85,16 @@ func (l receiptSet) merge(old object.Object, in wire.Copy, merged object.Object)
 // earlier batches. A crash between those is harmless: see receiptsIn.
 const maxReceiptsInBatch = 200
 
+// makeRoom submits a change that is full of receipts, and starts it afresh.
+func (c *change) makeRoom() error {
+	if c.batch.Len() < maxReceiptsInBatch {
+		return nil
+	}
+	_, err := c.submit()
+	*c = *c.v.change()
+	return err
+}
+
 // A mergeResult is what a merge left in the vnode.
 type mergeResult struct {
 	row      row
@@ -114,16 +124,13 @@ func (v *vnode) merge(ctx context.Context, old row, in wire.Copy, bulk bool) (me
 	state := v.cfg.State()
 	c := v.change()
 	put := func(old, next row) {
-		if old.exists() || !next.forgettable(state) {
+		if old.stored().exists() || !next.forgettable(state) {
 			c.put(old, next.record)
 		}
 	}
 	for _, r := range stored {
-		if c.batch.Len() == maxReceiptsInBatch {
-			if _, err := c.submit(); err != nil {
-				return mergeResult{}, err
-			}
-			c = v.change()
+		if err := c.makeRoom(); err != nil {
+			return mergeResult{}, err
 		}
 		if dots := l[r.request]; len(dots) > len(r.Dots) {
 			put(r, r.with(record{Dots: dots}))
@@ -156,6 +163,9 @@ func (v *vnode) receiptRows(ctx context.Context, old row, in wire.Copy, merged o
 		r, err := v.latest(ctx, receiptRow(old.key, request))
 		if err != nil {
 			return nil, err
+		}
+		if r.Object.Generation != old.Object.Generation {
+			return nil, errOtherGeneration()
 		}
 		rows = append(rows, r)
 	}
@@ -191,6 +201,9 @@ func (v *vnode) mergeCopy(ctx context.Context, key object.Key, in wire.Copy, beg
 	old, err := v.latest(ctx, objectRow(key).upTo(limits.maxBytes))
 	if err != nil {
 		return mergeResult{}, err
+	}
+	if in.Object.Generation != old.Object.Generation {
+		return mergeResult{}, errOtherGeneration()
 	}
 	return v.merge(ctx, old, in, limits.bulk)
 }

@@ -54,6 +54,9 @@ func (v *vnode) mint(ctx context.Context, w *wire.Write, limits writeLimits) (Mi
 	if err != nil {
 		return Minted{}, err
 	}
+	if w.Generation != old.Object.Generation {
+		return Minted{}, errOtherGeneration()
+	}
 	s, request := w.Sibling, w.Sibling.Stamp.Request
 	if s.Repeatable {
 		stored, err := v.latest(ctx, receiptRow(w.Key, request))

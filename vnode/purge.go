@@ -91,13 +91,13 @@ func (v *vnode) purge(ctx context.Context, id leafID, trim func(row) (kept recor
 			if err := allowed(); err != nil {
 				return err
 			}
-			r, err := v.latest(ctx, found.with(record{}))
-			kept, less := trim(r)
+			r, err := v.latest(ctx, found)
+			kept, less := trim(r.stored())
 			if err != nil || !less {
 				return err
 			}
 			c := v.change()
-			c.put(r, kept)
+			c.put(r.stored(), kept)
 			_, err = c.submit()
 			return err
 		})

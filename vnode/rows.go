@@ -11,8 +11,14 @@ import (
 	"github.com/kvd/kvd/storage"
 )
 
-// fetch fills in r's record through get. It fails with storage.ErrCorrupt.
+// fetch fills in r's record through get, as it reads in its bucket's present generation. It fails with storage.ErrCorrupt.
 func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error)) (row, error) {
+	r.record, r.dropped = record{}, nil
+	r, err := v.fetchStored(r, get)
+	return r.in(v.generation(r.key)), err
+}
+
+func (v *vnode) fetchStored(r row, get func(key []byte, maxBytes int) ([]byte, error)) (row, error) {
 	if r.section == wire.Receipts && v.filter.Load().lacks(r.name) {
 		return r, nil
 	}
@@ -30,16 +36,19 @@ func (v *vnode) fetch(r row, get func(key []byte, maxBytes int) ([]byte, error))
 	return r, nil
 }
 
-// latest returns r as the batches submitted so far leave it. It needs the lock.
+// latest returns r as the batches submitted so far leave it. An object that has been dropped is deleted first. It needs the lock.
 func (v *vnode) latest(ctx context.Context, r row) (row, error) {
 	found, err := v.fetch(r, v.cfg.DB.LatestUpTo)
-	if !errors.Is(err, storage.ErrCorrupt) {
-		return found, err
+	if errors.Is(err, storage.ErrCorrupt) {
+		if err := v.rebuild(ctx, r.leaf()); err != nil {
+			return r, err
+		}
+		found, err = v.fetch(r, v.cfg.DB.LatestUpTo)
 	}
-	if err := v.rebuild(ctx, r.leaf()); err != nil {
-		return r, err
+	if err == nil && found.dropped != nil && found.section == wire.Objects {
+		return v.retire(ctx, found, false)
 	}
-	return v.fetch(r, v.cfg.DB.LatestUpTo)
+	return found, err
 }
 
 // durable returns r as it is on disk. It must not have the lock.
@@ -105,6 +114,7 @@ func (c *change) add(id leafID, delta summary) {
 // put replaces old, which must be the latest version of its row.
 func (c *change) put(old row, rec record) {
 	next := old.with(rec)
+	old = old.stored()
 	if next.section == wire.Receipts && next.exists() {
 		c.v.filter.Load().add(next.name)
 		c.v.nextFilter.Load().add(next.name)

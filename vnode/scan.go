@@ -7,6 +7,7 @@ import (
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object/index"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )
 
@@ -84,9 +85,12 @@ type reader struct {
 
 	since   *run
 	damaged bool
+	// bucket is how the positions of the last row's bucket start, and present is its generation.
+	bucket  []byte
+	present ring.Generation
 }
 
-// An expired row is not sent, but counts as work, which bounds the time of one Scan.
+// An expired or dropped row is not sent, but counts as work, which bounds the time of one Scan.
 type scannedRow struct {
 	wire.IndexRow
 	expired bool
@@ -103,7 +107,7 @@ func (r *reader) fill() error {
 		if err != nil || stored.Corrupt {
 			facts = index.Facts{Mark: index.Unsure}
 		}
-		expired := facts.Expires.Passed(r.ask.At)
+		expired := facts.Expires.Passed(r.ask.At) || r.isDropped(position, facts)
 		r.rows = append(r.rows, scannedRow{wire.IndexRow{Position: position, Mark: facts.Mark}, expired})
 		if r.ask.Firsts && !expired {
 			if row, err := index.Parse(position); err == nil {

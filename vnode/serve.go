@@ -59,6 +59,9 @@ func (v *vnode) answer(ctx context.Context, m *wire.Read, held bool, durable fun
 	if err := v.checkEpoch(m.Epoch); err != nil {
 		return nil, err
 	}
+	if err := v.checkGeneration(m.Key, m.Epoch); err != nil {
+		return nil, err
+	}
 	if err == nil {
 		found.Rival = rival
 	}
@@ -89,6 +92,7 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 			return nil, err
 		}
 		found.Copy.Receipts = receiptsIn(r.Object, m.Request, stored.Dots)
+		found.Dropped = reachedDropped(r, stored)
 		if len(found.Copy.Receipts) > 0 {
 			v.tries.remove(m.Request)
 		} else if err := cmp.Or(gap, v.checkWhole()); err != nil {
@@ -97,7 +101,7 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 		}
 	}
 	if m.Probe && len(found.Copy.Receipts) == 0 {
-		return &wire.Found{}, nil
+		return &wire.Found{Dropped: found.Dropped}, nil
 	}
 	return found, nil
 }
@@ -174,7 +178,8 @@ func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merge
 			stored.Twins = append(stored.Twins, s.Dot)
 		}
 	}
-	return stored, nil
+	// What a reader is shown must have been durable before the drop, for its retries to find it.
+	return stored, v.checkGeneration(m.Key, m.Epoch)
 }
 
 // maxInspectedReceipts bounds the receipts that Inspect lists.

@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/kvd/kvd/object"
+	"github.com/kvd/kvd/ring"
 )
 
 // A Mark lets owners compare a row without their objects. If a majority has the
@@ -27,9 +28,11 @@ type Facts struct {
 	Mark Mark
 	// Expires is when the last value with the term does.
 	Expires object.Expiry
+	// Generation is the object's.
+	Generation ring.Generation
 }
 
-// Plain reports whether the object's only row is the usual one: its listing, with no facts.
+// Plain reports whether the object's only row is the usual one: its listing, with no facts but its generation.
 func Plain(o object.Object) bool {
 	if len(o.Siblings) != 1 {
 		return false
@@ -52,12 +55,14 @@ func Of(o object.Object) map[object.Pair]Facts {
 				facts.Expires = s.Content.Expires
 			}
 			facts.Mark += mark
+			facts.Generation = o.Generation
 			rows[term] = facts
 		}
 	}
 	return rows
 }
 
+// factsSize leaves out the generation, which follows unless it is 0.
 const factsSize = 16
 
 // Bytes returns the stored form, which is empty for most rows.
@@ -65,16 +70,21 @@ func (f Facts) Bytes() []byte {
 	if f == (Facts{}) {
 		return nil
 	}
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(f.Mark)), uint64(f.Expires))
+	b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(f.Mark)), uint64(f.Expires))
+	if f.Generation != 0 {
+		b = binary.AppendUvarint(b, uint64(f.Generation))
+	}
+	return b
 }
 
 // ParseFacts reverses Bytes.
 func ParseFacts(b []byte) (Facts, error) {
-	switch len(b) {
-	case 0:
+	if len(b) == 0 {
 		return Facts{}, nil
-	case factsSize:
-		return Facts{Mark(binary.BigEndian.Uint64(b)), object.Expiry(binary.BigEndian.Uint64(b[8:]))}, nil
 	}
-	return Facts{}, errors.New("malformed index facts")
+	generation, size := binary.Uvarint(b[min(factsSize, len(b)):])
+	if size < 0 || len(b) != factsSize+size {
+		return Facts{}, errors.New("malformed index facts")
+	}
+	return Facts{Mark(binary.BigEndian.Uint64(b)), object.Expiry(binary.BigEndian.Uint64(b[8:])), ring.Generation(generation)}, nil
 }

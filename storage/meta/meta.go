@@ -26,6 +26,7 @@ const (
 	Move      Name = "move"
 	Witness   Name = "witness"
 	Runs      Name = "runs"
+	Reaped    Name = "reaped"
 )
 
 func (n Name) key() []byte { return []byte("m" + n) }

@@ -81,7 +81,7 @@ var writeMutants = []mutant{{
 	pkg:   requests, scenario: "TestTwoKeyedTriesThatBothMintLeaveTheValue", symptom: wrongRead,
 }, {
 	name:  "keyed-write-asks-for-no-receipts",
-	edits: []edit{{"coordinator/put.go", "case w.Keyed && w.LastWriteWins:", "case false:"}},
+	edits: []edit{{"coordinator/put.go", "case w.Keyed && (w.LastWriteWins || w.generation > 0):", "case false:"}},
 	pkg:   requests, scenario: "TestAKeyedRetryThroughAnOwnerThatMissedEverythingHasNoEffect", symptom: wrongRead,
 }, {
 	name:  "keyed-write-asks-one-owner",

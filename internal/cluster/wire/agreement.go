@@ -110,6 +110,8 @@ type KeyPromise struct {
 	Copy Copy
 	// Retried is as in Stored.
 	Retried vclock.Time
+	// Dropped lists the requests that have reached an earlier generation.
+	Dropped []object.RequestID
 }
 
 // AcceptKey asks an owner to accept a proposal, durably. Stored answers.
@@ -146,9 +148,11 @@ func CodeSlot(c *codec.Coder, s *Slot) {
 	})
 }
 
+func codeRequest(c *codec.Coder, id *object.RequestID) { c.Fixed(id[:]) }
+
 // Code implements codec.Coded.
 func (m *Propose) Code(c *codec.Coder) {
-	c.Struct(14, func() {
+	c.Struct(15, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -163,6 +167,7 @@ func (m *Propose) Code(c *codec.Coder) {
 		c.Bool(&m.Yields)
 		c.Bool(&m.Hedged)
 		c.Bool(&m.Fold)
+		codec.Int(c, &m.Write.Generation)
 	})
 }
 
@@ -183,7 +188,7 @@ func (m *PrepareKey) Code(c *codec.Coder) {
 		codec.Int(c, &m.Epoch)
 		codec.Int(c, &m.Ballot)
 		codec.Int(c, &m.Proposer)
-		codec.List(c, &m.Requests, func(c *codec.Coder, id *object.RequestID) { c.Fixed(id[:]) })
+		codec.List(c, &m.Requests, codeRequest)
 		codec.Int(c, &m.MaxBytes)
 		c.Bool(&m.Bulk)
 	})
@@ -191,9 +196,10 @@ func (m *PrepareKey) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *KeyPromise) Code(c *codec.Coder) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		codeCopy(c, &m.Copy)
 		codec.Int(c, &m.Retried)
+		codec.List(c, &m.Dropped, codeRequest)
 	})
 }
 

@@ -60,6 +60,8 @@ type Found struct {
 	Damaged bool
 	// Logged is the place of the key's row in the replica's change log, if it has one.
 	Logged *Place
+	// Dropped answers WantReceipts: the request has reached an earlier generation.
+	Dropped bool
 }
 
 // Inspect asks for a copy with all its receipts, even if it is damaged. Found answers.
@@ -115,6 +117,8 @@ type Write struct {
 	Sibling object.Sibling
 	// Seen is the clock of the client's context.
 	Seen vclock.Clock
+	// Generation is the only one in which the write may take effect.
+	Generation ring.Generation
 	// Bulk marks a part of a batch.
 	Bulk bool
 }

@@ -23,12 +23,13 @@ func (m *Read) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Found) Code(c *codec.Coder) {
-	c.Struct(5, func() {
+	c.Struct(6, func() {
 		codeCopy(c, &m.Copy)
 		c.Bool(&m.Damaged)
 		codec.Int(c, &m.Rival)
 		c.Bool(&m.Same)
 		codec.Optional(c, &m.Logged, codePlace)
+		c.Bool(&m.Dropped)
 	})
 }
 
@@ -57,7 +58,7 @@ func (m *Stored) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (m *Forward) Code(c *codec.Coder) {
-	c.Struct(10, func() {
+	c.Struct(11, func() {
 		codeKey(c, &m.Write.Key)
 		codec.Int(c, &m.Write.Began)
 		codeSibling(c, &m.Write.Sibling)
@@ -68,6 +69,7 @@ func (m *Forward) Code(c *codec.Coder) {
 		codec.Int(c, &m.Left)
 		c.Bool(&m.Sloppy)
 		c.Bool(&m.Write.Bulk)
+		codec.Int(c, &m.Write.Generation)
 	})
 }
 

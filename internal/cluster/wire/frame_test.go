@@ -38,15 +38,15 @@ func samples(tb testing.TB) []Message {
 	whole.Entries = []ring.Entry{{Props: map[string]string{}}, {Key: ring.Key{Scope: ring.Scope{Type: "t", Bucket: "deleted"}}}}
 	span, accept := Range{7, 1, Receipts, []byte{1, 2}, []byte{1, 'k'}}, &Accept{Ballot{1, 2}, whole}
 	given := []Message{
-		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Stamp: 3, Announce: true, MaxBytes: 9, Bulk: true}, &Found{Copy: held, Rival: 4}, &Inspect{Key: key},
+		&Refusal{TooLarge, "why", 9}, &Read{Key: key, Request: id, Probe: true, Stamp: 3, Announce: true, MaxBytes: 9, Bulk: true}, &Found{Copy: held, Rival: 4, Dropped: true}, &Inspect{Key: key},
 		&Store{Key: key, Began: 1, Purpose: Hint, Copy: held, Bulk: true, WantRetried: true}, &Stored{Twins: []vclock.Dot{full.Dot}, Retried: 3},
-		&Forward{Write: Write{key, 1, full, o.Clock, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
+		&Forward{Write: Write{key, 1, full, o.Clock, 7, true}, Answers: -1, Chain: chain}, &Answer{Chain: chain, Refusal: &Refusal{}, Minted: true},
 		&Compare{[]ring.Partition{1}, 7}, &Roots{map[ring.Partition]Root{1: {Damaged: true}}}, &Leaves{Digests: [LeafCount]uint64{255: 1}, Damaged: []byte{255}, MaxBytes: 9},
 		&Pull{span, []uint64{1}, 9}, &Rows{Range: span, Rows: []Row{{key, held}}, Next: []byte{2}, Damaged: []object.Key{key}, Corrupt: true},
 		&State{whole, &ring.Key{Token: "t"}, map[ring.NodeID]string{1: "a:1"}, 9, map[ring.NodeID]witness.Heartbeat{1: header.Heartbeat}}, accept, &Vote{Accepted: accept},
 		&Scanned{Rows: []IndexRow{{[]byte{1}, 2}}, CannotTell: []ring.Partition{1}},
-		&Propose{Write{key, 1, full, o.Clock, true}, true, condition, 9, true, true, true}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
-		&PrepareKey{key, 1, 5, 2, []object.RequestID{id}, 9, true}, &KeyPromise{held, 3}, &AcceptKey{key, 1, slot, true, true, true},
+		&Propose{Write{key, 1, full, o.Clock, 7, true}, true, condition, 9, true, true, true}, &Decision{object.NoMatch, 5, &Refusal{Code: Outbid}, true},
+		&PrepareKey{key, 1, 5, 2, []object.RequestID{id}, 9, true}, &KeyPromise{held, 3, []object.RequestID{id}}, &AcceptKey{key, 1, slot, true, true, true},
 	}
 	all := make([]Message, len(kinds))
 	for i, kind := range kinds {

@@ -35,6 +35,8 @@ const (
 	OverLimit
 	// Typed says that a plain write would replace a data type's value, which only an agreed one may.
 	Typed
+	// Dropped says that an earlier try of the request has reached a generation of its bucket that is now dropped.
+	Dropped
 )
 
 // A Refusal may answer any request. It is also the error of a failed call.
