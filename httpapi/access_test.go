@@ -45,6 +45,8 @@ var leastNeeded = map[string]string{
 	"/types/{type}/buckets/{bucket}/datatypes":       "POST write T B",
 	"/buckets/{bucket}/counters/{key}":               "GET read T B, POST write T B",
 	"/P/buckets/{bucket}/props":                      "GET read T B, PUT admin T B, DELETE admin T B",
+	"/P/buckets/{bucket}":                            "DELETE admin T B",
+	"/types/{type}":                                  "DELETE admin T",
 	"/types/{type}/props":                            "GET see, PUT admin T",
 	"/P/buckets":                                     "GET see",
 	"/riak":                                          "GET see",

@@ -60,6 +60,7 @@ var statusOfKind = [...]int{
 	service.NoCounters:      http.StatusConflict,
 	service.WrongDatatype:   http.StatusBadRequest,
 	service.NotPresent:      http.StatusPreconditionFailed,
+	service.Dropped:         http.StatusGone,
 }
 
 // StatusOf returns the status that stands for a kind of error.

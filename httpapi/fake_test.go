@@ -150,6 +150,8 @@ func (n *node) Props(scope ring.Scope) (map[string]string, bool) {
 	return p, ok
 }
 
+func (n *node) Drop(context.Context, ring.Scope, ring.DropID) error { return n.adminErr }
+
 // UpdateProps runs update twice, as a proposal that lost a race does.
 func (n *node) UpdateProps(_ context.Context, scope ring.Scope, update func(map[string]string) (map[string]string, error)) error {
 	if n.adminErr != nil {

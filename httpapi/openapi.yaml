@@ -450,6 +450,11 @@ paths:
     parameters: [*type]
     get: *getProps
     put: *putProps
+  /buckets/{bucket}:
+    parameters: [*bucket]
+    delete: &drop {summary: Remove every key at once, parameters: [*timeout, *idempotency], responses: *changed}
+  /types/{type}/buckets/{bucket}: {delete: *drop, parameters: [*type, *bucket]}
+  /types/{type}: {delete: *drop, parameters: [*type]}
   /riak/{bucket}:
     parameters: [*bucket]
     get:

@@ -56,6 +56,7 @@ func routes() []route {
 	index := methods{get: {service.ReadHere, (*call).queryIndex}}
 	buckets := methods{get: {service.SeeType, (*call).listBuckets}}
 	setProps := endpoint{service.AdminHere, (*call).putProps}
+	drop := methods{del: {service.AdminHere, (*call).drop}}
 	return []route{
 		{"/P/buckets/{bucket}/keys/{key}", dataRoute, objects},
 		{"/riak/{bucket}/{key}", dataRoute, objects},
@@ -74,6 +75,8 @@ func routes() []route {
 		{"/P/buckets/{bucket}/props", dataRoute, methods{get: {service.ReadHere, (*call).getProps}, put: setProps, del: {service.AdminHere, (*call).resetProps}}},
 		{"/types/{type}/props", dataRoute, methods{get: {service.SeeType, (*call).getProps}, put: setProps}},
 		{"/P/buckets/{bucket}/keys/{key}/preflist", dataRoute, methods{get: {service.ReadHere, (*call).getPreflist}}},
+		{"/P/buckets/{bucket}", dataRoute, drop},
+		{"/types/{type}", dataRoute, drop},
 		{"/props", dataRoute, methods{get: {service.AnyToken, (*call).getStoredProps}}},
 
 		{"/", openRoute, methods{get: {service.Anyone, (*call).home}}},

@@ -37,6 +37,8 @@ type Call interface {
 	SetProps(ctx context.Context, s Scope, changes Props) *Failure
 	ResetProps(ctx context.Context, s Scope) *Failure
 	StoredProps(ctx context.Context) ([]api.Scope, *Failure)
+	// Drop removes every key of a bucket or a type. All its tries have the same idempotency key.
+	Drop(ctx context.Context, s Scope, idempotencyKey string) *Failure
 
 	// Retry follows a transient failure. It pauses if that is due, and reports whether to try again.
 	Retry(ctx context.Context) bool

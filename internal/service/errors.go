@@ -29,6 +29,7 @@ const (
 	NoCounters                  // the bucket is in the default type and lacks allow_mult, which its counters need
 	WrongDatatype               // the operation is for another datatype than the bucket's
 	NotPresent                  // an update without a context would remove what the value lacks
+	Dropped                     // an earlier try of the request was dropped with its bucket
 	Gone                        // the reader of a feed may have missed a change, and must begin again
 )
 
@@ -64,7 +65,7 @@ var kindOfReason = map[coordinator.Reason]Kind{
 	coordinator.Unavailable: Unavailable, coordinator.Overloaded: Overloaded, coordinator.DiskFull: DiskFull,
 	coordinator.TooManySiblings: TooManySiblings, coordinator.BadContext: BadInput,
 	coordinator.NotFound: NotFound, coordinator.ConditionFailed: ConditionFailed, coordinator.Modified: Modified,
-	coordinator.Backlog: Overloaded, coordinator.OverLimit: BadInput, coordinator.NoFeed: BadInput, coordinator.Gone: Gone,
+	coordinator.Backlog: Overloaded, coordinator.OverLimit: BadInput, coordinator.Dropped: Dropped, coordinator.NoFeed: BadInput, coordinator.Gone: Gone,
 }
 
 // AsError gives any error but nil its kind. An error of no known type proves nothing about the outcome.

@@ -114,13 +114,18 @@ type refusal interface {
 }
 
 func (s *Service) updateProps(ctx context.Context, scope ring.Scope, timeout time.Duration, update func(old map[string]string) (map[string]string, error)) error {
+	return changeCluster(ctx, timeout, func(ctx context.Context) error { return s.cfg.Cluster.UpdateProps(ctx, scope, update) })
+}
+
+// changeCluster makes a call to the Cluster within a request's time, and gives its error a kind.
+func changeCluster(ctx context.Context, timeout time.Duration, change func(context.Context) error) error {
 	timeout, err := CheckTimeout(timeout)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = s.cfg.Cluster.UpdateProps(ctx, scope, update)
+	err = change(ctx)
 	if err == nil {
 		return nil
 	}

@@ -72,6 +72,8 @@ type Cluster interface {
 	// the scope. It may call update more than once, and returns its error as is.
 	// An error with a method Refused() says that the change was refused for good.
 	UpdateProps(ctx context.Context, scope ring.Scope, update func(old map[string]string) (map[string]string, error)) error
+	// Drop returns once no majority serves the keys that a bucket or a type has had. Its errors are as UpdateProps's.
+	Drop(ctx context.Context, scope ring.Scope, id ring.DropID) error
 	// Authenticate returns the token that has a secret, which is empty if the
 	// client sent none. An error says that the node cannot tell.
 	Authenticate(ctx context.Context, secret string) (token auth.Token, known bool, err error)

@@ -1,0 +1,54 @@
+package client_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+
+	"github.com/kvd/kvd/client"
+)
+
+func TestDropEmptiesABucketAndDropTypeAllOfThem(t *testing.T) {
+	cluster, remote := newCluster(t, 1)
+	other := client.Bucket{Type: multi.Type, Name: "a/b +"}
+	for _, c := range []*client.Client{remote, cluster.Client(0)} {
+		for _, b := range []client.Bucket{plain, multi, other} {
+			must(t, c.Put(t.Context(), b.Key("k"), text("v")))
+		}
+		wantOutcome(t, c.Drop(t.Context(), client.Bucket{Type: multi.Type}), client.ErrNotApplied)
+		wantOutcome(t, c.DropType(t.Context(), ""), client.ErrNotApplied)
+		wantOutcome(t, c.DropType(t.Context(), "default"), client.ErrNotApplied)
+
+		must(t, c.Drop(t.Context(), other))
+		wantValues(t, c, other.Key("k"))
+		wantValues(t, c, multi.Key("k"), "v")
+
+		must(t, c.DropType(t.Context(), multi.Type))
+		wantValues(t, c, multi.Key("k"))
+		wantValues(t, c, plain.Key("k"), "v")
+	}
+}
+
+func TestADropWhoseAnswerIsLostDropsOnce(t *testing.T) {
+	cluster, direct := newCluster(t, 1)
+	node := proxyTo(t, cluster.URL(0))
+	var lost atomic.Bool
+	c := connect(t, client.Config{RetryFor: patience, Patience: patience, URLs: []string{serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodDelete || lost.Swap(true) {
+			node.ServeHTTP(w, r)
+			return
+		}
+		node.ServeHTTP(httptest.NewRecorder(), r)
+		if err := direct.Put(r.Context(), plain.Key("new"), text("v")); err != nil {
+			t.Error(err)
+		}
+		panic(http.ErrAbortHandler)
+	})}})
+	must(t, direct.Put(t.Context(), plain.Key("old"), text("v")))
+
+	must(t, c.Drop(t.Context(), plain))
+
+	wantValues(t, direct, plain.Key("old"))
+	wantValues(t, direct, plain.Key("new"), "v")
+}
