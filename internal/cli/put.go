@@ -81,34 +81,6 @@ condition does not hold, nothing changes and the exit status is 3.`,
 	return cmd
 }
 
-func deleteCommand(p *process) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "delete BUCKET KEY",
-		Short: "Delete a key",
-		Long: `Delete a key, with all its siblings. It fails if the key holds no value.
-
-With --if-match the test and the delete are one atomic step. If the condition does
-not hold, nothing changes and the exit status is 3.`,
-		Example: `  kvd delete demo greeting
-  kvd delete leases backup --if-match "$etag"`,
-	}
-	var t target
-	var ifMatch etagFlag
-	var asJSON bool
-	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, args []string) error {
-		key := t.bucket(args[0]).Key(args[1])
-		if ifMatch == "" {
-			return p.reportWrite(asJSON, key, client.Written{}, c.Delete(ctx, key))
-		}
-		written, err := c.CompareAndDelete(ctx, key, string(ifMatch))
-		return p.reportWrite(asJSON, key, written, err)
-	})
-	t.addBucketFlags(p, cmd, 2)
-	ifMatch.define(cmd)
-	writeFlags(cmd, &t, &asJSON)
-	return cmd
-}
-
 func writeFlags(cmd *cobra.Command, t *target, asJSON *bool) {
 	quorumFlag(cmd, &t.options.R, "r", "the `QUORUM` of nodes that must answer the read")
 	quorumFlag(cmd, &t.options.W, "w", "the `QUORUM` of nodes that must store the write")

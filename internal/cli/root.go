@@ -39,7 +39,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 a condition does not hold.`,
 		}
 	}
 	group("Run nodes", devCommand(p), initCommand(p), serveCommand(p))
-	group("Read and write keys", getCommand(p), putCommand(p), deleteCommand(p), keysCommand(p), watchCommand(p), bucketsCommand(p), propsCommand(p))
+	group("Read and write keys", getCommand(p), putCommand(p), deleteCommand(p), dropCommand(p), keysCommand(p), watchCommand(p), bucketsCommand(p), propsCommand(p))
 	group("Move data in and out", backupCommand(p), restoreCommand(p), exportCommand(p), importCommand(p), mirrorCommand(p))
 	group("Look at a cluster", statusCommand(p), topCommand(p), inspectCommand(p), benchCommand(p))
 	group("Change a cluster", joinCommand(p), leaveCommand(p), removeCommand(p), replicasCommand(p), cancelCommand(p), tokenCommand(p), recoverCommand(p))
