@@ -41,7 +41,7 @@ type mutant struct {
 	symptom string
 }
 
-var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, feedMutants, mirrorMutants, moveMutants, sweepMutants, agreementMutants, tryMutants, filterMutants, datatypeMutants, identityMutants, stateMutants, storageMutants, countMutants, admissionMutants)
+var mutants = slices.Concat(actorMutants, writeMutants, quorumMutants, readMutants, queryMutants, feedMutants, mirrorMutants, moveMutants, sweepMutants, agreementMutants, tryMutants, filterMutants, datatypeMutants, identityMutants, stateMutants, dropMutants, storageMutants, countMutants, admissionMutants)
 
 func TestEveryEditAppliesExactlyOnce(t *testing.T) {
 	for _, m := range mutants {

@@ -19,7 +19,7 @@ func (w *world) writeLostKeys(run *workload.Run) func() error {
 		for _, lost := range w.damagedOnAllOwners() {
 			key := workload.Key{Type: lost.Type, Bucket: lost.Bucket, Name: lost.Name}
 			w.journal.note("%s is lost, and is written again", lost)
-			if !run.WriteAgain(w.ended, key) {
+			if !run.WriteAgain(w.ended, key) && !w.dropping.writeAgain(key) {
 				// It is the large value, or one that nobody reads. If the write fails, the next check repeats it.
 				_, _ = w.client(w.running()[0]).Put(w.ended, key, largeValue, workload.Options{})
 			}

@@ -20,7 +20,7 @@ func (w *world) reportKey(h history.History, target workload.Target) {
 	fmt.Fprintf(&b, "the history of %s:\n", target)
 	_ = h.Print(&b, target.String()) // a Builder takes everything
 	b.WriteString("its messages, less those that a node sent itself or into a cut:\n")
-	tr := transcript{key: object.Key{Bucket: target.Key.Bucket, Name: target.Key.Name}, zero: w.journal.zero, asked: map[wire.Address]bool{}}
+	tr := transcript{key: object.Key{Type: target.Key.Type, Bucket: target.Key.Bucket, Name: target.Key.Name}, zero: w.journal.zero, asked: map[wire.Address]bool{}}
 	for _, p := range w.net.sent() {
 		header, body, err := wire.Decode(p.data)
 		if text := tr.describe(header, body); err == nil && text != "" {

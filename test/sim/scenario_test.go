@@ -55,6 +55,7 @@ const (
 	sets        fault = "sets"
 	batches     fault = "batches"
 	feeds       fault = "feeds"
+	drops       fault = "drops"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -121,6 +122,9 @@ func newScenario(seed uint64) scenario {
 	}
 	if newDice(seed, 30).chance(0.4) {
 		s.faults = append(s.faults, feeds)
+	}
+	if newDice(seed, 40).chance(0.3) {
+		s.faults = append(s.faults, drops)
 	}
 	if s.has(oldCopies) {
 		s.length = max(s.length, copyLength)

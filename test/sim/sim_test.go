@@ -89,15 +89,18 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 	}
 	w.turnOnFeeds(cfg.Following)
 	run := workload.Start(cfg)
+	w.dropping = w.startDropping(cfg)
 	trouble()
 	w.heal()
 	run.Stop()
+	w.dropping.stop()
 
 	targets, healed := run.Targets(), time.Since(run.Began)
 	err := w.recoverFully(run, targets)
 	w.checkRestarts(run.Restarts(), healed)
 	h := run.History()
 	h.Skewed, h.LostCopies, h.Hurried = w.has(skew) || w.jumper != nil, w.lostCopies, healed
+	w.dropping.check(h)
 	for _, v := range slices.Concat(h.Check(), w.audit.Check(h, run.Began)) {
 		w.t.Errorf("%v", v)
 		if i := slices.IndexFunc(targets, func(t workload.Target) bool { return t.String() == v.Key }); i >= 0 {
@@ -121,7 +124,7 @@ func (w *world) prepare() error {
 	keepSiblings := func(bucket string) error {
 		return w.client(w.running()[0]).SetProps(w.ended, workload.Key{Bucket: bucket}, `{"allow_mult":true}`)
 	}
-	err := keepSiblings(siblingBucket)
+	err := errors.Join(keepSiblings(siblingBucket), w.prepareDrops())
 	if w.has(counters) {
 		err = errors.Join(err, keepSiblings(workload.CounterBucket))
 	}
@@ -141,7 +144,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
 	agree, lost := w.agreeOn(slices.Concat(targets, run.Counters(), run.Sets())), w.writeLostKeys(run)
 	for _, checks := range [][]func() error{
-		{lost, w.settled, hints, agree, w.agreeOnState},
+		{lost, w.settled, hints, agree, w.agreeOnState, w.dropping.agree},
 		{w.hurryClocks, lost, w.settled, hints, tombstones, receipts, agree},
 	} {
 		if err := await(checks...); err != nil {
@@ -150,7 +153,7 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 		ctx, cancel := context.WithTimeout(w.ended, patience)
 		_, err := run.Finish(ctx, true)
 		cancel()
-		if err != nil {
+		if err := errors.Join(err, w.dropping.finish()); err != nil {
 			return err
 		}
 	}

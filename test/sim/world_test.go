@@ -24,12 +24,13 @@ import (
 // A world is one run of one scenario.
 type world struct {
 	scenario
-	t       *recorder
-	cluster *rig.Cluster
-	net     *network
-	dice    *dice
-	journal *journal
-	audit   audit.Log
+	t        *recorder
+	cluster  *rig.Cluster
+	net      *network
+	dice     *dice
+	journal  *journal
+	audit    audit.Log
+	dropping *dropping
 
 	// calm ends the faults that take time; ended ends all else.
 	calm, ended   context.Context

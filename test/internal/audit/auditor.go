@@ -148,9 +148,11 @@ func (a *auditor) pass(p *process, m *peer.Passage) {
 	}
 	if m.Sent {
 		a.noteHeader(p, m.Header)
-		if store, ok := m.Body.(*wire.Store); ok {
+		if store, ok := m.Body.(*wire.Store); ok && !exempt(store.Key) {
 			a.noteCopy(sighting{p, store.Key, store.Copy.Object, store})
 		}
 	}
-	a.converse(p, m)
+	if m.Header.Reply || !exempt(keyOf(m.Body)) {
+		a.converse(p, m)
+	}
 }

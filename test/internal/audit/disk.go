@@ -120,6 +120,7 @@ func (a *auditor) sync(p *process, ops group) {
 func (a *auditor) apply(p *process, op storage.Op) (key object.Key, old record, isObject bool) {
 	next := record{seq: a.seq}
 	switch {
+	case exemptRow(op.Key):
 	case string(op.Key) == clockKey:
 		decode(op, &p.reserved)
 		p.disk.reserved = max(p.disk.reserved, p.reserved)

@@ -67,6 +67,9 @@ func (v Violation) Error() string {
 
 // Check returns each malformed page, or else the first violation on each key that has one.
 func (h History) Check() []Violation {
+	if len(h.Drops) > 0 {
+		return h.checkLives()
+	}
 	byKey := map[string][]Op{}
 	for _, op := range h.Ops {
 		byKey[op.Key] = append(byKey[op.Key], op)

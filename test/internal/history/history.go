@@ -131,6 +131,8 @@ type History struct {
 	Pages  []Page
 	Counts []Count
 	SetOps []SetOp
+	// Drops are in order, and those of one key do not overlap. Sets must not be among what they drop.
+	Drops []Drop
 	// Skewed says that the nodes' clocks differed, so timestamps need not follow real time.
 	Skewed bool
 	// LostCopies says that disks were wiped or damaged, so a write on less than a majority may be gone.

@@ -9,10 +9,10 @@ import (
 	"github.com/kvd/kvd/test/internal/history"
 )
 
-// CounterBucket holds a Run's counters. It must have allow_mult.
+// CounterBucket holds a Run's counters, unless its Config names another. It must have allow_mult.
 const CounterBucket = "counters"
 
-func counter(n int) Key { return Key{Bucket: CounterBucket, Name: fmt.Sprint("c", n)} }
+func (r *Run) counter(n int) Key { return Key{Bucket: r.cfg.CounterBucket, Name: fmt.Sprint("c", n)} }
 
 // count increments the counter that is being filled, or reads one.
 func (s *Session) count() {
@@ -45,11 +45,11 @@ func (s *Session) addNothing(key Key) {
 
 func (s *Session) nextIncrement() (history.Count, Key) {
 	n := int(s.run.increments.Add(1)) - 1
-	return history.Count{Op: history.Op{Kind: history.Put, Write: fmt.Sprint("+", n)}, Digit: n % history.CounterDigits}, counter(n / history.CounterDigits)
+	return history.Count{Op: history.Op{Kind: history.Put, Write: fmt.Sprint("+", n)}, Digit: n % history.CounterDigits}, s.run.counter(n / history.CounterDigits)
 }
 
 func (s *Session) readCounter(n int, q Quorum) bool {
-	op, _ := s.sendCount(history.Count{Op: history.Op{Kind: history.Get, Settled: s.settled}}, counter(n), q, Options{})
+	op, _ := s.sendCount(history.Count{Op: history.Op{Kind: history.Get, Settled: s.settled}}, s.run.counter(n), q, Options{})
 	return op.Outcome == history.OK
 }
 
@@ -81,7 +81,7 @@ func (r *Run) recordCount(c history.Count) {
 // Counters returns the keys of those that have been used.
 func (r *Run) Counters() (used []Target) {
 	for n := 0; int64(n*history.CounterDigits) < r.increments.Load(); n++ {
-		used = append(used, Target{Key: counter(n)})
+		used = append(used, Target{Key: r.counter(n)})
 	}
 	return used
 }

@@ -91,7 +91,8 @@ type Config struct {
 	// Indexed gives each value index terms, and has Finish query every bucket. Those must hold only targets.
 	Indexed bool
 	// Counting is how many further clients increment and read the counters in CounterBucket.
-	Counting int
+	Counting      int
+	CounterBucket string
 	// Bursts is the share of their increments that come as several at once. DialPB, if set, reaches
 	// the Protocol Buffers of the node with a URL, and most bursts then go that way.
 	Bursts float64
@@ -129,7 +130,7 @@ type Run struct {
 
 // Start runs the clients until Stop.
 func Start(cfg Config) *Run {
-	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	cfg.Timeout, cfg.CounterBucket = cmp.Or(cfg.Timeout, defaultTimeout), cmp.Or(cfg.CounterBucket, CounterBucket)
 	if len(cfg.Quorums) == 0 {
 		cfg.Quorums = []Quorum{Default}
 	}
@@ -241,10 +242,10 @@ func (r *Run) WriteAgain(ctx context.Context, key Key) bool {
 		r.operator.addMember(key)
 		return true
 	}
-	if key.Bucket == CounterBucket {
+	if key.Bucket == r.cfg.CounterBucket {
 		r.operator.addNothing(key)
 	}
-	return key.Bucket == CounterBucket
+	return key.Bucket == r.cfg.CounterBucket
 }
 
 // insist reads a target from a majority of its owners, however many tries that takes.
