@@ -58,13 +58,15 @@ func TestARestartDoesNotUndoAPromise(t *testing.T) {
 		lowPrepares, highAccepts := s.Hold(prepares.From(ownerC)), s.Hold(accepts.From(ownerA))
 		apart := s.Hold(anyOf(prepares, accepts, stores).From(ownerA, ownerC).To(ownerA, ownerC))
 		low := s.startAt(ownerC, "low", within(20_000, ifAbsent()))
-		asked := time.Now()
+		// A repeat of this would not do: one that finds the owner down is the last.
+		late := s.caught(lowPrepares, ownerB)
 		high := s.startAt(ownerA, "high", within(20_000, ifAbsent()))
-		// The restart falls between two repeats of the low prepare. One that found the owner down would be the last.
-		s.Pass(time.Second - time.Since(asked))
+		s.caught(highAccepts)
 		s.Restart(ownerB)
+		s.Pass(2 * time.Second)
 
 		lowPrepares.Lift()
+		deliver(late)
 		s.Pass(2 * time.Second)
 		highAccepts.Lift()
 		s.Pass(2 * time.Second)
