@@ -185,7 +185,8 @@ func (h *Host) loadLogs() error {
 func (logs *changeLogs) add(bucket ring.Scope, head logHead) *changeLog {
 	l := &changeLog{id: head.ID, since: head.Since}
 	l.filled.Store(head.Filled)
-	if _, replaced := logs.byBucket.Swap(bucket, l); replaced {
+	if old, replaced := logs.byBucket.Swap(bucket, l); replaced {
+		old.(*changeLog).committed.Notify()
 		logs.littered.Store(true)
 	} else {
 		logs.count.Add(1)
@@ -228,6 +229,8 @@ func (h *Host) submitInSequence(b *storage.Batch) (*storage.Commit, error) {
 type logEdit struct {
 	log *changeLog
 	row row
+	// moved is the Seq that the key's row has had so far, if it now gets another.
+	moved wire.Seq
 }
 
 // relog brings next's note of its row in the bucket's log up to date. It reports
@@ -242,8 +245,10 @@ func (c *change) relog(old row, next *row) bool {
 		return false
 	}
 	had, same := l.has(old.record), old.Object.SameSiblings(next.Object)
+	var moved wire.Seq
 	if had && (!same || next.Object.Absent()) {
-		c.batch.Delete(l.rowKey(old.Logged.Seq, old.key.Name))
+		moved = old.Logged.Seq
+		c.batch.Delete(l.rowKey(moved, old.key.Name))
 	}
 	if next.Object.Absent() {
 		return false
@@ -264,7 +269,7 @@ func (c *change) relog(old row, next *row) bool {
 	if had && note == *old.Logged {
 		return false
 	}
-	c.logEdits = append(c.logEdits, logEdit{l, *next})
+	c.logEdits = append(c.logEdits, logEdit{l, *next, moved})
 	return true
 }
 
@@ -276,6 +281,15 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 	logs := &c.v.logs
 	logs.mu.Lock()
 	defer logs.mu.Unlock()
+	// A Seq drawn now would pass for a row in the log that has taken the place of the edit's. That one's filling is yet to come.
+	c.logEdits = slices.DeleteFunc(c.logEdits, func(e logEdit) bool {
+		closed := logs.of(e.row.key.Scope()) != e.log
+		if closed {
+			e.row.Logged = nil
+			c.write(e.row)
+		}
+		return closed
+	})
 	drawnAfter, rows := logs.last, make([]logRow, len(c.logEdits))
 	for i, e := range c.logEdits {
 		note, o := e.row.Logged, e.row.Object
@@ -292,6 +306,10 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		return nil, err
 	}
 	for i, e := range c.logEdits {
+		// Reads see the new version a moment before the log tells of it, so the old row must no longer vouch for its own.
+		if at, found := e.log.find(e.moved); found {
+			e.log.recent[at].Version = 0
+		}
 		if rows[i].Seq > drawnAfter {
 			e.log.append(rows[i], commit)
 		} else if at, found := e.log.find(rows[i].Seq); found {

@@ -33,7 +33,7 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 		if err := h.readLog(ctx, l, &page); err != nil {
 			return nil, err
 		}
-		if m.Wait <= 0 || len(page.rows) > 0 || page.cut {
+		if m.Wait <= 0 || len(page.rows) > 0 || page.cut || h.logs.of(m.Bucket) != l {
 			break
 		}
 		if waiting == nil {
@@ -56,6 +56,9 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 		if v := h.vnode(p); v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0 || h.cfg.Behind(p) != nil {
 			reply.CannotTell = append(reply.CannotTell, p)
 		}
+	}
+	if h.logs.of(m.Bucket) != l {
+		return nil, wire.Refuse(wire.Stale, "the bucket's log has been closed")
 	}
 	_, err = checkReader(h.cfg.State(), m)
 	return reply, err

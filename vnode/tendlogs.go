@@ -102,6 +102,7 @@ func (h *Host) closeLog(bucket ring.Scope, l *changeLog) error {
 		return err
 	}
 	h.logs.byBucket.Delete(bucket)
+	l.committed.Notify()
 	h.logs.count.Add(-1)
 	h.logs.littered.Store(true)
 	return nil
