@@ -120,13 +120,13 @@ func (r *Request) prepareFollow(f Follow) (follow coordinator.Follow, err error)
 	}
 	follow.Timeout, err = CheckTimeout(0)
 	if err == nil && f.Since != "" && !follow.FromNow {
-		follow.From, err = parseCursor(f.Since, follow.Bucket)
+		follow.From, err = parseCursor(f.Since, follow.Bucket, f.Prefix)
 	}
 	return follow, err
 }
 
 func (r *Request) answer(f coordinator.Follow, step coordinator.Step) (Changes, error) {
-	answer := Changes{Changes: make([]Change, len(step.Changes)), Cursor: cursor(f.From, f.Bucket), CaughtUp: step.CaughtUp}
+	answer := Changes{Changes: make([]Change, len(step.Changes)), Cursor: cursor(f.From, f.Bucket, f.Prefix), CaughtUp: step.CaughtUp}
 	if f.From.AsOf != 0 {
 		answer.AsOf = f.From.AsOf.Wall()
 	}

@@ -20,7 +20,9 @@ const cursorFormat = 1
 // storedBookmark is the part of a cursor between its format and its checksum.
 type storedBookmark struct {
 	coordinator.Bookmark
-	members []storedPlace
+	// prefixSize is the length of the prefix to which the feed was narrowed.
+	prefixSize int
+	members    []storedPlace
 }
 
 type storedPlace struct {
@@ -30,7 +32,7 @@ type storedPlace struct {
 
 // Code implements codec.Coded.
 func (b *storedBookmark) Code(c *codec.Coder) {
-	c.Struct(8, func() {
+	c.Struct(9, func() {
 		codec.Int(c, &b.Cluster)
 		codec.Int(c, &b.Epoch)
 		codec.Int(c, &b.Complete)
@@ -38,6 +40,7 @@ func (b *storedBookmark) Code(c *codec.Coder) {
 		codec.Int(c, &b.AsOf)
 		codec.Int(c, &b.Skipped)
 		c.Bool(&b.Newest)
+		codec.Int(c, &b.prefixSize)
 		codec.List(c, &b.members, func(c *codec.Coder, p *storedPlace) {
 			c.Struct(3, func() {
 				codec.Int(c, &p.member)
@@ -48,27 +51,29 @@ func (b *storedBookmark) Code(c *codec.Coder) {
 	})
 }
 
-// cursorChecksum covers the bucket too: in any other, the places would silently skip changes.
-func cursorChecksum(b []byte, bucket ring.Scope) uint32 {
-	return crc32.Update(crc32.ChecksumIEEE(object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()), crc32.IEEETable, b)
+// cursorChecksum covers the bucket and the prefix too: outside those, the places would silently skip changes.
+func cursorChecksum(b []byte, bucket ring.Scope, prefix string) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(object.Key{Type: bucket.Type, Bucket: bucket.Bucket, Name: prefix}.Bytes()), crc32.IEEETable, b)
 }
 
-func cursor(at coordinator.Bookmark, bucket ring.Scope) string {
-	stored := storedBookmark{Bookmark: at}
+func cursor(at coordinator.Bookmark, bucket ring.Scope, prefix string) string {
+	stored := storedBookmark{Bookmark: at, prefixSize: len(prefix)}
 	for _, id := range slices.Sorted(maps.Keys(at.Places)) {
 		stored.members = append(stored.members, storedPlace{id, at.Places[id]})
 	}
 	b := codec.Append([]byte{cursorFormat}, &stored)
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, cursorChecksum(b, bucket)))
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, cursorChecksum(b, bucket, prefix)))
 }
 
-func parseCursor(text string, bucket ring.Scope) (coordinator.Bookmark, error) {
+// parseCursor takes a prefix that begins with the cursor's own.
+func parseCursor(text string, bucket ring.Scope, prefix string) (coordinator.Bookmark, error) {
 	var stored storedBookmark
 	b, err := base64.RawURLEncoding.DecodeString(text)
 	end := len(b) - crc32.Size
-	if err != nil || end < 1 || b[0] != cursorFormat || binary.BigEndian.Uint32(b[end:]) != cursorChecksum(b[:end], bucket) ||
-		codec.Decode(b[1:end], &stored) != nil || stored.Epoch == 0 {
-		return coordinator.Bookmark{}, badInput("the cursor is damaged, or comes from another bucket")
+	if err != nil || end < 1 || b[0] != cursorFormat || codec.Decode(b[1:end], &stored) != nil || stored.Epoch == 0 ||
+		stored.prefixSize < 0 || stored.prefixSize > len(prefix) ||
+		binary.BigEndian.Uint32(b[end:]) != cursorChecksum(b[:end], bucket, prefix[:stored.prefixSize]) {
+		return coordinator.Bookmark{}, badInput("the cursor is damaged, or comes from another bucket or prefix")
 	}
 	stored.Places = make(map[ring.NodeID]wire.Place, len(stored.members))
 	for _, p := range stored.members {
