@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,8 +34,12 @@ type event struct {
 	// early says that only a minority has reported a new write so far. It is left for a later step,
 	// or the others' reports would make a majority of their own, and a second event.
 	early bool
+	// unfit says that the step has no room for it, as values are larger than their reports said.
+	unfit bool
 	// unproved lists the reporters whose state the result may not include. Their rows are not passed.
 	unproved []ring.NodeID
+	// passable says that some report of it is not held up by an unproved row. Otherwise it would be an event in every step.
+	passable bool
 	err      error
 }
 
@@ -47,15 +52,16 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	}
 	decided := make(map[string]*event, len(events))
 	for i := range events {
-		switch e := &events[i]; {
-		case e.err != nil:
+		if e := &events[i]; e.err != nil {
 			err = e.err
-		case e.early:
-		case !e.repeat:
-			step.Changes = append(step.Changes, Change{e.key, e.result})
-			fallthrough
-		default:
+		} else if !e.early && !e.unfit {
 			decided[e.key.Name] = e
+		}
+	}
+	markPassable(p, decided)
+	for i := range events {
+		if e := &events[i]; e.passable && !e.repeat {
+			step.Changes = append(step.Changes, Change{e.key, e.result})
 		}
 	}
 	if len(step.Changes) == 0 && err != nil {
@@ -83,11 +89,25 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	return step, passed, nil
 }
 
+func markPassable(p *poll, decided map[string]*event) {
+	for id := range p.members {
+		a := p.answer(id)
+		for i := 0; a != nil && i < len(a.Rows); i++ {
+			if e := decided[a.Rows[i].Name]; e != nil {
+				if slices.Contains(e.unproved, id) {
+					break
+				}
+				e.passable = true
+			}
+		}
+	}
+}
+
 // firstEvents takes as much of the news as one step has room for, and at least one key.
 func firstEvents(all []*news, limit int) []event {
 	events, size := make([]event, 0, min(len(all), limit)), 0
 	for _, n := range all {
-		size += slices.MaxFunc(n.reports, func(a, b report) int { return a.size - b.size }).size
+		size += n.size()
 		if len(events) == limit || size > stepBytes && len(events) > 0 {
 			break
 		}
@@ -106,10 +126,17 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 	defer c.deciding.Release(1)
 	var reads errgroup.Group
 	reads.SetLimit(maxStepReads)
+	// A report may be of an old version. The first key always has room, so that the step gets on.
+	var excess atomic.Int64
 	for i := range events {
-		if e := &events[i]; !c.decideByOwnCopy(ctx, f, from, p, e) {
+		e := &events[i]
+		if e.unfit = excess.Load() > stepBytes; !e.unfit && !c.decideByOwnCopy(ctx, f, from, p, e) {
 			reads.Go(func() error {
 				c.decideByRead(ctx, f, from, p, e)
+				grown := int64(object.Object{Siblings: e.result.Values}.Size() - e.size())
+				if e.unfit = !e.repeat && grown > 0 && excess.Add(grown) > stepBytes && i > 0; e.unfit || e.repeat {
+					e.result = Result{}
+				}
 				return e.err
 			})
 		}

@@ -20,6 +20,8 @@ type poll struct {
 	survey
 	ask    wire.GetChanges
 	places map[ring.NodeID]wire.Place
+	// turn picks the member whose news comes first. Were it always the same, a row that cannot be passed might fill every step.
+	turn int
 
 	// endsAt is when the grace ends, once the poll has enough.
 	endsAt  time.Duration
@@ -115,6 +117,11 @@ type news struct {
 	reports []report
 }
 
+// size is the greatest that was reported.
+func (n *news) size() int {
+	return slices.MaxFunc(n.reports, func(a, b report) int { return a.size - b.size }).size
+}
+
 type report struct {
 	from    ring.NodeID
 	version uint64
@@ -126,7 +133,8 @@ func (p *poll) news() (all []*news) {
 	byName, members := map[string]*news{}, p.state.Members()
 	for i, more := 0, true; more; i++ {
 		more = false
-		for _, m := range members {
+		for j := range members {
+			m := members[(p.turn+j)%len(members)]
 			a := p.answer(m.ID)
 			if a == nil || i >= len(a.Rows) {
 				continue

@@ -1,7 +1,6 @@
 package vnode
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -37,19 +36,16 @@ func TestAChangeThatOverlapsTheOpeningOfALogGetsARowInIt(t *testing.T) {
 func TestALogThatHasBeenReplacedAnswersNothing(t *testing.T) {
 	r := newLoggingReplica(t)
 	ask := wire.GetChanges{Epoch: r.state.Epoch() + 2, Bucket: testKey.Scope(), Limit: 10, Wait: time.Hour}
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
 	r.engine.afterScan = func() {
 		r.engine.afterScan = nil
 		r.renewFeed()
 		r.add("v")
-		cancel()
 	}
-	if answer, err := r.Changes(ctx, &ask); err == nil {
+	answer, err := r.Changes(t.Context(), &ask)
+	if err == nil {
 		t.Fatalf("the old log answers without the new change: %+v", answer)
-	} else {
-		r.refused(wire.Stale, err)
 	}
+	r.refused(wire.Stale, err)
 }
 
 // A read sees a batch as soon as it is on the disk, which is a moment before its commit is done.

@@ -110,4 +110,32 @@ var feedMutants = []mutant{{
 	name:  "waiting-reader-misses-a-reconnection",
 	edits: []edit{{"coordinator/feed.go", "reconnected = c.cfg.Hub.Reconnected()", "reconnected = nil"}},
 	pkg:   feeds, scenario: "TestAWaitingReaderAsksAgainWhenItsMembersHaveRestarted", symptom: "still waits",
+}, {
+	name:  "change-is-numbered-for-a-closed-log",
+	edits: []edit{{"vnode/changelog.go", "closed := logs.of(e.row.key.Scope()) != e.log", "closed := false"}},
+	pkg:   "vnode", scenario: "TestAChangeThatOverlapsTheOpeningOfALogGetsARowInIt", symptom: "lacks the key",
+}, {
+	name:  "closed-log-answers",
+	edits: []edit{{"vnode/changes.go", "if h.logs.of(m.Bucket) != l {", "if false {"}},
+	pkg:   "vnode", scenario: "TestALogThatHasBeenReplacedAnswersNothing", symptom: "the old log answers",
+}, {
+	name:  "moved-row-vouches-for-its-version",
+	edits: []edit{{"vnode/changelog.go", "recent[at].Version = 0", "recent[at].Version += 0"}},
+	pkg:   "vnode", scenario: "TestALogDoesNotVouchForAVersionThatAReadMayHaveSeenReplaced", symptom: "vouches for",
+}, {
+	name:  "unproved-row-makes-an-event",
+	edits: []edit{{"coordinator/events.go", "if slices.Contains(e.unproved, id) {", "if false {"}},
+	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadDoesNotMakeEventsForEver", symptom: "cannot be passed",
+}, {
+	name:  "one-member-comes-first-in-every-step",
+	edits: []edit{{"coordinator/poll.go", "(p.turn+j)%len(members)", "j"}},
+	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadDoesNotHoldUpTheOthers", symptom: "never gets",
+}, {
+	name:  "step-trusts-the-reported-sizes",
+	edits: []edit{{"coordinator/events.go", "grown > 0 && ", "false && "}},
+	pkg:   feeds, scenario: "TestAnAnswerHoldsOnlyAFewValuesThatHaveGrownSinceTheirReports", symptom: "MiB of values",
+}, {
+	name:  "cursor-forgets-its-prefix",
+	edits: []edit{{"internal/service/changes.go", "cursor(f.From, f.Bucket, f.Prefix)", "cursor(f.From, f.Bucket, \"\")"}},
+	pkg:   feeds, scenario: "TestACursorIsRefusedForKeysThatItsPrefixLeftOut", symptom: "in silence",
 }}
