@@ -161,7 +161,7 @@ var queryMutants = []mutant{{
 }, {
 	name:  "descending-step-goes-as-far-as-any-owner",
 	edits: []edit{{"coordinator/scan.go", "a.Through}, order.Compare)", "a.Through}, bytes.Compare)"}},
-	pkg:   queries, scenario: "TestALongQueryHasEveryRowOnceInBothOrders", symptom: `order=desc found`,
+	pkg:   queries, scenario: "TestAPageIsFoundBeyondMoreExpiredRowsThanOneStepReads", symptom: `order=desc through`,
 }, {
 	name:  "backward-scan-misses-the-journal",
 	edits: []edit{{"storage/journal/ordered.go", "s.seekBack(from, to),", "kv.Op{},"}},

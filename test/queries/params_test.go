@@ -65,6 +65,20 @@ func TestALongQueryHasEveryRowOnceInBothOrders(t *testing.T) {
 	})
 }
 
+func TestAPageIsFoundBeyondMoreExpiredRowsThanOneStepReads(t *testing.T) {
+	run(t, stage.Config{Nodes: 3, Partitions: 2}, func(_ *testing.T, s site) {
+		expired := put(siblings, "expired")
+		expired.TTL = 1
+		for i := range 400 {
+			expired.Content.Indexes["t_bin"] = append(expired.Content.Indexes["t_bin"], api.Bytes(fmt.Sprint("a", i)), api.Bytes(fmt.Sprint("z", i)))
+		}
+		s.batch(0, expired, put(siblings, "first", "m"), put(siblings, "last", "n"))
+		s.Pass(2 * time.Second)
+		s.expect(withTerm(siblings, "a/zz")+"max_results=1", "first")
+		s.expect(withTerm(siblings, "a/zz")+"max_results=1&order=desc", "last")
+	})
+}
+
 func TestAnOpenRangeHasAllOfItsIndexAndNoOther(t *testing.T) {
 	run(t, stage.Config{Nodes: 1}, func(_ *testing.T, s site) {
 		const huge = "99999999999999999999"
