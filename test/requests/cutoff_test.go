@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/test/internal/stage"
 )
 
 // soon is the client's patience, as long again for a node to try its peers, and a little for the next node.
@@ -125,7 +126,9 @@ func TestTheGoClientStaysWithASlowNodeThatReachesItsPeers(t *testing.T) {
 func TestANodeThatIsCutOffStillServesASloppyWrite(t *testing.T) {
 	setup{nodes: 5, sloppy: true}.playInBothModes(t, func(s *script) {
 		s.Partition(outsider, otherOutsider)
-		s.Crash(ownerC)
+		// Finding that out takes the client's time for retries.
+		s.Net.Freeze(stage.Name(ownerC))
+		defer s.Net.Thaw(stage.Name(ownerC))
 		_, err := s.callThrough([]int{outsider, ownerC}, addV)
 		s.require(err == nil, "the write got %v", err)
 	})
