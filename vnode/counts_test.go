@@ -157,7 +157,7 @@ func TestCountsAreWhatAScanFinds(t *testing.T) {
 				r.ok(r.Forget(t.Context()))
 			case n < 92:
 				did = "drop"
-				r.adopt(r.state.WithDrop(ring.Scope{Bucket: bucket()}))
+				r.dropScope(ring.Scope{Bucket: bucket()})
 			case n < 94:
 				did = "upgrade"
 				r.loseAllCounts()
