@@ -30,20 +30,28 @@ The figures are those of one copy, before compression. A value that has expired
 counts until a sweep forgets it. You see only the buckets that your token may read.
 
 If the output is no terminal, it has only the names of the buckets of --type that
-hold a value, one on each line. --json has the same buckets, with their figures.`,
+hold a value, one on each line. --json has the same buckets, with their figures.
+--order and --limit are for that list of names, in which shorter ones come first.`,
 		Example: `  kvd buckets
   kvd buckets --type carts --long | head
   kvd buckets --all --json`,
 	}
 	var t target
+	var e extent
 	var asJSON, long, all bool
 	t.talkToCluster(p, cmd, briefRetry, func(ctx context.Context, c *client.Client, _ []string) error {
 		typed, table := cmd.Flags().Changed("type"), !asJSON && (long || all || isTerminal(p.stdout.to))
-		switch {
+		ordered := cmd.Flags().Changed("order") || cmd.Flags().Changed("limit")
+		switch err := e.check(cmd); {
+		case err != nil:
+			return err
+		case ordered && (asJSON || long || all):
+			return usagef("--order and --limit list only names; leave out --long, --all and --json")
 		case all && typed:
 			return usagef("--all shows every type; leave out --type")
-		case !table && !asJSON:
-			return printList(p, false, c.Buckets(ctx, t.bucketType), func(b client.Bucket) listed { return listed{Bucket: api.Bytes(b.Name)} })
+		case ordered || !table && !asJSON:
+			names := c.QueryBuckets(ctx, client.BucketQuery{Type: t.bucketType, Descending: e.descending(), Limit: e.limit})
+			return printList(p, false, names, func(b client.Bucket) listed { return listed{Bucket: api.Bytes(b.Name)} })
 		case !table && !all:
 			counts, err := t.countBuckets(ctx, t.bucketType)
 			return printBucketsWithValues(ctx, p, c, t.bucketType, counts, err)
@@ -64,6 +72,7 @@ hold a value, one on each line. --json has the same buckets, with their figures.
 	})
 	t.addBucketFlags(p, cmd, 0)
 	cmd.Flags().Lookup("type").Usage = "only the buckets of this `TYPE`; without it, the table has every type's"
+	e.addFlags(cmd)
 	cmd.Flags().BoolVar(&long, "long", false, "print the table even if the output is no terminal")
 	cmd.Flags().BoolVar(&asJSON, "json", false, listAsJSON)
 	cmd.Flags().BoolVar(&all, "all", false, "include every type, and buckets with only deleted or expired keys, as the table does")

@@ -31,6 +31,8 @@ func TestBucketsAndTop(t *testing.T) {
 	}
 
 	s.kvd("buckets").prints("\\x1b[2J\\xff\nsmall\n")
+	s.kvd("buckets", "--order", "desc", "--limit", "1").prints("small\n")
+	s.kvd("buckets", "--order", "desc", "--long").exits(exitUsage, "only names")
 	s.kvd("buckets", "--long").prints(`BUCKET       KEYS  BYTES    EXPIRING  TOMBSTONES
 t/big        2     4.9 KiB  0         0
 \x1b[2J\xff  1     100 B    0         0
