@@ -1,3 +1,3 @@
 // Package metrics tests that a cluster's metrics follow what happens to it, and
-// that the manual and the alert rules speak of those that exist.
+// that the manual, the alert rules and the dashboard speak of those that exist.
 package metrics

@@ -41,8 +41,10 @@ func pairs(pattern, text string) map[string]string {
 	return found
 }
 
-// Two nodes with credentials have every metric: a peer, a certificate, and the warning that they are too few.
-func TestTheManualAndTheRulesNameWhatExists(t *testing.T) {
+// scrapeEverything scrapes one of two nodes with credentials, which has every
+// metric: a peer, a certificate, and the warning that they are too few.
+func scrapeEverything(t *testing.T) scrape {
+	t.Helper()
 	dir := t.TempDir()
 	if err := credentials.Create(dir, nil); err != nil {
 		t.Fatal(err)
@@ -62,7 +64,11 @@ func TestTheManualAndTheRulesNameWhatExists(t *testing.T) {
 		}
 		return nil
 	})
+	return s
+}
 
+func TestTheManualAndTheRulesNameWhatExists(t *testing.T) {
+	s := scrapeEverything(t)
 	if expires := time.Unix(int64(s.of("kvd_certificate_expiry_timestamp_seconds")), 0); time.Until(expires).Round(24*time.Hour) != 824*24*time.Hour {
 		t.Errorf("a new certificate is said to expire at %s", expires)
 	}
