@@ -76,3 +76,29 @@ func TestAMoveWithNoCopyLeftHasNoEstimate(t *testing.T) {
 		}
 	})
 }
+
+func TestStoredProgressFinishesNoMove(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 2}, func(t *testing.T, s *stage.Stage) {
+		s.Put(0, "k", "v", stage.ByAll)
+		copying, joiner := s.Hold(stage.Exchanges()), s.NewMachine()
+		s.Start(joiner)
+		finishing := s.Hold(stage.Proposals())
+		s.Pass(time.Second)
+		copying.Release()
+		s.Until("the copy is complete", func() bool { return s.Status(0).Move.CopiesDone == 1 })
+		s.Pass(time.Second)
+
+		// The disk may have lost the copy while the joiner was down, so it must exchange again.
+		s.Crash(joiner)
+		s.Pass(time.Minute) // until no member is still proposing on its earlier word
+		copying = s.Hold(stage.Exchanges())
+		s.Start(joiner)
+		finishing.Lift()
+		s.Pass(time.Minute)
+		if status := s.Status(0); status.Settled || status.Move.CopiesDone != 1 {
+			t.Fatalf("the move should be open, with its copy shown as done: %+v", status.Move)
+		}
+		copying.Release()
+		s.WaitSettled()
+	})
+}
