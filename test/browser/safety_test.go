@@ -20,27 +20,28 @@ import (
 
 const script = `<script>document.title = "ran"</script><img src=x onerror='document.title = "ran"'>`
 
+func (b *tab) expectNoMarkup() {
+	b.t.Helper()
+	if eval[bool](b, `document.title === "ran" || document.querySelector("main :is(script, img)") !== null`) {
+		b.t.Fatalf("a name became markup: %s", eval[string](b, `document.querySelector("main").innerHTML`))
+	}
+}
+
 func TestNamesStayText(t *testing.T) {
 	c, b := start(t, 3)
 	key := workload.Key{Bucket: script, Name: script + "/a+b?c#d%e&f=ü" + strings.Repeat("long", 100)}
 	put(t, c, key, script, workload.Options{Query: "w=all", Header: http.Header{"X-Riak-Meta-Note": {script}, "X-Riak-Index-Note_bin": {script}}})
 
-	expectNoMarkup := func() {
-		t.Helper()
-		if eval[bool](b, `document.title === "ran" || document.querySelector("main :is(script, img)") !== null`) {
-			t.Fatalf("a name became markup: %s", eval[string](b, `document.querySelector("main").innerHTML`))
-		}
-	}
 	b.submit("#lookup", map[string]string{"bucket": key.Bucket, "key": key.Name})
 	b.await("#found", key.Name+" of bucket "+key.Bucket+" is in partition")
 	b.await("#found", "n1 value")
-	expectNoMarkup()
+	b.expectNoMarkup()
 	b.checkViews("names")
 
 	// The node's own sentence repeats this name.
 	b.submit("#lookup", map[string]string{"type": "<script>alert(1)</script>"})
 	b.await("#found .error", "<script>alert(1)</script>")
-	expectNoMarkup()
+	b.expectNoMarkup()
 
 	// A later mistake in the page's script would be stopped by its policy.
 	if got := eval[string](b, `try { document.body.innerHTML = "<b>"; "parsed" } catch (error) { error.name }`); got != "TypeError" {

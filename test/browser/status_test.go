@@ -46,7 +46,7 @@ func cart(n int) workload.Key { return workload.Key{Bucket: "carts", Name: strco
 // the middle of each partition, on each member's track.
 func (b *tab) expectRing(state *ring.State) {
 	b.t.Helper()
-	for i, m := range state.Members() {
+	for _, m := range state.Members() {
 		for p := range ring.Partition(partitions) {
 			placement, want := state.Placement(p), ""
 			switch owns, next := slices.Contains(placement.Owners, m.ID), slices.Contains(placement.Next, m.ID); {
@@ -58,10 +58,11 @@ func (b *tab) expectRing(state *ring.State) {
 				want = "arriving"
 			}
 			got := eval[string](b, fmt.Sprintf(`{
-				const [track, ...marks] = document.querySelectorAll("#ring g")[%d].querySelectorAll("path");
+				const named = [...document.querySelectorAll("#ring g")].find((g) => g.querySelector("text").textContent === %q);
+				const [track, ...marks] = named.querySelectorAll("path");
 				const point = track.getPointAtLength(track.getTotalLength() * %f);
 				marks.filter((e) => e.isPointInStroke(point)).map((e) => e.classList).join();
-			}`, i, (float64(p)+0.5)/partitions))
+			}`, m.Name, (float64(p)+0.5)/partitions))
 			if got != want {
 				b.t.Fatalf("partition %d of %s is drawn as %q, want %q", p, m.Name, got, want)
 			}

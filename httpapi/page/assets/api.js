@@ -19,12 +19,12 @@ export class Refusal extends Error {
 }
 
 // ask returns the document at a path below /admin/.
-export async function ask(path) {
+export async function ask(path, timeoutMs = TIMEOUT_MS) {
   const response = await fetch(path, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     credentials: "omit", // or the browser would answer a 401 with a password dialog of its own
     cache: "no-store",
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.timeout(timeoutMs),
   });
   if (!response.ok) {
     throw new Refusal(response.status, await response.text());

@@ -4,6 +4,7 @@ import { ask, Refusal, useToken } from "./api.js";
 import { byId, show } from "./dom.js";
 import { lookUp } from "./lookup.js";
 import { showMove, showStatus, showSummary } from "./status.js";
+import { lookUpClicked, refreshUsage } from "./usage.js";
 
 const POLL_MS = 1000;
 // A node that has left answers for one second more.
@@ -72,6 +73,7 @@ async function follow() {
     } else {
       last = { status, time: new Date() };
       showStatus(status);
+      refreshUsage();
       byId("trouble").hidden = true;
       byId("status").hidden = false;
     }
@@ -81,4 +83,5 @@ async function follow() {
 
 document.addEventListener("submit", (event) => event.preventDefault());
 byId("lookup").addEventListener("submit", lookUp);
+byId("busiest").addEventListener("click", lookUpClicked);
 follow();

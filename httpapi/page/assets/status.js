@@ -37,7 +37,7 @@ function notice([code, warnings]) {
 
 function describeMove({ copies, copies_done: done, bytes: size, bytes_per_second: rate, seconds_left: left }) {
   if (done === copies) {
-    return "No copy is left to make; the members have yet to agree that the move is over";
+    return "No copy is left to make, and the move is finishing";
   }
   return [
     `${number(done)} of ${count(copies, "copy", "copies")}`,
@@ -56,6 +56,7 @@ export function showMove(move) {
 }
 
 export function showStatus(status) {
+  status.members.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   show("node", status.node);
   showSummary(...summarise(status));
   show("cluster", `cluster ${status.cluster} · epoch ${status.epoch}`);
