@@ -188,6 +188,10 @@ var queryMutants = []mutant{{
 }}
 
 var moveMutants = []mutant{{
+	name:  "stored-progress-finishes-a-move",
+	edits: []edit{{"handoff/tally.go", "m.copied[p] = state.Placement(p).Since", "m.copied[p], m.done[p] = state.Placement(p).Since, state.Placement(p).Since"}},
+	pkg:   moves, scenario: "TestStoredProgressFinishesNoMove", symptom: "the move should be open",
+}, {
 	name:  "quorum-of-old-owners-only",
 	edits: []edit{{"coordinator/round.go", "{placement.Owners, placement.Next}", "{placement.Owners}"}},
 	pkg:   moves, scenario: "TestRequestsDuringAMoveNeedAMajorityOfBothSets", symptom: "only the old set",
