@@ -519,7 +519,7 @@ paths:
       responses:
         "200": {description: "The new secret, shown only now", content: {application/json: {schema: {$ref: "#/components/schemas/Rotation"}}}}
         default: *failure
-  /admin/status: {get: {summary: This node's view of the cluster, parameters: [*timeout], responses: *document}}
+  /admin/status: {get: {summary: The whole cluster through this node, parameters: [*timeout], responses: *document}}
   /admin/buckets:
     get:
       summary: The keys and bytes of each bucket that the token may read, across the cluster
