@@ -91,6 +91,15 @@ func (v Verdict) Dot(ballot vclock.Time) vclock.Dot {
 	return vclock.Dot{Actor: verdictActors + vclock.Actor(v), Time: ballot}
 }
 
+// TakenOver returns the object of a proposal, as a later ballot proposes it again. The write may then take
+// effect long after the time of its dot. A dead dot of no verdict keeps the clock from passing for an old one.
+func (o Object) TakenOver(ballot vclock.Time) Object {
+	if !o.Absent() {
+		o.Clock = o.Clock.With(vclock.Dot{Actor: verdictActors, Time: ballot})
+	}
+	return o
+}
+
 // VerdictOf reverses Verdict.Dot. It returns 0 for a dot that a vnode has minted.
 func VerdictOf(d vclock.Dot) Verdict {
 	if v := d.Actor - verdictActors; v <= vclock.Actor(NoRoom) {

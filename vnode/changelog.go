@@ -124,16 +124,10 @@ func (r *logRow) Code(c *codec.Coder) {
 }
 
 // logged is a record's note of its row in a log.
-type logged struct {
-	Seq  wire.Seq
-	Time vclock.Time
-}
+type logged struct{ Seq wire.Seq }
 
 func codeLogged(c *codec.Coder, l *logged) {
-	c.Struct(2, func() {
-		codec.Int(c, &l.Seq)
-		codec.Int(c, &l.Time)
-	})
+	c.Struct(1, func() { codec.Int(c, &l.Seq) })
 }
 
 func logHeadKey(bucket ring.Scope) []byte {
@@ -225,10 +219,11 @@ func (h *Host) submitInSequence(b *storage.Batch) (*storage.Commit, error) {
 	return commit, err
 }
 
-// A logEdit is a row of data that is to be written together with its row in a log. If its Seq is 0, it gets the next.
+// A logEdit is a row of data that is to be written together with its row in a log.
 type logEdit struct {
 	log *changeLog
 	row row
+	at  vclock.Time
 	// moved is the Seq that the key's row has had so far, if it now gets another.
 	moved wire.Seq
 }
@@ -253,23 +248,16 @@ func (c *change) relog(old row, next *row) bool {
 	if next.Object.Absent() {
 		return false
 	}
-	// A first copy may be an old one that has moved here. Its clock says so, which lets readers pass over it.
-	note := logged{Time: next.Object.Clock.Latest()}
-	switch {
-	case had && same:
-		note = *old.Logged
-	case !same && !old.Object.Absent():
-		note.Time = max(note.Time, c.v.cfg.Clock.Now())
-	}
-	// An agreed write may take effect long after the time of its dot, but only under a ballot of that later time.
-	if next.Slot != nil {
-		note.Time = max(note.Time, next.Slot.Ballot)
-	}
-	next.Logged = &note
-	if had && note == *old.Logged {
+	if had && same {
+		next.Logged = old.Logged
 		return false
 	}
-	c.logEdits = append(c.logEdits, logEdit{l, *next, moved})
+	// A first copy may be an old one that has moved here. Its clock says so, which lets readers pass over it.
+	at := next.Object.Clock.Latest()
+	if !same && !old.Object.Absent() {
+		at = max(at, c.v.cfg.Clock.Now())
+	}
+	c.logEdits = append(c.logEdits, logEdit{l, *next, at, moved})
 	return true
 }
 
@@ -285,19 +273,16 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 	c.logEdits = slices.DeleteFunc(c.logEdits, func(e logEdit) bool {
 		closed := logs.of(e.row.key.Scope()) != e.log
 		if closed {
-			e.row.Logged = nil
 			c.write(e.row)
 		}
 		return closed
 	})
-	drawnAfter, rows := logs.last, make([]logRow, len(c.logEdits))
+	rows := make([]logRow, len(c.logEdits))
 	for i, e := range c.logEdits {
-		note, o := e.row.Logged, e.row.Object
-		if note.Seq == 0 {
-			logs.last++
-			note.Seq = logs.last
-		}
-		rows[i] = logRow{wire.Change{Seq: note.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, note.Time, o.Deleted()}
+		logs.last++
+		note, o := &logged{logs.last}, e.row.Object
+		e.row.Logged = note
+		rows[i] = logRow{wire.Change{Seq: note.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, e.at, o.Deleted()}
 		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(note.Seq, rows[i].Name), value) })
 		c.write(e.row)
 	}
@@ -310,11 +295,7 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		if at, found := e.log.find(e.moved); found {
 			e.log.recent[at].Version = 0
 		}
-		if rows[i].Seq > drawnAfter {
-			e.log.append(rows[i], commit)
-		} else if at, found := e.log.find(rows[i].Seq); found {
-			e.log.recent[at].logRow = rows[i]
-		}
+		e.log.append(rows[i], commit)
 	}
 	return commit, nil
 }

@@ -3,14 +3,12 @@ package vnode
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
-	"github.com/kvd/kvd/vclock"
 )
 
 func newLoggingReplica(t *testing.T) *replica {
@@ -92,30 +90,6 @@ func TestALostRecordTakesItsRowInTheLogWithIt(t *testing.T) {
 	rows := r.changes(wire.GetChanges{Limit: 10}).Rows
 	if len(rows) != 1 || rows[0].Version != latest.Version() {
 		t.Fatalf("the log has %+v; want only the version %d", rows, latest.Version())
-	}
-}
-
-// A proposal may be finished by a later proposer long after its dot was drawn.
-func TestAMovedCopyIsNotPassedOverIfItsProposalIsRecent(t *testing.T) {
-	for _, slotComesLater := range []bool{false, true} {
-		r := newLoggingReplica(t)
-		start := r.changes(wire.GetChanges{}).Through
-		moved := r.elsewhere("v")
-		mark := r.now()
-		if slotComesLater {
-			r.store(moved)
-			if rows := r.changes(wire.GetChanges{Complete: mark, Whole: true}).Rows; len(rows) > 0 {
-				t.Fatalf("an old copy is reported: %+v", rows)
-			}
-		}
-		dot := moved.Object.Siblings[0].Dot
-		moved.Slot = &wire.Slot{Ballot: r.now(), Applied: true, Receipts: []wire.Receipt{{Dot: vclock.Dot{Actor: dot.Actor + 1, Time: dot.Time}}}}
-		r.store(moved)
-		for _, after := range []wire.Place{{}, start} { // from the disk, and from memory
-			if rows := r.changes(wire.GetChanges{After: after, Complete: mark, Whole: true}).Rows; !slices.ContainsFunc(rows, func(c wire.Change) bool { return c.Name == testKey.Name }) {
-				t.Fatalf("the write is passed over (its slot came later: %t)", slotComesLater)
-			}
-		}
 	}
 }
 

@@ -1,10 +1,13 @@
 package feeds
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
+	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
 )
 
 func TestAReaderOutlastsEveryMemberOrNone(t *testing.T) {
@@ -75,6 +78,27 @@ func TestANewReaderGetsTheKeysThatSweepsHavePassed(t *testing.T) {
 			t.Fatalf("the events are %q", events)
 		}
 		r.expectCopy(0, filled(keys[:5])...)
+	})
+}
+
+// The proposal stays open over several sweeps, as each finds it under a later ballot. So its dot is before the reader's mark.
+func TestAProposalThatIsFinishedLateIsDeliveredByNewMembers(t *testing.T) {
+	play(t, sweeping, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		create := func(o *workload.Options) { o.Header = http.Header{"If-None-Match": {"*"}} }
+		unchosen := s.Hold(stage.Any[*wire.AcceptKey]())
+		for _, value := range []string{"v", "b", "c", "d"} {
+			held, last := s.Hold(stage.SweepStep(wire.Exchange)), s.State(0).Swept()
+			s.Await("a sweep has its mark", held)
+			s.TryPut(0, "k", value, create, stage.Query("timeout=100"))
+			held.Release()
+			s.Until("the sweep finishes", func() bool { return s.State(0).Swept() > last })
+		}
+		r.expectEvents(0)
+		unchosen.Lift()
+		s.TryPut(0, "k", "other", create)
+		s.Expect(s.Get(0, "k"), "v")
+		sweep(s, 4)
+		r.expectCopy(replaceAll(s), "k=v")
 	})
 }
 

@@ -4,7 +4,7 @@ const feeds = "test/feeds"
 
 var feedMutants = []mutant{{
 	name:  "feed-misses-a-new-sibling-set",
-	edits: []edit{{"vnode/changelog.go", "case had && same:", "case had && len(old.Object.Siblings) == len(next.Object.Siblings):"}},
+	edits: []edit{{"vnode/changelog.go", "if had && same {", "if had && len(old.Object.Siblings) == len(next.Object.Siblings) {"}},
 	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
 }, {
 	name:  "feed-misses-a-tombstone-on-an-empty-owner",
@@ -31,9 +31,9 @@ var feedMutants = []mutant{{
 	edits: []edit{{"vnode/damage.go", "c.unlog(id)", "nil"}},
 	pkg:   "vnode", scenario: "TestALostRecordTakesItsRowInTheLogWithIt", symptom: "the log has",
 }, {
-	name:  "log-dates-a-proposal-by-its-dot",
-	edits: []edit{{"vnode/changelog.go", "max(note.Time, next.Slot.Ballot)", "max(note.Time, 0)"}},
-	pkg:   "vnode", scenario: "TestAMovedCopyIsNotPassedOverIfItsProposalIsRecent", symptom: "passed over",
+	name:  "late-proposal-passes-for-an-old-write",
+	edits: []edit{{"coordinator/proposer.go", "last.Object.TakenOver(p.ballot)", "last.Object"}},
+	pkg:   feeds, scenario: "TestAProposalThatIsFinishedLateIsDeliveredByNewMembers", symptom: "the copy is",
 }, {
 	name:  "damaged-member-vouches-for-its-log",
 	edits: []edit{{"coordinator/poll.go", "a != nil && !slices.Contains(a.CannotTell, partition)", "a != nil"}},
