@@ -135,6 +135,7 @@ func TestAnEventShowsNothingThatIsNotOnTheDisks(t *testing.T) {
 
 func TestAWaitingReaderIsWokenByTheCommit(t *testing.T) {
 	play(t, stage.Config{Nodes: 5, Partitions: 8}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.Pass(30 * time.Second) // a reader asks again whenever its node makes a connection
 		for via := range 5 {
 			key, woken := fmt.Sprint("k", via), make(chan []string, 1)
 			go func() {
