@@ -15,7 +15,7 @@ import (
 )
 
 func TestEachChangeIsOneEventThroughAnyNode(t *testing.T) {
-	play(t, stage.Config{Nodes: 5, Partitions: 8}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+	play(t, stage.Config{Nodes: 5, Partitions: 8}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		for i := range 10 {
 			key := fmt.Sprint("k", i)
 			s.Put(i%5, key, "a")
