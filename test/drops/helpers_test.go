@@ -89,4 +89,3 @@ func (s script) keepUnaware(node int) (release func()) {
 	}).To(node))
 	return func() { trap.Lift() }
 }
-

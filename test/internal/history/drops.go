@@ -119,7 +119,7 @@ func (l life) ops(all []Op) (ops []Op) {
 	// The other reads are kept only as what their contexts may cover of this life.
 	unsure := map[int]bool{}
 	for _, op := range all {
-		if op.Kind == Get && !(op.Majority && l.holds(op.Start, op.End)) {
+		if op.Kind == Get && (!op.Majority || !l.holds(op.Start, op.End)) {
 			op.Majority, unsure[op.ID] = false, true
 			op.Values = slices.DeleteFunc(slices.Clone(op.Values), func(value string) bool {
 				first, known := begun[value]
