@@ -213,3 +213,21 @@ func TestAnExpiredValueCountsUntilItIsForgotten(t *testing.T) {
 		})
 	})
 }
+
+func TestADroppedBucketShowsNothingAtOnceAndStartsAfresh(t *testing.T) {
+	withLedger(t, stage.Config{Nodes: 3, Partitions: 4}, func(l *ledger) {
+		l.fill()
+		l.Pass(time.Second)
+		l.SlowDisks(10 * time.Millisecond) // so that the purge takes a while
+		send(l.t, l.Stage, 0, http.MethodDelete, "/buckets/a", "")
+		clear(l.sizes["a"])
+		l.balances("after the drop")
+		l.write("a", 0, 3, 2)
+		l.balances("after its name is used again")
+		l.Pass(time.Minute)
+		l.balances("after the purge")
+		if l.Logged("found damaged") {
+			l.t.Error("a node had to count anew")
+		}
+	})
+}
