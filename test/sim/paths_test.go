@@ -37,11 +37,13 @@ const (
 	slotMoved    path = "open slot exchanged"
 	setFolded    path = "set or map folded"
 	batched      path = "put in a batch"
+	repaired     path = "key repaired by a mirror"
+	afresh       path = "mirror compared afresh"
 )
 
 var rarePaths = []path{
 	threeHops, twins, fenced, stale, writeBack, hintHandoff, cannotTell, disputedRow, sloppy, provisional, oldCopy, lagging, cloneRan, cloneRefused,
-	outbid, finished, manyVerdicts, slotMoved, setFolded, batched,
+	outbid, finished, manyVerdicts, slotMoved, setFolded, batched, repaired, afresh,
 }
 
 // pathsIn counts the rare paths that left a trace in the messages between nodes.
@@ -110,6 +112,7 @@ func pathsIn(packets []packet) map[path]int {
 func countCopies(journal string, counts map[path]int) map[path]int {
 	for p, trace := range map[path]string{
 		oldCopy: "goes back to the copy", lagging: "does not count until", cloneRan: "has stopped: " + errKilled.Error(), cloneRefused: "already running at",
+		repaired: hasRepaired, afresh: "Comparing every key afresh",
 	} {
 		if n := strings.Count(journal, trace); n > 0 {
 			counts[p] = n

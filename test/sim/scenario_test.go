@@ -56,6 +56,7 @@ const (
 	batches     fault = "batches"
 	feeds       fault = "feeds"
 	drops       fault = "drops"
+	mirrors     fault = "mirrors"
 )
 
 // odds holds each fault's chance of being enabled. Those that void a promise are rarer.
@@ -122,6 +123,9 @@ func newScenario(seed uint64) scenario {
 	}
 	if newDice(seed, 30).chance(0.4) {
 		s.faults = append(s.faults, feeds)
+		if newDice(seed, 50).chance(0.5) {
+			s.faults = append(s.faults, mirrors)
+		}
 	}
 	if newDice(seed, 40).chance(0.3) {
 		s.faults = append(s.faults, drops)

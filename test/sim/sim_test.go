@@ -81,6 +81,9 @@ func (w *world) play(cfg workload.Config, trouble func()) history.History {
 		w.t.Errorf("%v", err)
 		return history.History{}
 	}
+	if err := w.startMirrors(cfg.Following); err != nil {
+		w.t.Errorf("a mirror cannot begin: %v", err)
+	}
 	w.journal.restart()
 	w.cluster.Net.Intercept(w.net.carry)
 	cfg.HTTP, cfg.URLs = w.cluster.HTTP, w.cluster.URLs
@@ -144,12 +147,13 @@ func (w *world) recoverFully(run *workload.Run, targets []workload.Target) error
 	receipts := w.none("receipts", func(s admin.Status) int64 { return s.Receipts })
 	agree, lost := w.agreeOn(slices.Concat(targets, run.Counters(), run.Sets())), w.writeLostKeys(run)
 	for _, checks := range [][]func() error{
-		{lost, w.settled, hints, agree, w.agreeOnState, w.dropping.agree},
+		{lost, w.settled, hints, agree, w.agreeOnState, w.dropping.agree, w.mirrors.exact},
 		{w.hurryClocks, lost, w.settled, hints, tombstones, receipts, agree},
 	} {
 		if err := await(checks...); err != nil {
 			return err
 		}
+		w.mirrors.stop()
 		ctx, cancel := context.WithTimeout(w.ended, patience)
 		_, err := run.Finish(ctx, true)
 		cancel()

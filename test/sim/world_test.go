@@ -54,6 +54,8 @@ type world struct {
 	jam        atomic.Pointer[jam]
 	// Only the goroutine that injects faults uses jumper.
 	jumper *machine
+
+	mirrors mirrorJobs
 }
 
 // newWorld returns a settled cluster on a network without faults.
@@ -72,6 +74,7 @@ func newWorld(t *testing.T, s scenario) *world {
 // close ends the nodes, which would take far longer to stop in order.
 func (w *world) close() {
 	w.end()
+	w.mirrors.stop()
 	w.faulting.Wait()
 	w.all.Wait()
 }
