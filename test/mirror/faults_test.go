@@ -145,6 +145,22 @@ func TestAfterAGapInEitherFeedTheBucketsAreComparedAfresh(t *testing.T) {
 	}
 }
 
+func TestADropOfTheSourceEmptiesTheTargetAndOneOfTheTargetIsMadeGood(t *testing.T) {
+	playInBothModes(t, func(s *script) {
+		s.source.put("before", "v")
+		s.source.put("both", "old")
+		r := s.start()
+		s.converges(r)
+		must(s.t, s.source.Drop(s.t.Context(), plain))
+		s.source.put("both", "new")
+		s.converges(r)
+		s.target.shows("both=new")
+		must(s.t, s.target.Drop(s.t.Context(), plain))
+		s.converges(r)
+		s.target.shows("both=new")
+	})
+}
+
 func TestAMirrorThatWasAwayForLongerThanTheRetentionDeletesWhatWasForgotten(t *testing.T) {
 	play(t, func(s *script) {
 		s.source.set(client.Props{"changes_retention": 1})

@@ -39,7 +39,7 @@ type mirrorJobs struct {
 	running sync.WaitGroup
 }
 
-// startMirrors mirrors one of the followed buckets, and one of data types if the run has any.
+// startMirrors mirrors one of the followed buckets, and if the run has any, one of data types and one that is dropped.
 // It comes before the faults, under which a mirror would often take the whole run to set itself up.
 func (w *world) startMirrors(followed []workload.Key) error {
 	ctx, cancel := context.WithCancel(w.ended)
@@ -59,8 +59,11 @@ func (w *world) startMirrors(followed []workload.Key) error {
 	if len(typed) > 0 {
 		buckets = append(buckets, oneOf(d, typed...))
 	}
+	if w.has(drops) { // a drop of the type takes the target too
+		buckets = append(buckets, oneOf(d, droppedRegisters, droppedSiblings))
+	}
 	for _, b := range buckets {
-		j := &mirrorJob{w: w, dice: d, source: client.Bucket{Type: b.Type, Name: b.Bucket}, target: client.Bucket{Type: b.Type, Name: "mirror-of-" + b.Bucket}}
+		j := &mirrorJob{w: w, dice: d, source: client.Bucket{Type: b.Type, Name: b.Bucket}, target: client.Bucket{Type: b.Type, Name: b.Bucket + "-mirror"}}
 		var err error
 		// RoundTrip chooses the node.
 		j.client, err = client.New(client.Config{URLs: []string{w.anyMachine().url}, HTTPClient: &http.Client{Transport: j}, RetryFor: w.retryFor()})
