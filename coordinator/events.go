@@ -74,7 +74,7 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	maps.Copy(step.Next.Places, from.Places)
 	for id := range p.members {
 		a := p.answer(id)
-		if a == nil || f.FromNow && !a.End {
+		if a == nil || f.FromNow && !a.Ended() {
 			continue
 		}
 		switch stop := slices.IndexFunc(a.Rows, func(r wire.Change) bool {

@@ -33,12 +33,22 @@ type Bookmark struct {
 	// The reader needs no deletion from before Complete, and if Whole no other change either.
 	Complete vclock.Time
 	Whole    bool
+	// Goal, unless it has no Ends, is what the reader is working toward.
+	Goal Goal
 	// AsOf is when the last step began that reached the ends of the logs of a majority of each partition's owners.
 	AsOf vclock.Time
 	// Skipped, unless it is 0, is when the reader leapt to the ends of the logs, and so was not given what they held.
 	Skipped vclock.Time
 	// Newest is the mode in which it has been shown the keys. A change of that alters keys without any event.
 	Newest bool
+}
+
+// A Goal lets a reader that never quite catches up become complete up to a mark all the same.
+type Goal struct {
+	// Mark had spread before the logs had these Ends, which cover the ring of the Layout.
+	Mark   vclock.Time
+	Layout ring.Epoch
+	Ends   map[ring.NodeID]wire.Place
 }
 
 // A Follow asks for one step of a feed.
@@ -110,7 +120,7 @@ func (c *Coordinator) Changes(ctx context.Context, f Follow) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	c.conclude(&step, p, passed, began)
+	p.conclude(&step, passed, began)
 	switch {
 	case f.FromNow && !step.CaughtUp:
 		return Step{Stuck: true}, nil
@@ -194,13 +204,14 @@ func (c *Coordinator) runPoll(ctx context.Context, e *env, p *poll, f Follow, su
 }
 
 // conclude sets what a step has proved, given the members whose answers have been passed whole.
-func (c *Coordinator) conclude(step *Step, p *poll, passed map[ring.NodeID]bool, began vclock.Time) {
-	ended := func(id ring.NodeID) bool { return passed[id] && p.answer(id).End }
-	covered, _ := p.cover(&env{state: p.state}, func(id ring.NodeID, partition ring.Partition) bool { return ended(id) && p.counts(id, partition) })
-	if covered {
-		// All that had spread before the step began was in these logs.
-		step.Next.AsOf, step.Next.Whole = began, true
-		step.Next.Complete = max(step.Next.Complete, vclock.Time(p.state.Spread()))
+func (p *poll) conclude(step *Step, passed map[ring.NodeID]bool, began vclock.Time) {
+	ended := func(id ring.NodeID) bool { return passed[id] && p.answer(id).Ended() }
+	covered := p.covers(func(id ring.NodeID, partition ring.Partition) bool { return ended(id) && p.counts(id, partition) })
+	if next := &step.Next; covered {
+		next.AsOf = began
+		next.adopt(vclock.Time(p.state.Spread()))
+	} else {
+		p.pursue(next)
 	}
 	backlog, moved := false, len(step.Changes) > 0
 	for id := range p.members {
@@ -209,4 +220,36 @@ func (c *Coordinator) conclude(step *Step, p *poll, passed map[ring.NodeID]bool,
 	}
 	step.CaughtUp = covered || len(step.Changes) > 0 && p.waits() && !backlog
 	step.Stuck = !covered && backlog && !moved
+}
+
+// adopt takes a mark that had spread before the logs ended where the reader has now passed. A row that
+// has moved further on since is of a later change, which no member will pass over.
+func (b *Bookmark) adopt(mark vclock.Time) {
+	b.Complete, b.Whole, b.Goal = max(b.Complete, mark), true, Goal{}
+}
+
+// pursue adopts the goal's mark if the reader has reached it, and sets a new goal if it never can.
+func (p *poll) pursue(b *Bookmark) {
+	reachable := func(id ring.NodeID, _ ring.Partition) bool {
+		end, has := b.Goal.Ends[id]
+		return has && b.Goal.Layout == p.state.Layout() && (p.answer(id) == nil || p.answer(id).Through.Run == end.Run)
+	}
+	reached := func(id ring.NodeID, partition ring.Partition) bool {
+		end, at := b.Goal.Ends[id], b.Places[id]
+		return reachable(id, partition) && at.Run == end.Run && at.Seq >= end.Seq
+	}
+	switch {
+	case p.covers(reached):
+		b.adopt(b.Goal.Mark)
+	case !p.covers(reachable):
+		b.Goal = Goal{Mark: vclock.Time(p.state.Spread()), Layout: p.state.Layout(), Ends: map[ring.NodeID]wire.Place{}}
+		for id := range p.members {
+			if a := p.answer(id); a != nil && a.End != 0 && len(a.CannotTell) == 0 {
+				b.Goal.Ends[id] = wire.Place{Run: a.Through.Run, Seq: a.End}
+			}
+		}
+		if !p.covers(reachable) {
+			b.Goal = Goal{}
+		}
+	}
 }

@@ -69,6 +69,12 @@ func (s *survey) cover(e *env, counts standing) (covered bool, failure *wire.Ref
 	return covered, nil
 }
 
+// covers is cover for a survey that has ended.
+func (s *survey) covers(counts standing) bool {
+	covered, _ := s.cover(&env{state: s.state}, counts)
+	return covered
+}
+
 func (s *survey) explain(e *env, p ring.Partition, set []ring.NodeID, counts standing) *wire.Refusal {
 	var missing []*contact
 	for _, id := range set {

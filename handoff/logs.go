@@ -12,13 +12,14 @@ func (s *Service) tendLogs(ctx context.Context) {
 	var tended *ring.State
 	for ctx.Err() == nil {
 		state, superseded := s.cfg.Consensus.Watch()
-		if err := s.cfg.Host.TendLogs(ctx, changedScopes(tended, state)); err != nil {
+		err := s.cfg.Host.TendLogs(ctx, changedScopes(tended, state))
+		if err == nil && tended != nil && tended.Swept() != state.Swept() {
+			err = s.cfg.Host.RestLogs()
+		}
+		if err != nil {
 			s.cfg.Log.Debug("cannot tend the change logs yet", "err", err)
 			tasks.Sleep(ctx, tidyRetry, nil)
 			continue
-		}
-		if tended != nil && tended.Swept() != state.Swept() {
-			s.cfg.Host.RestLogs()
 		}
 		tended = state
 		select {

@@ -245,7 +245,7 @@ func (c *change) relog(old row, next *row) bool {
 		moved = old.Logged.Seq
 		c.batch.Delete(l.rowKey(moved, old.key.Name))
 	}
-	if next.Object.Absent() {
+	if next.Object.Absent() || next.Object.Generation < c.v.generation(next.key) {
 		return false
 	}
 	if had && same {

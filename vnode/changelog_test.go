@@ -49,7 +49,7 @@ func TestALogHasOneRowForEachKeyAndLeadsToItsPresentVersion(t *testing.T) {
 			case n == 4:
 				r.restart()
 			case n == 5:
-				r.RestLogs()
+				r.ok(r.RestLogs())
 			case n < 80:
 				name := fmt.Sprint(random.IntN(8))
 				w := r.write([]string{"-", fmt.Sprint(step)}[random.IntN(2)], held[name].Clock)
@@ -67,7 +67,7 @@ func TestALogHasOneRowForEachKeyAndLeadsToItsPresentVersion(t *testing.T) {
 							t.Fatalf("seed %d, step %d: the answer ends with an old version of %s", seed, step, row.Name)
 						}
 					}
-					place, end = answer.Through, answer.End
+					place, end = answer.Through, answer.Ended()
 				}
 				for name, o := range held {
 					if known[name] != o.Version() {
@@ -98,11 +98,11 @@ func TestALogDoesNotEndUntilItHasBeenFilled(t *testing.T) {
 	r.add("v")
 	r.adopt(r.state.WithProps(testKey.Scope(), map[string]string{ring.ChangesProp: "true"}))
 	early := r.changes(wire.GetChanges{})
-	if early.End {
+	if early.Ended() {
 		t.Fatalf("the log ends without the key from before it: %+v", early)
 	}
 	r.ok(r.TendLogs(t.Context(), nil))
-	if late := r.changes(wire.GetChanges{After: early.Through}); !late.End || len(late.Rows) != 1 {
+	if late := r.changes(wire.GetChanges{After: early.Through}); !late.Ended() || len(late.Rows) != 1 {
 		t.Fatalf("the filled log goes on with %+v", late)
 	}
 }

@@ -50,7 +50,7 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 		}
 		break
 	}
-	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.filled && !page.cut, Waited: waiting != nil}
+	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.end, Waited: waiting != nil}
 	// Checked last, so that nothing which has been lost, dropped or forgotten meanwhile is taken for no change.
 	for _, p := range h.cfg.State().Held(h.cfg.Self) {
 		if v := h.vnode(p); v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0 || h.cfg.Behind(p) != nil {
@@ -100,7 +100,9 @@ type logPage struct {
 	rows              []wire.Change
 	bytes, passedOver int
 	// cut says that the log has more rows than the page had room for.
-	cut, filled bool
+	cut bool
+	// end is as in wire.Changes.
+	end wire.Seq
 }
 
 // take is shown each next row, and reports whether it had room for it.
@@ -121,11 +123,24 @@ func (p *logPage) take(r logRow) bool {
 
 // readLog fills a page that has no rows yet.
 func (h *Host) readLog(ctx context.Context, l *changeLog, p *logPage) error {
-	p.passedOver, p.filled = 0, l.filled.Load()
+	p.passedOver = 0
+	filled := l.filled.Load()
 	last, done, err := h.readRecent(l, p)
-	if done || err != nil {
-		return err
+	if err == nil && !done {
+		err = h.readStored(ctx, l, p, last)
 	}
+	switch {
+	case !filled:
+	case p.cut:
+		p.end = max(last, p.after+1)
+	default:
+		p.end = p.after
+	}
+	return err
+}
+
+// readStored fills the page from the disk. It takes the last Seq that has been drawn.
+func (h *Host) readStored(ctx context.Context, l *changeLog, p *logPage, last wire.Seq) (err error) {
 	if err := h.sync(ctx); err != nil {
 		return err
 	}

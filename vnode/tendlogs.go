@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -59,16 +60,30 @@ func (h *Host) TendLogs(ctx context.Context, buckets []ring.Scope) (err error) {
 	return err
 }
 
-// RestLogs frees the memory of the logs that nobody has read since the last call.
-func (h *Host) RestLogs() {
-	for _, l := range h.logs.all() {
+// RestLogs frees the memory of the logs that nobody has read since the last call. It closes those that
+// are empty and that only a reader has opened, as readers may ask for any number of a type's buckets.
+func (h *Host) RestLogs() (err error) {
+	for bucket, l := range h.logs.all() {
 		h.logs.mu.Lock()
-		if !l.wasRead {
+		idle := !l.wasRead
+		if l.wasRead = false; idle {
 			l.forgetRecent()
 		}
-		l.wasRead = false
 		h.logs.mu.Unlock()
+		if _, named := h.cfg.State().Props(bucket); !idle || named {
+			continue
+		}
+		empty := true
+		failure := h.cfg.DB.Scan(logPrefix(l.id), nil, func(storage.Row) bool {
+			empty = false
+			return false
+		})
+		if failure == nil && empty {
+			failure = h.closeLog(bucket, l)
+		}
+		err = cmp.Or(err, failure)
 	}
+	return err
 }
 
 // openLog returns a bucket's log for the feed that began in an epoch, or for a later one.
@@ -152,7 +167,7 @@ func (v *vnode) fillLog(ctx context.Context, id leafID, names []byte, l *changeL
 		found, ok := parseStored(stored)
 		if !ok {
 			failure = v.verify(ctx, id)
-		} else if !l.has(found.record) {
+		} else if !l.has(found.record) && found.Object.Generation >= v.generation(found.key) {
 			failure = v.retryWhileBusy(ctx, func() error {
 				r, err := v.latest(ctx, found.with(record{}))
 				if err != nil || r.Object.Absent() || l.has(r.record) {

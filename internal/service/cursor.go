@@ -22,17 +22,11 @@ type storedBookmark struct {
 	coordinator.Bookmark
 	// prefixSize is the length of the prefix to which the feed was narrowed.
 	prefixSize int
-	members    []storedPlace
-}
-
-type storedPlace struct {
-	member ring.NodeID
-	wire.Place
 }
 
 // Code implements codec.Coded.
 func (b *storedBookmark) Code(c *codec.Coder) {
-	c.Struct(9, func() {
+	c.Struct(12, func() {
 		codec.Int(c, &b.Cluster)
 		codec.Int(c, &b.Epoch)
 		codec.Int(c, &b.Complete)
@@ -41,13 +35,24 @@ func (b *storedBookmark) Code(c *codec.Coder) {
 		codec.Int(c, &b.Skipped)
 		c.Bool(&b.Newest)
 		codec.Int(c, &b.prefixSize)
-		codec.List(c, &b.members, func(c *codec.Coder, p *storedPlace) {
-			c.Struct(3, func() {
-				codec.Int(c, &p.member)
-				codec.Int(c, &p.Run)
-				codec.Int(c, &p.Seq)
-			})
+		codePlaces(c, &b.Places)
+		codec.Int(c, &b.Goal.Mark)
+		codec.Int(c, &b.Goal.Layout)
+		codePlaces(c, &b.Goal.Ends)
+	})
+}
+
+func codePlaces(c *codec.Coder, places *map[ring.NodeID]wire.Place) {
+	members, known := slices.Sorted(maps.Keys(*places)), *places
+	*places = make(map[ring.NodeID]wire.Place, len(members))
+	codec.List(c, &members, func(c *codec.Coder, member *ring.NodeID) {
+		place := known[*member]
+		c.Struct(3, func() {
+			codec.Int(c, member)
+			codec.Int(c, &place.Run)
+			codec.Int(c, &place.Seq)
 		})
+		(*places)[*member] = place
 	})
 }
 
@@ -58,9 +63,6 @@ func cursorChecksum(b []byte, bucket ring.Scope, prefix string) uint32 {
 
 func cursor(at coordinator.Bookmark, bucket ring.Scope, prefix string) string {
 	stored := storedBookmark{Bookmark: at, prefixSize: len(prefix)}
-	for _, id := range slices.Sorted(maps.Keys(at.Places)) {
-		stored.members = append(stored.members, storedPlace{id, at.Places[id]})
-	}
 	b := codec.Append([]byte{cursorFormat}, &stored)
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, cursorChecksum(b, bucket, prefix)))
 }
@@ -74,10 +76,6 @@ func parseCursor(text string, bucket ring.Scope, prefix string) (coordinator.Boo
 		stored.prefixSize < 0 || stored.prefixSize > len(prefix) ||
 		binary.BigEndian.Uint32(b[end:]) != cursorChecksum(b[:end], bucket, prefix[:stored.prefixSize]) {
 		return coordinator.Bookmark{}, badInput("the cursor is damaged, or comes from another bucket or prefix")
-	}
-	stored.Places = make(map[ring.NodeID]wire.Place, len(stored.members))
-	for _, p := range stored.members {
-		stored.Places[p.member] = p.Place
 	}
 	return stored.Bookmark, nil
 }

@@ -61,8 +61,10 @@ func TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp(t *testing.T) {
 		r.expectEvents(0)
 		keys := s.Fill(6, "")
 		sweep(s, 3)
-		if _, _, err := r.try(0, "max_results=1"); err != nil {
-			t.Fatal(err)
+		for range 2 {
+			if _, _, err := r.try(0, "max_results=1"); err != nil {
+				t.Fatal(err)
+			}
 		}
 		r.expectCopy(0, filled(keys)...)
 	})

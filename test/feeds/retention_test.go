@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -126,5 +127,71 @@ func TestAChangeOfModeEndsTheCursors(t *testing.T) {
 		setProps(t, s, `{"allow_mult":false}`)
 		r.expectGone(0)
 		newReader(t, s).expectEvents(0, "k=b")
+	})
+}
+
+// The reader asks ten times a second, and no change waits for it for longer than that.
+func TestAReaderThatIsAlwaysALittleBehindIsNotLeftBehind(t *testing.T) {
+	play(t, sweeping, `{"changes":true,"changes_retention":5}`, func(t *testing.T, s *stage.Stage, r *reader) {
+		put := func(i int) {
+			key := fmt.Sprint("k", i%4)
+			s.Put(0, key, fmt.Sprint(i), stage.Over(s.Get(0, key)), stage.ByAll)
+		}
+		put(3)
+		for i := range 200 {
+			put(i)
+			s.Pass(100 * time.Millisecond)
+			if events, _, err := r.try(0, "max_results=1"); err != nil || len(events) != 1 {
+				t.Fatalf("after %d steps: %q, %v", i, events, err)
+			}
+		}
+		r.expectCopy(0, "k0=196", "k1=197", "k2=198", "k3=199")
+	})
+}
+
+func TestAskingForBucketsOfATypeLeavesNothingBehind(t *testing.T) {
+	stage.Run(t, sweeping, func(t *testing.T, s *stage.Stage) {
+		if r, err := s.Client(0).Do(t.Context(), http.MethodPut, "/types/t/props", `{"props":{"changes":true,"changes_retention":1}}`,
+			workload.Options{Header: http.Header{"Content-Type": {"application/json"}}}); err != nil || !r.OK() {
+			t.Fatal(r, err)
+		}
+		for i := range 20 {
+			if _, err := s.Client(0).Changes(t.Context(), workload.Key{Type: "t", Bucket: fmt.Sprint("b", i)}, "", ""); err != nil {
+				t.Fatal(err)
+			}
+		}
+		sweep(s, 20)
+		if heads := s.Machine(1).Disk.Keys([]byte{'C'}); len(heads) > 0 {
+			t.Fatalf("n1 keeps %d logs of buckets that have no key and no reader", len(heads))
+		}
+	})
+}
+
+func TestADropEndsTheCursorsAndTheFeedBeginsAgain(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.Fill(20, "")
+		r.catchUp(0, "")
+		refused := make(chan error, 1)
+		go func() {
+			_, _, err := r.try(1, "wait=60")
+			refused <- err
+		}()
+		s.Pass(time.Second)
+		s.Crash(2)
+		dropped := time.Now()
+		if answer, err := s.Client(0).Do(t.Context(), http.MethodDelete, "/buckets/"+bucket.Bucket, "", workload.Options{}); err != nil || !answer.OK() {
+			t.Fatal(answer, err)
+		}
+		if err := <-refused; workload.StatusOf(err) != http.StatusGone || time.Since(dropped) > 5*time.Second {
+			t.Fatalf("%s after the drop the reader got %v; want the status 410", time.Since(dropped), err)
+		}
+		fresh := newReader(t, s)
+		fresh.expectEvents(0)
+		s.Put(0, "key-1", "again")
+		s.Start(2)
+		s.Until("all are healthy", s.Healthy)
+		r.expectGone(2)
+		fresh.expectEvents(2, "key-1=again")
+		s.Until("only the new key has a row", func() bool { return len(s.Machine(2).Disk.Keys([]byte{'c'})) == 1 })
 	})
 }

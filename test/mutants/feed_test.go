@@ -8,7 +8,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
 }, {
 	name:  "feed-misses-a-tombstone-on-an-empty-owner",
-	edits: []edit{{"vnode/changelog.go", "	if next.Object.Absent() {", "	if next.Object.Absent() || old.Object.Absent() && next.Object.Deleted() {"}},
+	edits: []edit{{"vnode/changelog.go", "	if next.Object.Absent() ||", "	if next.Object.Absent() || old.Object.Absent() && next.Object.Deleted() ||"}},
 	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
 }, {
 	name:  "feed-leaves-out-earlier-keys",
@@ -16,7 +16,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAFeedBeginsWithTheKeysFromBeforeItWasTurnedOn", symptom: "the copy is",
 }, {
 	name:  "unfilled-log-counts",
-	edits: []edit{{"vnode/changes.go", "page.filled && !page.cut", "!page.cut"}},
+	edits: []edit{{"vnode/changes.go", "case !filled:", "case !filled && false:"}},
 	pkg:   "vnode", scenario: "TestALogDoesNotEndUntilItHasBeenFilled", symptom: "ends without",
 }, {
 	name:  "feed-trusts-a-place-of-another-history",
@@ -72,11 +72,23 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp", symptom: "the copy is",
 }, {
 	name:  "reader-adopts-the-present-as-its-mark",
-	edits: []edit{{"coordinator/feed.go", "max(step.Next.Complete, vclock.Time(p.state.Spread()))", "began"}},
+	edits: []edit{{"coordinator/feed.go", "next.adopt(vclock.Time(p.state.Spread()))", "next.adopt(began)"}},
 	pkg:   feeds, scenario: "TestAWriteFromBeforeTheReaderCaughtUpIsDeliveredWhenItSpreads", symptom: "the events are",
 }, {
+	name:  "reader-adopts-a-goal-before-reaching-it",
+	edits: []edit{{"coordinator/feed.go", " && at.Seq >= end.Seq", ""}},
+	pkg:   feeds, scenario: "TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp", symptom: "the copy is",
+}, {
+	name:  "busy-reader-has-no-goal",
+	edits: []edit{{"coordinator/feed.go", "p.pursue(next)", ""}},
+	pkg:   feeds, scenario: "TestAReaderThatIsAlwaysALittleBehindIsNotLeftBehind", symptom: "older than",
+}, {
+	name:  "cursor-outlives-a-drop",
+	edits: []edit{{"ring/feed.go", "f.Since = max(f.Since, Epoch(s.Generation(scope)))", ""}},
+	pkg:   feeds, scenario: "TestADropEndsTheCursorsAndTheFeedBeginsAgain", symptom: "want the status 410",
+}, {
 	name:  "reader-adopts-no-mark",
-	edits: []edit{{"coordinator/feed.go", "step.Next.Whole = began, true", "step.Next.Whole = began, false"}},
+	edits: []edit{{"coordinator/feed.go", "mark), true, Goal{}", "mark), false, Goal{}"}},
 	pkg:   feeds, scenario: "TestAJoinRepeatsOnlyTheChangesOfTheLastSweeps", symptom: "the events are",
 }, {
 	name:  "new-reader-passes-over-old-keys",

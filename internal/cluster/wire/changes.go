@@ -48,13 +48,16 @@ type StopWaiting struct{ Ticket uint64 }
 type Changes struct {
 	Rows    []Change
 	Through Place
-	// End says that the node has no change after Through.
-	End bool
+	// End is a Seq after which the node has no change, and is Through's if the answer reaches that. It is 0 while the log is being filled.
+	End Seq
 	// Waited says that the node had nothing new when it was asked.
 	Waited bool
 	// CannotTell lists the partitions for which this answer does not count.
 	CannotTell []ring.Partition
 }
+
+// Ended reports whether the answer has all the rest of the log.
+func (m *Changes) Ended() bool { return m.End != 0 && m.End == m.Through.Seq }
 
 // A Change says that a key's siblings have changed on one node.
 type Change struct {
@@ -77,7 +80,7 @@ func (m *Changes) Code(c *codec.Coder) {
 			})
 		})
 		codePlace(c, &m.Through)
-		c.Bool(&m.End)
+		codec.Int(c, &m.End)
 		c.Bool(&m.Waited)
 		codec.List(c, &m.CannotTell, codec.Int)
 	})
