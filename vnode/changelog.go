@@ -43,6 +43,9 @@ type changeLogs struct {
 	// waiting maps the ticket of each request that waits to its context.CancelFunc.
 	waiting sync.Map
 
+	// regained is the last Seq from before noteRegained.
+	regained atomic.Uint64
+
 	// mu is held from drawing a Seq until its batch is submitted. So what is durable has no gaps.
 	mu        sync.Mutex
 	last      wire.Seq
@@ -123,13 +126,6 @@ func (r *logRow) Code(c *codec.Coder) {
 	})
 }
 
-// logged is a record's note of its row in a log.
-type logged struct{ Seq wire.Seq }
-
-func codeLogged(c *codec.Coder, l *logged) {
-	c.Struct(1, func() { codec.Int(c, &l.Seq) })
-}
-
 func logHeadKey(bucket ring.Scope) []byte {
 	return append([]byte{logHeadPrefix}, object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()...)
 }
@@ -162,7 +158,12 @@ func (h *Host) loadLogs() error {
 	if err != nil {
 		return err
 	}
+	regained, err := meta.Load[uint64](h.cfg.DB, meta.Regained)
+	if err != nil {
+		return err
+	}
 	logs := &h.logs
+	logs.regained.Store(regained)
 	logs.due, logs.runs = tasks.NewSignal(), earlier.then(h.cfg.Random.Uint64())
 	logs.last = wire.Seq(logs.runs.First+uint64(len(logs.runs.IDs))) << countBits
 	logs.littered.Store(len(earlier.IDs) > 0)
@@ -199,14 +200,26 @@ func (logs *changeLogs) of(bucket ring.Scope) *changeLog {
 }
 
 // has reports whether the record has a row in this log, which may be nil.
-func (l *changeLog) has(r record) bool { return l != nil && r.Logged != nil && r.Logged.Seq > l.id }
+func (l *changeLog) has(r record) bool { return l != nil && r.Seq > l.id }
 
-// placeOf returns that of an object's row in its bucket's log, or nil if it has none.
+// placeOf returns that of an object's row in its bucket's log, or nil if it has none that proves what a reader was given.
 func (h *Host) placeOf(r row) *wire.Place {
-	if r.Logged == nil || !h.logs.of(r.key.Scope()).has(r.record) {
+	if uint64(r.Seq) <= h.logs.regained.Load() || !h.logs.of(r.key.Scope()).has(r.record) {
 		return nil
 	}
-	return new(h.logs.runs.place(r.Logged.Seq))
+	return new(h.logs.runs.place(r.Seq))
+}
+
+// noteRegained is for a partition that comes back before its rows have been dropped.
+// A reader may have passed those while the node was no owner, and so without reading its copies.
+func (h *Host) noteRegained() error {
+	h.logs.mu.Lock()
+	defer h.logs.mu.Unlock()
+	var b storage.Batch
+	meta.Set(&b, meta.Regained, uint64(h.logs.last))
+	h.logs.regained.Store(uint64(h.logs.last))
+	_, err := h.submitInSequence(&b)
+	return err
 }
 
 // submitInSequence queues a batch that uses this run's numbers. It needs logs.mu.
@@ -228,10 +241,10 @@ type logEdit struct {
 	moved wire.Seq
 }
 
-// relog brings next's note of its row in the bucket's log up to date. It reports
+// relog brings next's row in the bucket's log up to date. It reports
 // whether it has taken over the writing of next, which then waits for a Seq.
 func (c *change) relog(old row, next *row) bool {
-	next.Logged = nil
+	next.Seq = 0
 	if next.section != wire.Objects {
 		return false
 	}
@@ -242,14 +255,14 @@ func (c *change) relog(old row, next *row) bool {
 	had, same := l.has(old.record), old.Object.SameSiblings(next.Object)
 	var moved wire.Seq
 	if had && (!same || next.Object.Absent()) {
-		moved = old.Logged.Seq
+		moved = old.Seq
 		c.batch.Delete(l.rowKey(moved, old.key.Name))
 	}
 	if next.Object.Absent() || next.Object.Generation < c.v.generation(next.key) {
 		return false
 	}
 	if had && same {
-		next.Logged = old.Logged
+		next.Seq = old.Seq
 		return false
 	}
 	// A first copy may be an old one that has moved here. Its clock says so, which lets readers pass over it.
@@ -280,10 +293,10 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 	rows := make([]logRow, len(c.logEdits))
 	for i, e := range c.logEdits {
 		logs.last++
-		note, o := &logged{logs.last}, e.row.Object
-		e.row.Logged = note
-		rows[i] = logRow{wire.Change{Seq: note.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, e.at, o.Deleted()}
-		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(note.Seq, rows[i].Name), value) })
+		e.row.Seq = logs.last
+		o := e.row.Object
+		rows[i] = logRow{wire.Change{Seq: e.row.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, e.at, o.Deleted()}
+		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(e.row.Seq, rows[i].Name), value) })
 		c.write(e.row)
 	}
 	commit, err := c.v.submitInSequence(&c.batch)
@@ -340,7 +353,7 @@ func (c *change) unlog(id leafID) (err error) {
 			listed, ok := parseLogRow(stored)
 			r := objectRow(object.Key{Type: bucket.Type, Bucket: bucket.Bucket, Name: listed.Name})
 			if ok && r.leaf() == id && state.Locate(r.key.Hash()) == c.v.partition {
-				if r, _ = c.v.fetch(r, c.v.cfg.DB.GetUpTo); r.Logged == nil || r.Logged.Seq != listed.Seq {
+				if r, _ = c.v.fetch(r, c.v.cfg.DB.GetUpTo); r.Seq != listed.Seq {
 					c.batch.Delete(bytes.Clone(stored.Key))
 				}
 			}

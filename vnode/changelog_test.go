@@ -106,3 +106,22 @@ func TestALogDoesNotEndUntilItHasBeenFilled(t *testing.T) {
 		t.Fatalf("the filled log goes on with %+v", late)
 	}
 }
+
+// A reader passes the rows of a former owner without reading its copies, so those prove nothing once it returns.
+func TestARowFromBeforeAPartitionWasRegainedHasNoPlace(t *testing.T) {
+	r := newFallback(t)
+	r.setFeed("true")
+	r.adopt(r.state.SetReplicas(2))
+	r.add("a")
+	if r.read(); must(r.tryRead()).Logged == nil {
+		t.Fatal("the row has no place")
+	}
+	r.adopt(r.state.Cancel())
+	r.adopt(r.state.SetReplicas(2))
+	for range 2 {
+		if at := must(r.tryRead()).Logged; at != nil {
+			t.Fatalf("the old row still has the place %+v", at)
+		}
+		r.restart()
+	}
+}

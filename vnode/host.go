@@ -151,12 +151,18 @@ func (h *Host) all() []*vnode {
 func (v *vnode) restart() { v.run.Store(v.newRun(v.cfg.Clock.Now())) }
 
 // Adopt prepares for the cluster state next, before it replaces prev (nil if none).
-func (h *Host) Adopt(prev, next *ring.State) {
+func (h *Host) Adopt(prev, next *ring.State) error {
+	regains := false
 	for _, p := range next.Held(h.cfg.Self) {
 		if prev == nil || prev.Cluster() != next.Cluster() || !prev.Placement(p).Has(h.cfg.Self) {
 			h.vnode(p).restart()
+			regains = regains || h.vnode(p).tree.totals()[wire.Objects].Rows > 0
 		}
 	}
+	if regains && h.logs.count.Load() > 0 {
+		return h.noteRegained()
+	}
+	return nil
 }
 
 func (v *vnode) held() bool {

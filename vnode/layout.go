@@ -65,8 +65,8 @@ type record struct {
 	Damaged bool
 	Dots    []vclock.Dot
 	Slot    *wire.Slot
-	// Logged is kept by change.put, which ignores what it is given.
-	Logged *logged
+	// Seq is that of the key's row in a change log, or 0. It is kept by change.put, which ignores what it is given.
+	Seq wire.Seq
 }
 
 // Code implements codec.Coded.
@@ -76,7 +76,7 @@ func (r *record) Code(c *codec.Coder) {
 		c.Bool(&r.Damaged)
 		codec.List(c, &r.Dots, wire.CodeDot)
 		codec.Optional(c, &r.Slot, wire.CodeSlot)
-		codec.Optional(c, &r.Logged, codeLogged)
+		codec.Int(c, &r.Seq)
 	})
 }
 

@@ -91,7 +91,7 @@ func (r *replica) restart() {
 }
 
 func (r *replica) adopt(next *ring.State, err error) {
-	r.Adopt(r.state, must(next, err))
+	r.ok(r.Adopt(r.state, must(next, err)))
 	r.state = next
 }
 

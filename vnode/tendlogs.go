@@ -173,6 +173,9 @@ func (v *vnode) fillLog(ctx context.Context, id leafID, names []byte, l *changeL
 				if err != nil || r.Object.Absent() || l.has(r.record) {
 					return err
 				}
+				if err := v.checkSpace(); err != nil {
+					return err
+				}
 				c := v.change()
 				c.batch.Bulk = true
 				c.put(r, r.record)

@@ -29,7 +29,7 @@ const (
 
 	// maxReaders bounds the polls of change feeds, which mostly wait. Each has a connection,
 	// so they are also kept to a share of the descriptors that leaves others room to connect.
-	maxReaders   = 10_000
+	maxReaders   = 8192
 	readersShare = 0.25
 
 	maxAdminRequests = 64

@@ -26,6 +26,7 @@ const (
 	Move      Name = "move"
 	Witness   Name = "witness"
 	Runs      Name = "runs"
+	Regained  Name = "regained"
 	Reaped    Name = "reaped"
 )
 

@@ -134,3 +134,20 @@ func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
 		}
 	})
 }
+
+// Finishing a proposal late dates its clock. If a read has shown the write already, that would pass for a change.
+func TestFinishingAProposalThatWasReadDoesNotModifyTheKey(t *testing.T) {
+	stage.Run(t, three, func(_ *testing.T, s *stage.Stage) {
+		s.Hold(stage.Exchanges())
+		s.Hold(stage.Any[*wire.Propose]())
+		s.Hold(stage.Any[*wire.PrepareKey]().To(1))
+		unheard, unasked := s.Hold(stage.Any[*wire.Stored]().From(1)), s.Hold(stage.Any[*wire.AcceptKey]().To(2))
+		s.TryPut(0, "k", "v", func(o *workload.Options) { o.Header = http.Header{"If-None-Match": {"*"}} }, stage.Query("timeout=300"))
+		s.Pass(time.Second)
+		unheard.Lift()
+		unasked.Lift()
+		read := s.Get(1, "k", stage.ByAll)
+		s.Expect(read, "v")
+		s.Put(0, "k", "next", stage.Over(read), func(o *workload.Options) { o.Header = http.Header{"X-Riak-If-Not-Modified": {read.Context}} })
+	})
+}

@@ -32,7 +32,7 @@ var feedMutants = []mutant{{
 	pkg:   "vnode", scenario: "TestALostRecordTakesItsRowInTheLogWithIt", symptom: "the log has",
 }, {
 	name:  "late-proposal-passes-for-an-old-write",
-	edits: []edit{{"coordinator/proposer.go", "last.Object.TakenOver(p.ballot)", "last.Object"}},
+	edits: []edit{{"coordinator/proposer.go", "o = o.TakenOver(p.ballot)", ""}},
 	pkg:   feeds, scenario: "TestAProposalThatIsFinishedLateIsDeliveredByNewMembers", symptom: "the copy is",
 }, {
 	name:  "damaged-member-vouches-for-its-log",
@@ -86,6 +86,14 @@ var feedMutants = []mutant{{
 	name:  "cursor-outlives-a-drop",
 	edits: []edit{{"ring/feed.go", "f.Since = max(f.Since, Epoch(s.Generation(scope)))", ""}},
 	pkg:   feeds, scenario: "TestADropEndsTheCursorsAndTheFeedBeginsAgain", symptom: "want the status 410",
+}, {
+	name:  "proposal-that-was-read-is-dated-again",
+	edits: []edit{{"coordinator/proposer.go", "!p.found.Object.Clock.Includes(o.Clock)", "true"}},
+	pkg:   feeds, scenario: "TestFinishingAProposalThatWasReadDoesNotModifyTheKey", symptom: "409",
+}, {
+	name:  "row-of-a-former-owner-proves-a-repeat",
+	edits: []edit{{"vnode/changelog.go", "uint64(r.Seq) <= h.logs.regained.Load() || ", ""}},
+	pkg:   "vnode", scenario: "TestARowFromBeforeAPartitionWasRegainedHasNoPlace", symptom: "still has the place",
 }, {
 	name:  "reader-adopts-no-mark",
 	edits: []edit{{"coordinator/feed.go", "mark), true, Goal{}", "mark), false, Goal{}"}},

@@ -122,8 +122,7 @@ func (m *Member) PrepareForState(ctx context.Context, prev, next *ring.State) er
 	if err := m.Host.Fence(ctx, swept); err != nil {
 		return err
 	}
-	m.Host.Adopt(prev, next)
-	return nil
+	return m.Host.Adopt(prev, next)
 }
 
 // followState acts on what each new state says about the members, this one included.

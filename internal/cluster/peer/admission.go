@@ -45,16 +45,16 @@ type quotas struct {
 	// These take the requests for clients that are not single and small. Large forwards are
 	// apart from large stores, because each forward waits for stores on other nodes.
 	bulk, largeStores, largeForwards quota
-	// polls takes those of the feeds' readers, which may wait for long.
+	// polls takes those of the feeds' readers that wait for a change.
 	polls quota
 }
 
 func (q *quotas) of(m wire.Message, size int) *quota {
 	_, forward := m.(*wire.Forward)
 	_, propose := m.(*wire.Propose)
-	_, poll := m.(*wire.GetChanges)
+	poll, _ := m.(*wire.GetChanges)
 	switch class := wire.ClassOf(m); {
-	case poll:
+	case poll != nil && poll.Wait > 0:
 		return &q.polls
 	case class == wire.Data && size > budget.Small && (forward || propose):
 		return &q.largeForwards
