@@ -228,8 +228,8 @@ func TestAnOutageOfEitherSideShowsAndIsOutlasted(t *testing.T) {
 		for name, down := range map[string]*site{"on the source": s.source, "on the target": s.target} {
 			down.route(cut)
 			time.Sleep(2 * time.Second) // a poll that was under way ends
-			written := time.Now()
 			s.source.put("k", name)
+			written := time.Now().Add(time.Millisecond) // hybrid time counts on while the simulated clock stands still
 			time.Sleep(30 * time.Second)
 			status := r.latest()
 			if status.Failure == nil || !strings.HasPrefix(status.Failure.Error(), name) || status.AsOf.After(written) {
