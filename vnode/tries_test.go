@@ -89,10 +89,14 @@ func TestATryThatTheVnodeHasForgottenIsStillARival(t *testing.T) {
 
 func TestStoredWritesTakeNoRoomFromPendingTries(t *testing.T) {
 	r := newSweptReplica(t)
-	for range 2 * maxPendingTries {
+	for i := range 2 * maxPendingTries {
 		w := r.keyed(r.now().Wall().Format("05.000000000"))
 		r.wantRival(w, 0)
 		r.mint(w)
+		// A mint does not wait for the disk, and its try is pending until the write is durable.
+		if i%(maxPendingTries/8) == 0 {
+			r.ok(r.sync(t.Context()))
+		}
 	}
 }
 
