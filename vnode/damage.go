@@ -79,9 +79,10 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 // missingFrom names the objects that a leaf has lost without a trace. Its summary only
 // shows that there are some; the listing rows, which commit with their objects, say which.
 func (v *vnode) missingFrom(id leafID) (missing []object.Key, err error) {
-	prefix := v.indexKey(nil)
+	prefix := v.indexKey(nil, 0)
 	err = v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
-		listed, err := index.Parse(stored.Key[len(prefix):])
+		position, _ := parseIndexKey(stored.Key)
+		listed, err := index.Parse(position)
 		if r := objectRow(listed.Key); err == nil && listed.Term == (object.Pair{}) && r.leaf() == id {
 			if _, err := v.cfg.DB.Get(r.storageKey(v.partition)); errors.Is(err, storage.ErrNotFound) {
 				missing = append(missing, listed.Key)

@@ -1,13 +1,11 @@
 package vnode
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
-	"github.com/kvd/kvd/object/index"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/vclock"
 )
@@ -142,16 +140,4 @@ func (v *vnode) mergeDropped(ctx context.Context, key object.Key, in wire.Copy, 
 func reachedDropped(objects, receipts row) bool {
 	return receipts.dropped != nil || objects.dropped != nil &&
 		slices.ContainsFunc(retryable(objects.dropped.Object), func(r wire.Receipt) bool { return r.Request == receipts.request })
-}
-
-// isDropped reports whether an index row is of an earlier generation. One that is unsure may be of any.
-func (r *reader) isDropped(position []byte, facts index.Facts) bool {
-	if facts.Generation >= r.cfg.State().LastDrop() || facts.Mark == index.Unsure {
-		return false
-	}
-	if r.bucket == nil || !bytes.HasPrefix(position, r.bucket) {
-		key, _ := object.SplitKey(position) // the origin ignores a row that is malformed
-		r.bucket, r.present = prefixOf(key.Scope()), r.generation(key)
-	}
-	return facts.Generation < r.present
 }

@@ -3,6 +3,8 @@ package vnode
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,6 +58,50 @@ func TestADroppedObjectIsGoneBeforeItIsReaped(t *testing.T) {
 	r.holds("new")
 	if r.listed() != 1 || !r.knowsDropped(old) || r.knowsDropped(next) {
 		t.Fatalf("%d keys are listed; dropped are the old write: %t, the new: %t", r.listed(), r.knowsDropped(old), r.knowsDropped(next))
+	}
+}
+
+func TestAScanSeeksPastDroppedRowsInEitherOrder(t *testing.T) {
+	r := newReplica(t)
+	add := func(bucket string, keys int) {
+		for i := range keys {
+			r.addKeyed(object.Key{Bucket: bucket, Name: fmt.Sprint(r.generation(object.Key{Bucket: bucket}), "-", i)}, "v")
+		}
+	}
+	for range 2 {
+		for _, bucket := range []string{"b", "c", "e"} {
+			add(bucket, 10)
+			r.dropScope(ring.Scope{Bucket: bucket})
+		}
+	}
+	for _, bucket := range []string{"a", "b", "d", "e"} {
+		add(bucket, 2)
+	}
+	for _, order := range []index.Order{index.Ascending, index.Descending} {
+		for _, c := range []struct {
+			rows index.Range
+			want string
+			// Each dropped bucket may cost a step, and each key does.
+			steps int
+		}{{index.Type(""), "aabbddee", 11}, {index.Bucket(object.Key{Bucket: "b"}), "bb", 2}, {index.Bucket(object.Key{Bucket: "c"}), "", 1}} {
+			var found []string
+			for left, steps := c.rows, 0; !left.Empty(); steps++ {
+				if steps == c.steps {
+					t.Fatalf("in order %v, %d steps find only %q of %q", order, steps, found, c.want)
+				}
+				reply := must(r.Scan(t.Context(), &wire.Scan{Epoch: r.state.Epoch(), Range: left, Order: order, Limit: 1}))
+				for _, row := range reply.Rows {
+					found = append(found, must(index.Parse(row.Position)).Key.Bucket)
+				}
+				left = order.Rest(left, reply.Through)
+			}
+			if order == index.Descending {
+				slices.Reverse(found)
+			}
+			if strings.Join(found, "") != c.want {
+				t.Errorf("in order %v the rows are of the buckets %q, want %q", order, found, c.want)
+			}
+		}
 	}
 }
 

@@ -1,11 +1,13 @@
 package vnode
 
 import (
-	"bytes"
 	"context"
+	"encoding/binary"
+	"slices"
 
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/object/index"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )
 
@@ -16,8 +18,38 @@ const (
 	indexRowOverhead = 128
 )
 
-func (v *vnode) indexKey(position []byte) []byte {
-	return append(partitionPrefix(indexPrefix, v.partition), position...)
+// generationTag follows the bucket in an index row's key, and then comes the generation, unless that is 0. No index's
+// name starts with it. The rows of each generation are thus adjacent, and a query seeks past the dropped ones.
+const generationTag = 0xff
+
+func (v *vnode) indexKey(position []byte, g ring.Generation) []byte {
+	key := partitionPrefix(indexPrefix, v.partition)
+	if bucket := bucketSize(position); g != 0 {
+		key = binary.BigEndian.AppendUint64(append(append(key, position[:bucket]...), generationTag), uint64(g))
+		position = position[bucket:]
+	}
+	return append(key, position...)
+}
+
+// parseIndexKey reverses indexKey.
+func parseIndexKey(key []byte) (position []byte, g ring.Generation) {
+	position = key[partitionPrefixSize:]
+	bucket := bucketSize(position)
+	if rest := position[bucket:]; len(rest) > generationSize && rest[0] == generationTag {
+		return slices.Concat(position[:bucket], rest[1+generationSize:]), ring.Generation(binary.BigEndian.Uint64(rest[1:]))
+	}
+	return position, 0
+}
+
+// bucketSize returns how much of a position its type and bucket take, or 0 if it has not both.
+func bucketSize(position []byte) (size int) {
+	for range 2 {
+		if size >= len(position) || size+int(position[size]) >= len(position) {
+			return 0
+		}
+		size += 1 + int(position[size])
+	}
+	return size
 }
 
 // An indexEdit sets a row's facts, or deletes the row if they are nil.
@@ -36,23 +68,23 @@ func (e indexEdit) apply(b *storage.Batch) {
 
 func (e indexEdit) doubt(b *storage.Batch) { b.Set(e.key, index.Facts{Mark: index.Unsure}.Bytes()) }
 
-// reindex edits the index rows in which next differs from old.
+// reindex edits the index rows in which next differs from old. They are of one generation, unless one is absent.
 func (c *change) reindex(key object.Key, old, next object.Object) {
 	if index.Plain(old) && index.Plain(next) {
 		return
 	}
 	before, after := index.Of(old), index.Of(next)
-	edit := func(term object.Pair, facts *index.Facts) {
-		c.edits = append(c.edits, indexEdit{c.v.indexKey(index.Row{Key: key, Term: term}.Position()), facts})
+	edit := func(term object.Pair, g ring.Generation, facts *index.Facts) {
+		c.edits = append(c.edits, indexEdit{c.v.indexKey(index.Row{Key: key, Term: term}.Position(), g), facts})
 	}
 	for term := range before {
 		if _, kept := after[term]; !kept {
-			edit(term, nil)
+			edit(term, old.Generation, nil)
 		}
 	}
 	for term, facts := range after {
 		if had, existed := before[term]; !existed || had != facts {
-			edit(term, &facts)
+			edit(term, next.Generation, &facts)
 		}
 	}
 }
@@ -63,9 +95,10 @@ func (c *change) unindex(lost map[object.Key]bool) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	prefix := c.v.indexKey(nil)
+	prefix := c.v.indexKey(nil, 0)
 	return c.v.cfg.DB.Scan(prefix, nil, func(stored storage.Row) bool {
-		if r, err := index.Parse(bytes.TrimPrefix(stored.Key, prefix)); err != nil || lost[r.Key] {
+		position, _ := parseIndexKey(stored.Key)
+		if r, err := index.Parse(position); err != nil || lost[r.Key] {
 			c.edits = append(c.edits, indexEdit{key: stored.Key})
 		}
 		return true

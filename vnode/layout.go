@@ -18,7 +18,7 @@ import (
 //	'd' partition 0 leaf key           an object, and its slot
 //	'd' partition 1 leaf key request   the dots that a request was given and that have died
 //	't' partition section leaf         the summary of a leaf
-//	'i' partition position             an index row: see package index
+//	'i' partition position             an index row: see package index, and indexKey for its generation
 //	'g' partition                      says that the partition has a gap
 //	'u' partition bucket generation    the count of a bucket's objects
 //	'U' partition                      says that the partition must be counted anew

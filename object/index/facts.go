@@ -7,7 +7,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/kvd/kvd/object"
-	"github.com/kvd/kvd/ring"
 )
 
 // A Mark lets owners compare a row without their objects. If a majority has the
@@ -28,11 +27,9 @@ type Facts struct {
 	Mark Mark
 	// Expires is when the last value with the term does.
 	Expires object.Expiry
-	// Generation is the object's.
-	Generation ring.Generation
 }
 
-// Plain reports whether the object's only row is the usual one: its listing, with no facts but its generation.
+// Plain reports whether the object's only row is the usual one: its listing, with no facts.
 func Plain(o object.Object) bool {
 	if len(o.Siblings) != 1 {
 		return false
@@ -55,14 +52,12 @@ func Of(o object.Object) map[object.Pair]Facts {
 				facts.Expires = s.Content.Expires
 			}
 			facts.Mark += mark
-			facts.Generation = o.Generation
 			rows[term] = facts
 		}
 	}
 	return rows
 }
 
-// factsSize leaves out the generation, which follows unless it is 0.
 const factsSize = 16
 
 // Bytes returns the stored form, which is empty for most rows.
@@ -70,21 +65,16 @@ func (f Facts) Bytes() []byte {
 	if f == (Facts{}) {
 		return nil
 	}
-	b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(f.Mark)), uint64(f.Expires))
-	if f.Generation != 0 {
-		b = binary.AppendUvarint(b, uint64(f.Generation))
-	}
-	return b
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(f.Mark)), uint64(f.Expires))
 }
 
 // ParseFacts reverses Bytes.
 func ParseFacts(b []byte) (Facts, error) {
-	if len(b) == 0 {
+	switch len(b) {
+	case 0:
 		return Facts{}, nil
+	case factsSize:
+		return Facts{Mark(binary.BigEndian.Uint64(b)), object.Expiry(binary.BigEndian.Uint64(b[8:]))}, nil
 	}
-	generation, size := binary.Uvarint(b[min(factsSize, len(b)):])
-	if size < 0 || len(b) != factsSize+size {
-		return Facts{}, errors.New("malformed index facts")
-	}
-	return Facts{Mark(binary.BigEndian.Uint64(b)), object.Expiry(binary.BigEndian.Uint64(b[8:])), ring.Generation(generation)}, nil
+	return Facts{}, errors.New("malformed index facts")
 }

@@ -12,11 +12,11 @@ var dropMutants = []mutant{{
 	pkg:   replicaTests, scenario: "TestADroppedObjectIsGoneBeforeItIsReaped", symptom: `holds \["old"\]`,
 }, {
 	name:  "dropped-index-row-is-listed",
-	edits: []edit{{"vnode/generations.go", "return facts.Generation < r.present", "return false"}},
+	edits: []edit{{"vnode/scan.go", "r.state.LastDrop() == 0", "true"}},
 	pkg:   replicaTests, scenario: "TestADroppedObjectIsGoneBeforeItIsReaped", symptom: "dropped keys are listed",
 }, {
 	name:  "index-row-lacks-its-generation",
-	edits: []edit{{"object/index/facts.go", "facts.Generation = o.Generation", "facts.Generation = 0"}},
+	edits: []edit{{"vnode/index.go", "edit(term, next.Generation, &facts)", "edit(term, 0, &facts)"}},
 	pkg:   dropTests, scenario: "TestADropRemovesItsBucketAloneAndTheNameCanBeUsedAgain", symptom: "/keys finds",
 }, {
 	name:  "type-drop-spares-its-buckets",
