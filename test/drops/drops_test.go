@@ -72,6 +72,7 @@ func TestAHintFromBeforeADropIsDiscarded(t *testing.T) {
 	play(t, stage.Config{Nodes: 4}, func(s script) {
 		owners, fallback := s.Owners("k"), s.Others("k")[0]
 		s.Crash(owners[2])
+		s.Until("the owner seems down", func() bool { return s.SeemDown(owners[0], owners[2]) })
 		s.Put(owners[0], "k", "old")
 		s.Until("there is a hint", func() bool { return s.Status(fallback).Hints == 1 })
 
