@@ -130,7 +130,7 @@ func TestAnOwnerThatHasMissedWritesIsNotTheOneThatCounts(t *testing.T) {
 		l.Pass(time.Second)
 		l.Hold(stage.Exchanges())
 		l.Hold(stage.Any[*wire.Store]().To(2))
-		l.write("b", 0, 10, 5) // which changes no number of rows
+		l.write("a", 5, 8, 5) // which leaves n2 with as many rows and more tombstones, as if it had seen more
 		l.balances("with two owners that agree")
 
 		l.write("a", 30, 90, 1) // which adds rows to every partition
