@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // nobody is a URL at which no connection can be made.
@@ -58,6 +59,17 @@ func TestANodeThatServesNoKeyGivesTheStatusIfNoOtherDoes(t *testing.T) {
 	})
 	starting := stub(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "starting", http.StatusServiceUnavailable) })
 	start(t, nil, "status", "--url", nobody+","+starting+","+alone).exits(exitDone, "alone holds")
+}
+
+func TestASlowNodeIsUsedIfNoOtherAnswers(t *testing.T) {
+	t.Parallel()
+	slow := stub(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/readyz" {
+			time.Sleep(2500 * time.Millisecond) // longer than a node is waited for when there is another
+		}
+		_, _ = w.Write([]byte(`{"cluster": "c", "node": "slow"}`))
+	})
+	start(t, nil, "status", "--url", nobody+","+slow).exits(exitDone, "slow holds")
 }
 
 func TestAChangeIsSentOnceAndWatchedThroughAnyNode(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/kvd/kvd/client/failover"
 )
 
-// probeTimeout is how long a node has to say whether it is ready. It takes up to 1.5 s to find that it is not.
-const probeTimeout = 2 * time.Second
+// patience is how long a node is waited for if another has answered. It takes one up to 1.5 s to find that it is not ready.
+const patience = 2 * time.Second
 
 // A Node is the HTTP API at the first of some URLs that works. It keeps to that one for
 // as long as it answers. With several URLs it is not safe for concurrent use.
@@ -95,26 +95,50 @@ func call[T any](ctx context.Context, n *Node, timeout time.Duration, method, pa
 // choose returns the first node that is ready, or else the first that answers at all, since
 // it can say what is wrong. All are asked at once, so that frozen ones cost one wait together.
 func choose(ctx context.Context, nodes []*endpoint) (best *endpoint, silences []error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("it was silent for %s", probeTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("it was silent for %s", readTimeout))
 	var probing sync.WaitGroup
 	defer probing.Wait()
 	defer cancel()
-	answers := make([]chan failover.Answer, len(nodes))
+	answers, answered := make([]failover.Answer, len(nodes)), make(chan int, len(nodes))
 	for i, e := range nodes {
-		answers[i] = make(chan failover.Answer, 1)
 		probing.Go(func() {
-			answers[i] <- e.pool.Begin().Try(ctx, failover.Request{Method: http.MethodGet, Path: "/readyz"})
+			answers[i] = e.pool.Begin().Try(ctx, failover.Request{Method: http.MethodGet, Path: "/readyz"})
+			answered <- i
 		})
 	}
-	for i, e := range nodes {
-		switch a := <-answers[i]; {
-		case a.Err != nil:
-			silences = append(silences, a.Err)
-		case a.Status == http.StatusOK:
-			return e, nil
-		case best == nil:
-			best = e
+	states, expiry := make([]probeState, len(nodes)), time.After(patience)
+	for patient := true; ; {
+		select {
+		case <-expiry:
+			patient = false
+		case i := <-answered:
+			switch a := answers[i]; {
+			case a.Err != nil:
+				states[i], silences = down, append(silences, a.Err)
+			case a.Status == http.StatusOK:
+				states[i] = ready
+			default:
+				states[i] = unready
+			}
+		}
+		firstAwaited, firstReady, firstUnready := slices.Index(states, awaited), slices.Index(states, ready), slices.Index(states, unready)
+		switch waiting := patient && firstAwaited >= 0; {
+		case firstReady >= 0 && (!waiting || firstReady < firstAwaited):
+			return nodes[firstReady], nil
+		case firstUnready >= 0 && !waiting:
+			return nodes[firstUnready], nil
+		case firstAwaited < 0:
+			return nil, silences
 		}
 	}
-	return best, silences
 }
+
+// A probeState is what is known of a node that has been asked whether it is ready.
+type probeState uint8
+
+const (
+	awaited probeState = iota
+	down
+	unready
+	ready
+)
