@@ -91,7 +91,7 @@ func TestThePageFollowsRequestsAndAMove(t *testing.T) {
 	b.until("it shows a rate of reads and of writes", func() bool { return busy() && written >= 6*partitions })
 	b.await("#rates", "queries/s 0 failures/s 0")
 	b.await("#holdings", fmt.Sprintf("copies of keys %d,%03d", 3*written/1000, 3*written%1000))
-	b.await(member("n0"), "ms p99")
+	b.until("it shows a latency", func() bool { return busy() && strings.Contains(b.text(member("n0")), "ms p99") })
 
 	lastPartitions := c.Hold(func(m rig.Message) bool {
 		pull, ok := m.Body.(*wire.Pull)

@@ -63,3 +63,15 @@ func TestAJoinersLackOfAKeyProvesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAKeyOfADroppedBucketIsAbsent(t *testing.T) {
+	stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+		s.Put(0, "k", "v", stage.ByAll)
+		if r, err := s.Client(0).Do(t.Context(), http.MethodDelete, "/buckets/stage", "", workload.Options{}); err != nil || !r.OK() {
+			t.Fatalf("drop: %v, %v", r, err)
+		}
+		if found := inspect(t, s, "k"); found.State != "absent" {
+			t.Errorf("found %+v", found)
+		}
+	})
+}
