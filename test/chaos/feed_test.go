@@ -141,7 +141,7 @@ func (f *follower) apply(events []client.Event) {
 	for _, e := range events {
 		name := e.Key.Name
 		seen, err := vclock.ParseToken(e.Context, object.Key{Bucket: f.bucket.Name, Name: name}.Bytes())
-		if err != nil {
+		if err != nil && !e.Deleted() { // a write that too few owners have yet may read as a key that was never written
 			f.tr.t.Errorf("the event of %v has no context: %v", e.Key, err)
 		}
 		// A state that differs from the last must have some write that the last had not seen.
