@@ -12,6 +12,7 @@ import (
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/cli/remote"
 	"github.com/kvd/kvd/internal/cli/screen"
+	"github.com/kvd/kvd/internal/service/auth"
 )
 
 const (
@@ -55,6 +56,11 @@ It needs the admin right, and most members running.`,
 		case bucket == client.Bucket{}:
 			return usagef("--all needs a --type; the buckets of the default type are dropped one by one")
 		}
+		if !cmd.Flags().Changed("type") {
+			if err := t.refuseScope(ctx, bucket); err != nil {
+				return err
+			}
+		}
 		return p.drop(ctx, c, &t, bucket, r)
 	})
 	t.addBucketFlags(p, cmd, 1)
@@ -95,6 +101,38 @@ func (p *process) drop(ctx context.Context, c *client.Client, t *target, bucket 
 		p.printf("Dropped %s.\n", what)
 	}
 	return err
+}
+
+// refuseScope catches a name that was copied from the table of kvd buckets, such as TYPE/BUCKET.
+// To drop the empty bucket of that very name would report success, and leave the keys that were meant.
+func (t *target) refuseScope(ctx context.Context, named client.Bucket) error {
+	meant, ok := bucketOfScope(named.Name)
+	if !ok || meant == named {
+		return nil
+	}
+	hasKeys := func(b client.Bucket) bool {
+		counts, err := t.count(ctx, b)
+		return err == nil && counts.Total.Keys > 0
+	}
+	if !hasKeys(meant) || hasKeys(named) {
+		return nil
+	}
+	which := "--all"
+	if meant.Name != "" {
+		which = shellWord(meant.Name)
+	}
+	return usagef("%s has no keys, so nothing was dropped; for %s, run: kvd drop %s --type %s",
+		describeBucket(named), describeBucket(meant), which, shellWord(cmp.Or(meant.Type, auth.DefaultType)))
+}
+
+// bucketOfScope returns the bucket, or the named type, that a scope stands for.
+func bucketOfScope(scope string) (client.Bucket, bool) {
+	grant, err := parseScope(scope)
+	bucket := client.Bucket{Type: grant.Type, Name: grant.Bucket}
+	if bucket.Type == auth.DefaultType {
+		bucket.Type = ""
+	}
+	return bucket, err == nil && bucket != client.Bucket{}
 }
 
 // count asks one node after another what a bucket or a type holds.

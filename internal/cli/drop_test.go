@@ -57,3 +57,25 @@ func TestDeleteByPrefixRemovesJustThoseKeys(t *testing.T) {
 	s.kvd("keys", "b").prints("old\np\n")
 	s.kvd("delete", "b", "--prefix", "old/").exits(exitDone, "Deleted 0 keys")
 }
+
+func TestDropDoesNotTakeANameFromTheTableForAnEmptyBucket(t *testing.T) {
+	s := serveNew(t, "a")
+	s.kvd("props", "--type", "t", "--set", "allow_mult=true").exits(exitDone)
+	s.kvd("put", "b", "k", "v", "--type", "t").prints("")
+	s.kvd("put", "x/y", "k", "v").prints("")
+	s.kvd("buckets", "--long").exits(exitDone, "t/b", "x%2Fy")
+
+	s.kvd("drop", "t/b").exits(exitUsage, `the bucket "b" of the type "t"`, "kvd drop b --type t")
+	s.kvd("drop", "t/b", "--dry-run").exits(exitUsage, "kvd drop b --type t")
+	s.kvd("drop", "t/*").exits(exitUsage, "kvd drop --all --type t")
+	s.kvd("drop", "x%2Fy").exits(exitUsage, "kvd drop x/y --type default")
+
+	// Such a name stands for itself if its bucket has keys, if the other has none, or if the type is given.
+	s.kvd("put", "t/b", "k", "v").prints("")
+	s.kvd("drop", "t/b").exits(exitDone, `Dropped the bucket "t/b", with 1 key`)
+	s.kvd("drop", "t/c").exits(exitDone, "with 0 keys")
+	s.kvd("drop", "typo/b").exits(exitDone, "with 0 keys")
+	s.kvd("drop", "t/b", "--type", "default").exits(exitDone, "with 0 keys")
+	s.kvd("keys", "b", "--type", "t").prints("k\n")
+	s.kvd("keys", "x/y").prints("k\n")
+}
