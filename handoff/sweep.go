@@ -56,10 +56,7 @@ func (s *Service) sweep(ctx context.Context, state *ring.State) error {
 	// What the previous sweep spread may have killed twins, which only this one has spread.
 	horizon := max(vclock.Time(state.Horizon()), previous.Add(-window))
 	return s.proposeIfUnchanged(ctx, state, func(now *ring.State) (*ring.State, error) {
-		if now.Swept() != state.Swept() {
-			return now, nil // another driver has finished first, so this sweep does not follow the last
-		}
-		return now.WithSweep(int64(mark), int64(horizon))
+		return now.WithSweep(int64(previous), int64(mark), int64(horizon))
 	})
 }
 

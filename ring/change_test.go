@@ -81,6 +81,6 @@ func (c *changer) draw(t *rapid.T, s *State, kinds []string) change {
 		case "props":
 			return s.WithProps(Scope{Type: "t", Bucket: fresh.Zone}, map[string]string{"n": fmt.Sprint(n)})
 		}
-		return s.WithSweep(int64(n), int64(n-1))
+		return s.WithSweep(s.Swept(), int64(n), int64(n-1))
 	}}
 }

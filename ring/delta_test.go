@@ -61,7 +61,7 @@ func TestADeltaHoldsOnlyWhatHasChanged(t *testing.T) {
 		entries  int
 		topology bool
 	}{
-		"a sweep":    {ok(s.WithSweep(2, 1)), 0, false},
+		"a sweep":    {ok(s.WithSweep(s.Swept(), 2, 1)), 0, false},
 		"a join":     {ok(s.Join(node(4))), 0, true},
 		"properties": {ok(s.WithProps(Scope{Type: "u"}, map[string]string{})), 1, false},
 		"a token":    {ok(s.WithToken("a", "")), 1, false},

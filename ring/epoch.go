@@ -45,8 +45,8 @@ func (s *State) restart(cluster ClusterID, only Member) (*State, error) {
 	return next.seal(s)
 }
 
-// WithSweep records a finished sweep, which began after the last one had been recorded. Neither time ever goes back.
-func (s *State) WithSweep(mark, horizon int64) (*State, error) {
+// WithSweep records a finished sweep, which began when previous was the mark of the last. Neither time ever goes back.
+func (s *State) WithSweep(previous, mark, horizon int64) (*State, error) {
 	if mark <= s.swept && horizon <= s.horizon {
 		return s, nil
 	}
@@ -55,7 +55,9 @@ func (s *State) WithSweep(mark, horizon int64) (*State, error) {
 	}
 	next := s.successor()
 	next.swept, next.horizon = max(mark, s.swept), max(horizon, s.horizon)
-	next.retained = s.retained.after(s, mark, next.horizon)
+	if previous == s.swept { // one that overlaps the last has not spread what followed from that
+		next.retained = s.retained.after(s, mark, next.horizon)
+	}
 	return next, nil
 }
 

@@ -19,7 +19,7 @@ type feedReader struct {
 
 // nextSweep records one that has its mark so long after the last, with a retry window of a second.
 func nextSweep(t *rapid.T, s *State, gap time.Duration) *State {
-	return must(t)(s.WithSweep(s.swept+int64(gap), s.swept-int64(time.Second)))
+	return must(t)(s.WithSweep(s.Swept(), s.swept+int64(gap), s.swept-int64(time.Second)))
 }
 
 func drawGap(t *rapid.T) time.Duration {

@@ -37,7 +37,7 @@ func TestRefusals(t *testing.T) {
 	refused(t, "out of range")(three.SetReplicas(MaxReplicas + 1))
 	refused(t, "out of range")(Found(7, node(1), MaxPartitions+1, 3))
 	refused(t, "cluster ID is zero")(Found(0, node(1), 8, 3))
-	refused(t, "once they have settled")(joining.WithSweep(2, 1))
+	refused(t, "once they have settled")(joining.WithSweep(joining.Swept(), 2, 1))
 	refused(t, "maximum of 1024 members")(settled(t, MaxMembers, 1, 1, 1).Join(node(5000)))
 }
 
@@ -97,7 +97,7 @@ func TestAJoinerThatInheritsALostPartitionCannotBeCancelled(t *testing.T) {
 
 func TestRecover(t *testing.T) {
 	ok := must(t)
-	old := ok(ok(settled(t, 4, 1, 8, 3).WithSweep(20, 10)).WithProps(Scope{Type: "t"}, map[string]string{}))
+	old := ok(ok(settled(t, 4, 1, 8, 3).WithSweep(0, 20, 10)).WithProps(Scope{Type: "t"}, map[string]string{}))
 	old = ok(ok(old.Remove(4, false)).Leave(2, true))
 	refused(t, "new ID")(old.Recover(old.Cluster(), 2))
 	refused(t, "was removed")(old.Recover(8, 4))

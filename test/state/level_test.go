@@ -29,7 +29,7 @@ func wantLevelRefused(t *testing.T, err error) {
 
 func TestANodeDoesNotStartOnADirectoryOfAHigherLevel(t *testing.T) {
 	stage.Run(t, stage.Config{Nodes: 1}, func(t *testing.T, s *stage.Stage) {
-		raised := must(s.State(0).WithSweep(1, 0)).Since(s.State(0).Epoch())
+		raised := must(s.State(0).WithSweep(s.State(0).Swept(), 1, 0)).Since(s.State(0).Epoch())
 		raised.Level = ring.MaxLevel + 1
 		editDisk(t, s, 0, func(db *storage.DB) error {
 			var b storage.Batch

@@ -42,7 +42,7 @@ var nthChange = map[string]func(*ring.State, int) (*ring.State, error){
 	"token": func(s *ring.State, n int) (*ring.State, error) {
 		return s.WithToken(fmt.Sprintf("%064d", n%100), fmt.Sprintf(`{"name":"u%d"}`, n))
 	},
-	"sweep": func(s *ring.State, n int) (*ring.State, error) { return s.WithSweep(int64(n+1), 0) },
+	"sweep": func(s *ring.State, n int) (*ring.State, error) { return s.WithSweep(s.Swept(), int64(n+1), 0) },
 	"member": func(s *ring.State, n int) (*ring.State, error) {
 		return s.Update(ring.Member{ID: 1, Name: fmt.Sprint("n", n), Weight: 1})
 	},

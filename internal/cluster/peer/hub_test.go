@@ -39,7 +39,7 @@ func must[T any](v T, err error) T {
 func newHub(t *testing.T) *Hub {
 	state := must(ring.Found(1, ring.Member{ID: self, Name: "self", Weight: 1}, 1, 1))
 	state = must(must(state.Join(ring.Member{ID: removed, Name: "removed", Weight: 1})).Cancel())
-	state = must(state.WithSweep(int64(swept), 0))
+	state = must(state.WithSweep(state.Swept(), int64(swept), 0))
 	db := must(storage.Open(storage.Config{Engine: must(storage.OpenBadger(storage.BadgerConfig{Dir: t.TempDir(), Small: true}))}))
 	group := tasks.NewGroup()
 	t.Cleanup(func() {
