@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kvd/kvd/internal/base/tasks"
+	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/test/internal/audit"
 	"github.com/kvd/kvd/test/internal/history"
 	"github.com/kvd/kvd/test/internal/workload"
@@ -17,8 +19,8 @@ import (
 
 const (
 	droppedType = "doomed"
-	// dropsInARun is about how many there are, if none is held up.
-	dropsInARun = 8
+	// dropsInARun is about how many there are, repeats included, if none is held up.
+	dropsInARun = 11
 )
 
 var (
@@ -72,7 +74,11 @@ func (w *world) startDropping(cfg workload.Config) *dropping {
 	w.all.Go(func() {
 		defer close(d.done)
 		for dice := newDice(w.seed, 41); d.failure == nil && tasks.Sleep(w.calm, dice.upTo(2*w.length/dropsInARun), nil); {
-			d.failure = d.drop(oneOf(dice, droppable...))
+			if dice.chance(0.3) {
+				d.repeatLast()
+			} else {
+				d.failure = d.drop(oneOf(dice, droppable...))
+			}
 		}
 	})
 	return d
@@ -81,19 +87,51 @@ func (w *world) startDropping(cfg workload.Config) *dropping {
 // drop tries until it succeeds, after which no earlier try can take effect.
 func (d *dropping) drop(path string) error {
 	start := time.Since(d.run.Began)
-	options := workload.Options{IdempotencyKey: fmt.Sprint(len(d.drops)), Query: fmt.Sprint("timeout=", d.timeout.Milliseconds())}
 	for {
-		via := d.anyMachine()
-		r, err := d.client(via).Do(d.ended, http.MethodDelete, path, "", options)
-		d.journal.note("drop of %s through %s: %v, %v", path, via.Name, r, err)
+		r, err := d.try(path, len(d.drops))
 		if err == nil && r.OK() {
 			d.drops = append(d.drops, history.Drop{Prefix: path + "/", Start: start, End: time.Since(d.run.Began)})
-			return nil
+			return d.ownersKnow()
 		}
 		if time.Since(d.run.Began) > start+patience || !tasks.Sleep(d.ended, d.timeout/4, nil) {
 			return fmt.Errorf("cannot drop %s: %v, %w", path, r, err)
 		}
 	}
+}
+
+// try takes the number of the drop for its idempotency key.
+func (d *dropping) try(path string, number int) (workload.Response, error) {
+	via, options := d.anyMachine(), workload.Options{IdempotencyKey: fmt.Sprint(number), Query: fmt.Sprint("timeout=", d.timeout.Milliseconds())}
+	r, err := d.client(via).Do(d.ended, http.MethodDelete, path, "", options)
+	d.journal.note("drop %d, of %s, through %s: %v, %v", number, path, via.Name, r, err)
+	return r, err
+}
+
+// repeatLast sends the last drop again, which must remove nothing.
+func (d *dropping) repeatLast() {
+	if last := len(d.drops) - 1; last >= 0 {
+		_, _ = d.try(strings.TrimSuffix(d.drops[last].Prefix, "/"), last) // the history shows any effect
+	}
+}
+
+// ownersKnow demands of a drop that has just been answered that no majority of a partition's owners lacks it.
+// It cannot tell if the owners have changed since, or if a node may have gone back in time.
+func (d *dropping) ownersKnow() error {
+	state := d.newest()
+	if ring.Generation(state.Layout()) > state.LastDrop() || slices.ContainsFunc([]fault{oldCopies, falseStarts, blunders}, d.has) {
+		return nil
+	}
+	for p := range ring.Partition(state.Partitions()) {
+		owners := state.Placement(p).Owners
+		unaware := slices.DeleteFunc(d.running(), func(m *machine) bool {
+			n := m.Node()
+			return !slices.Contains(owners, n.Hub.Self()) || n.State().LastDrop() >= state.LastDrop()
+		})
+		if len(unaware) > len(owners)/2 {
+			return fmt.Errorf("the drop of epoch %d was answered while %d owners of partition %d lacked it", state.LastDrop(), len(unaware), p)
+		}
+	}
+	return nil
 }
 
 func (d *dropping) stop() {

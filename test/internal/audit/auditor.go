@@ -49,6 +49,10 @@ var rules = map[history.Rule]func(*auditor, report){
 	"proposed write not owned":   proposersAdmitWhatTheyProposed,
 	"agreed write dated wrongly": agreedWritesAreDatedByTheirFence,
 
+	"dropped request served":  droppedRequestsAreRefused,
+	"proposal crossed a drop": proposalsKeepTheirGeneration,
+	"dropped retry judged":    droppedRetriesAreNotJudged,
+
 	"hint kept past a fence": fencesDeliverHints,
 	"exchange left a row":    sweepsSpreadEveryRow,
 	"forgot too soon":        horizonsTrailBySweep,
@@ -151,6 +155,9 @@ func (a *auditor) pass(p *process, m *peer.Passage) {
 		if store, ok := m.Body.(*wire.Store); ok && !exempt(store.Key) {
 			a.noteCopy(sighting{p, store.Key, store.Copy.Object, store})
 		}
+	}
+	if m.Header.Reply || exempt(keyOf(m.Body)) {
+		a.onExempt.call(passage{p, m})
 	}
 	if m.Header.Reply || !exempt(keyOf(m.Body)) {
 		a.converse(p, m)

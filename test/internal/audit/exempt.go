@@ -7,8 +7,8 @@ import (
 	"github.com/kvd/kvd/object"
 )
 
-// DroppedPrefix starts the names of the buckets that a run may drop. The rules take a key to have one
-// life, so they are shown nothing of those buckets, and the checker of package history judges them alone.
+// DroppedPrefix starts the names of the buckets that a run may drop. Most rules take a key to have one
+// life, so only those in drops.go are shown those buckets.
 const DroppedPrefix = "dropped-"
 
 func exempt(key object.Key) bool { return strings.HasPrefix(key.Bucket, DroppedPrefix) }

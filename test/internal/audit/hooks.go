@@ -33,11 +33,19 @@ type hooks struct {
 	onLoss  hook[loss]
 	onCopy  hook[sighting]
 	onBirth hook[birth]
+	// onExempt hears of the requests about exempt keys, and of all replies.
+	onExempt hook[passage]
 
 	onMessage map[topic]hook[call]
 }
 
 func newHooks() hooks { return hooks{onMessage: map[topic]hook[call]{}} }
+
+// A passage is a message that a process sends or receives.
+type passage struct {
+	*process
+	*peer.Passage
+}
 
 // A stage is one of the four moments in the life of a request.
 type stage uint8
