@@ -14,7 +14,7 @@ import (
 // Drop removes every key of a bucket at once, however many there are. It needs the admin right.
 // The bucket keeps its properties, and can be written again as soon as Drop returns.
 //
-// A write that overlaps the drop may fail with ErrUnknown.
+// A write that overlaps the drop may fail with ErrUnknown, and perhaps ErrGone too.
 func (c *Client) Drop(ctx context.Context, b Bucket) error {
 	if b.Name == "" {
 		return &Error{action: "drop " + b.String(), cause: errNoBucket, outcome: ErrNotApplied}

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -28,6 +29,20 @@ func TestDropEmptiesABucketAndDropTypeAllOfThem(t *testing.T) {
 		wantValues(t, c, multi.Key("k"))
 		wantValues(t, c, plain.Key("k"), "v")
 	}
+}
+
+func TestARepeatOfADroppedWriteIsGone(t *testing.T) {
+	_, c := newCluster(t, 1)
+	put := []client.Op{{Verb: client.OpPut, Key: plain.Key("k"), Value: text("v"), IdempotencyKey: "once"}}
+	must(t, c.Batch(t.Context(), put)[0].Err)
+	must(t, c.Drop(t.Context(), plain))
+
+	err := c.Batch(t.Context(), put)[0].Err
+
+	if wantOutcome(t, err, client.ErrUnknown); !errors.Is(err, client.ErrGone) {
+		t.Errorf("the error %q is not ErrGone", err)
+	}
+	wantValues(t, c, plain.Key("k"))
 }
 
 func TestADropWhoseAnswerIsLostDropsOnce(t *testing.T) {

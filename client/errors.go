@@ -50,10 +50,13 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("cannot %s (%v): %v", e.action, e.outcome, e.cause)
 }
 
-// Is reports whether target is the sentinel for this error's outcome, or the one for its cause: ErrDenied or ErrConflict.
+// Is reports whether target is the sentinel for this error's outcome, or the one for its cause: ErrDenied, ErrConflict or ErrGone.
 func (e *Error) Is(target error) bool {
 	if target == ErrDenied {
 		return e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+	}
+	if target == ErrGone {
+		return e.Status == http.StatusGone
 	}
 	if target == ErrConflict {
 		return e.conflict

@@ -23,6 +23,8 @@ const SinceNow = api.SinceNow
 
 // ErrGone says that the feed can no longer tell what has changed since a cursor (Error.Status is 410).
 // Discard what was built from the feed, and watch again without a cursor.
+//
+// Of a write it says, beside ErrUnknown, that an earlier try was dropped with its bucket. To repeat the write is no use.
 var ErrGone = errors.New("the cursor is gone")
 
 // ErrStalled says that a watch has got nowhere for Config.RetryFor. It goes on trying if its loop goes on.
