@@ -26,4 +26,12 @@ var mirrorMutants = []mutant{{
 	name:  "mirror-applies-an-overtaken-event",
 	edits: []edit{{"internal/cli/mirror/follow.go", "if p.overtaken {", "if false {"}},
 	pkg:   mirroring, scenario: "TestAnEventThatWasOvertakenDoesNotTakeTheTargetBack", symptom: `holds "k=1"`,
+}, {
+	name:  "mirror-takes-a-missing-type-for-empty",
+	edits: []edit{{"internal/cli/mirror/claim.go", "if err := m.createType(ctx, from)", "m.cfg.Force = true\nif err := m.createType(ctx, from)"}},
+	pkg:   mirroring, scenario: "TestANodeThatDoesNotKnowTheTargetsTypeCostsItNoKey", symptom: `want "own=a,b"`,
+}, {
+	name:  "mirror-trusts-the-sources-properties",
+	edits: []edit{{"internal/cli/mirror/write.go", "if lostSiblings {", "if false {"}},
+	pkg:   mirroring, scenario: "TestSiblingsAreMirroredThoughANodeSaidThatTheSourceKeepsNone", symptom: wrongTarget,
 }}

@@ -9,7 +9,7 @@ import (
 	"github.com/kvd/kvd/client"
 )
 
-// claim makes the state of a new mirror. It changes nothing until it has found the target fit.
+// claim makes the state of a new mirror. It changes nothing that exists until it has found the target fit.
 func (m *mirror) claim(ctx context.Context) error {
 	from, to, err := m.readProps(ctx)
 	if err != nil {
@@ -23,13 +23,22 @@ func (m *mirror) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if to.exists {
-		if err := m.checkDistinct(ctx, sourceCursor); err != nil {
+	if !to.exists {
+		if err := m.createType(ctx, from); err != nil {
 			return err
 		}
-		if err := m.checkEmpty(ctx); err != nil {
+		if from, to, err = m.readProps(ctx); err != nil {
 			return err
 		}
+	}
+	if !to.exists {
+		return fmt.Errorf("a node of the target has yet to hear of the type %q; no key was changed, so try again", m.target.Bucket.Type)
+	}
+	if err := m.checkDistinct(ctx, sourceCursor); err != nil {
+		return err
+	}
+	if err := m.checkEmpty(ctx); err != nil {
+		return err
 	}
 	if err := m.equipTarget(ctx, from, to); err != nil {
 		return err

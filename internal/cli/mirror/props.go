@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kvd/kvd/client"
+	"github.com/kvd/kvd/object/datatype"
 )
 
 // props is those properties of a bucket that bear on a mirror. Its ttl and its
@@ -50,22 +51,30 @@ func (p props) holds() string {
 	return "values of the datatype " + p.datatype
 }
 
-// equipTarget gives the target what it lacks of its type, a feed, and siblings if the source keeps them.
-// A target that keeps siblings when the source does not is left so, as each write replaces all that it found.
-func (m *mirror) equipTarget(ctx context.Context, from, to props) error {
-	if !to.exists {
-		ofType := client.Props{"allow_mult": from.siblings}
-		if from.datatype != "" {
-			ofType = client.Props{"datatype": from.datatype}
-		}
-		if from.precision != 0 {
-			ofType["hll_precision"] = from.precision
-		}
-		if err := m.setProps(ctx, client.Bucket{Type: m.target.Bucket.Type}, ofType); err != nil {
-			return err
-		}
-		to.siblings = from.siblings
+// createType makes the target's type like the source's. The node that called it missing may be behind, and
+// the type in use. So it is first given only what cannot harm a key, and the rest once it has proved empty.
+func (m *mirror) createType(ctx context.Context, from props) error {
+	ofType, first, rest := client.Bucket{Type: m.target.Bucket.Type}, client.Props{"active": true}, client.Props{}
+	if from.datatype == "" {
+		rest["allow_mult"] = from.siblings
+	} else {
+		first = client.Props{"datatype": from.datatype}
 	}
+	if from.precision != 0 { // it can only fall
+		first["hll_precision"], rest["hll_precision"] = datatype.MaxPrecision, from.precision
+	}
+	if err := m.setProps(ctx, ofType, first); err != nil || len(rest) == 0 {
+		return err
+	}
+	for _, err := range m.target.Client.Buckets(ctx, ofType.Type) {
+		return m.target.blame(err)
+	}
+	return m.setProps(ctx, ofType, rest)
+}
+
+// equipTarget gives the target a feed, and siblings if the source keeps them. A target that
+// keeps siblings when the source does not is left so, as each write replaces all that it found.
+func (m *mirror) equipTarget(ctx context.Context, from, to props) error {
 	lacking := client.Props{}
 	if !to.changes {
 		lacking["changes"] = true
@@ -101,6 +110,15 @@ func (m *mirror) refit(ctx context.Context) error {
 		return err
 	}
 	return m.equipTarget(ctx, from, to)
+}
+
+// keepSiblings is for a source that has shown siblings. Its properties may have come from a node that was behind.
+func (m *mirror) keepSiblings(ctx context.Context) error {
+	to, err := m.target.props(ctx)
+	if err != nil {
+		return err
+	}
+	return m.equipTarget(ctx, props{siblings: true}, to)
 }
 
 func pairs(p client.Props) (all []string) {

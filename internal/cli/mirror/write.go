@@ -76,12 +76,19 @@ func (p *pass) grant(ctx context.Context, wishes []wish, why cause) error {
 		wanted[w.name] = exact.Unexpired(slices.Clone(w.values), p.targetNow)
 	}
 	var ops []client.Op
+	lostSiblings := false
 	for found, err := range p.target.Client.GetMany(ctx, keys) {
 		if err != nil {
 			return p.target.blame(err)
 		}
 		if values := wanted[found.Key.Name]; !exact.Same(found.Values, values) {
 			ops = append(ops, exact.Writes(found, values, true)...)
+			lostSiblings = lostSiblings || why == repairing && len(values) > 1 && len(found.Values) == 1
+		}
+	}
+	if lostSiblings {
+		if err := p.keepSiblings(ctx); err != nil {
+			return err
 		}
 	}
 	// outcomes has each key that was rewritten, with the error for which it was refused, if any.
