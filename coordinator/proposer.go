@@ -150,12 +150,7 @@ func (p *proposer) takePromises(e *env) {
 	case p.found.Object.Clock.Covers(object.Passed.Dot(p.ballot)):
 		p.failure = wire.Refuse(wire.Outbid, "a later ballot has been chosen")
 	case unsettled && last.Open():
-		o := last.Object
-		// One that some owner has applied may have been read, and a later date would fail that reader's condition.
-		if !p.found.Object.Clock.Includes(o.Clock) {
-			o = o.TakenOver(p.ballot)
-		}
-		p.accept(e, wire.Slot{Ballot: p.ballot, Object: o, Receipts: last.Receipts})
+		p.accept(e, wire.Slot{Ballot: p.ballot, Object: last.Object.TakenOver(p.ballot), Receipts: last.Receipts})
 	case unsettled:
 		p.apply(wire.Slot{Ballot: last.Ballot, Object: p.found.Object, Receipts: last.Receipts})
 	case slices.ContainsFunc(promises, func(a *wire.KeyPromise) bool { return !a.Copy.Object.Equal(p.found.Object) }):

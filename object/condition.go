@@ -100,6 +100,9 @@ func (o Object) TakenOver(ballot vclock.Time) Object {
 	return o
 }
 
+// writes returns the clock without the dot of TakenOver. That may come after a read has shown the write, so it must be no change to a client.
+func (o Object) writes() vclock.Clock { return o.Clock.Without(verdictActors) }
+
 // VerdictOf reverses Verdict.Dot. It returns 0 for a dot that a vnode has minted.
 func VerdictOf(d vclock.Dot) Verdict {
 	if v := d.Actor - verdictActors; v <= vclock.Actor(NoRoom) {

@@ -32,7 +32,7 @@ func (o Object) UnchangedSince(now vclock.Time) vclock.Time {
 	if len(o.Siblings) == 1 && o.Siblings[0].FirstInSecond && !o.Siblings[0].Expired(now) {
 		s := o.Siblings[0]
 		start := s.Modified() - s.Modified()%second
-		floor, entries := o.Clock.Parts()
+		floor, entries := o.writes().Parts()
 		if floor < start && !slices.ContainsFunc(entries, func(d vclock.Dot) bool { return d != s.Dot && d.Time >= start }) {
 			return start
 		}

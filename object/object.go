@@ -169,7 +169,7 @@ func (o Object) Size() int {
 
 // Context returns what a reader of o has seen, including what Values hides.
 func (o Object) Context() vclock.Context {
-	c := vclock.Context{Clock: o.Clock, Timestamp: o.Cut.Time}
+	c := vclock.Context{Clock: o.writes(), Timestamp: o.Cut.Time}
 	for _, s := range o.Siblings {
 		c.Timestamp = max(c.Timestamp, s.Stamp.Time)
 	}

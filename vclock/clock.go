@@ -73,6 +73,14 @@ func (c Clock) With(d Dot) Clock {
 	return Clock{c.floor, slices.Concat(c.entries[:i], []Dot{d}, after)}
 }
 
+// Without returns c with no entry for an actor.
+func (c Clock) Without(a Actor) Clock {
+	if i, found := slices.BinarySearchFunc(c.entries, a, byActor); found {
+		c.entries = slices.Concat(c.entries[:i], c.entries[i+1:])
+	}
+	return c
+}
+
 // WithFloor returns c extended to every dot before floor.
 func (c Clock) WithFloor(floor Time) Clock { return c.Join(Clock{floor: floor}) }
 

@@ -135,19 +135,38 @@ func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
 	})
 }
 
-// Finishing a proposal late dates its clock. If a read has shown the write already, that would pass for a change.
+// Finishing a proposal late dates its clock. A read may have shown the write already, even
+// after the proposer found it applied nowhere, and to that reader the date must be no change.
 func TestFinishingAProposalThatWasReadDoesNotModifyTheKey(t *testing.T) {
-	stage.Run(t, three, func(_ *testing.T, s *stage.Stage) {
-		s.Hold(stage.Exchanges())
-		s.Hold(stage.Any[*wire.Propose]())
-		s.Hold(stage.Any[*wire.PrepareKey]().To(1))
-		unheard, unasked := s.Hold(stage.Any[*wire.Stored]().From(1)), s.Hold(stage.Any[*wire.AcceptKey]().To(2))
-		s.TryPut(0, "k", "v", func(o *workload.Options) { o.Header = http.Header{"If-None-Match": {"*"}} }, stage.Query("timeout=300"))
-		s.Pass(time.Second)
-		unheard.Lift()
-		unasked.Lift()
-		read := s.Get(1, "k", stage.ByAll)
-		s.Expect(read, "v")
-		s.Put(0, "k", "next", stage.Over(read), func(o *workload.Options) { o.Header = http.Header{"X-Riak-If-Not-Modified": {read.Context}} })
-	})
+	for name, condition := range map[string]func(read workload.Response) http.Header{
+		"context": func(read workload.Response) http.Header { return http.Header{"X-Riak-If-Not-Modified": {read.Context}} },
+		"date": func(read workload.Response) http.Header {
+			return http.Header{"If-Unmodified-Since": {read.Header.Get("Last-Modified")}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stage.Run(t, three, func(t *testing.T, s *stage.Stage) {
+				create := func(o *workload.Options) { o.Header = http.Header{"If-None-Match": {"*"}} }
+				s.Hold(stage.Exchanges())
+				s.Hold(stage.Any[*wire.Propose]())
+				s.Hold(stage.Any[*wire.PrepareKey]().To(1))
+				unheard, unasked := s.Hold(stage.Any[*wire.Stored]().From(1)), s.Hold(stage.Any[*wire.AcceptKey]().To(2))
+				s.TryPut(0, "k", "v", create, stage.Query("timeout=300"))
+				s.Pass(3 * time.Second)
+				unheard.Lift()
+				unasked.Lift()
+				takeover := s.Hold(stage.Any[*wire.AcceptKey]())
+				rival := s.StartPut(0, "k", "other", create)
+				s.Await("the proposal is taken over", takeover)
+				read := s.Get(1, "k", stage.ByAll)
+				s.Expect(read, "v")
+				takeover.Release()
+				if r := <-rival; r.Status != http.StatusPreconditionFailed {
+					t.Fatalf("the rival got %v", r)
+				}
+
+				s.Put(0, "k", "next", func(o *workload.Options) { o.Header = condition(read) })
+			})
+		})
+	}
 }

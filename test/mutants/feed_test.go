@@ -32,7 +32,7 @@ var feedMutants = []mutant{{
 	pkg:   "vnode", scenario: "TestALostRecordTakesItsRowInTheLogWithIt", symptom: "the log has",
 }, {
 	name:  "late-proposal-passes-for-an-old-write",
-	edits: []edit{{"coordinator/proposer.go", "o = o.TakenOver(p.ballot)", ""}},
+	edits: []edit{{"coordinator/proposer.go", ".TakenOver(p.ballot)", ""}},
 	pkg:   feeds, scenario: "TestAProposalThatIsFinishedLateIsDeliveredByNewMembers", symptom: "the copy is",
 }, {
 	name:  "damaged-member-vouches-for-its-log",
@@ -88,7 +88,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestADropEndsTheCursorsAndTheFeedBeginsAgain", symptom: "want the status 410",
 }, {
 	name:  "proposal-that-was-read-is-dated-again",
-	edits: []edit{{"coordinator/proposer.go", "!p.found.Object.Clock.Includes(o.Clock)", "true"}},
+	edits: []edit{{"object/condition.go", "o.Clock.Without(verdictActors)", "o.Clock"}},
 	pkg:   feeds, scenario: "TestFinishingAProposalThatWasReadDoesNotModifyTheKey", symptom: "409",
 }, {
 	name:  "row-of-a-former-owner-proves-a-repeat",
