@@ -47,7 +47,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	for _, key := range corrupt {
 		c.batch.Delete(key)
 		if r, err := parseRow(key); err == nil && r.section == wire.Objects && r.leaf() == id {
-			c.put(r, record{Damaged: true})
+			c.markLost(r)
 			lost[r.key] = true
 		}
 	}
@@ -57,7 +57,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 			return err
 		}
 		for _, key := range missing {
-			c.put(objectRow(key), record{Damaged: true})
+			c.markLost(objectRow(key))
 			lost[key] = true
 		}
 	}
@@ -74,6 +74,11 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	v.cfg.Log.Warn("found damaged records; peers will mend them", "partition", v.partition, "corrupt", len(corrupt),
 		"missing", max(0, recorded.Rows-actual.Rows-int64(len(corrupt))), "keys", slices.Collect(maps.Keys(lost)))
 	return nil
+}
+
+// markLost marks an object as damaged in the present generation, the latest that it can have been of.
+func (c *change) markLost(r row) {
+	c.put(r, record{Object: object.Object{Generation: c.v.generation(r.key)}, Damaged: true})
 }
 
 // missingFrom names the objects that a leaf has lost without a trace. Its summary only

@@ -106,12 +106,13 @@ func (h *Host) Rows(ctx context.Context, m *wire.Pull) (*wire.Rows, error) {
 			reply.Next = append([]byte{m.Range.Leaves[i]}, r.name...)
 			return false
 		}
-		if r.Damaged {
+		dropped := r.Object.Generation < h.generation(r.key)
+		if r.Damaged && !dropped {
 			reply.Damaged, size = append(reply.Damaged, r.key), size+len(r.name)
 		}
 		if len(have) == 0 || !have[r.digest()] {
 			sent := wire.Row{Key: r.key, Copy: wire.Copy{Object: r.Object, Receipts: r.receipts(), Slot: r.Slot}}
-			if r.Object.Generation < h.generation(r.key) {
+			if dropped {
 				if sent.Copy = remains(sent.Copy); len(sent.Copy.Receipts) == 0 {
 					return true
 				}

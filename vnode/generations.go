@@ -35,7 +35,7 @@ func (h *Host) checkGeneration(key object.Key, epoch ring.Epoch) error {
 	return nil
 }
 
-// in returns a stored row as it reads in a generation. Damage stays: what was lost may have been of any.
+// in returns a stored row as it reads in a generation. Damage goes too: see markLost.
 func (r row) in(g ring.Generation) row {
 	if r.Object.Generation >= g {
 		return r
@@ -43,7 +43,7 @@ func (r row) in(g ring.Generation) row {
 	if r.exists() {
 		r.dropped = new(r.record)
 	}
-	r.record = record{Object: object.Object{Generation: g}, Damaged: r.Damaged}
+	r.record = record{Object: object.Object{Generation: g}}
 	return r
 }
 

@@ -85,4 +85,12 @@ var dropMutants = []mutant{{
 	name:  "dropped-receipt-is-never-forgotten",
 	edits: []edit{{"vnode/purge.go", "trim(r.stored())", "trim(r)"}},
 	pkg:   replicaTests, scenario: "TestReapingGoesOnAfterARestartAndSparesOtherBuckets", symptom: "outlast a sweep",
+}, {
+	name:  "damage-outlasts-a-drop",
+	edits: []edit{{"vnode/generations.go", "r.record = record{Object: object.Object{Generation: g}}", "r.record = record{Object: object.Object{Generation: g}, Damaged: r.Damaged}"}},
+	pkg:   dropTests, scenario: "TestADropEndsTheDamageOfItsKeys", symptom: "is damaged",
+}, {
+	name:  "damage-after-a-drop-passes-for-dropped",
+	edits: []edit{{"vnode/damage.go", "Generation: c.v.generation(r.key)", "Generation: 0"}},
+	pkg:   dropTests, scenario: "TestAKeyThatIsLostAfterADropStaysDamaged", symptom: "want status 503",
 }}
