@@ -171,7 +171,7 @@ func (r *replica) holds(want string) {
 func (r *replica) sweep() vclock.Time {
 	mark := r.now()
 	r.ok(r.Fence(r.t.Context(), mark))
-	r.adopt(r.state.WithSweep(int64(mark), int64(mark)))
+	r.adopt(r.state.WithSweep(r.state.Swept(), int64(mark), int64(mark)))
 	return mark
 }
 
