@@ -57,7 +57,7 @@ func (p *poll) step(e *env, reply peer.Reply) bool {
 			p.endsAt = e.elapsed + pollGrace
 		}
 	}
-	return p.endsAt != 0 && (!awaited || e.elapsed >= p.endsAt || p.newsAgreed())
+	return p.endsAt != 0 && (!awaited || e.elapsed >= p.endsAt || p.newsAgreed() || p.onlyLate())
 }
 
 // due returns when the poll next needs to be shown the time.
@@ -92,6 +92,20 @@ func (p *poll) answer(id ring.NodeID) (a *wire.Changes) {
 func (p *poll) counts(id ring.NodeID, partition ring.Partition) bool {
 	a := p.answer(id)
 	return a != nil && !slices.Contains(a.CannotTell, partition)
+}
+
+// onlyLate reports whether a poll that waits has had just one row, and that at once. It is most likely
+// the last owner's report of the previous event. Until it is asked again, that owner cannot report the next.
+func (p *poll) onlyLate() bool {
+	rows := 0
+	for id := range p.members {
+		if a := p.answer(id); a != nil && a.Waited {
+			return false
+		} else if a != nil {
+			rows += len(a.Rows)
+		}
+	}
+	return p.waits() && rows == 1
 }
 
 // newsAgreed reports whether some members have been woken, and a majority has reported each key that woke one.

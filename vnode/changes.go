@@ -52,16 +52,28 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 	}
 	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.end, Waited: waiting != nil}
 	// Checked last, so that nothing which has been lost, dropped or forgotten meanwhile is taken for no change.
-	for _, p := range h.cfg.State().Held(h.cfg.Self) {
-		if v := h.vnode(p); v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0 || h.cfg.Behind(p) != nil {
-			reply.CannotTell = append(reply.CannotTell, p)
-		}
-	}
+	reply.CannotTell = h.doubtful()
 	if h.logs.of(m.Bucket) != l {
 		return nil, wire.Refuse(wire.Stale, "the bucket's log has been closed")
 	}
 	_, err = checkReader(h.cfg.State(), m)
 	return reply, err
+}
+
+// doubtful lists the partitions in which the node may lack what it has acknowledged.
+func (h *Host) doubtful() (partitions []ring.Partition) {
+	state, harmed := h.cfg.State(), h.harmed.Load()
+	for p := range ring.Partition(state.Partitions()) {
+		doubted := h.cfg.Behind(p) != nil
+		if harmed && !doubted {
+			v := h.vnode(p)
+			doubted = v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0
+		}
+		if doubted && state.Placement(p).Has(h.cfg.Self) {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
 }
 
 // StopWaiting has a call of Changes return.

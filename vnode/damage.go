@@ -39,6 +39,7 @@ func (v *vnode) rebuild(ctx context.Context, id leafID) error {
 	if err != nil || len(corrupt) == 0 && actual == recorded {
 		return err
 	}
+	v.harmed.Store(true)
 	v.restart()
 	c := v.change()
 	c.add(id, actual.minus(recorded))

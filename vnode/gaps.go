@@ -23,6 +23,7 @@ func (v *vnode) checkWhole() error {
 
 // markGap records a gap along with the change that hides the loss.
 func (c *change) markGap() {
+	c.v.harmed.Store(true)
 	c.v.gaps.Add(1)
 	c.batch.Set(partitionPrefix(gapPrefix, c.v.partition), []byte{1})
 }

@@ -61,6 +61,9 @@ type Host struct {
 	// uncounted wakes KeepCounts.
 	uncounted tasks.Signal
 
+	// harmed is false only if no vnode has had a damaged record or a gap since the node started.
+	harmed atomic.Bool
+
 	fencing tasks.Mutex
 	// fence is in force at once; fenced follows it when it is durable.
 	fence, fenced atomic.Int64
@@ -120,6 +123,9 @@ func Open(ctx context.Context, cfg Config) (*Host, error) {
 	}
 	if err := h.loadUncounted(ctx); err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(h.all(), func(v *vnode) bool { return v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0 }) {
+		h.harmed.Store(true)
 	}
 	return h, nil
 }
