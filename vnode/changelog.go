@@ -105,7 +105,8 @@ type changeLog struct {
 
 type recentRow struct {
 	logRow
-	commit *storage.Commit
+	// commit wrote the row, and movedBy, unless it is nil, has moved it to the end.
+	commit, movedBy *storage.Commit
 }
 
 // A logRow says that a key's siblings have changed.
@@ -259,6 +260,9 @@ func (c *change) relog(old row, next *row) bool {
 		c.batch.Delete(l.rowKey(moved, old.key.Name))
 	}
 	if next.Object.Absent() || next.Object.Generation < c.v.generation(next.key) {
+		c.v.logs.mu.Lock()
+		defer c.v.logs.mu.Unlock()
+		l.outdate(moved, nil)
 		return false
 	}
 	if had && same {
@@ -304,10 +308,7 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		return nil, err
 	}
 	for i, e := range c.logEdits {
-		// Reads see the new version a moment before the log tells of it, so the old row must no longer vouch for its own.
-		if at, found := e.log.find(e.moved); found {
-			e.log.recent[at].Version = 0
-		}
+		e.log.outdate(e.moved, commit)
 		e.log.append(rows[i], commit)
 	}
 	return commit, nil
@@ -317,12 +318,20 @@ func (l *changeLog) find(seq wire.Seq) (int, bool) {
 	return slices.BinarySearchFunc(l.recent, seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
 }
 
+// outdate keeps a recent row from vouching for its version, as reads see the next before the log tells of it.
+// The commit is nil if the key has no further row.
+func (l *changeLog) outdate(seq wire.Seq, movedBy *storage.Commit) {
+	if at, found := l.find(seq); found {
+		l.recent[at].Version, l.recent[at].movedBy = 0, movedBy
+	}
+}
+
 func (l *changeLog) append(r logRow, commit *storage.Commit) {
 	l.notifyAfter(commit)
 	if l.recentFrom == 0 {
 		return
 	}
-	l.recent, l.recentBytes = append(l.recent, recentRow{r, commit}), l.recentBytes+recentOverhead+len(r.Name)
+	l.recent, l.recentBytes = append(l.recent, recentRow{logRow: r, commit: commit}), l.recentBytes+recentOverhead+len(r.Name)
 	for l.recentBytes > maxRecentBytes {
 		oldest := l.recent[0]
 		l.recent, l.recentFrom, l.recentBytes = l.recent[1:], oldest.Seq, l.recentBytes-recentOverhead-len(oldest.Name)

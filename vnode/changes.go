@@ -168,8 +168,7 @@ func (h *Host) readStored(ctx context.Context, l *changeLog, p *logPage, last wi
 	return err
 }
 
-// readRecent fills the page from memory, if all that it lacks is there and fits. Otherwise it returns the
-// last Seq that has been drawn. A part would not do: a row in memory stays there after its key has changed again.
+// readRecent fills the page from memory, if the rows that it lacks are there. It also returns the last Seq that has been drawn.
 func (h *Host) readRecent(l *changeLog, p *logPage) (last wire.Seq, done bool, err error) {
 	h.logs.mu.Lock()
 	defer h.logs.mu.Unlock()
@@ -186,16 +185,18 @@ func (h *Host) readRecent(l *changeLog, p *logPage) (last wire.Seq, done bool, e
 		return h.logs.last, false, nil
 	}
 	start, _ := l.find(p.after + 1)
-	whole := *p
-	whole.rows = slices.Grow(whole.rows, min(len(l.recent)-start, p.ask.Limit))
+	p.rows = slices.Grow(p.rows, min(len(l.recent)-start, p.ask.Limit))
 	for _, r := range l.recent[start:] {
-		if r.commit.Wait(tasks.Impatient) != nil {
+		if !durable(r.commit) {
 			break
 		}
-		if !whole.take(r.logRow) {
-			return h.logs.last, false, nil
+		if r.movedBy != nil && durable(r.movedBy) {
+			p.after = r.Seq
+		} else if !p.take(r.logRow) {
+			break
 		}
 	}
-	*p = whole
-	return 0, true, nil
+	return h.logs.last, true, nil
 }
+
+func durable(commit *storage.Commit) bool { return commit.Wait(tasks.Impatient) == nil }

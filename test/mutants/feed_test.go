@@ -24,7 +24,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestNoChangeIsSkippedWhenACommitSequenceGoesBack", symptom: "the copy is",
 }, {
 	name:  "log-reports-what-is-not-durable",
-	edits: []edit{{"vnode/changes.go", "r.commit.Wait(tasks.Impatient) != nil", "false && tasks.Impatient == nil"}},
+	edits: []edit{{"vnode/changes.go", "!durable(r.commit)", "false"}},
 	pkg:   feeds, scenario: "TestAnEventShowsNothingThatIsNotOnTheDisks", symptom: "the copy is",
 }, {
 	name:  "log-keeps-the-row-of-a-lost-record",
@@ -140,7 +140,7 @@ var feedMutants = []mutant{{
 	pkg:   "vnode", scenario: "TestALogThatHasBeenReplacedAnswersNothing", symptom: "the old log answers",
 }, {
 	name:  "moved-row-vouches-for-its-version",
-	edits: []edit{{"vnode/changelog.go", "recent[at].Version = 0", "recent[at].Version += 0"}},
+	edits: []edit{{"vnode/changelog.go", "movedBy = 0, movedBy", "movedBy = l.recent[at].Version, movedBy"}},
 	pkg:   "vnode", scenario: "TestALogDoesNotVouchForAVersionThatAReadMayHaveSeenReplaced", symptom: "vouches for",
 }, {
 	name:  "unproved-row-makes-an-event",
