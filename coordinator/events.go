@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,19 +20,18 @@ const (
 	stepBytes = 4 << 20
 	// maxStepReads is how many reads a step runs at once. A reader must be able to outpace many writers.
 	maxStepReads = 128
-	// earlyFor is how long after a write the reports of its other owners are still expected.
-	earlyFor = 100 * time.Millisecond
+	// maxAwaited bounds a bookmark's Awaited, and so the length of a cursor.
+	maxAwaited = 128
 )
 
 // An event is what has become of the news of one key.
 type event struct {
 	*news
 	result Result
+	// version is the result's.
+	version uint64
 	// repeat says that the reader has had this very state.
 	repeat bool
-	// early says that only a minority has reported a new write so far. It is left for a later step,
-	// or the others' reports would make a majority of their own, and a second event.
-	early bool
 	// unfit says that the step has no room for it, as values are larger than their reports said.
 	unfit bool
 	// unproved lists the reporters whose state the result may not include. Their rows are not passed.
@@ -54,14 +52,18 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	for i := range events {
 		if e := &events[i]; e.err != nil {
 			err = e.err
-		} else if !e.early && !e.unfit {
+		} else if !e.unfit {
 			decided[e.key.Name] = e
 		}
 	}
 	markPassable(p, decided)
+	var awaited []uint64
 	for i := range events {
 		if e := &events[i]; e.passable && !e.repeat {
 			step.Changes = append(step.Changes, Change{e.key, e.result})
+			if len(awaited) < maxAwaited && e.awaitsReports(p.state) {
+				awaited = append(awaited, stateID(e.key, e.version))
+			}
 		}
 	}
 	if len(step.Changes) == 0 && err != nil {
@@ -70,6 +72,9 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	slices.SortStableFunc(step.Changes, func(a, b Change) int { return cmp.Compare(a.Context.Clock.Latest(), b.Context.Clock.Latest()) })
 
 	step.Next, passed = from, map[ring.NodeID]bool{}
+	if len(step.Changes) > 0 {
+		step.Next.Awaited = awaited
+	}
 	step.Next.Places = make(map[ring.NodeID]wire.Place, len(p.members))
 	maps.Copy(step.Next.Places, from.Places)
 	for id := range p.members {
@@ -87,6 +92,21 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 		}
 	}
 	return step, passed, nil
+}
+
+// awaitsReports reports whether some owner has yet to report the event's version.
+func (e *event) awaitsReports(state *ring.State) bool {
+	return slices.ContainsFunc(state.Placement(state.Locate(e.key.Hash())).All(), func(id ring.NodeID) bool {
+		return !slices.ContainsFunc(e.reports, func(r report) bool { return r.from == id && r.version == e.version })
+	})
+}
+
+// stateID names a version of a key.
+func stateID(key object.Key, version uint64) uint64 { return key.Hash() ^ version }
+
+// awaited reports whether the reader has been given the very version of each report.
+func (b Bookmark) awaited(n *news) bool {
+	return !slices.ContainsFunc(n.reports, func(r report) bool { return !slices.Contains(b.Awaited, stateID(n.key, r.version)) })
 }
 
 func markPassable(p *poll, decided map[string]*event) {
@@ -130,6 +150,9 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 	var excess atomic.Int64
 	for i := range events {
 		e := &events[i]
+		if e.repeat = from.awaited(e.news); e.repeat {
+			continue
+		}
 		if e.unfit = excess.Load() > stepBytes; !e.unfit && !c.decideByOwnCopy(ctx, f, from, p, e) {
 			reads.Go(func() error {
 				c.decideByRead(ctx, f, from, p, e)
@@ -155,7 +178,7 @@ func (c *Coordinator) decideByOwnCopy(ctx context.Context, f Follow, from Bookma
 	if err != nil {
 		return false
 	}
-	version := own.Copy.Object.Version()
+	version := own.Copy.Object.Digest()
 	if slices.ContainsFunc(e.reports, func(r report) bool { return r.version != version }) {
 		return false
 	}
@@ -165,7 +188,7 @@ func (c *Coordinator) decideByOwnCopy(ctx context.Context, f Follow, from Bookma
 	if !p.agreed(e.key, append(slices.Clip(e.reports), report{from: self, version: version})) {
 		return false
 	}
-	e.result = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: from.Newest})
+	e.result, e.version = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: from.Newest}), version
 	return true
 }
 
@@ -186,12 +209,13 @@ func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark,
 	}
 	e.repeat = slices.ContainsFunc(g.read.owners, func(owner *contact) bool {
 		found, ok := owner.answer.(*wire.Found)
-		return ok && g.objectOf(found).SameSiblings(g.found.Object) && from.had(owner.id, found.Logged, g.found.Object)
+		return ok && g.objectOf(found).Equal(g.found.Object) && from.had(owner.id, found.Logged, g.found.Object)
 	})
-	e.early = !e.repeat && len(read.including) <= len(placement.Owners)/2 && c.cfg.Clock.Now() < g.found.Object.Clock.Latest().Add(earlyFor)
-	version, heard := g.found.Object.Version(), g.read.answerers()
+	e.version = g.found.Object.Digest()
+	e.repeat = e.repeat || slices.Contains(from.Awaited, stateID(e.key, e.version))
+	heard := g.read.answerers()
 	for _, r := range e.reports {
-		if r.version != version && slices.Contains(read.including, r.from) && !slices.Contains(heard, r.from) {
+		if r.version != e.version && slices.Contains(read.including, r.from) && !slices.Contains(heard, r.from) {
 			e.unproved = append(e.unproved, r.from)
 		}
 	}

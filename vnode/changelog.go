@@ -19,7 +19,7 @@ import (
 )
 
 // A node keeps a change log for each bucket whose feed is on. It has one row for each key, which
-// moves to the log's end in the same batch as any change of the key's siblings.
+// moves to the log's end in the same batch as any change of the key's object.
 
 const (
 	// A Seq is the number of the node's run, and then so many bits that count within it.
@@ -109,7 +109,7 @@ type recentRow struct {
 	commit, movedBy *storage.Commit
 }
 
-// A logRow says that a key's siblings have changed.
+// A logRow says that a key's object has changed.
 type logRow struct {
 	wire.Change
 	// Time is no earlier than that at which the change was first made, on any node.
@@ -253,7 +253,7 @@ func (c *change) relog(old row, next *row) bool {
 	if l == nil {
 		return false
 	}
-	had, same := l.has(old.record), old.Object.SameSiblings(next.Object)
+	had, same := l.has(old.record), old.Object.Equal(next.Object)
 	var moved wire.Seq
 	if had && (!same || next.Object.Absent()) {
 		moved = old.Seq
@@ -299,7 +299,7 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		logs.last++
 		e.row.Seq = logs.last
 		o := e.row.Object
-		rows[i] = logRow{wire.Change{Seq: e.row.Seq, Name: e.row.key.Name, Version: o.Version(), Size: o.Size()}, e.at, o.Deleted()}
+		rows[i] = logRow{wire.Change{Seq: e.row.Seq, Name: e.row.key.Name, Version: o.Digest(), Size: o.Size()}, e.at, o.Deleted()}
 		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(e.row.Seq, rows[i].Name), value) })
 		c.write(e.row)
 	}

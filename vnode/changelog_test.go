@@ -63,14 +63,14 @@ func TestALogHasOneRowForEachKeyAndLeadsToItsPresentVersion(t *testing.T) {
 						known[row.Name] = row.Version
 					}
 					for _, row := range answer.Rows {
-						if known[row.Name] != held[row.Name].Version() {
+						if known[row.Name] != held[row.Name].Digest() {
 							t.Fatalf("seed %d, step %d: the answer ends with an old version of %s", seed, step, row.Name)
 						}
 					}
 					place, end = answer.Through, answer.Ended()
 				}
 				for name, o := range held {
-					if known[name] != o.Version() {
+					if known[name] != o.Digest() {
 						t.Fatalf("seed %d, step %d: the reader lacks a change of %s", seed, step, name)
 					}
 				}
@@ -88,8 +88,8 @@ func TestALostRecordTakesItsRowInTheLogWithIt(t *testing.T) {
 	r.rot(objectRow(testKey).storageKey(0))
 	latest := r.add("new").Object
 	rows := r.changes(wire.GetChanges{Limit: 10}).Rows
-	if len(rows) != 1 || rows[0].Version != latest.Version() {
-		t.Fatalf("the log has %+v; want only the version %d", rows, latest.Version())
+	if len(rows) != 1 || rows[0].Version != latest.Digest() {
+		t.Fatalf("the log has %+v; want only the version %d", rows, latest.Digest())
 	}
 }
 

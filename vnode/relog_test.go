@@ -58,7 +58,7 @@ func TestALogDoesNotVouchForAVersionThatAReadMayHaveSeenReplaced(t *testing.T) {
 	defer close(held)
 	r.engine.held.Store(&held)
 	r.add("new")
-	if rows := must(r.Changes(t.Context(), &ask)).Rows; len(rows) != 1 || rows[0].Version == old.Version() {
+	if rows := must(r.Changes(t.Context(), &ask)).Rows; len(rows) != 1 || rows[0].Version == old.Digest() {
 		t.Fatalf("the log vouches for the old version: %+v", rows)
 	}
 }

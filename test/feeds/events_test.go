@@ -49,7 +49,8 @@ func TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt(t *testing.T) {
 				late := s.Hold(copies().To(2))
 				s.Put(0, "k", "v")
 				r.expectEvents(0, "k=v")
-				s.Pass(time.Second)
+				s.Put(0, "next", "v") // after which the cursor no longer names the first
+				r.expectEvents(0, "next=v")
 				late.Release()
 				r.expectEvents(via)
 			})
@@ -60,13 +61,11 @@ func TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt(t *testing.T) {
 func TestAnOwnerThatIsEarlyWithAChangeDoesNotRepeatIt(t *testing.T) {
 	for via := range 3 {
 		t.Run(stage.Name(via), func(t *testing.T) {
-			play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+			play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 				s.Hold(stage.Exchanges())
 				s.Hold(stage.Stores(wire.NewValue).From(2))
 				s.Put(2, "k", "v", stage.Query("w=1"))
-				if events := append(r.catchUp(via, ""), r.catchUp(via, "")...); !slices.Equal(events, []string{"k=v"}) {
-					t.Fatalf("the events are %q", events)
-				}
+				r.expectEvents(via, "k=v")
 			})
 		})
 	}
@@ -278,5 +277,25 @@ func TestACursorIsRefusedWhereItDoesNotBelong(t *testing.T) {
 		for _, r.cursor = range []string{foreign, good[:len(good)-1], good[1:], good + "A", "AAAAAAAA", "!"} {
 			r.expectStatus(0, http.StatusBadRequest)
 		}
+	})
+}
+
+// A twin is shown, and then dies by a receipt that only n2 had. The key is back at the siblings that n2 has had all along.
+func TestTheDeathOfATwinIsNotTakenForARepeat(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		exchanges, first := s.Hold(stage.Exchanges()), s.Hold(stage.Stores(wire.NewValue).From(2))
+		s.Put(2, "k", "old", stage.Keyed("once"), stage.Query("w=1"))
+		s.Put(2, "k", "new", stage.Over(s.Get(2, "k", stage.Query("r=1"))), stage.Query("w=1"))
+		s.Pass(time.Second)
+		r.expectCopy(2, "k=new")
+		first.Lift()
+		unaware := s.Hold(copies().To(2))
+		s.Put(0, "k", "old", stage.Keyed("once"))
+		r.expectCopy(0, "k=new,old")
+		unaware.Lift()
+		exchanges.Lift()
+		s.Pass(time.Minute)
+		s.Expect(s.Get(0, "k", stage.ByAll), "new")
+		r.expectCopy(2, "k=new")
 	})
 }

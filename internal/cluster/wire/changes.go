@@ -59,11 +59,11 @@ type Changes struct {
 // Ended reports whether the answer has all the rest of the log.
 func (m *Changes) Ended() bool { return m.End != 0 && m.End == m.Through.Seq }
 
-// A Change says that a key's siblings have changed on one node.
+// A Change says that a key's object has changed on one node.
 type Change struct {
 	Seq  Seq
 	Name string
-	// Version is as object.Object.Version gives it, or 0 if that is not known. Size is the object's.
+	// Version is the object's Digest, or 0 if that is not known.
 	Version uint64
 	Size    int
 }
