@@ -53,12 +53,16 @@ func (o Object) Dead(d vclock.Dot) bool { return o.Clock.Covers(d) && !o.Live(d)
 
 // Equal reports whether o and p are the same version. A dot fixes its content.
 func (o Object) Equal(p Object) bool {
-	return o.Generation == p.Generation && o.Cut == p.Cut && o.Clock.Equal(p.Clock) && o.SameSiblings(p)
+	return o.Generation == p.Generation && o.Cut == p.Cut && o.Clock.Equal(p.Clock) &&
+		slices.EqualFunc(o.Siblings, p.Siblings, func(a, b Sibling) bool { return a.Dot == b.Dot })
 }
 
 // Digest is never 0. But for a chance of one in 2^64, two versions have the same one only if they are Equal.
 func (o Object) Digest() uint64 {
-	b := o.appendDots(binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(o.Siblings))))
+	b := binary.BigEndian.AppendUint32(make([]byte, 0, 256), uint32(len(o.Siblings)))
+	for _, s := range o.Siblings {
+		b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(s.Dot.Actor)), uint64(s.Dot.Time))
+	}
 	b = append(binary.BigEndian.AppendUint64(b, uint64(o.Cut.Time)), o.Cut.Request[:]...)
 	b, _ = o.Clock.AppendBinary(b) // it never fails
 	return max(1, xxhash.Sum64(b)+uint64(o.Generation))

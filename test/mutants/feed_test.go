@@ -48,11 +48,11 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered", symptom: "the copy is",
 }, {
 	name:  "feed-gives-an-early-report-twice",
-	edits: []edit{{"coordinator/events.go", "e.early = !e.repeat", "e.early = false"}},
+	edits: []edit{{"coordinator/events.go", "step.Next.Awaited = awaited", ""}},
 	pkg:   feeds, scenario: "TestAnOwnerThatIsEarlyWithAChangeDoesNotRepeatIt", symptom: "the events are",
 }, {
 	name:  "feed-passes-an-unheard-reporter",
-	edits: []edit{{"coordinator/events.go", "r.version != version && ", "false && r.version != version && "}},
+	edits: []edit{{"coordinator/events.go", "r.version != e.version && ", "false && "}},
 	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadKeepsItsPlace", symptom: "the copy is",
 }, {
 	name:  "feed-repeats-a-late-report",
@@ -94,6 +94,12 @@ var feedMutants = []mutant{{
 	name:  "row-of-a-former-owner-proves-a-repeat",
 	edits: []edit{{"vnode/changelog.go", "uint64(r.Seq) <= h.logs.regained.Load() || ", ""}},
 	pkg:   "vnode", scenario: "TestARowFromBeforeAPartitionWasRegainedHasNoPlace", symptom: "still has the place",
+}, {
+	name: "feed-tells-versions-by-their-siblings",
+	edits: []edit{
+		{"vnode/changelog.go", "old.Object.Equal(next.Object)", "slices.EqualFunc(old.Object.Siblings, next.Object.Siblings, func(a, b object.Sibling) bool { return a.Dot == b.Dot })"},
+	},
+	pkg: feeds, scenario: "TestTheDeathOfATwinIsNotTakenForARepeat", symptom: "the copy is",
 }, {
 	name:  "reader-adopts-no-mark",
 	edits: []edit{{"coordinator/feed.go", "mark), true, Goal{}", "mark), false, Goal{}"}},
