@@ -68,9 +68,19 @@ func like(messages ...wire.Message) func(fakenet.Frame) bool {
 // detain holds back about a share of the frames like m, until release is called.
 func (w *world) detain(m wire.Message, share float64) (release func()) {
 	w.journal.note("%.0f%% of the frames of type %T are held back", 100*share, m)
-	match, released := like(m), make(chan struct{})
+	match := like(m)
+	goOn := w.holdBack(func(f fakenet.Frame) bool { return match(f) && w.dice.chance(share) })
+	return sync.OnceFunc(func() {
+		w.journal.note("the frames of type %T go on", m)
+		goOn()
+	})
+}
+
+// holdBack keeps the frames that match, until release is called.
+func (w *world) holdBack(match func(fakenet.Frame) bool) (release func()) {
+	released := make(chan struct{})
 	remove := w.cluster.Net.Preempt(func(f fakenet.Frame) bool {
-		if !match(f) || !w.dice.chance(share) {
+		if !match(f) {
 			return false
 		}
 		if j := w.jam.Load(); j != nil {
@@ -83,11 +93,10 @@ func (w *world) detain(m wire.Message, share float64) (release func()) {
 		}()
 		return true
 	})
-	return sync.OnceFunc(func() {
-		w.journal.note("the frames of type %T go on", m)
+	return func() {
 		remove()
 		close(released)
-	})
+	}
 }
 
 // overtake again and again holds back one step of requests, until a sweep or a change of owners has passed them.

@@ -73,12 +73,16 @@ func (w *world) startDropping(cfg workload.Config) *dropping {
 	d := &dropping{world: w, run: workload.Start(cfg), done: make(chan struct{})}
 	w.all.Go(func() {
 		defer close(d.done)
+		aim := newDice(w.seed, 73)
 		for dice := newDice(w.seed, 41); d.failure == nil && tasks.Sleep(w.calm, dice.upTo(2*w.length/dropsInARun), nil); {
 			if dice.chance(0.3) {
 				d.repeatLast()
-			} else {
-				d.failure = d.drop(oneOf(dice, droppable...))
+				continue
 			}
+			if w.has(lateDrops) && aim.chance(0.6) {
+				w.hush(aim)
+			}
+			d.failure = d.drop(oneOf(dice, droppable...))
 		}
 	})
 	return d

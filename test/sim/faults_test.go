@@ -33,6 +33,8 @@ var episodes = map[fault]func(*world){
 	oldCopies: (*world).putBack, clones: (*world).clone, falseStarts: (*world).startFalsely, blunders: (*world).blunder,
 	oddStates: (*world).forkStates, newLevels: (*world).stirState, largeValues: (*world).useLargeValue, jams: (*world).jamNode,
 	overtaking: (*world).overtake, cuedCrashes: (*world).crashOnCue, strandings: (*world).strand, relapses: (*world).relapse,
+	stragglers: (*world).straggle, lateNotices: (*world).delayNotices, lostReports: (*world).loseReport, replacements: (*world).replaceCounters,
+	stutters: (*world).stutter,
 }
 
 // injectFaults returns when the scenario's time is up.

@@ -137,6 +137,7 @@ func newScenario(seed uint64) scenario {
 			s.faults = slices.DeleteFunc(s.faults, func(f fault) bool { return f == partitions || f == joins })
 		}
 	}
+	s.chooseAimedFaults()
 	return s
 }
 
@@ -183,6 +184,9 @@ func (s scenario) workload() workload.Config {
 	}
 	if s.has(retries) {
 		cfg.Keyed, cfg.RetryFor = 0.6, s.retryFor()
+	}
+	if s.has(echoes) {
+		cfg.Echoed = 0.7
 	}
 	if s.has(conditions) {
 		// In some runs nearly all writes have conditions, and in others they mostly race with plain ones.

@@ -21,6 +21,8 @@ var rules = map[history.Rule]func(*auditor, report){
 	"stale request served":       staleRequestsAreRefused,
 	"twin outlived its twin":     twinsDieTogether,
 	"cut by a provisional write": provisionalWritesCutNothing,
+	"sender not checked":         sendersAreChecked,
+	"receipt overlooked":         receiptsAreNotOverlooked,
 
 	"actor reused":               actorsEndWithALoss,
 	"fallback minted wrongly":    fallbacksMintOnceAndOnlyIfSloppy,
@@ -37,6 +39,9 @@ var rules = map[history.Rule]func(*auditor, report){
 	"try minted without asking":  triesAskFirst,
 	"forgotten try not admitted": forgottenTriesAreRivals,
 	"retry never announced":      retriesAreAnnouncedByOrigins,
+	"announcement disowned":      announcementsAreEffects,
+	"removal retried wrongly":    retriedRemovalsRepeatTheFirst,
+	"data type replaced plainly": plainWritesSpareDataTypes,
 
 	"promise broken":             promisesHold,
 	"forgotten ballot taken":     forgottenBallotsAreRefused,
@@ -48,10 +53,6 @@ var rules = map[history.Rule]func(*auditor, report){
 	"verdict without a quorum":   verdictsRestOnQuorums,
 	"proposed write not owned":   proposersAdmitWhatTheyProposed,
 	"agreed write dated wrongly": agreedWritesAreDatedByTheirFence,
-
-	"dropped request served":  droppedRequestsAreRefused,
-	"proposal crossed a drop": proposalsKeepTheirGeneration,
-	"dropped retry judged":    droppedRetriesAreNotJudged,
 
 	"hint kept past a fence": fencesDeliverHints,
 	"exchange left a row":    sweepsSpreadEveryRow,
@@ -65,9 +66,9 @@ type report func(p *process, key object.Key, format string, args ...any)
 type auditor struct {
 	hooks
 	history history.History
-	// now counts from the history's zero, and seq counts events.
-	now time.Duration
-	seq int
+	// now counts from the history's zero, and seq counts events. The first of those at this time was instant.
+	now          time.Duration
+	seq, instant int
 
 	// states holds each epoch that some node has shown. Swept and horizon are the latest of theirs.
 	states         map[ring.Epoch]*ring.State
@@ -90,6 +91,13 @@ func newAuditor(h history.History, zero time.Time) *auditor {
 		processes: map[ring.NodeID][]*process{}, dots: map[keyedDot]bool{}, values: map[string][]object.Sibling{},
 		ownCopies: map[uint64]*wire.Found{},
 	}
+	a.subscribe(dropRules)
+	a.onExempt, a.onMessage = a.onMessage, map[topic]hook[call]{}
+	a.subscribe(rules)
+	return a
+}
+
+func (a *auditor) subscribe(rules map[history.Rule]func(*auditor, report)) {
 	for name, subscribe := range rules {
 		subscribe(a, func(p *process, key object.Key, format string, args ...any) {
 			if slices.ContainsFunc(a.violations, func(v history.Violation) bool { return v.Rule == name }) {
@@ -103,7 +111,6 @@ func newAuditor(h history.History, zero time.Time) *auditor {
 			a.violations = append(a.violations, history.Violation{Key: pathOf(key), Rule: name, Detail: detail})
 		})
 	}
-	return a
 }
 
 // readable counts hybrid times from the history's zero.
@@ -125,8 +132,10 @@ func pathOf(key object.Key) string {
 }
 
 func (a *auditor) replay(e event) {
-	a.now = e.at.Sub(a.zero)
 	a.seq++
+	if now := e.at.Sub(a.zero); now != a.now {
+		a.now, a.instant = now, a.seq
+	}
 	switch what := e.what.(type) {
 	case opening:
 		a.open(e.process, what)
@@ -156,10 +165,5 @@ func (a *auditor) pass(p *process, m *peer.Passage) {
 			a.noteCopy(sighting{p, store.Key, store.Copy.Object, store})
 		}
 	}
-	if m.Header.Reply || exempt(keyOf(m.Body)) {
-		a.onExempt.call(passage{p, m})
-	}
-	if m.Header.Reply || !exempt(keyOf(m.Body)) {
-		a.converse(p, m)
-	}
+	a.converse(p, m)
 }

@@ -70,7 +70,7 @@ func newDisk() *disk {
 	}
 }
 
-// A rowChange is a new version of an object's row. A row that does not exist is zero.
+// A rowChange is a new version of a key's row. A row that does not exist is zero.
 type rowChange struct {
 	*process
 	key       object.Key
@@ -134,6 +134,9 @@ func (a *auditor) apply(p *process, op storage.Op) (key object.Key, old record, 
 		end := len(op.Key) - len(object.RequestID{})
 		key, _ = object.ParseKey(op.Key[nameOffset:end])
 		of, exists := keyedRequest{key, object.RequestID(op.Key[end:])}, decode(op, &next)
+		if old, had := p.receipts[of]; had && exists {
+			a.onReceipt.call(rowChange{p, key, old, next})
+		}
 		put(p.receipts, of, next, exists)
 		for _, d := range next.dots {
 			p.disk.receipts[keyedReceipt{of, d}] = true

@@ -28,24 +28,19 @@ type hooks struct {
 	onState hook[*ring.State]
 	onStart hook[*process]
 	onRow   hook[rowChange]
+	// onReceipt hears of a receipt row that is written over.
+	onReceipt hook[rowChange]
 	// onSync comes after all the rows of a group.
 	onSync  hook[*process]
 	onLoss  hook[loss]
 	onCopy  hook[sighting]
 	onBirth hook[birth]
-	// onExempt hears of the requests about exempt keys, and of all replies.
-	onExempt hook[passage]
 
-	onMessage map[topic]hook[call]
+	// onExempt takes the place of onMessage for the buckets that are dropped.
+	onMessage, onExempt map[topic]hook[call]
 }
 
 func newHooks() hooks { return hooks{onMessage: map[topic]hook[call]{}} }
-
-// A passage is a message that a process sends or receives.
-type passage struct {
-	*process
-	*peer.Passage
-}
 
 // A stage is one of the four moments in the life of a request.
 type stage uint8
@@ -81,6 +76,12 @@ type arrival struct {
 	state      *ring.State
 	fenced     vclock.Time
 	unanswered int
+	// header is the request's, and repeated says that it has arrived again.
+	header   wire.Header
+	repeated bool
+	// instant is the first event at the time of the arrival, and swept a mark that the process knew before then.
+	instant int
+	swept   vclock.Time
 }
 
 // converse pairs each reply with its request.
@@ -92,10 +93,10 @@ func (a *auditor) converse(p *process, m *peer.Passage) {
 		at, c.request, p.asked[address] = sent, m.Body, m.Body
 	case !m.Header.Reply:
 		if p.serving[address] == nil {
-			p.serving[address] = &arrival{request: m.Body, seq: a.seq, state: p.state, fenced: p.fenced}
+			p.serving[address] = &arrival{request: m.Body, seq: a.seq, state: p.state, fenced: p.fenced, header: m.Header, instant: a.instant, swept: a.surelySwept(p)}
 		}
 		at, c.request, c.arrival = arrived, m.Body, p.serving[address]
-		c.arrival.unanswered++
+		c.arrival.unanswered, c.arrival.repeated = c.arrival.unanswered+1, c.arrival.seq != a.seq
 	case m.Sent:
 		at, c.reply, c.arrival = answered, m.Body, p.serving[address]
 		if c.arrival == nil {
@@ -108,8 +109,13 @@ func (a *auditor) converse(p *process, m *peer.Passage) {
 	default:
 		at, c.request, c.reply = replied, p.asked[address], m.Body
 	}
+	t := topic{at, reflect.TypeOf(c.request)}
+	if exempt(keyOf(c.request)) {
+		a.onExempt[t].call(c)
+		return
+	}
 	a.spellOut(&c)
-	a.onMessage[topic{at, reflect.TypeOf(c.request)}].call(c)
+	a.onMessage[t].call(c)
 }
 
 // spellOut puts the reader's own copy in the place of a reply that says it has the same.

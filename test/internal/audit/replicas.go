@@ -93,3 +93,40 @@ func provisionalWritesCutNothing(a *auditor, fail report) {
 		}
 	})
 }
+
+// However requests arrive, a replica serves none whose sender is behind a finished sweep, and its time passes that of each.
+func sendersAreChecked(a *auditor, fail report) {
+	check := func(c call, key object.Key) {
+		switch asked := c.arrival.header; {
+		case c.peer == c.id || c.arrival.repeated:
+		case asked.Fenced < c.arrival.swept:
+			fail(c.process, key, "served a %T of a node that was fenced at %v, after the sweep of %v", c.request, asked.Fenced, c.arrival.swept)
+		case c.header.Time < asked.Time:
+			fail(c.process, key, "answered at %v a %T of %v", c.header.Time, c.request, asked.Time)
+		}
+	}
+	onAnswer(a, func(c call, m *wire.Read, _ *wire.Found) { check(c, m.Key) })
+	onAnswer(a, func(c call, m *wire.Store, _ *wire.Stored) { check(c, m.Key) })
+}
+
+// An owner overlooks no receipt of a replaced write that is on its disk. It shows it when asked, and writes its row again only to add to it.
+func receiptsAreNotOverlooked(a *auditor, fail report) {
+	// Rows rot, or go missing once the faults are over, without the audit's knowledge.
+	intact := func() bool { return !a.history.LostCopies && a.now < a.history.Hurried }
+	a.onReceipt.add(func(r rowChange) {
+		// An announcement is kept like a receipt, but has no write's dot.
+		ofWrite := slices.ContainsFunc(r.old.dots, func(d vclock.Dot) bool { return a.dots[keyedDot{r.key, d}] })
+		if intact() && ofWrite && len(r.next.dots) <= len(r.old.dots) {
+			fail(r.process, r.key, "wrote a receipt with %d dots over one with %d", len(r.next.dots), len(r.old.dots))
+		}
+	})
+	onAnswer(a, func(c call, m *wire.Read, r *wire.Found) {
+		if !intact() || !m.WantReceipts || m.Have != 0 || len(r.Copy.Receipts) > 0 || !c.servedAsOwner(m.Key) {
+			return
+		}
+		row, receipt := c.objects[m.Key], c.receipts[keyedRequest{m.Key, m.Request}]
+		if max(row.seq, receipt.seq) < c.arrival.instant && slices.ContainsFunc(receipt.dots, row.object.Dead) {
+			fail(c.process, m.Key, "showed no receipt of request %.8s, though it has one", m.Request)
+		}
+	})
+}

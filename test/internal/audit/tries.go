@@ -6,6 +6,7 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
+	"github.com/kvd/kvd/test/internal/history"
 	"github.com/kvd/kvd/vclock"
 )
 
@@ -87,4 +88,22 @@ func retriesAreAnnouncedByOrigins(a *auditor, fail report) {
 	}
 	onAnswer(a, func(c call, m *wire.PrepareKey, r *wire.KeyPromise) { check(c, m.Key, r.Retried) })
 	onAnswer(a, func(c call, m *wire.Store, r *wire.Stored) { check(c, m.Key, r.Retried) })
+}
+
+// A try that has announced its stamp has had an effect, so it is not called not applied.
+func announcementsAreEffects(a *auditor, fail report) {
+	writes, tries := map[object.RequestID]string{}, map[string][]history.Op{}
+	for _, op := range a.history.Ops {
+		if op.Kind != history.Get {
+			writes[parseID(op.RequestID)], tries[op.Write] = op.Write, append(tries[op.Write], op)
+		}
+	}
+	onSend(a, func(c call, m *wire.Read) {
+		write, known := writes[m.Request]
+		if m.Announce && known && !slices.ContainsFunc(tries[write], func(try history.Op) bool {
+			return try.Start <= a.now && (try.Outcome == history.Unanswered || try.Outcome != history.NotApplied && a.now <= try.End)
+		}) {
+			fail(c.process, m.Key, "announced a try of %q that is called not applied", write)
+		}
+	})
 }

@@ -84,6 +84,8 @@ type Config struct {
 	RetryFor time.Duration
 	// Hedged is the share of keyed writes whose first try is sent through two nodes, at once or nearly so.
 	Hedged float64
+	// Echoed is the share of keyed writes that get one more try, at any time until RetryFor has passed.
+	Echoed float64
 	// Batched is the share of the tries of plain puts that travel in a batch.
 	Batched float64
 	// Padding is how many bytes to add to each value.

@@ -138,6 +138,9 @@ func (s *Session) retry(o Options, try func(*Session) (history.Op, Response)) {
 			if o.IdempotencyKey != "" && cfg.Hedged > 0 && s.random.Float64() < cfg.Hedged {
 				s.hedge(func(other *Session) { try(other) })
 			}
+			if o.IdempotencyKey != "" && cfg.Echoed > 0 && s.random.Float64() < cfg.Echoed {
+				s.echo(func(other *Session) { try(other) })
+			}
 		} else if time.Now().After(deadline) {
 			return
 		}
@@ -149,13 +152,29 @@ func (s *Session) retry(o Options, try func(*Session) (history.Op, Response)) {
 	}
 }
 
+// fork returns a session for a request that the same client makes beside its others.
+func (s *Session) fork() *Session {
+	return &Session{run: s.run, ctx: s.ctx, id: s.id, random: rand.New(rand.NewPCG(s.random.Uint64(), 0))}
+}
+
 // hedge makes a request beside the client's next, and does not wait for it.
 func (s *Session) hedge(send func(*Session)) {
-	other := &Session{run: s.run, ctx: s.ctx, id: s.id, random: rand.New(rand.NewPCG(s.random.Uint64(), 0))}
+	other := s.fork()
 	lag := time.Duration(max(0, 1.5*s.random.Float64()-0.5) * float64(maxHedgeLag))
 	s.run.clients.Go(func() {
 		time.Sleep(lag)
 		send(other)
+	})
+}
+
+// echo is hedge with a long lag, after which the write has often been replaced.
+func (s *Session) echo(send func(*Session)) {
+	other := s.fork()
+	lag := time.Duration(s.random.Float64() * s.random.Float64() * float64(s.run.cfg.RetryFor))
+	s.run.clients.Go(func() {
+		if tasks.Sleep(s.ctx, lag, nil) {
+			send(other)
+		}
 	})
 }
 
