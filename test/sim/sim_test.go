@@ -54,6 +54,9 @@ func TestPromisesHoldUnderRandomFaults(t *testing.T) {
 		pool.Go(func() error {
 			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) { simulate(t, newScenario(seed), total) })
+				if newDice(seed, 60).chance(walking) {
+					synctest.Test(t, func(t *testing.T) { takeWalk(t, seed) })
+				}
 			})
 			return nil
 		})
