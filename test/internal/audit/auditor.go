@@ -53,6 +53,7 @@ var rules = map[history.Rule]func(*auditor, report){
 	"verdict without a quorum":   verdictsRestOnQuorums,
 	"proposed write not owned":   proposersAdmitWhatTheyProposed,
 	"agreed write dated wrongly": agreedWritesAreDatedByTheirFence,
+	"takeover dated wrongly":     takeoversAreDated,
 
 	"hint kept past a fence": fencesDeliverHints,
 	"exchange left a row":    sweepsSpreadEveryRow,
