@@ -43,7 +43,6 @@ type copier struct {
 func (w *walk) mirror() {
 	c := &w.copier
 	var err error
-	c.w = w
 	c.client, err = client.New(client.Config{URLs: []string{w.URL(w.anyNode())}, HTTPClient: &http.Client{Transport: c}, RetryFor: 100 * time.Millisecond})
 	if err != nil {
 		w.t.Fatal(err)

@@ -73,7 +73,7 @@ func takeWalk(t *testing.T, seed uint64) {
 	t.Cleanup(func() { time.Sleep(time.Second) }) // for net/http, as in a run
 	d := newDice(seed, 61)
 	w := &walk{t: t, dice: d, journal: &journal{zero: time.Now()}, keys: map[string]*fate{}}
-	w.wiretap.t = t
+	w.wiretap.t, w.copier.w = t, w
 	partitions := oneOf(d, 1, 1, 2)
 	w.Stage = stage.On(t, rig.New(t, rig.Config{
 		Nodes: oneOf(d, 3, 3, 4), Simulated: true,
