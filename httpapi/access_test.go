@@ -97,7 +97,7 @@ func examples(template string) map[string]string {
 	if strings.Contains(path, "/P/") {
 		forms[strings.Replace(path, "/P/", "/types/default/", 1)] = "default"
 	}
-	if typed := strings.Replace(path, "/P/", "/types/t/", 1); strings.Contains(typed, "/types/t/") {
+	if typed := strings.Replace(path, "/P/", "/types/t/", 1); strings.Contains(typed+"/", "/types/t/") {
 		forms[typed] = "t"
 	}
 	return forms

@@ -3,8 +3,10 @@ package vnode
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
+	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )
@@ -12,13 +14,22 @@ import (
 // A vnode has a gap when it has lost a row. With it may have gone a slot or a receipt, which
 // mending a damaged key does not bring back. The vnode might then deny a verdict that it helped
 // to reach, or a write that it helped to acknowledge. So it takes no part in agreement, denies
-// no receipt, and is no source for a move, until exchanges have filled the gap.
+// no receipt, vouches for no twin, and is no source for a move, until exchanges have filled the gap.
 
 func (v *vnode) checkWhole() error {
 	if v.gaps.Load() > 0 {
 		return wire.Refuse(wire.CannotTell, "it has lost records of partition %d, which have yet to be mended", v.partition)
 	}
 	return nil
+}
+
+// checkTwins refuses to vouch for a sibling that a lost receipt might show to be the twin of a dead
+// one. Among last-write-wins writes the cut does that job.
+func (v *vnode) checkTwins(o object.Object) error {
+	if v.gaps.Load() == 0 || !slices.ContainsFunc(o.Siblings, func(s object.Sibling) bool { return s.Repeatable && (!s.LastWriteWins || s.Provisional) }) {
+		return nil
+	}
+	return v.checkWhole()
 }
 
 // markGap records a gap along with the change that hides the loss.

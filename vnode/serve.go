@@ -79,6 +79,9 @@ func (v *vnode) read(m *wire.Read, durable func(row) (row, error)) (*wire.Found,
 	if r.Damaged {
 		return nil, errCannotTell()
 	}
+	if err := v.checkTwins(r.Object); err != nil && !m.Probe {
+		return nil, err
+	}
 	if m.Have != 0 && m.Have == r.Object.Digest() {
 		return &wire.Found{Same: true, Logged: v.placeOf(r)}, nil
 	}
@@ -164,7 +167,7 @@ func (v *vnode) reportWriteBack(ctx context.Context, m *wire.Store, result merge
 		return nil, errCannotTell()
 	}
 	receipts, err := v.durable(ctx, receiptRow(m.Key, m.Request))
-	if err != nil {
+	if err := cmp.Or(err, v.checkTwins(result.row.Object)); err != nil {
 		return nil, err
 	}
 	stored := &wire.Stored{Receipts: receiptsIn(result.row.Object, m.Request, receipts.Dots)}

@@ -87,6 +87,7 @@ func TestACorruptRecordCannotTellUntilItIsMendedAndLosesNoWrite(t *testing.T) {
 		t.Fatalf("damaged: %v, %+v", damaged, r.root())
 	}
 	mend(before, true)
+	r.ok(r.FillGap(t.Context(), 0, func() error { return nil }))
 	r.holds("a b")
 }
 
@@ -109,6 +110,7 @@ func TestTheScrubFindsARowThatHasGoneMissing(t *testing.T) {
 	_, err := r.tryRead()
 	r.refused(wire.CannotTell, err)
 	r.ok(r.Mend(t.Context(), testKey, r.now(), func() (object.Object, bool, error) { return before, true, nil }))
+	r.ok(r.FillGap(t.Context(), 0, func() error { return nil }))
 	r.holds("a")
 }
 

@@ -186,3 +186,36 @@ func TestARetryInTheLastInstantOfTheWindowHasNoEffect(t *testing.T) {
 		})
 	})
 }
+
+// The twin dies by a receipt that n0 and n1 had. With n0 away and n1's lost, nobody can tell that it is one.
+func TestAnOwnerThatHasLostAReceiptDoesNotVouchForATwin(t *testing.T) {
+	for name, spreadsBy := range map[string]wire.Purpose{"stored": wire.NewValue, "written back": wire.WriteBack} {
+		t.Run(name, func(t *testing.T) {
+			stage.Run(t, stage.Config{Nodes: 3}, func(t *testing.T, s *stage.Stage) {
+				exchanges, missed := s.Hold(stage.Exchanges()), s.Hold(stage.Any[*wire.Store]().To(2))
+				s.Put(0, key, "old", stage.Keyed("once"))
+				s.Put(0, key, "new", stage.Over(s.Get(0, key)))
+				s.Pass(time.Second)
+				missed.Lift()
+				if rotted := s.Machine(1).Disk.Corrupt(func(row []byte) bool { return len(row) > 5 && row[0] == 'd' && wire.Section(row[3]) == wire.Receipts }); rotted != 1 {
+					t.Fatalf("n1 has %d receipts", rotted)
+				}
+				s.Crash(0)
+				others := s.Hold(stage.Such(func(m *wire.Store) bool { return m.Purpose != spreadsBy && m.Purpose != wire.WriteBack }))
+				s.TryPut(2, key, "old", stage.Keyed("once"), stage.Query("w=1"))
+				s.Pass(time.Millisecond)
+				// The first read may write back, after which the second finds the two copies alike.
+				for range 2 {
+					if r := s.TryGet(2, key); r.Status != http.StatusServiceUnavailable {
+						t.Fatalf("read %v, want 503", r)
+					}
+				}
+				others.Lift()
+				exchanges.Lift()
+				s.Start(0)
+				s.Until("the key can be read", func() bool { return s.TryGet(2, key, stage.ByAll).OK() })
+				s.Expect(s.Get(2, key), "new")
+			})
+		})
+	}
+}

@@ -96,6 +96,14 @@ var agreementMutants = []mutant{{
 	edits: []edit{{"vnode/damage.go", "c.markGap()", ""}},
 	pkg:   requests, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict", symptom: "want 503",
 }, {
+	name:  "owner-with-a-gap-shows-a-twin",
+	edits: []edit{{"vnode/serve.go", "err != nil && !m.Probe", "err != nil && false"}},
+	pkg:   healing, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotVouchForATwin", symptom: "want 503",
+}, {
+	name:  "owner-with-a-gap-takes-a-twin-back",
+	edits: []edit{{"vnode/serve.go", ", v.checkTwins(result.row.Object)", ""}},
+	pkg:   healing, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotVouchForATwin", symptom: "want 503",
+}, {
 	name:  "restart-forgets-a-gap",
 	edits: []edit{{"vnode/host.go", ", h.loadGaps()", ""}},
 	pkg:   requests, scenario: "TestAnOwnerThatHasLostAReceiptDoesNotDenyItsVerdict", symptom: "want 503",
