@@ -79,7 +79,9 @@ func (w *world) startDropping(cfg workload.Config) *dropping {
 				d.repeatLast()
 				continue
 			}
-			if w.has(lateDrops) && aim.chance(0.6) {
+			if w.has(lateDrops) && w.has(corruption) && aim.chance(0.5) {
+				w.rotBeforeDrop()
+			} else if w.has(lateDrops) && aim.chance(0.6) {
 				w.hush(aim)
 			}
 			d.failure = d.drop(oneOf(dice, droppable...))

@@ -149,6 +149,17 @@ func (w *world) stutter() {
 	}
 }
 
+// rotBeforeDrop lets a node find rot, and keeps it from mending that for a while.
+func (w *world) rotBeforeDrop() {
+	release := w.holdBack(like(&wire.Inspect{}, &wire.Pull{}))
+	w.corrupt(w.anyMachine())
+	w.awaitFrame(w.length/8, admitsDamage)
+	w.all.Go(func() {
+		tasks.Sleep(w.calm, w.length/4, nil)
+		release()
+	})
+}
+
 // hush holds back all that is sent in the epochs to come, for a while. The node that has the next one agreed is thus alone in knowing it.
 func (w *world) hush(d *dice) {
 	present, length := w.newest().Epoch(), oneOf(d, w.timeout/8, w.timeout/4, w.timeout+time.Millisecond)

@@ -43,13 +43,14 @@ func (r *record) Code(c *codec.Coder) {
 
 // An image is what a process has on its disk now, as far as it knows: rot shows only once it has been found.
 type image struct {
-	objects, hints map[object.Key]record
-	receipts       map[keyedRequest]record
-	reserved       vclock.Time
+	// exempt holds the objects of the buckets that are dropped.
+	objects, hints, exempt map[object.Key]record
+	receipts               map[keyedRequest]record
+	reserved               vclock.Time
 }
 
 func newImage() image {
-	return image{objects: map[object.Key]record{}, hints: map[object.Key]record{}, receipts: map[keyedRequest]record{}}
+	return image{objects: map[object.Key]record{}, hints: map[object.Key]record{}, exempt: map[object.Key]record{}, receipts: map[keyedRequest]record{}}
 }
 
 // A disk outlives its processes. It remembers all that it has ever held, so no rule has to ask what became of that.
@@ -121,6 +122,13 @@ func (a *auditor) apply(p *process, op storage.Op) (key object.Key, old record, 
 	next := record{seq: a.seq}
 	switch {
 	case exemptRow(op.Key):
+		if op.Key[0] == dataPrefix && wire.Section(op.Key[sectionOffset]) == wire.Objects {
+			key, _ = object.ParseKey(op.Key[nameOffset:])
+			old = p.exempt[key]
+			exists := decode(op, &next)
+			put(p.exempt, key, next, exists)
+			a.onExemptRow.call(rowChange{p, key, old, next})
+		}
 	case string(op.Key) == clockKey:
 		decode(op, &p.reserved)
 		p.disk.reserved = max(p.disk.reserved, p.reserved)

@@ -10,13 +10,14 @@ import (
 	"github.com/kvd/kvd/vclock"
 )
 
-// dropRules hear only the messages about the buckets that are dropped, and see none of their rows.
+// dropRules hear only of the buckets that are dropped.
 var dropRules = map[history.Rule]func(*auditor, report){
 	"dropped generation served":    droppedGenerationsAreRefused,
 	"request crossed a drop":       requestsKeepTheirGeneration,
 	"dropped try denied":           droppedTriesAreRemembered,
 	"retry ignored a drop":         retriesAskAboutDrops,
 	"promise broken across a drop": promisesHold,
+	"damage crossed a drop":        damageKeepsToItsGeneration,
 }
 
 // An owner that knows of a drop neither stores, accepts nor coordinates anything from before it.
@@ -141,6 +142,28 @@ func retriesAskAboutDrops(a *auditor, fail report) {
 			if isNew(&m.Slot) && !hasQuorum(a, m.Key, votes) {
 				fail(c.process, m.Key, "judged request %.8s, which no majority had cleared", r.Request)
 			}
+		}
+	})
+}
+
+// A lost object is marked in the present generation, so that it does not pass for a dropped one. The next drop ends the damage.
+func damageKeepsToItsGeneration(a *auditor, fail report) {
+	// known holds a process's states at its last two syncs. All that it syncs next was submitted after the earlier one.
+	known := table[*process, [2]*ring.State]{}
+	a.onSync.add(func(p *process) { *known.at(p) = [2]*ring.State{known.at(p)[1], p.state} })
+	a.onExemptRow.add(func(r rowChange) {
+		state, g := known.at(r.process)[0], r.next.object.Generation
+		if state != nil && r.next.damaged && !r.old.damaged && g < state.Generation(r.key.Scope()) {
+			fail(r.process, r.key, "marked the object as lost in generation %d, which had been dropped", g)
+		}
+	})
+	onAnswer(a, func(c call, m *wire.Read, r *wire.Refusal) {
+		row := c.exempt[m.Key]
+		if r.Code != wire.CannotTell || m.WantReceipts || !row.damaged || row.seq >= c.arrival.instant || c.lagged || !c.servedAsOwner(m.Key) {
+			return
+		}
+		if g := row.object.Generation; g < c.arrival.state.Generation(m.Key.Scope()) {
+			fail(c.process, m.Key, "refused a read for damage in generation %d, which had been dropped", g)
 		}
 	})
 }

@@ -30,6 +30,8 @@ type hooks struct {
 	onRow   hook[rowChange]
 	// onReceipt hears of a receipt row that is written over.
 	onReceipt hook[rowChange]
+	// onExemptRow takes the place of onRow for the buckets that are dropped, and hears of a process's first rows too.
+	onExemptRow hook[rowChange]
 	// onSync comes after all the rows of a group.
 	onSync  hook[*process]
 	onLoss  hook[loss]
