@@ -39,7 +39,7 @@ func (l *lab) measureFeedLatency(ctx context.Context) error {
 	)
 }
 
-// timeEvents watches each node in turn, and puts through the other two. An event may overtake
+// timeEvents watches each node in turn, and puts through all three. An event may overtake
 // the acknowledgement, so it also gives the time from the sending of the put.
 func (l *lab) timeEvents(ctx context.Context, at row, store load.Store, f feed) error {
 	type arrival struct {
@@ -75,7 +75,7 @@ func (l *lab) timeEvents(ctx context.Context, at row, store load.Store, f feed) 
 		}
 		var err error
 		for i, end := 0, time.Now().Add(l.duration/3); err == nil && time.Now().Before(end); i++ {
-			err = timeOne(node + 1 + i%2)
+			err = timeOne(i)
 			time.Sleep(changePause)
 		}
 		if err := errors.Join(err, stop()); err != nil {
