@@ -101,14 +101,6 @@ func (e *event) awaitsReports(state *ring.State) bool {
 	})
 }
 
-// stateID names a version of a key.
-func stateID(key object.Key, version uint64) uint64 { return key.Hash() ^ version }
-
-// awaited reports whether the reader has been given the very version of each report.
-func (b Bookmark) awaited(n *news) bool {
-	return !slices.ContainsFunc(n.reports, func(r report) bool { return !slices.Contains(b.Awaited, stateID(n.key, r.version)) })
-}
-
 func markPassable(p *poll, decided map[string]*event) {
 	for id := range p.members {
 		a := p.answer(id)
@@ -219,10 +211,4 @@ func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark,
 			e.unproved = append(e.unproved, r.from)
 		}
 	}
-}
-
-// had reports whether the reader has been given o, which a member holds with its row at a place.
-func (b Bookmark) had(member ring.NodeID, at *wire.Place, o object.Object) bool {
-	place := b.Places[member]
-	return at != nil && at.Run == place.Run && at.Seq <= place.Seq && o.Clock.Latest() > b.Skipped
 }

@@ -4,11 +4,11 @@ const feeds = "test/feeds"
 
 var feedMutants = []mutant{{
 	name:  "feed-misses-a-new-sibling-set",
-	edits: []edit{{"vnode/changelog.go", "if had && same {", "if had && len(old.Object.Siblings) == len(next.Object.Siblings) {"}},
+	edits: []edit{{"vnode/relog.go", "if had && same {", "if had && len(old.Object.Siblings) == len(next.Object.Siblings) {"}},
 	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
 }, {
 	name:  "feed-misses-a-tombstone-on-an-empty-owner",
-	edits: []edit{{"vnode/changelog.go", "	if next.Object.Absent() ||", "	if next.Object.Absent() || old.Object.Absent() && next.Object.Deleted() ||"}},
+	edits: []edit{{"vnode/relog.go", "	if next.Object.Absent() ||", "	if next.Object.Absent() || old.Object.Absent() && next.Object.Deleted() ||"}},
 	pkg:   feeds, scenario: "TestAReaderOutlastsEveryMemberOrNone", symptom: "the copy is",
 }, {
 	name:  "feed-leaves-out-earlier-keys",
@@ -56,31 +56,31 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadKeepsItsPlace", symptom: "the copy is",
 }, {
 	name:  "feed-repeats-a-late-report",
-	edits: []edit{{"coordinator/events.go", "at != nil && at.Run", "false && at.Run"}},
+	edits: []edit{{"coordinator/bookmark.go", "at != nil && at.Run", "false && at.Run"}},
 	pkg:   feeds, scenario: "TestAnOwnerThatIsLateWithAChangeDoesNotRepeatIt", symptom: "the events are",
 }, {
 	name:  "feed-takes-any-logged-state-for-a-repeat",
-	edits: []edit{{"coordinator/events.go", " && at.Seq <= place.Seq", ""}},
+	edits: []edit{{"coordinator/bookmark.go", " && at.Seq <= place.Seq", ""}},
 	pkg:   feeds, scenario: "TestEachChangeIsOneEventThroughAnyNode", symptom: "the events are",
 }, {
 	name:  "feed-takes-a-skipped-row-for-given",
-	edits: []edit{{"coordinator/events.go", " && o.Clock.Latest() > b.Skipped", ""}},
+	edits: []edit{{"coordinator/bookmark.go", " && o.Clock.Latest() > b.Skipped", ""}},
 	pkg:   feeds, scenario: "TestSinceNowBeginsWithTheNextChange", symptom: "the events are",
 }, {
 	name:  "reader-adopts-a-mark-before-the-end",
-	edits: []edit{{"coordinator/feed.go", "return ended(id) && p.counts(id, partition)", "return p.counts(id, partition)"}},
+	edits: []edit{{"coordinator/bookmark.go", "return ended(id) && p.counts(id, partition)", "return p.counts(id, partition)"}},
 	pkg:   feeds, scenario: "TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp", symptom: "the copy is",
 }, {
 	name:  "reader-adopts-the-present-as-its-mark",
-	edits: []edit{{"coordinator/feed.go", "next.adopt(vclock.Time(p.state.Spread()))", "next.adopt(began)"}},
+	edits: []edit{{"coordinator/bookmark.go", "next.adopt(vclock.Time(p.state.Spread()))", "next.adopt(began)"}},
 	pkg:   feeds, scenario: "TestAWriteFromBeforeTheReaderCaughtUpIsDeliveredWhenItSpreads", symptom: "the events are",
 }, {
 	name:  "reader-adopts-a-goal-before-reaching-it",
-	edits: []edit{{"coordinator/feed.go", " && at.Seq >= end.Seq", ""}},
+	edits: []edit{{"coordinator/bookmark.go", " && at.Seq >= end.Seq", ""}},
 	pkg:   feeds, scenario: "TestAReaderPassesOverOnlyWhatHadSpreadWhenItCaughtUp", symptom: "the copy is",
 }, {
 	name:  "busy-reader-has-no-goal",
-	edits: []edit{{"coordinator/feed.go", "p.pursue(next)", ""}},
+	edits: []edit{{"coordinator/bookmark.go", "p.pursue(next)", ""}},
 	pkg:   feeds, scenario: "TestAReaderThatIsAlwaysALittleBehindIsNotLeftBehind", symptom: "older than",
 }, {
 	name:  "cursor-outlives-a-drop",
@@ -97,12 +97,12 @@ var feedMutants = []mutant{{
 }, {
 	name: "feed-tells-versions-by-their-siblings",
 	edits: []edit{
-		{"vnode/changelog.go", "old.Object.Equal(next.Object)", "slices.EqualFunc(old.Object.Siblings, next.Object.Siblings, func(a, b object.Sibling) bool { return a.Dot == b.Dot })"},
+		{"vnode/relog.go", "old.Object.Equal(next.Object)", "slices.EqualFunc(old.Object.Siblings, next.Object.Siblings, func(a, b object.Sibling) bool { return a.Dot == b.Dot })"},
 	},
 	pkg: feeds, scenario: "TestTheDeathOfATwinIsNotTakenForARepeat", symptom: "the copy is",
 }, {
 	name:  "reader-adopts-no-mark",
-	edits: []edit{{"coordinator/feed.go", "mark), true, Goal{}", "mark), false, Goal{}"}},
+	edits: []edit{{"coordinator/bookmark.go", "mark), true, Goal{}", "mark), false, Goal{}"}},
 	pkg:   feeds, scenario: "TestAJoinRepeatsOnlyTheChangesOfTheLastSweeps", symptom: "the events are",
 }, {
 	name:  "new-reader-passes-over-old-keys",
@@ -138,7 +138,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAWaitingReaderAsksAgainWhenItsMembersHaveRestarted", symptom: "still waits",
 }, {
 	name:  "change-is-numbered-for-a-closed-log",
-	edits: []edit{{"vnode/changelog.go", "closed := logs.of(e.row.key.Scope()) != e.log", "closed := false"}},
+	edits: []edit{{"vnode/relog.go", "closed := logs.of(e.row.key.Scope()) != e.log", "closed := false"}},
 	pkg:   "vnode", scenario: "TestAChangeThatOverlapsTheOpeningOfALogGetsARowInIt", symptom: "lacks the key",
 }, {
 	name:  "closed-log-answers",
