@@ -69,7 +69,7 @@ func forgottenBallotsAreRefused(a *auditor, fail report) {
 	})
 }
 
-// An owner that has lost something neither votes nor denies a receipt until it has told all the
+// An owner that has lost something neither votes, denies a receipt nor vouches for a twin until it has told all the
 // other owners, restarts included. Nor does it vote on a key that is still damaged.
 func lossesEndVoting(a *auditor, fail report) {
 	type share struct {
@@ -115,8 +115,16 @@ func lossesEndVoting(a *auditor, fail report) {
 		}
 		check(c, key)
 	})
+	mayBeDeadTwin := func(s object.Sibling) bool { return s.Repeatable && (!s.LastWriteWins || s.Provisional) }
 	onAnswer(a, func(c call, m *wire.Read, r *wire.Found) {
-		if m.WantReceipts && len(r.Copy.Receipts) == 0 && c.servedAsOwner(m.Key) {
+		denies, vouches := m.WantReceipts && len(r.Copy.Receipts) == 0, !m.Probe && slices.ContainsFunc(r.Copy.Object.Siblings, mayBeDeadTwin)
+		if (denies || vouches) && c.servedAsOwner(m.Key) {
+			check(c, m.Key)
+		}
+	})
+	onAnswer(a, func(c call, m *wire.Store, _ *wire.Stored) {
+		kept := func(s object.Sibling) bool { return mayBeDeadTwin(s) && c.objects[m.Key].object.Live(s.Dot) }
+		if m.Purpose == wire.WriteBack && slices.ContainsFunc(m.Copy.Object.Siblings, kept) && c.servedAsOwner(m.Key) {
 			check(c, m.Key)
 		}
 	})
