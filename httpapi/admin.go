@@ -53,10 +53,8 @@ func (c *call) inspect() error {
 // would take the wrong node out of the cluster.
 func change(action admin.Action) handler {
 	return func(c *call) error {
-		for name := range c.query {
-			if name != "timeout" {
-				return badRequest("%s takes no parameter %.40q; its options go in the JSON body", action, name)
-			}
+		if name, found := c.paramBesideTimeout(); found {
+			return badRequest("%s takes no parameter %.40q; its options go in the JSON body", action, name)
 		}
 		asked := admin.Change{Action: action}
 		if err := c.readChange(&asked); err != nil {

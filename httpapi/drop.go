@@ -13,10 +13,8 @@ func (c *call) drop() error {
 	if sent := cmp.Or(c.r.URL.RawPath, c.r.URL.EscapedPath()); sent != rawPath(c.r.URL) {
 		return badRequest("the path %.200q has an empty part, so nothing was dropped; a key is at /buckets/BUCKET/keys/KEY", sent)
 	}
-	for name := range c.query {
-		if name != "timeout" {
-			return badRequest("a drop removes every key, and takes no parameter %.40q", name)
-		}
+	if name, found := c.paramBesideTimeout(); found {
+		return badRequest("a drop removes every key, and takes no parameter %.40q", name)
 	}
 	for _, name := range append([]string{"X-Riak-Vclock"}, conditionHeaders...) {
 		if len(c.r.Header.Values(name)) > 0 {

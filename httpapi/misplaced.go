@@ -43,3 +43,13 @@ func (c *call) refuseMisplaced(lists ...[]misplaced) (err error) {
 	}
 	return err
 }
+
+// paramBesideTimeout finds a parameter other than timeout, for the routes that may ignore none.
+func (c *call) paramBesideTimeout() (name string, found bool) {
+	for name := range c.query {
+		if name != "timeout" {
+			return name, true
+		}
+	}
+	return "", false
+}

@@ -63,10 +63,8 @@ func (c *call) createToken() error {
 
 // rotateToken is strict about its input: a misplaced grace, if ignored, would lock the token's clients out.
 func (c *call) rotateToken() error {
-	for name := range c.query {
-		if name != "timeout" {
-			return badRequest("rotate takes no parameter %.40q; its options go in the JSON body", name)
-		}
+	if name, found := c.paramBesideTimeout(); found {
+		return badRequest("rotate takes no parameter %.40q; its options go in the JSON body", name)
 	}
 	asked := struct {
 		Grace *int64 `json:"grace_seconds"`

@@ -127,7 +127,7 @@ func (r *logRow) Code(c *codec.Coder) {
 }
 
 func logHeadKey(bucket ring.Scope) []byte {
-	return append([]byte{logHeadPrefix}, object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()...)
+	return append([]byte{logHeadPrefix}, prefixOf(bucket)...)
 }
 
 // logRowKeySize is the length of a row's key without the name.

@@ -1,7 +1,6 @@
 package vnode
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
@@ -109,7 +108,7 @@ func (c *change) unlog(id leafID) (err error) {
 			r := objectRow(object.Key{Type: bucket.Type, Bucket: bucket.Bucket, Name: listed.Name})
 			if ok && r.leaf() == id && state.Locate(r.key.Hash()) == c.v.partition {
 				if r, _ = c.v.fetch(r, c.v.cfg.DB.GetUpTo); r.Seq != listed.Seq {
-					c.batch.Delete(bytes.Clone(stored.Key))
+					c.batch.Delete(stored.Key)
 				}
 			}
 			return true

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kvd/kvd/internal/base/codec"
 	"github.com/kvd/kvd/internal/cluster/wire"
-	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
 )
@@ -138,7 +137,7 @@ func (h *Host) fillLog(ctx context.Context, bucket ring.Scope, l *changeLog) err
 	if err := h.settleChanges(ctx); err != nil {
 		return err
 	}
-	names := object.Key{Type: bucket.Type, Bucket: bucket.Bucket}.Bytes()
+	names := prefixOf(bucket)
 	for _, v := range h.all() {
 		for _, id := range v.tree.find(func(id leafID, _ summary) bool { return id.section == wire.Objects }) {
 			if err := v.fillLog(ctx, id, names, l); err != nil {
