@@ -23,7 +23,7 @@ type etcdCluster struct {
 
 // startEtcd returns a cluster that must be closed, even after an error.
 func (l *lab) startEtcd(ctx context.Context) (*etcdCluster, error) {
-	c := &etcdCluster{dir: filepath.Join(l.dir, "etcd")}
+	c := &etcdCluster{dir: l.newDir()}
 	var peers []string
 	for i := range 3 {
 		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, freeAddress()))

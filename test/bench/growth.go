@@ -112,18 +112,23 @@ func (l *lab) restart(ctx context.Context, c *kvdCluster, record func(string, fl
 }
 
 func (l *lab) rest(ctx context.Context, c *kvdCluster, record func(string, float64)) error {
-	used := int64(0)
+	used := c.settledDiskUse(ctx)
+	record("disk use over the values held", float64(used)/float64(len(c.servers)*l.manyKeys*l.usual().ValueBytes))
+	before := c.servers.usage()
+	tasks.Sleep(ctx, idleFor, nil)
+	record("an idle node's % of a core", 100*(c.servers.usage().cpuSeconds-before.cpuSeconds)/idleFor.Seconds()/float64(len(c.servers)))
+	return ctx.Err()
+}
+
+// settledDiskUse waits until checkpoints and compactions have ceased to change the use of the disk.
+func (c *kvdCluster) settledDiskUse(ctx context.Context) (used int64) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && tasks.Sleep(ctx, restFor, nil); {
 		before := used
 		if used = diskUse(c.dir); max(used-before, before-used) < used/100 {
 			break
 		}
 	}
-	record("disk use over the values held", float64(used)/float64(len(c.servers)*l.manyKeys*l.usual().ValueBytes))
-	before := c.servers.usage()
-	tasks.Sleep(ctx, idleFor, nil)
-	record("an idle node's % of a core", 100*(c.servers.usage().cpuSeconds-before.cpuSeconds)/idleFor.Seconds()/float64(len(c.servers)))
-	return ctx.Err()
+	return used
 }
 
 // diskUse counts blocks, since some files are sparse. It passes over files that go away meanwhile.

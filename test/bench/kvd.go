@@ -42,7 +42,7 @@ type kvdCluster struct {
 
 // startKvd returns a settled cluster that must be closed, even after an error.
 func (l *lab) startKvd(ctx context.Context, nodes int, secure bool, flags ...string) (*kvdCluster, error) {
-	c := &kvdCluster{lab: l, flags: flags, dir: filepath.Join(l.dir, "nodes"), target: load.Target{Bucket: bucket}, admin: &http.Transport{MaxIdleConnsPerHost: maxClients}}
+	c := &kvdCluster{lab: l, flags: flags, dir: l.newDir(), target: load.Target{Bucket: bucket}, admin: &http.Transport{MaxIdleConnsPerHost: maxClients}}
 	if secure {
 		if err := c.makeCredentials(ctx); err != nil {
 			return c, err

@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -24,6 +26,9 @@ type process struct {
 	log  *os.File
 	cmd  *exec.Cmd
 }
+
+// newDir returns a path for one cluster's files, which does not exist yet.
+func (l *lab) newDir() string { return filepath.Join(l.dir, rand.Text()) }
 
 func (l *lab) spawn(args ...string) (*process, error) {
 	log, err := os.CreateTemp(l.dir, "log")
