@@ -35,6 +35,13 @@ func (b *Batch) Set(key, value []byte) {
 	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
+// Insert is Set for a key that the caller knows to have no row. If the row is deleted within
+// seconds, it costs the disk much less. An earlier row under the key might then come back.
+func (b *Batch) Insert(key, value []byte) {
+	b.Set(key, value)
+	b.ops[len(b.ops)-1].New = true
+}
+
 // SetParts is Set for a value that is given in parts.
 func (b *Batch) SetParts(key []byte, parts [][]byte) {
 	var checksum [kv.ChecksumBytes]byte
@@ -49,7 +56,7 @@ func (b *Batch) Delete(key []byte) {
 	b.add(Op{Key: bytes.Clone(key), Delete: true})
 }
 
-// Len returns the number of calls to Set and Delete.
+// Len returns the number of changes.
 func (b *Batch) Len() int { return len(b.ops) }
 
 func (b *Batch) add(op Op) {

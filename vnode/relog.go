@@ -78,7 +78,7 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		e.row.Seq = logs.last
 		o := e.row.Object
 		rows[i] = logRow{wire.Change{Seq: e.row.Seq, Name: e.row.key.Name, Version: o.Digest(), Size: o.Size()}, e.at, o.Deleted()}
-		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Set(e.log.rowKey(e.row.Seq, rows[i].Name), value) })
+		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Insert(e.log.rowKey(e.row.Seq, rows[i].Name), value) })
 		c.write(e.row)
 	}
 	commit, err := c.v.submitInSequence(&c.batch)

@@ -37,7 +37,11 @@ func newOrderedOps() orderedOps {
 
 func (o orderedOps) apply(ops []kv.Op) {
 	for _, op := range ops {
-		o.tree.ReplaceOrInsert(sorted(op))
+		if cancels(op) {
+			o.tree.Delete(sorted(op))
+		} else {
+			o.tree.ReplaceOrInsert(sorted(op))
+		}
 	}
 }
 

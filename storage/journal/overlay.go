@@ -16,9 +16,11 @@ type overlay struct {
 	ordered orderedOps
 }
 
+// An entry's New says that nothing below the overlay has a row for its key. A delete then leaves no op at all.
 type entry struct {
 	kv.Op
-	changed bool
+	// changed says that the entry is in the overlay's list of that name, and ordered that it has been taken from there.
+	changed, ordered bool
 }
 
 func newOverlay(room int) *overlay {
@@ -33,21 +35,33 @@ func (o *overlay) apply(ops []kv.Op) {
 			o.entries[string(op.Key)] = e
 		} else {
 			o.bytes -= kv.Weigh(e.Op).Bytes
+			op.New = e.New
 		}
 		if !e.changed {
 			o.changed = append(o.changed, e)
 		}
-		*e = entry{op, true}
-		o.bytes += kv.Weigh(op).Bytes
+		e.Op, e.changed = op, true
+		if cancels(op) {
+			delete(o.entries, string(op.Key))
+		} else {
+			o.bytes += kv.Weigh(op).Bytes
+		}
 	}
 }
 
+// cancels reports whether an op deletes a row that only its own overlay has had.
+func cancels(op kv.Op) bool { return op.Delete && op.New }
+
 // takeChanges returns the ops that the caller must now give to ordered.
 func (o *overlay) takeChanges() []kv.Op {
-	ops := make([]kv.Op, len(o.changed))
-	for i, e := range o.changed {
-		ops[i], e.changed = e.Op, false
+	ops := make([]kv.Op, 0, min(len(o.changed), len(o.entries)))
+	for _, e := range o.changed {
+		if e.ordered || !cancels(e.Op) {
+			ops = append(ops, e.Op)
+		}
+		e.changed, e.ordered = false, true
 	}
+	clear(o.changed)
 	o.changed = o.changed[:0]
 	return ops
 }

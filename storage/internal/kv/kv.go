@@ -19,6 +19,8 @@ type Op struct {
 	Key    []byte
 	Value  []byte
 	Delete bool
+	// New says that the key has no row before the op. It is not stored.
+	New bool
 }
 
 // Row returns what a Get finds after the op.
