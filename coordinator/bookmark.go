@@ -93,12 +93,9 @@ func (p *poll) pursue(b *Bookmark) {
 	}
 }
 
-// stateID names a version of a key.
-func stateID(key object.Key, version uint64) uint64 { return key.Hash() ^ version }
-
 // awaited reports whether the reader has been given the very version of each report.
 func (b Bookmark) awaited(n *news) bool {
-	return !slices.ContainsFunc(n.reports, func(r report) bool { return !slices.Contains(b.Awaited, stateID(n.key, r.version)) })
+	return !slices.ContainsFunc(n.reports, func(r report) bool { return !slices.Contains(b.Awaited, n.stateID(r.version)) })
 }
 
 // had reports whether the reader has been given o, which a member holds with its row at a place.

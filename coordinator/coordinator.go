@@ -41,6 +41,8 @@ type Config struct {
 	Mint func(ctx context.Context, w *wire.Write, maxBytes int) (vnode.Minted, error)
 	// Read answers a read at the local replica.
 	Read func(context.Context, *wire.Read) (*wire.Found, error)
+	// Unsynced returns the version of a key that the local replica has yet to sync, if it has one of at most maxBytes.
+	Unsynced func(key object.Key, maxBytes int) (object.Object, bool)
 	// Watch returns the cluster state, and a channel that is closed when that has been superseded.
 	Watch func() (*ring.State, <-chan struct{})
 }

@@ -61,8 +61,8 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 	for i := range events {
 		if e := &events[i]; e.passable && !e.repeat {
 			step.Changes = append(step.Changes, Change{e.key, e.result})
-			if len(awaited) < maxAwaited && e.awaitsReports(p.state) {
-				awaited = append(awaited, stateID(e.key, e.version))
+			if len(awaited) < maxAwaited && e.awaitsReports() {
+				awaited = append(awaited, e.stateID(e.version))
 			}
 		}
 	}
@@ -95,8 +95,8 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 }
 
 // awaitsReports reports whether some owner has yet to report the event's version.
-func (e *event) awaitsReports(state *ring.State) bool {
-	return slices.ContainsFunc(state.Placement(state.Locate(e.key.Hash())).All(), func(id ring.NodeID) bool {
+func (e *event) awaitsReports() bool {
+	return slices.ContainsFunc(e.placement.All(), func(id ring.NodeID) bool {
 		return !slices.ContainsFunc(e.reports, func(r report) bool { return r.from == id && r.version == e.version })
 	})
 }
@@ -147,7 +147,7 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 		}
 		if e.unfit = excess.Load() > stepBytes; !e.unfit && !c.decideByOwnCopy(ctx, f, from, p, e) {
 			reads.Go(func() error {
-				c.decideByRead(ctx, f, from, p, e)
+				c.decideByRead(ctx, f, from, e)
 				grown := int64(object.Object{Siblings: e.result.Values}.Size() - e.size())
 				if e.unfit = !e.repeat && grown > 0 && excess.Add(grown) > stepBytes && i > 0; e.unfit || e.repeat {
 					e.result = Result{}
@@ -163,34 +163,33 @@ func (c *Coordinator) decideAll(ctx context.Context, f Follow, from Bookmark, p 
 // decideByOwnCopy needs no message. It reports whether this node has a copy, and that is enough.
 func (c *Coordinator) decideByOwnCopy(ctx context.Context, f Follow, from Bookmark, p *poll, e *event) bool {
 	self := c.baseEnv.self.ID
-	if !p.state.Placement(p.state.Locate(e.key.Hash())).Has(self) {
+	if !e.placement.Has(self) {
 		return false
 	}
-	own, err := c.cfg.Read(ctx, &wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
-	if err != nil {
-		return false
-	}
-	version := own.Copy.Object.Digest()
-	if slices.ContainsFunc(e.reports, func(r report) bool { return r.version != version }) {
-		return false
-	}
-	if e.repeat = from.had(self, own.Logged, own.Copy.Object); e.repeat {
+	show := func(o object.Object) bool {
+		e.result, e.version = c.resultOf(&get{found: wire.Copy{Object: o}}, Read{Key: e.key, Newest: from.Newest}), e.reports[0].version
 		return true
 	}
-	if !p.agreed(e.key, append(slices.Clip(e.reports), report{from: self, version: version})) {
+	// If the others were quicker with their syncs, they are the majority, and this node supplies only the content.
+	if !e.reportedBy(self) && p.agreed(e.news, 0) {
+		if o, found := c.cfg.Unsynced(e.key, budget.Small); found && e.allOf(o.Digest()) {
+			return show(o)
+		}
+	}
+	own, err := c.cfg.Read(ctx, &wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
+	if err != nil || !e.allOf(own.Copy.Object.Digest()) {
 		return false
 	}
-	e.result, e.version = c.resultOf(&get{found: own.Copy}, Read{Key: e.key, Newest: from.Newest}), version
-	return true
+	e.repeat = from.had(self, own.Logged, own.Copy.Object)
+	return e.repeat || p.agreed(e.news, self) && show(own.Copy.Object)
 }
 
 // decideByRead makes a majority read that includes the reporters. Without them it could miss a write that
 // only one of them has so far, and that is later acknowledged with the help of an owner which the reader does not hear.
-func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark, p *poll, e *event) {
+func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark, e *event) {
 	read := Read{Key: e.key, ID: f.ID, Newest: from.Newest, Quorums: ownersMajority, Timeout: f.Timeout, Bulk: true}
-	placement := p.state.Placement(p.state.Locate(e.key.Hash()))
 	for _, r := range e.reports {
-		if placement.Has(r.from) {
+		if e.placement.Has(r.from) {
 			read.including = append(read.including, r.from)
 		}
 	}
@@ -204,7 +203,7 @@ func (c *Coordinator) decideByRead(ctx context.Context, f Follow, from Bookmark,
 		return ok && g.objectOf(found).Equal(g.found.Object) && from.had(owner.id, found.Logged, g.found.Object)
 	})
 	e.version = g.found.Object.Digest()
-	e.repeat = e.repeat || slices.Contains(from.Awaited, stateID(e.key, e.version))
+	e.repeat = e.repeat || slices.Contains(from.Awaited, e.stateID(e.version))
 	heard := g.read.answerers()
 	for _, r := range e.reports {
 		if r.version != e.version && slices.Contains(read.including, r.from) && !slices.Contains(heard, r.from) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
-	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 )
 
@@ -23,6 +22,9 @@ type poll struct {
 	// turn picks the member whose news comes first. Were it always the same, a row that cannot be passed might fill every step.
 	turn int
 
+	// listed is what news has made of the answers so far, or nil.
+	listed []*news
+
 	// endsAt is when the grace ends, once the poll has enough.
 	endsAt  time.Duration
 	failure *wire.Refusal
@@ -34,7 +36,9 @@ func (p *poll) step(e *env, reply peer.Reply) bool {
 	if p.tag == 0 {
 		p.survey = newSurvey(e)
 	}
-	p.take(reply)
+	if p.take(reply); reply.Body != nil {
+		p.listed = nil
+	}
 	if e.expired() && (p.waits() || p.endsAt != 0) {
 		return true
 	}
@@ -119,65 +123,7 @@ func (p *poll) newsAgreed() bool {
 	if woken == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(p.news(), func(n *news) bool {
-		return slices.ContainsFunc(n.reports, func(r report) bool { return p.answer(r.from).Waited }) && !p.agreed(n.key, n.reports)
-	})
-}
-
-// News is what the members have reported of one key.
-type news struct {
-	key object.Key
-	// reports has the last of each member.
-	reports []report
-}
-
-// size is the greatest that was reported.
-func (n *news) size() int {
-	return slices.MaxFunc(n.reports, func(a, b report) int { return a.size - b.size }).size
-}
-
-type report struct {
-	from    ring.NodeID
-	version uint64
-	size    int
-}
-
-// news lists the keys that were reported. It takes a row of each member in turn, so that none holds up the others.
-func (p *poll) news() (all []*news) {
-	byName, members := map[string]*news{}, p.state.Members()
-	for i, more := 0, true; more; i++ {
-		more = false
-		for j := range members {
-			m := members[(p.turn+j)%len(members)]
-			a := p.answer(m.ID)
-			if a == nil || i >= len(a.Rows) {
-				continue
-			}
-			more = true
-			row := a.Rows[i]
-			n := byName[row.Name]
-			if n == nil {
-				n = &news{key: object.Key{Type: p.ask.Bucket.Type, Bucket: p.ask.Bucket.Bucket, Name: row.Name}, reports: make([]report, 0, usualOwners)}
-				byName[row.Name], all = n, append(all, n)
-			}
-			n.reports = append(slices.DeleteFunc(n.reports, func(r report) bool { return r.from == m.ID }), report{m.ID, row.Version, row.Size})
-		}
-	}
-	return all
-}
-
-// agreed reports whether the reports are all of one version, and amount to a majority read: each
-// was made from durable state after the poll began. While the key moves, only a real read will do.
-func (p *poll) agreed(key object.Key, reports []report) bool {
-	partition := p.state.Locate(key.Hash())
-	placement, votes := p.state.Placement(partition), 0
-	for _, id := range placement.Owners {
-		if slices.ContainsFunc(reports, func(r report) bool { return r.from == id }) && (p.answer(id) == nil || p.counts(id, partition)) {
-			votes++
-		}
-	}
-	return placement.Next == nil && votes > len(placement.Owners)/2 &&
-		!slices.ContainsFunc(reports, func(r report) bool { return r.version != reports[0].version })
+	return !slices.ContainsFunc(p.news(), func(n *news) bool { return n.woke && !p.agreed(n, 0) })
 }
 
 // giveUp tells the members that still hold the request that nobody waits for it.

@@ -232,8 +232,17 @@ func (h *Host) submitInSequence(b *storage.Batch) (*storage.Commit, error) {
 	return commit, err
 }
 
+// find returns where a row is among the recent ones, or would be. No two share a Seq, which leaves
+// few places to search, and only one unless other logs have had rows meanwhile.
 func (l *changeLog) find(seq wire.Seq) (int, bool) {
-	return slices.BinarySearchFunc(l.recent, seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
+	n := wire.Seq(len(l.recent))
+	if n == 0 || seq < l.recent[0].Seq {
+		return 0, false
+	}
+	last := l.recent[n-1].Seq
+	from, to := n-1-min(n-1, last-min(last, seq)), min(n, seq-l.recent[0].Seq+1)
+	at, found := slices.BinarySearchFunc(l.recent[from:to], seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
+	return int(from) + at, found
 }
 
 // outdate keeps a recent row from vouching for its version, as reads see the next before the log tells of it.

@@ -41,6 +41,17 @@ func (h *Host) ReadCached(m *wire.Read) *wire.Found {
 	return found
 }
 
+// Unsynced returns the version of a key that is on its way to the disk, if there is one of at most maxBytes.
+// It proves nothing, and may be shown only if others vouch for its digest.
+func (h *Host) Unsynced(key object.Key, maxBytes int) (object.Object, bool) {
+	v, r := h.vnodeOf(key), objectRow(key).upTo(maxBytes)
+	if h.cfg.DB.Pending(r.storageKey(v.partition)) == nil {
+		return object.Object{}, false
+	}
+	r, err := v.fetch(r, h.cfg.DB.LatestUpTo)
+	return r.Object, err == nil
+}
+
 // answer takes whether the vnode was held when the read began, and a function that fills in a row from durable state.
 func (v *vnode) answer(ctx context.Context, m *wire.Read, held bool, durable func(row) (row, error)) (found *wire.Found, err error) {
 	var rival vclock.Time

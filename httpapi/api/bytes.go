@@ -24,6 +24,9 @@ const alwaysReadableBytes = 64 << 10
 
 // MarshalJSON implements json.Marshaler. It leaves the escaping of HTML to the encoder.
 func (b Bytes) MarshalJSON() ([]byte, error) {
+	if !strings.ContainsFunc(string(b), func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) && len(b) <= alwaysReadableBytes {
+		return append(append(append(make([]byte, 0, len(b)+2), '"'), b...), '"'), nil
+	}
 	if !utf8.ValidString(string(b)) || len(b) > alwaysReadableBytes && escapeCost(string(b)) > len(b)/3 {
 		const before, after = `{"base64":"`, `"}`
 		out := append(make([]byte, 0, len(before)+base64.StdEncoding.EncodedLen(len(b))+len(after)), before...)

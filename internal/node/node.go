@@ -221,7 +221,7 @@ func (n *Node) assembleCore(ctx context.Context, stored *ring.State, tap peer.Ta
 	}
 	n.coordinator = coordinator.New(coordinator.Config{
 		Name: n.Name(), Hub: n.Hub, Clock: n.Clock, Random: n.Random, Tasks: n.Tasks, Mint: n.Host.Mint, Fits: n.Host.Fits,
-		Read: n.Host.Read, Watch: n.Consensus.Watch,
+		Read: n.Host.Read, Unsynced: n.Host.Unsynced, Watch: n.Consensus.Watch,
 	})
 	n.Jobs = handoff.New(handoff.Config{
 		DB: n.DB, Hub: n.Hub, Consensus: n.Consensus, Host: n.Host, Clock: n.Clock, Witness: n.Witness, Random: n.Random, Tasks: n.Tasks, Log: n.Log,
