@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/kvd/kvd/httpapi/api"
@@ -26,6 +27,10 @@ const SinceNow = api.SinceNow
 //
 // Of a write it says, beside ErrUnknown, that an earlier try was dropped with its bucket. To repeat the write is no use.
 var ErrGone = errors.New("the cursor is gone")
+
+// ErrLostWrites says, beside ErrGone, that the cluster may no longer have all that the feed has
+// told of: a member was removed by force, or most went back to old copies. The reader's copy may be the only one.
+var ErrLostWrites = errors.New(api.LostWrites)
 
 // ErrStalled says that a watch has got nowhere for Config.RetryFor. It goes on trying if its loop goes on.
 var ErrStalled = errors.New("the watch has stalled")
@@ -132,6 +137,9 @@ func interruption(ctx context.Context) *backend.Failure {
 func watchError(ctx context.Context, action string, f backend.Failure) error {
 	switch {
 	case f.Status == http.StatusGone:
+		if rest, lost := strings.CutPrefix(f.Cause.Error(), api.LostWrites); lost {
+			f.Cause = fmt.Errorf("%w%s", ErrLostWrites, rest)
+		}
 		f.Cause = fmt.Errorf("%w: %w", ErrGone, f.Cause)
 	case f.Transient && ctx.Err() == nil:
 		f.Cause = fmt.Errorf("%w: %w", ErrStalled, f.Cause)

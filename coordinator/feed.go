@@ -86,6 +86,13 @@ func (c *Coordinator) Changes(ctx context.Context, f Follow) (Step, error) {
 	if p.failure != nil {
 		return Step{}, errorOf(p.failure)
 	}
+	rewound, heardAll := p.rewound(from.Rewound)
+	if err := f.From.checkRewound(state, rewound); err != nil {
+		return Step{}, err
+	}
+	if from.Rewound = rewound; heardAll {
+		from.Rewound = nil
+	}
 	step, passed, err := c.deliver(ctx, f, from, p)
 	if err != nil {
 		return Step{}, err
@@ -111,13 +118,9 @@ func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (
 	case from.Cluster != state.Cluster():
 		return from, &Error{Reason: NoFeed, Cause: "the cursor comes from another cluster"}
 	case from.Epoch > state.Epoch():
-		var ids []ring.NodeID
-		for _, m := range state.Members() {
-			ids = append(ids, m.ID)
-		}
-		// A reply from a later epoch makes this node fetch it.
-		peer.Gather(ctx, c.cfg.Hub, ids, &wire.Ping{}, hedgeAfter, func(ring.NodeID, *wire.OK, error) bool { return true })
-		return from, nil
+		return from, c.checkLater(ctx, state, from)
+	case feed.LastLoss > from.Epoch:
+		return from, errLost("a member has been removed by force")
 	case !feed.On || feed.Since > from.Epoch:
 		return from, &Error{Reason: Gone, Cause: "the bucket has been dropped, or its feed turned off, since the cursor was given; begin again without one"}
 	case from.Newest != f.Newest():

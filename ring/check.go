@@ -13,6 +13,8 @@ func (s *State) check() error {
 		return errors.New("the cluster ID is zero")
 	case s.layout > s.epoch:
 		return fmt.Errorf("the layout of epoch %d dates from epoch %d", s.epoch, s.layout)
+	case s.lastLoss > s.layout:
+		return fmt.Errorf("a member was lost in epoch %d, after the last change of members", s.lastLoss)
 	case s.swept < 0 || s.horizon < 0:
 		return errors.New("a sweep's time is negative")
 	}

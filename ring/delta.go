@@ -176,5 +176,5 @@ func (s *State) topologyChecksum() uint64 {
 			}
 		}
 	}
-	return sum + xxhash.Sum64(b)
+	return sum + xxhash.Sum64(b) + uint64(s.lastLoss)
 }

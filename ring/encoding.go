@@ -27,8 +27,9 @@ type storedState struct {
 	Next   [][]uint64 `msgpack:"next"`
 	Since  []Epoch    `msgpack:"since"`
 
-	OldReplicas int  `msgpack:"old_replicas,omitempty"`
-	Lost        bool `msgpack:"lost,omitempty"`
+	LastLoss    Epoch `msgpack:"last_loss,omitempty"`
+	OldReplicas int   `msgpack:"old_replicas,omitempty"`
+	Lost        bool  `msgpack:"lost,omitempty"`
 
 	Scopes   []storedScope `msgpack:"scopes,omitempty"`
 	Tokens   [][2]string   `msgpack:"tokens,omitempty"`
@@ -63,7 +64,7 @@ func (s *State) MarshalBinary() ([]byte, error) { return s.encode(), nil }
 
 func (s *State) encode() []byte {
 	out := storedState{
-		Cluster: s.cluster, Level: s.level, Epoch: s.epoch, Layout: s.layout, Replicas: s.replicas,
+		Cluster: s.cluster, Level: s.level, Epoch: s.epoch, Layout: s.layout, LastLoss: s.lastLoss, Replicas: s.replicas,
 		OldReplicas: s.undo.replicas, Lost: s.undo.lost, Swept: s.swept, Horizon: s.horizon, Retained: s.retained,
 	}
 	position := make(map[NodeID]uint64, len(s.members))
@@ -136,7 +137,7 @@ func decode(data []byte) (*State, error) {
 		return nil, err
 	}
 	s := &State{
-		cluster: in.Cluster, epoch: in.Epoch, layout: in.Layout, replicas: in.Replicas,
+		cluster: in.Cluster, epoch: in.Epoch, layout: in.Layout, lastLoss: in.LastLoss, replicas: in.Replicas,
 		swept: in.Swept, horizon: in.Horizon, retained: in.Retained,
 		undo:  undo{replicas: in.OldReplicas, lost: in.Lost, sites: map[NodeID]site{}},
 		fates: map[NodeID]Fate{},

@@ -20,6 +20,8 @@ type Feed struct {
 	On bool
 	// Since is the epoch in which it was last turned on, or its bucket dropped.
 	Since Epoch
+	// LastLoss is the epoch of the last removal that may have lost acknowledged writes, or 0.
+	LastLoss Epoch
 	// Horizon is the time before which the bucket's tombstones and expired values may be forgotten.
 	// It never goes back while the feed is on.
 	Horizon int64
@@ -27,7 +29,7 @@ type Feed struct {
 
 // Continues reports whether a reader can go on that last read in an epoch, and has every change from before a time.
 func (f Feed) Continues(read Epoch, complete int64) bool {
-	return f.On && f.Since <= read && f.Horizon <= complete
+	return f.On && f.Since <= read && f.LastLoss <= read && f.Horizon <= complete
 }
 
 // FeedMarks is what a scope has to remember of its earlier properties.
@@ -81,7 +83,7 @@ func (s *State) Feed(scope Scope) Feed {
 // feed leaves out drops, and gives the horizon that the retention would make even if the feed is off.
 func (s *State) feed(scope Scope) Feed {
 	own, ofType := s.catalog.get(Key{Scope: scope}), s.catalog.get(Key{Scope: Scope{Type: scope.Type}})
-	f := Feed{Since: own.Feed.Since, Horizon: own.Feed.Forgotten}
+	f := Feed{Since: own.Feed.Since, LastLoss: s.lastLoss, Horizon: own.Feed.Forgotten}
 	changes, overridden := own.Props[ChangesProp]
 	if !overridden {
 		changes, f.Since = ofType.Props[ChangesProp], max(f.Since, ofType.Feed.Since)

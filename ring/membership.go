@@ -92,7 +92,12 @@ func (s *State) Depart(id NodeID) (*State, error) {
 // to go on with fewer members than replicas, or when a partition would lose the
 // majority of its owners. The survivors then become its only owners; with none, it
 // starts empty on its planned owners, and a joiner among those is active at once.
-func (s *State) Remove(id NodeID, force bool) (*State, error) {
+func (s *State) Remove(id NodeID, force bool) (*State, error) { return s.remove(id, force, false) }
+
+// RemoveAtALoss is Remove by force, for a member that the caller knows may be the only one with some acknowledged writes.
+func (s *State) RemoveAtALoss(id NodeID) (*State, error) { return s.remove(id, true, true) }
+
+func (s *State) remove(id NodeID, force, loss bool) (*State, error) {
 	m, ok := s.Member(id)
 	switch {
 	case s.fates[id] != 0:
@@ -102,6 +107,9 @@ func (s *State) Remove(id NodeID, force bool) (*State, error) {
 	}
 	next := s.draft()
 	next.drop(id, Removed)
+	if loss {
+		next.lastLoss = next.epoch
+	}
 	if err := next.checkRemainder(force || m.Phase != Active); err != nil {
 		return nil, fmt.Errorf("cannot remove %s: %w", m.Name, err)
 	}
@@ -199,7 +207,7 @@ func (s *State) pruneOwners(force bool) error {
 	pruned := 0
 	for p, pl := range s.placements {
 		if alive := s.survivors(pl.Owners); len(alive) < majority(pl.Owners) {
-			s.placements[p].Owners = alive
+			s.placements[p].Owners, s.lastLoss = alive, s.epoch
 			pruned++
 		}
 	}

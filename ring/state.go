@@ -32,6 +32,7 @@ type Epoch uint64
 type State struct {
 	cluster        ClusterID
 	epoch, layout  Epoch
+	lastLoss       Epoch // of the last removal that may have lost acknowledged writes
 	replicas       int
 	members        []Member       // sorted by name
 	index          map[NodeID]int // into members

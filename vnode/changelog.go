@@ -21,11 +21,6 @@ import (
 // moves to the log's end in the same batch as any change of the key's object.
 
 const (
-	// A Seq is the number of the node's run, and then so many bits that count within it.
-	countBits = 44
-	// maxRuns is how many runs a node remembers. A reader that last met an earlier one reads the log from its start.
-	maxRuns = 256
-
 	// maxRecentBytes bounds a log's recent rows in memory, each counted with recentOverhead.
 	maxRecentBytes = 512 << 10
 	recentOverhead = 64
@@ -50,29 +45,6 @@ type changeLogs struct {
 	last      wire.Seq
 	runs      runs
 	runsSaved bool
-}
-
-// runs lists the random IDs of the runs of this disk that have used a log, the present one last.
-// A disk that is put back from an old copy gives its next runs the same numbers again, but other IDs.
-type runs struct {
-	First uint64
-	IDs   []uint64
-}
-
-func (r runs) then(id uint64) runs {
-	excess := max(0, len(r.IDs)+1-maxRuns)
-	return runs{First: r.First + uint64(excess), IDs: append(r.IDs[excess:], id)}
-}
-
-func (r runs) place(seq wire.Seq) wire.Place { return wire.Place{Run: r.IDs[len(r.IDs)-1], Seq: seq} }
-
-// resume returns where a reader goes on. Within a run of this disk's history it has missed nothing,
-// even if the disk has since gone back in time: what the node fetched again, it logged in a later run.
-func (r runs) resume(at wire.Place) wire.Seq {
-	if !slices.Contains(r.IDs, at.Run) {
-		return 0
-	}
-	return at.Seq
 }
 
 // A logHead is the stored record of a log.
@@ -154,7 +126,7 @@ func parseLogRow(stored storage.Row) (r logRow, ok bool) {
 }
 
 func (h *Host) loadLogs() error {
-	earlier, err := meta.Load[runs](h.cfg.DB, meta.Runs)
+	runs, last, err := loadRuns(h.cfg.DB, h.cfg.Random.Uint64())
 	if err != nil {
 		return err
 	}
@@ -164,9 +136,8 @@ func (h *Host) loadLogs() error {
 	}
 	logs := &h.logs
 	logs.regained.Store(regained)
-	logs.due, logs.runs = tasks.NewSignal(), earlier.then(h.cfg.Random.Uint64())
-	logs.last = wire.Seq(logs.runs.First+uint64(len(logs.runs.IDs))) << countBits
-	logs.littered.Store(len(earlier.IDs) > 0)
+	logs.due, logs.runs, logs.last = tasks.NewSignal(), runs, last
+	logs.littered.Store(len(runs.earlier) > 0)
 	return h.cfg.DB.Scan([]byte{logHeadPrefix}, nil, func(stored storage.Row) bool {
 		// A log whose head is lost is made anew.
 		var head logHead
@@ -218,18 +189,8 @@ func (h *Host) noteRegained() error {
 	var b storage.Batch
 	meta.Set(&b, meta.Regained, uint64(h.logs.last))
 	h.logs.regained.Store(uint64(h.logs.last))
-	_, err := h.submitInSequence(&b)
+	_, err := h.submitInSequence(&b, h.logs.last)
 	return err
-}
-
-// submitInSequence queues a batch that uses this run's numbers. It needs logs.mu.
-func (h *Host) submitInSequence(b *storage.Batch) (*storage.Commit, error) {
-	if !h.logs.runsSaved {
-		meta.Set(b, meta.Runs, h.logs.runs)
-	}
-	commit, err := h.submit(b)
-	h.logs.runsSaved = h.logs.runsSaved || err == nil
-	return commit, err
 }
 
 // find returns where a row is among the recent ones, or would be. No two share a Seq, which leaves

@@ -50,7 +50,7 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 		}
 		break
 	}
-	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.end, Waited: waiting != nil}
+	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.end, Waited: waiting != nil, Rewound: h.Rewound(m.After)}
 	// Checked last, so that nothing which has been lost, dropped or forgotten meanwhile is taken for no change.
 	reply.CannotTell = h.doubtful()
 	if h.logs.of(m.Bucket) != l {
@@ -173,7 +173,7 @@ func (h *Host) readRecent(l *changeLog, p *logPage) (last wire.Seq, done bool, e
 	h.logs.mu.Lock()
 	defer h.logs.mu.Unlock()
 	if !h.logs.runsSaved {
-		if _, err := h.submitInSequence(&storage.Batch{}); err != nil {
+		if _, err := h.submitInSequence(&storage.Batch{}, h.logs.last); err != nil {
 			return 0, false, err
 		}
 	}

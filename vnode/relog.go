@@ -8,14 +8,14 @@ import (
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/storage"
-	"github.com/kvd/kvd/vclock"
 )
 
 // A logEdit is a row of data that is to be written together with its row in a log.
 type logEdit struct {
 	log *changeLog
 	row row
-	at  vclock.Time
+	// logged is its row in the log, which has yet to get its Seq.
+	logged logRow
 	// moved is the Seq that the key's row has had so far, if it now gets another.
 	moved wire.Seq
 }
@@ -52,7 +52,8 @@ func (c *change) relog(old row, next *row) bool {
 	if !same && !old.Object.Absent() {
 		at = max(at, c.v.cfg.Clock.Now())
 	}
-	c.logEdits = append(c.logEdits, logEdit{l, *next, at, moved})
+	logged := logRow{wire.Change{Name: next.key.Name, Version: next.Object.Digest(), Size: next.Object.Size()}, at, next.Object.Deleted()}
+	c.logEdits = append(c.logEdits, logEdit{l, *next, logged, moved})
 	return true
 }
 
@@ -72,22 +73,21 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		}
 		return closed
 	})
-	rows := make([]logRow, len(c.logEdits))
-	for i, e := range c.logEdits {
-		logs.last++
-		e.row.Seq = logs.last
-		o := e.row.Object
-		rows[i] = logRow{wire.Change{Seq: e.row.Seq, Name: e.row.key.Name, Version: o.Digest(), Size: o.Size()}, e.at, o.Deleted()}
-		codec.WithEncoding(&rows[i], 0, func(value []byte) { c.batch.Insert(e.log.rowKey(e.row.Seq, rows[i].Name), value) })
+	last := logs.last
+	for i := range c.logEdits {
+		e := &c.logEdits[i]
+		last++
+		e.row.Seq, e.logged.Seq = last, last
+		codec.WithEncoding(&e.logged, 0, func(value []byte) { c.batch.Insert(e.log.rowKey(last, e.logged.Name), value) })
 		c.write(e.row)
 	}
-	commit, err := c.v.submitInSequence(&c.batch)
+	commit, err := c.v.submitInSequence(&c.batch, last)
 	if err != nil {
 		return nil, err
 	}
-	for i, e := range c.logEdits {
+	for _, e := range c.logEdits {
 		e.log.outdate(e.moved, commit)
-		e.log.append(rows[i], commit)
+		e.log.append(e.logged, commit)
 	}
 	return commit, nil
 }

@@ -92,11 +92,10 @@ func (h *Host) openLog(bucket ring.Scope, since ring.Epoch) (*changeLog, error) 
 	if l := h.logs.of(bucket); l != nil && l.since >= since {
 		return l, nil
 	}
-	h.logs.last++
-	head := logHead{ID: h.logs.last, Since: since}
+	head := logHead{ID: h.logs.last + 1, Since: since}
 	var b storage.Batch
 	b.Set(logHeadKey(bucket), codec.Append(nil, head))
-	if _, err := h.submitInSequence(&b); err != nil {
+	if _, err := h.submitInSequence(&b, head.ID); err != nil {
 		return nil, err
 	}
 	defer h.logs.due.Notify()

@@ -5,6 +5,9 @@ import "time"
 // SinceNow stands in for a cursor, to begin with the next change.
 const SinceNow = "now"
 
+// LostWrites begins the message of a 410 whose reader may hold what the cluster no longer has.
+const LostWrites = "the cluster may have lost writes"
+
 // Changes is one answer of a bucket's change feed.
 type Changes struct {
 	// Cursor covers these changes, and all before them.

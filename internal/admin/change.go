@@ -86,10 +86,14 @@ func (a *Admin) dismiss(ctx context.Context, c Change) (*ring.State, error) {
 	case c.Action == Remove && a.Answers(ctx, m.ID):
 		return nil, Refusal(fmt.Sprintf("cannot remove %s: it is running; have it leave, or stop it first", m.Name))
 	case c.Action == Remove:
-		if err := a.CheckSurvivors(ctx, m); err != nil && !c.Force {
+		switch err := a.CheckSurvivors(ctx, m); {
+		case err == nil:
+			transition = (*ring.State).Remove
+		case c.Force:
+			return a.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return state.RemoveAtALoss(m.ID) })
+		default:
 			return nil, Refusal(fmt.Sprintf("cannot remove %s: %v; bring it back or pass --force", m.Name, err))
 		}
-		transition = (*ring.State).Remove
 	}
 	return a.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return transition(state, m.ID, c.Force) })
 }

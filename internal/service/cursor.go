@@ -26,7 +26,7 @@ type storedBookmark struct {
 
 // Code implements codec.Coded.
 func (b *storedBookmark) Code(c *codec.Coder) {
-	c.Struct(13, func() {
+	c.Struct(14, func() {
 		codec.Int(c, &b.Cluster)
 		codec.Int(c, &b.Epoch)
 		codec.Int(c, &b.Complete)
@@ -36,6 +36,7 @@ func (b *storedBookmark) Code(c *codec.Coder) {
 		c.Bool(&b.Newest)
 		codec.Int(c, &b.prefixSize)
 		codePlaces(c, &b.Places)
+		codec.List(c, &b.Rewound, codec.Int)
 		codec.List(c, &b.Awaited, codec.Int)
 		codec.Int(c, &b.Goal.Mark)
 		codec.Int(c, &b.Goal.Layout)

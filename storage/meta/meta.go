@@ -26,6 +26,7 @@ const (
 	Move      Name = "move"
 	Witness   Name = "witness"
 	Runs      Name = "runs"
+	Sequence  Name = "sequence"
 	Regained  Name = "regained"
 	Reaped    Name = "reaped"
 )

@@ -132,6 +132,32 @@ func TestAnEventShowsNothingThatIsNotOnTheDisks(t *testing.T) {
 	})
 }
 
+// The reader asks n0, which has been sent each write and cannot sync.
+func TestAnUnsyncedCopyIsShownOnlyIfAMajorityHasIt(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.Hold(stage.Exchanges())
+		defer s.Machine(0).Disk.Hold()()
+		s.Put(1, "agreed", "v")
+		reads := s.Watch(stage.Any[*wire.Read]())
+		r.expectEvents(0, "agreed=v")
+		if n := len(reads.Lift()); n > 0 {
+			t.Fatalf("the event took %d reads, though the others' reports agree and n0 has the value", n)
+		}
+
+		s.Put(1, "replaced", "old")
+		unspread := s.Hold(copies().From(0))
+		s.StartPut(0, "replaced", "new", stage.Query("timeout=100"))
+		r.expectEvents(0, "replaced=old")
+		unspread.Lift()
+
+		s.Hold(stage.Stores(wire.NewValue).To(2))
+		s.Put(1, "lone", "v", stage.Query("w=1"))
+		if r.expectEvents(0, "lone=v"); !s.Stores(2, "lone") {
+			t.Fatal("the event showed a value that only n1 has")
+		}
+	})
+}
+
 func TestAWaitingReaderIsWokenByTheCommit(t *testing.T) {
 	play(t, stage.Config{Nodes: 5, Partitions: 8}, on, func(t *testing.T, s *stage.Stage, r *reader) {
 		s.Pass(30 * time.Second) // a reader asks again whenever its node makes a connection

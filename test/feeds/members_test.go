@@ -117,24 +117,6 @@ func TestARestartRepeatsNothingAndSkipsNothing(t *testing.T) {
 	})
 }
 
-// Every member goes back to a copy of its disk, and numbers its next run as it had the one that the reader met.
-func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
-	play(t, stage.Config{Nodes: 1, Replicas: 1, SweepInterval: 24 * time.Hour}, on, func(t *testing.T, s *stage.Stage, r *reader) {
-		s.Crash(0)
-		old := s.Machine(0).Disk.Clone()
-		s.Start(0)
-		s.Fill(5, "")
-		r.catchUp(0, "")
-		s.Crash(0)
-		s.Machine(0).Disk = old
-		s.Start(0)
-		s.Put(0, "k", "v")
-		if r.catchUp(0, ""); r.values["k"] != "v" {
-			t.Fatalf("the copy is %v", r.values)
-		}
-	})
-}
-
 // Finishing a proposal late dates its clock. A read may have shown the write already, even
 // after the proposer found it applied nowhere, and to that reader the date must be no change.
 func TestFinishingAProposalThatWasReadDoesNotModifyTheKey(t *testing.T) {

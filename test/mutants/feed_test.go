@@ -20,7 +20,7 @@ var feedMutants = []mutant{{
 	pkg:   "vnode", scenario: "TestALogDoesNotEndUntilItHasBeenFilled", symptom: "ends without",
 }, {
 	name:  "feed-trusts-a-place-of-another-history",
-	edits: []edit{{"vnode/changelog.go", "!slices.Contains(r.IDs, at.Run)", "false"}},
+	edits: []edit{{"vnode/runs.go", "if at.Run != r.id && ", "if false && "}},
 	pkg:   feeds, scenario: "TestNoChangeIsSkippedWhenACommitSequenceGoesBack", symptom: "the copy is",
 }, {
 	name:  "log-reports-what-is-not-durable",
@@ -40,11 +40,11 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAMemberWithADamagedRecordDoesNotVouchForItsLog", symptom: "without an acknowledged write",
 }, {
 	name:  "event-from-one-owner",
-	edits: []edit{{"coordinator/poll.go", "votes > len(placement.Owners)/2", "votes > 0"}},
+	edits: []edit{{"coordinator/news.go", "votes > len(n.placement.Owners)/2", "votes > 0"}},
 	pkg:   feeds, scenario: "TestAnEventShowsNothingThatOnlyAMinorityHas", symptom: "a value that only",
 }, {
 	name:  "event-read-leaves-out-the-reporter",
-	edits: []edit{{"coordinator/events.go", "if placement.Has(r.from) {", "if false && placement.Has(r.from) {"}},
+	edits: []edit{{"coordinator/events.go", "if e.placement.Has(r.from) {", "if false {"}},
 	pkg:   feeds, scenario: "TestAWriteThatOneOwnerHasWhenTheReaderPassesIsDelivered", symptom: "the copy is",
 }, {
 	name:  "feed-gives-an-early-report-twice",
@@ -154,7 +154,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadDoesNotMakeEventsForEver", symptom: "cannot be passed",
 }, {
 	name:  "one-member-comes-first-in-every-step",
-	edits: []edit{{"coordinator/poll.go", "(p.turn+j)%len(members)", "j"}},
+	edits: []edit{{"coordinator/news.go", "(p.turn+j)%len(members)", "j"}},
 	pkg:   feeds, scenario: "TestAReporterThatCannotBeReadDoesNotHoldUpTheOthers", symptom: "never gets",
 }, {
 	name:  "step-trusts-the-reported-sizes",
@@ -164,4 +164,36 @@ var feedMutants = []mutant{{
 	name:  "cursor-forgets-its-prefix",
 	edits: []edit{{"internal/service/changes.go", "cursor(f.From, f.Bucket, f.Prefix)", "cursor(f.From, f.Bucket, \"\")"}},
 	pkg:   feeds, scenario: "TestACursorIsRefusedForKeysThatItsPrefixLeftOut", symptom: "in silence",
+}, {
+	name:  "unsynced-copy-counts-as-a-vote",
+	edits: []edit{{"coordinator/events.go", "!e.reportedBy(self) && p.agreed(e.news, 0)", "!e.reportedBy(self) && p.agreed(e.news, self)"}},
+	pkg:   feeds, scenario: "TestAnUnsyncedCopyIsShownOnlyIfAMajorityHasIt", symptom: "a value that only",
+}, {
+	name:  "unsynced-copy-passes-for-any-version",
+	edits: []edit{{"coordinator/events.go", "found && e.allOf(o.Digest())", "found"}},
+	pkg:   feeds, scenario: "TestAnUnsyncedCopyIsShownOnlyIfAMajorityHasIt", symptom: "the events are",
+}, {
+	name:  "disk-takes-a-known-run-for-whole",
+	edits: []edit{{"vnode/runs.go", " && end.Seq >= at.Seq", ""}},
+	pkg:   feeds, scenario: "TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-outlives-a-rewound-majority",
+	edits: []edit{{"coordinator/rewound.go", "if len(rewound) > b.tolerates(state) {", "if false {"}},
+	pkg:   feeds, scenario: "TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt", symptom: "tells of lost writes",
+}, {
+	name:  "later-cursor-waits-for-a-rewound-cluster",
+	edits: []edit{{"coordinator/rewound.go", "err == nil && a.Rewound", "false && err == nil && a.Rewound"}},
+	pkg:   feeds, scenario: "TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-forgets-who-was-rewound",
+	edits: []edit{{"coordinator/feed.go", "from.Rewound = rewound; heardAll", "from.Rewound = rewound; heardAll || true"}},
+	pkg:   feeds, scenario: "TestMembersThatGoBackTogetherEndACursorThoughTheyAnswerApart", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-outlives-a-lost-majority",
+	edits: []edit{{"ring/membership.go", "= alive, s.epoch", "= alive, s.lastLoss"}},
+	pkg:   feeds, scenario: "TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-outlives-the-last-holder",
+	edits: []edit{{"ring/membership.go", "if loss {", "if false {"}},
+	pkg:   feeds, scenario: "TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites", symptom: "tells of lost writes",
 }}

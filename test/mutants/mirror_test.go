@@ -34,4 +34,8 @@ var mirrorMutants = []mutant{{
 	name:  "mirror-trusts-the-sources-properties",
 	edits: []edit{{"internal/cli/mirror/write.go", "if lostSiblings {", "if false {"}},
 	pkg:   mirroring, scenario: "TestSiblingsAreMirroredThoughANodeSaidThatTheSourceKeepsNone", symptom: wrongTarget,
+}, {
+	name:  "mirror-spreads-a-loss",
+	edits: []edit{{"internal/cli/mirror/claim.go", "client.ErrLostWrites) && !s.isTarget", "client.ErrLostWrites) && false"}},
+	pkg:   mirroring, scenario: "TestASourceThatHasLostWritesDoesNotTakeThemFromTheTarget", symptom: "the mirror goes on",
 }}

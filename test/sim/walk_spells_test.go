@@ -24,6 +24,8 @@ const (
 	// deaf gets no copies, and unpolled no requests for its log.
 	deaf     trouble = "is deaf"
 	unpolled trouble = "is not polled"
+	// favoured is the only node that is sent new values.
+	favoured trouble = "is favoured"
 	// mute answers no reads, and tardy answers them after the others.
 	mute    trouble = "is mute"
 	tardy   trouble = "is tardy"
@@ -34,7 +36,8 @@ const (
 
 // afflictions holds the troubles that bring out each other's harm. A spell takes one of these, and sometimes two.
 var afflictions = [][]trouble{
-	{hoards}, {hoards}, {hoards, tardy}, {hides, mute}, {hides, mute}, {hides, unpolled}, {deaf}, {deaf}, {stalled}, {rotten}, {rotten, deaf}, {down},
+	{hoards}, {hoards}, {hoards, tardy}, {hides, mute}, {hides, mute}, {hides, unpolled}, {deaf}, {deaf}, {stalled, hoards}, {stalled, favoured},
+	{stalled}, {rotten}, {rotten, deaf}, {down},
 }
 
 // A spell is a time in which one node has troubles, and no exchange, and so no sweep, makes good for them.
@@ -84,7 +87,7 @@ func (s *spell) play() {
 		}
 		switch oneOf(s.dice, 0, 0, 0, 0, 1, 2) {
 		case 0:
-			r.step(s.anyNode())
+			r.step(s.firstAsked())
 			r.step(s.anyNode())
 		case 1:
 			s.checkCounts()
@@ -102,6 +105,14 @@ func (s *spell) play() {
 	}
 }
 
+// firstAsked favours a victim that has copies which it cannot sync.
+func (s *spell) firstAsked() int {
+	if s.has(stalled) && !s.has(down) && s.dice.chance(0.7) {
+		return s.victim
+	}
+	return s.anyNode()
+}
+
 func (s *spell) hold(match stage.Match) { s.undo = append(s.undo, s.Hold(match).Release) }
 
 func (s *spell) afflict() {
@@ -117,6 +128,8 @@ func (s *spell) afflict() {
 			s.hold(stage.Any[*wire.Store]().From(v))
 		case deaf:
 			s.hold(stage.Any[*wire.Store]().To(v))
+		case favoured:
+			s.hold(func(m rig.Message) bool { return stage.Stores(wire.NewValue)(m) && !stage.Any[*wire.Store]().To(v)(m) })
 		case unpolled:
 			s.hold(stage.Any[*wire.GetChanges]().To(v))
 		case mute:
@@ -167,7 +180,11 @@ func (s *spell) rot() {
 // writeOnce mostly leaves its write on the victim alone, if the troubles allow that.
 func (s *spell) writeOnce() {
 	if (s.has(hoards) || s.has(hides)) && !s.has(down) && s.dice.chance(0.8) {
-		s.put(s.victim, s.anyKey(), true)
+		key := s.anyKey()
+		if s.has(stalled) { // the others then report a version that the victim's has replaced
+			s.put(s.anyNode(), key, false)
+		}
+		s.put(s.victim, key, true)
 		return
 	}
 	s.write()

@@ -108,8 +108,13 @@ func takeWalk(t *testing.T, seed uint64) {
 	if w.copier.saved != nil {
 		w.mirror()
 	}
-	if d.chance(0.03) {
+	switch {
+	case d.chance(0.03):
 		w.swell()
+	case d.chance(0.2):
+		w.rewind()
+	case d.chance(0.12):
+		w.abandon()
 	}
 }
 

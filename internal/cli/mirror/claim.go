@@ -86,12 +86,17 @@ func (m *mirror) checkNames() error {
 	return nil
 }
 
+var errSourceLost = errors.New("the source may have lost writes, by a forced removal or by going back to old copies, and the target may have the only copy of them\n" +
+	"copy back what you need; then, to make the target equal to the source again, remove the state file and pass --force")
+
 // checkCursors finds out whether the state is of these very clusters, and whether their feeds can go on from it.
-// A source that was replaced by an empty cluster thus stops the mirror, and does not empty the target.
+// A source that was replaced by an empty cluster thus stops the mirror, and does not empty the target. Nor does one that has lost writes.
 func (m *mirror) checkCursors(ctx context.Context) error {
 	var gap error
 	for _, s := range []side{m.source, m.target} {
 		switch _, err := s.probe(ctx, m.place(s).Cursor); {
+		case errors.Is(err, client.ErrLostWrites) && !s.isTarget:
+			return errSourceLost
 		case errors.Is(err, client.ErrGone):
 			gap = err
 		case hasStatus(err, http.StatusBadRequest):

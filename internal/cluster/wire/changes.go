@@ -43,6 +43,9 @@ type GetChanges struct {
 // StopWaiting has a GetChanges answered at once. OK answers.
 type StopWaiting struct{ Ticket uint64 }
 
+// CheckPlaces shows a node a reader's places in the members' logs. Changes answers, with only Rewound.
+type CheckPlaces struct{ Places map[ring.NodeID]Place }
+
 // Changes holds durable rows of a node's log, in order, up to Through. The last
 // row of each key is the node's present version.
 type Changes struct {
@@ -52,6 +55,8 @@ type Changes struct {
 	End Seq
 	// Waited says that the node had nothing new when it was asked.
 	Waited bool
+	// Rewound says that its disk has gone back to a time before it gave the reader its place.
+	Rewound bool
 	// CannotTell lists the partitions for which this answer does not count.
 	CannotTell []ring.Partition
 }
@@ -70,7 +75,7 @@ type Change struct {
 
 // Code implements codec.Coded.
 func (m *Changes) Code(c *codec.Coder) {
-	c.Struct(5, func() {
+	c.Struct(6, func() {
 		codec.List(c, &m.Rows, func(c *codec.Coder, r *Change) {
 			c.Struct(4, func() {
 				codec.Int(c, &r.Seq)
@@ -79,14 +84,16 @@ func (m *Changes) Code(c *codec.Coder) {
 				codec.Int(c, &r.Size)
 			})
 		})
-		codePlace(c, &m.Through)
+		m.Through.Code(c)
 		codec.Int(c, &m.End)
 		c.Bool(&m.Waited)
+		c.Bool(&m.Rewound)
 		codec.List(c, &m.CannotTell, codec.Int)
 	})
 }
 
-func codePlace(c *codec.Coder, p *Place) {
+// Code implements codec.Coded.
+func (p *Place) Code(c *codec.Coder) {
 	c.Struct(2, func() {
 		codec.Int(c, &p.Run)
 		codec.Int(c, &p.Seq)
@@ -95,4 +102,5 @@ func codePlace(c *codec.Coder, p *Place) {
 
 func (*GetChanges) class() Class  { return Data }
 func (*StopWaiting) class() Class { return Data }
+func (*CheckPlaces) class() Class { return Control }
 func (*Changes) class() Class     { return Data }

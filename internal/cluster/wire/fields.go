@@ -28,7 +28,7 @@ func (m *Found) Code(c *codec.Coder) {
 		c.Bool(&m.Damaged)
 		codec.Int(c, &m.Rival)
 		c.Bool(&m.Same)
-		codec.Optional(c, &m.Logged, codePlace)
+		codec.Optional(c, &m.Logged, func(c *codec.Coder, p *Place) { p.Code(c) })
 		c.Bool(&m.Dropped)
 	})
 }

@@ -49,7 +49,7 @@ var kinds = []Message{
 	(*Propose)(nil), (*Decision)(nil), (*PrepareKey)(nil), (*KeyPromise)(nil), (*AcceptKey)(nil),
 	(*GetChanges)(nil), (*StopWaiting)(nil), (*Changes)(nil),
 	(*GetHoldings)(nil), (*Holdings)(nil), (*GetCounts)(nil), (*Counts)(nil), (*GetTop)(nil), (*Top)(nil),
-	(*GetReport)(nil), (*Report)(nil),
+	(*GetReport)(nil), (*Report)(nil), (*CheckPlaces)(nil),
 }
 
 // An Address is where the reply to a request belongs. A relayed request keeps

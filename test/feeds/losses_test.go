@@ -1,0 +1,167 @@
+package feeds
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kvd/kvd/httpapi/api"
+	"github.com/kvd/kvd/internal/admin"
+	"github.com/kvd/kvd/test/internal/fakedisk"
+	"github.com/kvd/kvd/test/internal/stage"
+	"github.com/kvd/kvd/test/internal/workload"
+)
+
+func (r *reader) expectLost(via int) {
+	r.t.Helper()
+	if events, _, err := r.try(via, ""); workload.StatusOf(err) != http.StatusGone || !strings.Contains(err.Error(), api.LostWrites) {
+		r.t.Fatalf("the answer is %q, %v; want a 410 that tells of lost writes", events, err)
+	}
+}
+
+// snapshot copies the disks of running nodes. Its result stops them all, and starts them on the copies.
+func snapshot(s *stage.Stage, nodes ...int) (restore func()) {
+	s.Pass(time.Millisecond)
+	disks := map[int]*fakedisk.Disk{}
+	for _, i := range nodes {
+		disks[i] = s.Machine(i).Disk.Clone()
+	}
+	return func() {
+		for _, i := range nodes {
+			s.Crash(i)
+			s.Machine(i).Disk = disks[i]
+		}
+		for _, i := range nodes {
+			s.Start(i)
+		}
+		s.Pass(30 * time.Second)
+	}
+}
+
+func TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem(t *testing.T) {
+	for name, meanwhile := range map[string]func(*testing.T, *stage.Stage){
+		"in the same run":  func(*testing.T, *stage.Stage) {},
+		"in a later run":   func(_ *testing.T, s *stage.Stage) { s.Restart(0); s.Restart(1); s.Restart(2) },
+		"in a later epoch": func(t *testing.T, s *stage.Stage) { setProps(t, s, `{"changes_retention":99999}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+				s.Put(0, "kept", "v", stage.ByAll)
+				r.expectCopy(0, "kept=v")
+				earlier, restore := *r, snapshot(s, 0, 1, 2)
+				meanwhile(t, s)
+				s.Put(0, "lost", "v", stage.ByAll)
+				r.expectCopy(0, "kept=v", "lost=v")
+				restore()
+				// The new runs count past what the lost ones had reached.
+				events := filled(s.Fill(5, ""))
+				for via := range 3 {
+					r.expectLost(via)
+				}
+				earlier.expectEvents(0, events...)
+			})
+		})
+	}
+}
+
+func TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt(t *testing.T) {
+	play(t, stage.Config{Nodes: 1, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0)
+		s.Put(0, "lost", "v")
+		r.expectCopy(0, "lost=v")
+		restore()
+		r.expectLost(0)
+	})
+}
+
+// The node numbers its next run as it had the one that the reader met. It alone tells of the last write.
+func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0)
+		s.Restart(0)
+		for range 9 {
+			s.Put(0, "rewritten", "v", stage.ByAll)
+			s.Delete(0, "rewritten", stage.ByAll)
+		}
+		r.expectCopy(0)
+		restore()
+		s.Hold(stage.Exchanges())
+		s.Hold(copies().To(1))
+		s.Hold(polls().To(2))
+		s.Put(0, "k", "v")
+		r.expectCopy(0, "k=v")
+	})
+}
+
+func TestMembersThatGoBackOneAtATimeEndNoCursor(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		for i, key := range []string{"a", "b", "c"} {
+			restore := snapshot(s, i)
+			s.Put(0, key, "v", stage.ByAll)
+			r.expectEvents(0, key+"=v")
+			restore()
+			r.catchUp(i, "")
+		}
+		r.expectCopy(0, "a=v", "b=v", "c=v")
+	})
+}
+
+// The only two that had a write go back, and the reader hears them in different steps.
+func TestMembersThatGoBackTogetherEndACursorThoughTheyAnswerApart(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0, 1)
+		s.Crash(2)
+		s.Put(0, "lost", "v")
+		r.expectCopy(0, "lost=v")
+		restore()
+		s.Start(2)
+		s.Pass(30 * time.Second)
+		unheard := s.Hold(polls().To(1))
+		r.expectEvents(2)
+		unheard.Lift()
+		r.expectLost(2)
+	})
+}
+
+func TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites(t *testing.T) {
+	remove := func(s *stage.Stage, via, i int) {
+		s.Change(via, admin.Change{Action: admin.Remove, Name: stage.Name(i), Force: true})
+		s.Pass(30 * time.Second)
+	}
+	t.Run("a majority of the owners stays", func(t *testing.T) {
+		play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+			s.Put(0, "k", "v")
+			s.Crash(2)
+			remove(s, 0, 2)
+			r.expectCopy(0, "k=v")
+		})
+	})
+	t.Run("the only owner goes", func(t *testing.T) {
+		play(t, stage.Config{Nodes: 3, Replicas: 1, Partitions: 8}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+			s.Put(0, "lost", "v")
+			r.expectCopy(0, "lost=v")
+			owner, via := s.Owners("lost")[0], s.Others("lost")[0]
+			s.Crash(owner)
+			remove(s, via, owner)
+			r.expectLost(via)
+			newReader(t, s).expectCopy(via)
+		})
+	})
+	t.Run("the other owner that had a write has gone back", func(t *testing.T) {
+		play(t, stage.Config{Nodes: 5, Partitions: 8, SweepInterval: 24 * time.Hour}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+			owners, via := s.Owners("lost"), s.Others("lost")[0]
+			restore := snapshot(s, owners[0])
+			s.Pass(time.Minute) // the others see it run on
+			s.Hold(stage.Exchanges().To(owners[2]))
+			s.Hold(stage.Exchanges().From(owners[2]))
+			s.Hold(copies().To(owners[2]))
+			s.Put(owners[0], "lost", "v")
+			r.expectCopy(via, "lost=v")
+			s.Crash(owners[1])
+			restore()
+			remove(s, via, owners[1])
+			r.expectLost(via)
+		})
+	})
+}
