@@ -34,8 +34,6 @@ type changeLogs struct {
 	// due wakes the job that fills and deletes logs, and littered says that some rows may be in no log.
 	due      tasks.Signal
 	littered atomic.Bool
-	// waiting maps the ticket of each request that waits to its context.CancelFunc.
-	waiting sync.Map
 
 	// regained is the last Seq from before noteRegained.
 	regained atomic.Uint64

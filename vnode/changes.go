@@ -20,7 +20,7 @@ const (
 )
 
 // Changes answers with the durable rows of a bucket's log that a reader has yet to see.
-// If there is none, it may wait for a commit.
+// If there is none, it may wait for a commit, or until ctx ends.
 func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, error) {
 	l, err := h.logFor(m)
 	if err != nil {
@@ -40,8 +40,6 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 			var stop context.CancelFunc
 			waiting, stop = context.WithTimeout(ctx, m.Wait)
 			defer stop()
-			h.logs.waiting.Store(m.Ticket, stop)
-			defer h.logs.waiting.Delete(m.Ticket)
 		}
 		select {
 		case <-committed:
@@ -74,13 +72,6 @@ func (h *Host) doubtful() (partitions []ring.Partition) {
 		}
 	}
 	return partitions
-}
-
-// StopWaiting has a call of Changes return.
-func (h *Host) StopWaiting(m *wire.StopWaiting) {
-	if stop, found := h.logs.waiting.Load(m.Ticket); found {
-		stop.(context.CancelFunc)()
-	}
 }
 
 // checkReader refuses a request that the sender would not have made if it had the state.

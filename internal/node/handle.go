@@ -44,9 +44,6 @@ func (n *Node) handle(ctx context.Context, r *peer.Request) (wire.Message, error
 		return n.Host.Changes(ctx, m)
 	case *wire.CheckPlaces:
 		return &wire.Changes{Rewound: n.Host.Rewound(m.Places[n.ID()])}, nil
-	case *wire.StopWaiting:
-		n.Host.StopWaiting(m)
-		return &wire.OK{}, nil
 	case *wire.Inspect:
 		return n.Host.Inspect(ctx, m)
 	case *wire.Compare:

@@ -84,3 +84,30 @@ func TestACursorIsRefusedForKeysThatItsPrefixLeftOut(t *testing.T) {
 		r.catchUp(0, "prefix=bc")
 	})
 }
+
+// n2 has restarted, so it must sync before it can wait. The reader has had its event from the others by then.
+func TestAMemberLetsGoOfARequestThatIsWithdrawnBeforeItWaits(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.Restart(2)
+		s.Pass(30 * time.Second) // a reader asks again whenever its node makes a connection
+		s.Hold(stage.Exchanges())
+		s.Hold(copies().To(2))
+		unasked := s.Hold(polls().To(2))
+		r.expectEvents(0)
+		unasked.Lift()
+
+		release := s.Machine(2).Disk.Hold()
+		asked, answered := s.Watch(polls().To(2)), s.Watch(stage.Any[*wire.Changes]().From(2))
+		refused := s.Watch(stage.Any[*wire.Refusal]().From(2))
+		s.Put(0, "k", "v")
+		if events, _, err := r.try(0, "wait=60"); err != nil || len(events) != 1 {
+			t.Fatalf("the events are %q, %v", events, err)
+		}
+		s.Pass(time.Millisecond)
+		release()
+		s.Pass(time.Second)
+		if asks, ended := len(asked.Lift()), len(answered.Lift())+len(refused.Lift()); asks == 0 || ended < asks {
+			t.Fatalf("n2 has ended %d of %d requests that nobody waits for", ended, asks)
+		}
+	})
+}

@@ -52,9 +52,8 @@ type quotas struct {
 func (q *quotas) of(m wire.Message, size int) *quota {
 	_, forward := m.(*wire.Forward)
 	_, propose := m.(*wire.Propose)
-	poll, _ := m.(*wire.GetChanges)
 	switch class := wire.ClassOf(m); {
-	case poll != nil && poll.Wait > 0:
+	case waitingPoll(m) != nil:
 		return &q.polls
 	case class == wire.Data && size > budget.Small && (forward || propose):
 		return &q.largeForwards

@@ -59,6 +59,8 @@ type Hub struct {
 	mailboxes   map[uint64]*Mailbox
 	lastMailbox uint64
 	lastReply   map[ring.NodeID]sign
+	// waits has the requests that can be withdrawn, by their tickets.
+	waits map[uint64]context.CancelFunc
 }
 
 // NewHub returns a hub. The transport must pass its frames to Receive.
@@ -66,7 +68,7 @@ func NewHub(cfg Config) *Hub {
 	// A random start keeps replies to an earlier run out of this run's mailboxes.
 	return &Hub{
 		cfg: cfg, workers: tasks.NewPool(cfg.Tasks), mailboxes: map[uint64]*Mailbox{}, lastMailbox: cfg.Random.Uint64(),
-		lastReply: map[ring.NodeID]sign{}, replyMemory: budget.New(mediumReplyMemory, largeReplyMemory),
+		lastReply: map[ring.NodeID]sign{}, waits: map[uint64]context.CancelFunc{}, replyMemory: budget.New(mediumReplyMemory, largeReplyMemory),
 	}
 }
 

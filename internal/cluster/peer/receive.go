@@ -74,6 +74,10 @@ func (b *burst) accept(header wire.Header, m wire.Message, size int) {
 		b.acceptReply(header, m)
 		return
 	}
+	if stop, ok := m.(*wire.StopWaiting); ok {
+		h.withdraw(stop.Ticket)
+		return
+	}
 	r := Request{Body: m, from: b.from, header: header, hub: h, size: size}
 	// A small read is served on the goroutine that brought it, if its record is in memory.
 	if read, ok := m.(*wire.Read); ok && wire.MaxReply(read) <= budget.Small && b.clears(header) {
@@ -107,9 +111,11 @@ func (b *burst) acceptReply(header wire.Header, body wire.Message) {
 func (b *burst) acceptRequest(r *Request) {
 	h := b.hub
 	r.quota = h.quotas.of(r.Body, r.size)
-	switch {
+	switch poll := waitingPoll(r.Body); {
 	case !r.quota.take(r.size):
 		r.reply(wire.Refuse(wire.Busy, "too many requests are in progress"))
+	case poll != nil:
+		h.serveUntilWithdrawn(r, poll.Ticket)
 	case isPlainStore(r) && b.clears(r.header):
 		b.stores = append(b.stores, r)
 	case r.from == h.cfg.Self && isVote(r.Body):

@@ -40,7 +40,7 @@ type GetChanges struct {
 	Ticket uint64
 }
 
-// StopWaiting has a GetChanges answered at once. OK answers.
+// StopWaiting ends the wait of a GetChanges. Nothing answers it.
 type StopWaiting struct{ Ticket uint64 }
 
 // CheckPlaces shows a node a reader's places in the members' logs. Changes answers, with only Rewound.
