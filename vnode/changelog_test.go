@@ -3,12 +3,14 @@ package vnode
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/object"
 	"github.com/kvd/kvd/ring"
 	"github.com/kvd/kvd/storage"
+	"pgregory.net/rapid"
 )
 
 func newLoggingReplica(t *testing.T) *replica {
@@ -124,4 +126,22 @@ func TestARowFromBeforeAPartitionWasRegainedHasNoPlace(t *testing.T) {
 		}
 		r.restart()
 	}
+}
+
+func TestARecentRowIsFoundAsByAWholeSearch(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var l changeLog
+		var seqs []wire.Seq
+		last := wire.Seq(3)
+		for _, gap := range rapid.SliceOf(rapid.SampledFrom([]wire.Seq{1, 1, 1, 2, 9})).Draw(t, "gaps") {
+			last += gap
+			seqs, l.recent = append(seqs, last), append(l.recent, recentRow{logRow: logRow{Change: wire.Change{Seq: last}}})
+		}
+		for seq := range last + 3 {
+			wantAt, wantFound := slices.BinarySearch(seqs, seq)
+			if at, found := l.find(seq); at != wantAt || found != wantFound {
+				t.Fatalf("among %v, %d is at %d (%t), want %d (%t)", seqs, seq, at, found, wantAt, wantFound)
+			}
+		}
+	})
 }

@@ -50,7 +50,7 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 	}
 	reply := &wire.Changes{Rows: page.rows, Through: h.logs.runs.place(page.after), End: page.end, Waited: waiting != nil, Rewound: h.Rewound(m.After)}
 	// Checked last, so that nothing which has been lost, dropped or forgotten meanwhile is taken for no change.
-	reply.CannotTell = h.doubtful()
+	reply.CannotTell = h.doubtfulPartitions()
 	if h.logs.of(m.Bucket) != l {
 		return nil, wire.Refuse(wire.Stale, "the bucket's log has been closed")
 	}
@@ -58,16 +58,10 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 	return reply, err
 }
 
-// doubtful lists the partitions in which the node may lack what it has acknowledged.
-func (h *Host) doubtful() (partitions []ring.Partition) {
+func (h *Host) doubtfulPartitions() (partitions []ring.Partition) {
 	state, harmed := h.cfg.State(), h.harmed.Load()
 	for p := range ring.Partition(state.Partitions()) {
-		doubted := h.cfg.Behind(p) != nil
-		if harmed && !doubted {
-			v := h.vnode(p)
-			doubted = v.tree.totals()[wire.Objects].Damaged > 0 || v.gaps.Load() > 0
-		}
-		if doubted && state.Placement(p).Has(h.cfg.Self) {
+		if (harmed || h.cfg.Behind(p) != nil) && state.Placement(p).Has(h.cfg.Self) && h.vnode(p).doubtful() {
 			partitions = append(partitions, p)
 		}
 	}

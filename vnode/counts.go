@@ -110,7 +110,7 @@ func (h *Host) Holdings() *wire.Holdings {
 		root := v.tree.totals()[wire.Objects]
 		reply.Partitions[p] = wire.Holding{
 			Digest: root.Digest, Rows: root.Rows, Tombstones: root.Tombstones,
-			Counting: !v.counted(), Doubtful: root.Damaged > 0 || v.checkCaughtUp() != nil || v.checkWhole() != nil,
+			Counting: !v.counted(), Doubtful: v.doubtful(),
 		}
 	}
 	return reply

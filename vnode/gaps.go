@@ -23,6 +23,11 @@ func (v *vnode) checkWhole() error {
 	return nil
 }
 
+// doubtful reports whether the vnode may lack something that it has acknowledged.
+func (v *vnode) doubtful() bool {
+	return v.tree.totals()[wire.Objects].Damaged > 0 || v.checkCaughtUp() != nil || v.checkWhole() != nil
+}
+
 // checkTwins refuses to vouch for a sibling that a lost receipt might show to be the twin of a dead
 // one. Among last-write-wins writes the cut does that job.
 func (v *vnode) checkTwins(o object.Object) error {

@@ -24,8 +24,8 @@ const alwaysReadableBytes = 64 << 10
 
 // MarshalJSON implements json.Marshaler. It leaves the escaping of HTML to the encoder.
 func (b Bytes) MarshalJSON() ([]byte, error) {
-	if !strings.ContainsFunc(string(b), func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) && len(b) <= alwaysReadableBytes {
-		return append(append(append(make([]byte, 0, len(b)+2), '"'), b...), '"'), nil
+	if len(b) <= alwaysReadableBytes && !strings.ContainsFunc(string(b), mayNeedEscape) {
+		return []byte(`"` + b + `"`), nil
 	}
 	if !utf8.ValidString(string(b)) || len(b) > alwaysReadableBytes && escapeCost(string(b)) > len(b)/3 {
 		const before, after = `{"base64":"`, `"}`
@@ -38,6 +38,8 @@ func (b Bytes) MarshalJSON() ([]byte, error) {
 	err := encoder.Encode(string(b))
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
+
+func mayNeedEscape(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
 
 // escapeCost returns the most bytes that escapes can add to text.
 func escapeCost(text string) (cost int) {

@@ -51,11 +51,12 @@ func TestWritesCheckpointsAndCrashesAgreeWithAMap(t *testing.T) {
 				ops = append(ops, kv.Op{Key: []byte(key), Delete: true})
 				continue
 			}
+			_, exists := model[key]
 			model[key] = strings.Repeat(fmt.Sprint(step), random.IntN(3))
 			if random.IntN(100) == 0 {
 				model[key] += strings.Repeat("x", 4*directOpBytes)
 			}
-			ops = append(ops, kv.Op{Key: []byte(key), Value: []byte(model[key])})
+			ops = append(ops, kv.Op{Key: []byte(key), Value: []byte(model[key]), New: !exists && random.IntN(4) > 0})
 		}
 		must(t, j.Write(ops))
 		if random.IntN(15) == 0 {
@@ -130,6 +131,21 @@ func TestACrashInACheckpointLosesAndRevivesNothing(t *testing.T) {
 	got := contents(t, stillJournal(t, dir), "", "", 9)
 	if want := []string{"k00001=new", "k00002=old"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func TestARowThatIsNewAndSoonDeletedNeverReachesTheBase(t *testing.T) {
+	j := stillJournal(t, t.TempDir())
+	added := rows("k", 4, []byte("v"))
+	for i := range added {
+		added[i].New = true
+	}
+	must(t, j.Write(added[:2]))
+	count(t, j, "") // so that some have been put in order
+	must(t, j.Write(append(added[2:], rows("k", 4, nil)...)))
+	before, held := j.base.Version(), j.overlayBytes()
+	if j.drain(); held != 0 || j.base.Version() != before || count(t, j, "") != 0 {
+		t.Fatalf("the overlay held %d bytes, the base took %d writes, and %d rows are left", held, j.base.Version()-before, count(t, j, ""))
 	}
 }
 

@@ -54,5 +54,9 @@ var storageMutants = []mutant{
 		name:  "scrub-accepts-a-missing-row",
 		edits: []edit{{"vnode/damage.go", "missing = append(missing, listed.Key)", ""}},
 		pkg:   replica, scenario: "TestTheScrubFindsARowThatHasGoneMissing", symptom: "want a refusal",
+	}, {
+		name:  "overlay-drops-the-delete-of-a-stored-row",
+		edits: []edit{{"storage/journal/overlay.go", "op.New = e.New", "op.New = op.New || e.New"}},
+		pkg:   journal, scenario: "TestWritesCheckpointsAndCrashesAgreeWithAMap", symptom: `step \d+: (Get|Scan)`,
 	},
 }

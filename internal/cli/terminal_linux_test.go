@@ -60,3 +60,16 @@ func TestOnATerminalARestoreAsksFirst(t *testing.T) {
 		s.kvd("get", "users", "ada").prints("then")
 	}
 }
+
+func TestOnATerminalADropAsksFirst(t *testing.T) {
+	t.Parallel()
+	s := serveNew(t, "a")
+	s.kvd("put", "b", "k", "v").prints("")
+	s.atTerminal("n\n", false, "drop", "b").exits(exitFailed, `Drop the bucket "b", with 1 key`, "nothing was changed")
+	s.kvd("keys", "b").prints("k\n")
+	s.atTerminal("y\n", false, "drop", "b").exits(exitDone, "This cannot be undone", "Dropped")
+	s.kvd("keys", "b").prints("")
+
+	s.kvd("put", "b", "k", "v").prints("")
+	s.atTerminal("n\n", false, "drop", "b", "--yes").exits(exitDone, "Dropped")
+}
