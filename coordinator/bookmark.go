@@ -18,8 +18,10 @@ type Bookmark struct {
 	// Epoch is one in which the reader could go on. It is 0 for a new reader.
 	Epoch  ring.Epoch
 	Places map[ring.NodeID]wire.Place
-	// Rewound lists the members that have been found behind their places, since the last step that heard all.
+	// Rewound lists the members that have been found behind their places, since the last step in which all answered
+	// and had caught up. Spare is how many could be so without a loss, by the owners of the last step.
 	Rewound []ring.NodeID
+	Spare   int
 	// Awaited names states that the last step with changes gave before all their owners had reported them.
 	// It spares the later reports a read, and keeps them from making a majority of their own, and a second event.
 	Awaited []uint64

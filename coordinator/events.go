@@ -88,7 +88,7 @@ func (c *Coordinator) deliver(ctx context.Context, f Follow, from Bookmark, p *p
 		case stop < 0:
 			step.Next.Places[id], passed[id] = a.Through, true
 		case stop > 0:
-			step.Next.Places[id] = wire.Place{Run: a.Through.Run, Seq: a.Rows[stop-1].Seq}
+			step.Next.Places[id] = wire.Place{Run: a.Through.Run, Seq: a.Rows[stop-1].Seq, Epoch: a.Through.Epoch}
 		}
 	}
 	return step, passed, nil
@@ -166,22 +166,28 @@ func (c *Coordinator) decideByOwnCopy(ctx context.Context, f Follow, from Bookma
 	if !e.placement.Has(self) {
 		return false
 	}
-	show := func(o object.Object) bool {
+	show := func(o object.Object) {
 		e.result, e.version = c.resultOf(&get{found: wire.Copy{Object: o}}, Read{Key: e.key, Newest: from.Newest}), e.reports[0].version
-		return true
 	}
 	// If the others were quicker with their syncs, they are the majority, and this node supplies only the content.
 	if !e.reportedBy(self) && p.agreed(e.news, 0) {
 		if o, found := c.cfg.Unsynced(e.key, budget.Small); found && e.allOf(o.Digest()) {
-			return show(o)
+			show(o)
+			return true
 		}
 	}
 	own, err := c.cfg.Read(ctx, &wire.Read{Key: e.key, Request: f.ID, Epoch: p.ask.Epoch, MaxBytes: budget.Small})
-	if err != nil || !e.allOf(own.Copy.Object.Digest()) {
+	switch {
+	case err != nil || !e.allOf(own.Copy.Object.Digest()):
+		return false
+	case from.had(self, own.Logged, own.Copy.Object):
+		e.repeat = true
+	case p.agreed(e.news, self):
+		show(own.Copy.Object)
+	default:
 		return false
 	}
-	e.repeat = from.had(self, own.Logged, own.Copy.Object)
-	return e.repeat || p.agreed(e.news, self) && show(own.Copy.Object)
+	return true
 }
 
 // decideByRead makes a majority read that includes the reporters. Without them it could miss a write that

@@ -86,12 +86,8 @@ func (c *Coordinator) Changes(ctx context.Context, f Follow) (Step, error) {
 	if p.failure != nil {
 		return Step{}, errorOf(p.failure)
 	}
-	rewound, heardAll := p.rewound(from.Rewound)
-	if err := f.From.checkRewound(state, rewound); err != nil {
+	if err := from.checkRewound(p); err != nil {
 		return Step{}, err
-	}
-	if from.Rewound = rewound; heardAll {
-		from.Rewound = nil
 	}
 	step, passed, err := c.deliver(ctx, f, from, p)
 	if err != nil {
@@ -118,15 +114,19 @@ func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (
 	case from.Cluster != state.Cluster():
 		return from, &Error{Reason: NoFeed, Cause: "the cursor comes from another cluster"}
 	case from.Epoch > state.Epoch():
-		return from, c.checkLater(ctx, state, from)
+		// Usually this node is behind, and a reply makes it fetch that epoch. But the whole cluster may have gone back.
+		_, err := c.askIfRewound(ctx, state, from)
+		return from, err
+	case from.knowsStranger(state):
+		return from, errRewound()
 	case feed.LastLoss > from.Epoch:
 		return from, errLost("a member has been removed by force")
 	case !feed.On || feed.Since > from.Epoch:
-		return from, &Error{Reason: Gone, Cause: "the bucket has been dropped, or its feed turned off, since the cursor was given; begin again without one"}
+		return from, c.errGap(ctx, state, from, "the bucket has been dropped, or its feed turned off, since the cursor was given")
 	case from.Newest != f.Newest():
-		return from, &Error{Reason: Gone, Cause: "the bucket's allow_mult or last_write_wins has changed since the cursor was given; begin again without one"}
+		return from, c.errGap(ctx, state, from, "the bucket's allow_mult or last_write_wins has changed since the cursor was given")
 	case !feed.Continues(from.Epoch, int64(from.Complete)):
-		return from, &Error{Reason: Gone, Cause: "the cursor is older than the bucket's changes_retention; begin again without one"}
+		return from, c.errGap(ctx, state, from, "the cursor is older than the bucket's changes_retention")
 	}
 	from.Epoch, from.Places = state.Epoch(), maps.Clone(from.Places)
 	maps.DeleteFunc(from.Places, func(id ring.NodeID, _ wire.Place) bool {
@@ -134,6 +134,17 @@ func (c *Coordinator) resume(ctx context.Context, f Follow, state *ring.State) (
 		return !member
 	})
 	return from, nil
+}
+
+// errGap has a reader discard its copy. So it first finds out whether that may be the only one.
+func (c *Coordinator) errGap(ctx context.Context, state *ring.State, from Bookmark, cause string) error {
+	switch heardMost, err := c.askIfRewound(ctx, state, from); {
+	case err != nil:
+		return err
+	case !heardMost:
+		return &Error{Reason: Unavailable, Cause: "too few members answer to tell what has become of the cursor; try again shortly"}
+	}
+	return &Error{Reason: Gone, Cause: cause + "; begin again without one"}
 }
 
 // runPoll is drive for a machine that mostly waits, and so must not tick. It reports whether the poll

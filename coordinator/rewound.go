@@ -14,54 +14,81 @@ import (
 // owners. So while fewer members than that have been rewound, the others give them back what they had. Once
 // as many have, the reader may hold a state that no longer exists, and no event will ever tell it so.
 
-// errLost is the error for a reader that may hold what the cluster no longer has. Clients know it by its first words.
-func errLost(since string) error {
-	return &Error{Reason: Gone, Cause: "the cluster may have lost writes, as " + since + " since the cursor was given; begin again without one"}
+// errLost is the error for such a reader. Clients know it by its first words, which are api.LostWrites.
+func errLost(cause string) error {
+	return &Error{Reason: Gone, Cause: "the cluster may have lost writes, as " + cause + " since the cursor was given; begin again without one"}
 }
 
-// tolerates returns how many members may be rewound without the loss of an event.
-func (b Bookmark) tolerates(state *ring.State) int { return min(state.Replicas(), len(b.Places)) / 2 }
+func errRewound() error { return errLost("members have been started from old copies of their data") }
 
-func (b Bookmark) checkRewound(state *ring.State, rewound []ring.NodeID) error {
-	if len(rewound) > b.tolerates(state) {
-		return errLost("members have been started from old copies of their data")
+// spareOwners returns how many members are too few to be a majority of any key's owners.
+func spareOwners(state *ring.State) int {
+	fewest := state.Size()
+	for _, p := range state.Samples() {
+		fewest = min(fewest, len(state.Placement(p).Owners))
+	}
+	return fewest / 2
+}
+
+// mayHaveLost reports whether so many rewound members may have taken an event with them.
+func (b *Bookmark) mayHaveLost(state *ring.State, rewound int) bool {
+	return rewound > min(b.Spare, spareOwners(state))
+}
+
+func (b *Bookmark) noteRewound(id ring.NodeID) {
+	if !slices.Contains(b.Rewound, id) {
+		b.Rewound = append(slices.Clip(b.Rewound), id)
+	}
+}
+
+// checkRewound takes what the members have said of their places in a finished poll.
+func (b *Bookmark) checkRewound(p *poll) error {
+	allSound := true
+	for _, m := range p.state.Members() {
+		a := p.answer(m.ID)
+		if a != nil && a.Rewound {
+			b.noteRewound(m.ID)
+		}
+		allSound = allSound && a != nil && len(a.CannotTell) == 0
+	}
+	if b.mayHaveLost(p.state, len(b.Rewound)) {
+		return errRewound()
+	}
+	if b.Spare = spareOwners(p.state); allSound {
+		b.Rewound = nil
 	}
 	return nil
 }
 
-func withMember(ids []ring.NodeID, id ring.NodeID) []ring.NodeID {
-	if slices.Contains(ids, id) {
-		return ids
-	}
-	return append(slices.Clip(ids), id)
-}
-
-// rewound adds the members that have said so in this poll to those of earlier ones. It also reports whether every member has answered.
-func (p *poll) rewound(earlier []ring.NodeID) (all []ring.NodeID, complete bool) {
-	all, complete = earlier, true
-	for _, m := range p.state.Members() {
-		if a := p.answer(m.ID); a == nil {
-			complete = false
-		} else if a.Rewound {
-			all = withMember(all, m.ID)
+// knowsStranger reports whether the bookmark has met a member of which a state, though no earlier, has never heard.
+func (b *Bookmark) knowsStranger(state *ring.State) bool {
+	for id := range b.Places {
+		if _, member := state.Member(id); !member && state.Fate(id) == 0 {
+			return true
 		}
 	}
-	return all, complete
+	return false
 }
 
-// checkLater is for a bookmark of a later epoch than this node's. Usually the node is behind,
-// and a reply makes it fetch that epoch. But the whole cluster may have gone back to an earlier one.
-func (c *Coordinator) checkLater(ctx context.Context, state *ring.State, from Bookmark) error {
+// askIfRewound is checkRewound for a bookmark that cannot be polled with. It also reports whether most members have answered.
+func (c *Coordinator) askIfRewound(ctx context.Context, state *ring.State, b Bookmark) (heardMost bool, err error) {
 	var ids []ring.NodeID
 	for _, m := range state.Members() {
 		ids = append(ids, m.ID)
 	}
-	rewound, silent := from.Rewound, len(ids)
-	peer.Gather(ctx, c.cfg.Hub, ids, &wire.CheckPlaces{Places: from.Places}, resendAfter, func(id ring.NodeID, a *wire.Changes, err error) bool {
-		if silent--; err == nil && a.Rewound {
-			rewound = withMember(rewound, id)
+	unheard := len(ids)
+	peer.Gather(ctx, c.cfg.Hub, ids, &wire.CheckPlaces{Places: b.Places}, resendAfter, func(id ring.NodeID, a *wire.Changes, err error) bool {
+		if err != nil {
+			return true
 		}
-		return len(rewound)+silent > from.tolerates(state)
+		unheard--
+		if a.Rewound {
+			b.noteRewound(id)
+		}
+		return b.mayHaveLost(state, len(b.Rewound)+unheard)
 	})
-	return from.checkRewound(state, rewound)
+	if b.mayHaveLost(state, len(b.Rewound)) {
+		return true, errRewound()
+	}
+	return 2*unheard < len(ids), nil
 }

@@ -81,7 +81,7 @@ func (s *survey) explain(e *env, p ring.Partition, set []ring.NodeID, counts sta
 		switch c := s.members[id]; {
 		case c == nil || counts(id, p):
 		case answered(c):
-			missing = append(missing, &contact{id: id, asks: 1, refusal: wire.Refuse(wire.CannotTell, "it has a damaged record there")})
+			missing = append(missing, &contact{id: id, asks: 1, refusal: wire.Refuse(wire.CannotTell, "its copy is damaged, or has yet to catch up")})
 		default:
 			missing = append(missing, c)
 		}

@@ -207,8 +207,12 @@ func (s *State) pruneOwners(force bool) error {
 	pruned := 0
 	for p, pl := range s.placements {
 		if alive := s.survivors(pl.Owners); len(alive) < majority(pl.Owners) {
-			s.placements[p].Owners, s.lastLoss = alive, s.epoch
+			s.placements[p].Owners = alive
 			pruned++
+			// Of an even number of owners, half still have all that a majority had. That holds only once.
+			if 2*len(alive) < len(pl.Owners) || len(pl.Owners) < max(s.replicas, s.undo.replicas) {
+				s.lastLoss = s.epoch
+			}
 		}
 	}
 	if pruned > 0 && !force {

@@ -39,10 +39,11 @@ type changeLogs struct {
 	regained atomic.Uint64
 
 	// mu is held from drawing a Seq until its batch is submitted. So what is durable has no gaps.
-	mu        sync.Mutex
-	last      wire.Seq
-	runs      runs
-	runsSaved bool
+	mu   sync.Mutex
+	last wire.Seq
+	runs runs
+	// runSaved says that a batch has recorded the present run.
+	runSaved bool
 }
 
 // A logHead is the stored record of a log.
@@ -124,7 +125,7 @@ func parseLogRow(stored storage.Row) (r logRow, ok bool) {
 }
 
 func (h *Host) loadLogs() error {
-	runs, last, err := loadRuns(h.cfg.DB, h.cfg.Random.Uint64())
+	runs, last, err := h.beginRun()
 	if err != nil {
 		return err
 	}
@@ -194,14 +195,17 @@ func (h *Host) noteRegained() error {
 // find returns where a row is among the recent ones, or would be. No two share a Seq, which leaves
 // few places to search, and only one unless other logs have had rows meanwhile.
 func (l *changeLog) find(seq wire.Seq) (int, bool) {
-	n := wire.Seq(len(l.recent))
-	if n == 0 || seq < l.recent[0].Seq {
+	if len(l.recent) == 0 || seq < l.recent[0].Seq {
 		return 0, false
 	}
-	last := l.recent[n-1].Seq
-	from, to := n-1-min(n-1, last-min(last, seq)), min(n, seq-l.recent[0].Seq+1)
-	at, found := slices.BinarySearchFunc(l.recent[from:to], seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
-	return int(from) + at, found
+	end := len(l.recent) - 1
+	if seq > l.recent[end].Seq {
+		return len(l.recent), false
+	}
+	mostBefore, mostAfter := int(seq-l.recent[0].Seq), int(l.recent[end].Seq-seq)
+	from, to := max(0, end-mostAfter), min(end, mostBefore)
+	at, found := slices.BinarySearchFunc(l.recent[from:to+1], seq, func(r recentRow, seq wire.Seq) int { return cmp.Compare(r.Seq, seq) })
+	return from + at, found
 }
 
 // outdate keeps a recent row from vouching for its version, as reads see the next before the log tells of it.

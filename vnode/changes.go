@@ -54,7 +54,9 @@ func (h *Host) Changes(ctx context.Context, m *wire.GetChanges) (*wire.Changes, 
 	if h.logs.of(m.Bucket) != l {
 		return nil, wire.Refuse(wire.Stale, "the bucket's log has been closed")
 	}
-	_, err = checkReader(h.cfg.State(), m)
+	state := h.cfg.State()
+	reply.Through.Epoch = state.Epoch()
+	_, err = checkReader(state, m)
 	return reply, err
 }
 
@@ -157,7 +159,7 @@ func (h *Host) readStored(ctx context.Context, l *changeLog, p *logPage, last wi
 func (h *Host) readRecent(l *changeLog, p *logPage) (last wire.Seq, done bool, err error) {
 	h.logs.mu.Lock()
 	defer h.logs.mu.Unlock()
-	if !h.logs.runsSaved {
+	if !h.logs.runSaved {
 		if _, err := h.submitInSequence(&storage.Batch{}, h.logs.last); err != nil {
 			return 0, false, err
 		}

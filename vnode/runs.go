@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kvd/kvd/internal/cluster/wire"
@@ -23,17 +24,23 @@ type runs struct {
 	id      uint64
 }
 
-// loadRuns begins a run, and returns the Seq after which that counts.
-func loadRuns(db *storage.DB, id uint64) (runs, wire.Seq, error) {
-	earlier, err := meta.Load[[]wire.Place](db, meta.Runs)
-	if err != nil {
+// beginRun records where the last run ended, and returns the Seq after which the new one counts.
+func (h *Host) beginRun() (runs, wire.Seq, error) {
+	earlier, listErr := meta.Load[[]wire.Place](h.cfg.DB, meta.Runs)
+	end, err := meta.Load[wire.Place](h.cfg.DB, meta.Sequence)
+	if err := cmp.Or(listErr, err); err != nil {
 		return runs{}, 0, err
 	}
-	last, err := meta.Load[wire.Place](db, meta.Sequence)
-	if last.Seq != 0 {
-		earlier = append(earlier[max(0, len(earlier)+1-maxRuns):], last)
+	if end.Seq != 0 && (len(earlier) == 0 || earlier[len(earlier)-1].Run != end.Run) {
+		if state := h.cfg.State(); state != nil {
+			end.Epoch = state.Epoch()
+		}
+		earlier = append(earlier[max(0, len(earlier)+1-maxRuns):], end)
+		var b storage.Batch
+		meta.Set(&b, meta.Runs, earlier)
+		_, err = h.submit(&b)
 	}
-	return runs{earlier, id}, (last.Seq>>countBits + 1) << countBits, err
+	return runs{earlier, h.cfg.Random.Uint64()}, (end.Seq>>countBits + 1) << countBits, err
 }
 
 func (r runs) place(seq wire.Seq) wire.Place { return wire.Place{Run: r.id, Seq: seq} }
@@ -51,19 +58,16 @@ func (r runs) resume(at wire.Place) wire.Seq {
 func (h *Host) Rewound(at wire.Place) bool {
 	r := h.logs.runs
 	return at != wire.Place{} && at.Run != r.id &&
-		!slices.ContainsFunc(r.earlier, func(end wire.Place) bool { return end.Run == at.Run && end.Seq >= at.Seq })
+		!slices.ContainsFunc(r.earlier, func(end wire.Place) bool { return end.Run == at.Run && end.Seq >= at.Seq && end.Epoch >= at.Epoch })
 }
 
 // submitInSequence queues a batch that uses this run's numbers up to last, which count as drawn only if it succeeds. It needs logs.mu.
 func (h *Host) submitInSequence(b *storage.Batch, last wire.Seq) (*storage.Commit, error) {
 	logs := &h.logs
-	if !logs.runsSaved {
-		meta.Set(b, meta.Runs, logs.runs.earlier)
-	}
 	meta.Set(b, meta.Sequence, new(logs.runs.place(last)))
 	commit, err := h.submit(b)
 	if err == nil {
-		logs.last, logs.runsSaved = last, true
+		logs.last, logs.runSaved = last, true
 	}
 	return commit, err
 }

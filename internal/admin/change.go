@@ -77,7 +77,7 @@ func (a *Admin) apply(ctx context.Context, dryRun bool, change membership.Change
 // dismiss has a running member leave, or removes a dead one.
 func (a *Admin) dismiss(ctx context.Context, c Change) (*ring.State, error) {
 	m, found := a.Consensus.State().Named(c.Name)
-	transition := (*ring.State).Leave
+	change := func(state *ring.State) (*ring.State, error) { return state.Leave(m.ID, c.Force) }
 	switch {
 	case !found:
 		return nil, Refusal(fmt.Sprintf("cannot %s: no member is named %q", c.Action, c.Name))
@@ -86,16 +86,18 @@ func (a *Admin) dismiss(ctx context.Context, c Change) (*ring.State, error) {
 	case c.Action == Remove && a.Answers(ctx, m.ID):
 		return nil, Refusal(fmt.Sprintf("cannot remove %s: it is running; have it leave, or stop it first", m.Name))
 	case c.Action == Remove:
-		switch err := a.CheckSurvivors(ctx, m); {
-		case err == nil:
-			transition = (*ring.State).Remove
-		case c.Force:
-			return a.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return state.RemoveAtALoss(m.ID) })
-		default:
-			return nil, Refusal(fmt.Sprintf("cannot remove %s: %v; bring it back or pass --force", m.Name, err))
+		loss := a.CheckSurvivors(ctx, m)
+		if loss != nil && !c.Force {
+			return nil, Refusal(fmt.Sprintf("cannot remove %s: %v; bring it back or pass --force", m.Name, loss))
+		}
+		change = func(state *ring.State) (*ring.State, error) {
+			if loss != nil {
+				return state.RemoveAtALoss(m.ID)
+			}
+			return state.Remove(m.ID, c.Force)
 		}
 	}
-	return a.apply(ctx, c.DryRun, func(state *ring.State) (*ring.State, error) { return transition(state, m.ID, c.Force) })
+	return a.apply(ctx, c.DryRun, change)
 }
 
 // transfers works out who sends how much to whom under a state.

@@ -26,7 +26,7 @@ type storedBookmark struct {
 
 // Code implements codec.Coded.
 func (b *storedBookmark) Code(c *codec.Coder) {
-	c.Struct(14, func() {
+	c.Struct(15, func() {
 		codec.Int(c, &b.Cluster)
 		codec.Int(c, &b.Epoch)
 		codec.Int(c, &b.Complete)
@@ -37,6 +37,7 @@ func (b *storedBookmark) Code(c *codec.Coder) {
 		codec.Int(c, &b.prefixSize)
 		codePlaces(c, &b.Places)
 		codec.List(c, &b.Rewound, codec.Int)
+		codec.Int(c, &b.Spare)
 		codec.List(c, &b.Awaited, codec.Int)
 		codec.Int(c, &b.Goal.Mark)
 		codec.Int(c, &b.Goal.Layout)
@@ -49,10 +50,11 @@ func codePlaces(c *codec.Coder, places *map[ring.NodeID]wire.Place) {
 	*places = make(map[ring.NodeID]wire.Place, len(members))
 	codec.List(c, &members, func(c *codec.Coder, member *ring.NodeID) {
 		place := known[*member]
-		c.Struct(3, func() {
+		c.Struct(4, func() {
 			codec.Int(c, member)
 			codec.Int(c, &place.Run)
 			codec.Int(c, &place.Seq)
+			codec.Int(c, &place.Epoch)
 		})
 		(*places)[*member] = place
 	})

@@ -19,8 +19,8 @@ type overlay struct {
 // An entry's New says that nothing below the overlay has a row for its key. A delete then leaves no op at all.
 type entry struct {
 	kv.Op
-	// changed says that the entry is in the overlay's list of that name, and ordered that it has been taken from there.
-	changed, ordered bool
+	// changed says that the entry is in the overlay's list of that name, and taken that it has been before.
+	changed, taken bool
 }
 
 func newOverlay(room int) *overlay {
@@ -56,10 +56,10 @@ func cancels(op kv.Op) bool { return op.Delete && op.New }
 func (o *overlay) takeChanges() []kv.Op {
 	ops := make([]kv.Op, 0, min(len(o.changed), len(o.entries)))
 	for _, e := range o.changed {
-		if e.ordered || !cancels(e.Op) {
+		if e.taken || !cancels(e.Op) {
 			ops = append(ops, e.Op)
 		}
-		e.changed, e.ordered = false, true
+		e.changed, e.taken = false, true
 	}
 	clear(o.changed)
 	o.changed = o.changed[:0]

@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -65,6 +66,91 @@ func TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem(t *testing.T
 	}
 }
 
+// No write is lost, but the cluster would use the cursor's epoch again, perhaps for a drop that the reader would then miss.
+func TestAClusterThatGoesBackToAnEarlierEpochEndsTheCursorsOfIdleBuckets(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0, 1, 2)
+		setProps(t, s, `{"changes_retention":99999}`)
+		r.expectEvents(0)
+		restore()
+		r.expectLost(0)
+		setProps(t, s, `{"changes_retention":88888}`)
+		for i := range 3 {
+			s.Restart(i)
+		}
+		s.Pass(30 * time.Second)
+		r.expectLost(0)
+	})
+}
+
+func TestAClusterThatGoesBackToBeforeItsFeedTellsOfTheLoss(t *testing.T) {
+	stage.Run(t, three, func(t *testing.T, s *stage.Stage) {
+		restore := snapshot(s, 0, 1, 2)
+		setProps(t, s, on)
+		r := newReader(t, s)
+		s.Put(0, "lost", "v", stage.ByAll)
+		r.expectCopy(0, "lost=v")
+		restore()
+		setProps(t, s, `{"changes_retention":99999}`)
+		setProps(t, s, on)
+		r.expectLost(0)
+	})
+}
+
+// Only the later members have told the reader of anything.
+func TestAClusterThatGoesBackToBeforeAJoinEndsTheCursors(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0, 1, 2)
+		last := replaceAll(s)
+		s.Put(last, "lost", "v", stage.ByAll)
+		r.expectCopy(last, "lost=v")
+		epoch := s.State(last).Epoch()
+		for _, i := range s.Running() {
+			s.Crash(i)
+		}
+		restore()
+		for s.State(0).Epoch() < epoch {
+			setProps(t, s, fmt.Sprintf(`{"changes_retention":%d}`, 99999+s.State(0).Epoch()))
+		}
+		r.expectLost(0)
+	})
+}
+
+func TestMoreReplicasDoNotHideThatTheOnlyOwnerHasGoneBack(t *testing.T) {
+	play(t, stage.Config{Nodes: 3, Replicas: 1, Partitions: 8, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, s.Owners("lost")[0])
+		s.Put(0, "lost", "v")
+		r.expectCopy(0, "lost=v")
+		restore()
+		s.Change(0, admin.Change{Action: admin.SetReplicas, Replicas: 3})
+		s.WaitSettled()
+		r.expectLost(0)
+	})
+}
+
+func TestCrashesOfAllMembersUnderLoadEndNoCursor(t *testing.T) {
+	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		s.SlowDisks(5 * time.Millisecond)
+		for round := range 8 {
+			for k := range 6 {
+				s.StartPut(k%3, fmt.Sprint("k", k), fmt.Sprint(round))
+				time.Sleep(time.Duration(round) * time.Millisecond)
+			}
+			if _, _, err := r.try(round%3, "max_results=2"); err != nil {
+				t.Fatalf("in round %d the reader is refused: %v", round, err)
+			}
+			for i := range 3 {
+				s.Crash(i)
+			}
+			for i := range 3 {
+				s.Start(i)
+			}
+			s.Pass(10 * time.Second)
+		}
+		r.catchUp(0, "")
+	})
+}
+
 func TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt(t *testing.T) {
 	play(t, stage.Config{Nodes: 1, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		restore := snapshot(s, 0)
@@ -124,6 +210,24 @@ func TestMembersThatGoBackTogetherEndACursorThoughTheyAnswerApart(t *testing.T) 
 	})
 }
 
+// The reader hears all members in between, but the first has yet to be given back what it had.
+func TestASecondMemberThatGoesBackTooSoonEndsACursor(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		first, second := snapshot(s, 0), snapshot(s, 1)
+		s.Pass(time.Minute) // the others see them run on
+		unrepaired := s.Hold(stage.Exchanges())
+		s.Hold(copies().To(2))
+		s.Put(0, "lost", "v")
+		r.expectCopy(0, "lost=v")
+		first()
+		r.expectEvents(2)
+		second()
+		unrepaired.Lift()
+		s.Pass(time.Minute)
+		r.expectLost(2)
+	})
+}
+
 func TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites(t *testing.T) {
 	remove := func(s *stage.Stage, via, i int) {
 		s.Change(via, admin.Change{Action: admin.Remove, Name: stage.Name(i), Force: true})
@@ -131,6 +235,14 @@ func TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites(t *testing.T) {
 	}
 	t.Run("a majority of the owners stays", func(t *testing.T) {
 		play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+			s.Put(0, "k", "v")
+			s.Crash(2)
+			remove(s, 0, 2)
+			r.expectCopy(0, "k=v")
+		})
+	})
+	t.Run("one of two owners stays", func(t *testing.T) {
+		play(t, stage.Config{Nodes: 3, Replicas: 2, Partitions: 8}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 			s.Put(0, "k", "v")
 			s.Crash(2)
 			remove(s, 0, 2)

@@ -145,36 +145,6 @@ func TestAfterAGapInEitherFeedTheBucketsAreComparedAfresh(t *testing.T) {
 	}
 }
 
-func TestASourceThatHasLostWritesDoesNotTakeThemFromTheTarget(t *testing.T) {
-	play(t, func(s *script) {
-		r := s.start()
-		s.converges(r)
-		restore := s.source.snapshot()
-		s.source.put("lost", "v")
-		s.converges(r)
-		restore()
-		r.ends("the target may have the only copy")
-		s.start(force).ends("the target may have the only copy")
-		s.target.shows("lost=v")
-		s.saved.Store(nil)
-		s.converges(s.start(force))
-	})
-}
-
-func TestWritesThatTheTargetHasLostAreMadeGood(t *testing.T) {
-	play(t, func(s *script) {
-		r := s.start()
-		s.converges(r)
-		restore := s.target.snapshot()
-		s.source.put("lost", "v")
-		s.converges(r)
-		restore()
-		time.Sleep(settle)
-		s.converges(r)
-		s.target.shows("lost=v")
-	})
-}
-
 func TestADropOfTheSourceEmptiesTheTargetAndOneOfTheTargetIsMadeGood(t *testing.T) {
 	playInBothModes(t, func(s *script) {
 		s.source.put("before", "v")
@@ -226,7 +196,7 @@ func TestAnEventThatWasOvertakenDoesNotTakeTheTargetBack(t *testing.T) {
 		permits := make(chan struct{})
 		s.source.route(func(r request) (*http.Response, error) {
 			resp, err := r.pass()
-			if r.follows() && slow.Load() {
+			if r.follows() && !r.probes() && slow.Load() {
 				select {
 				case <-permits:
 				case <-r.Context().Done():

@@ -72,6 +72,7 @@ func (r request) hang() (*http.Response, error) {
 func (r request) mentions(s string) bool { return bytes.Contains(r.body, []byte(s)) }
 func (r request) writes() bool           { return r.mentions(`"op":"put"`) || r.mentions(`"op":"delete"`) }
 func (r request) follows() bool          { return strings.HasSuffix(r.URL.Path, "/changes") }
+func (r request) probes() bool           { return r.URL.Query().Get("max_results") == "1" }
 
 func (s *site) RoundTrip(original *http.Request) (*http.Response, error) {
 	r := request{Request: original, through: s.cluster.HTTP.Transport}

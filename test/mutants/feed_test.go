@@ -178,22 +178,42 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem", symptom: "tells of lost writes",
 }, {
 	name:  "cursor-outlives-a-rewound-majority",
-	edits: []edit{{"coordinator/rewound.go", "if len(rewound) > b.tolerates(state) {", "if false {"}},
+	edits: []edit{{"coordinator/rewound.go", "return rewound > min(b.Spare, spareOwners(state))", "return false"}},
 	pkg:   feeds, scenario: "TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt", symptom: "tells of lost writes",
 }, {
 	name:  "later-cursor-waits-for-a-rewound-cluster",
-	edits: []edit{{"coordinator/rewound.go", "err == nil && a.Rewound", "false && err == nil && a.Rewound"}},
+	edits: []edit{{"coordinator/rewound.go", "		if a.Rewound {", "		if false {"}},
 	pkg:   feeds, scenario: "TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem", symptom: "tells of lost writes",
 }, {
 	name:  "cursor-forgets-who-was-rewound",
-	edits: []edit{{"coordinator/feed.go", "from.Rewound = rewound; heardAll", "from.Rewound = rewound; heardAll || true"}},
+	edits: []edit{{"coordinator/rewound.go", "allSound && a != nil && len(a.CannotTell) == 0", "allSound && (a == nil || len(a.CannotTell) == 0)"}},
 	pkg:   feeds, scenario: "TestMembersThatGoBackTogetherEndACursorThoughTheyAnswerApart", symptom: "tells of lost writes",
 }, {
 	name:  "cursor-outlives-a-lost-majority",
-	edits: []edit{{"ring/membership.go", "= alive, s.epoch", "= alive, s.lastLoss"}},
+	edits: []edit{{"ring/membership.go", "				s.lastLoss = s.epoch\n", ""}},
 	pkg:   feeds, scenario: "TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites", symptom: "tells of lost writes",
 }, {
 	name:  "cursor-outlives-the-last-holder",
 	edits: []edit{{"ring/membership.go", "if loss {", "if false {"}},
 	pkg:   feeds, scenario: "TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites", symptom: "tells of lost writes",
+}, {
+	name:  "disk-forgets-the-epoch-of-a-run",
+	edits: []edit{{"vnode/runs.go", " && end.Epoch >= at.Epoch", ""}},
+	pkg:   feeds, scenario: "TestAClusterThatGoesBackToAnEarlierEpochEndsTheCursorsOfIdleBuckets", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-trusts-a-member-that-is-catching-up",
+	edits: []edit{{"coordinator/rewound.go", " && len(a.CannotTell) == 0\n", "\n"}},
+	pkg:   feeds, scenario: "TestASecondMemberThatGoesBackTooSoonEndsACursor", symptom: "tells of lost writes",
+}, {
+	name:  "cursor-outlives-members-that-never-were",
+	edits: []edit{{"coordinator/feed.go", "case from.knowsStranger(state):", "case false:"}},
+	pkg:   feeds, scenario: "TestAClusterThatGoesBackToBeforeAJoinEndsTheCursors", symptom: "tells of lost writes",
+}, {
+	name:  "loss-is-judged-by-the-present-owners",
+	edits: []edit{{"coordinator/rewound.go", "min(b.Spare, spareOwners(state))", "spareOwners(state)"}},
+	pkg:   feeds, scenario: "TestMoreReplicasDoNotHideThatTheOnlyOwnerHasGoneBack", symptom: "tells of lost writes",
+}, {
+	name:  "gap-hides-a-loss",
+	edits: []edit{{"coordinator/feed.go", "\tcase err != nil:\n\t\treturn err\n\tcase !heardMost:", "\tcase err == nil && !heardMost:"}},
+	pkg:   feeds, scenario: "TestAClusterThatGoesBackToBeforeItsFeedTellsOfTheLoss", symptom: "tells of lost writes",
 }}

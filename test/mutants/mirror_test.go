@@ -38,4 +38,12 @@ var mirrorMutants = []mutant{{
 	name:  "mirror-spreads-a-loss",
 	edits: []edit{{"internal/cli/mirror/claim.go", "client.ErrLostWrites) && !s.isTarget", "client.ErrLostWrites) && false"}},
 	pkg:   mirroring, scenario: "TestASourceThatHasLostWritesDoesNotTakeThemFromTheTarget", symptom: "the mirror goes on",
+}, {
+	name:  "mirror-forgets-a-loss",
+	edits: []edit{{"internal/cli/mirror/claim.go", "if m.state.Phase == Stopped {", "if false {"}},
+	pkg:   mirroring, scenario: "TestAMirrorThatHasStoppedForALossStaysStopped", symptom: "the mirror goes on",
+}, {
+	name:  "mirror-trusts-a-read-after-a-loss",
+	edits: []edit{{"internal/cli/mirror/write.go", "if len(wishes) == 0 {\n\t\treturn nil\n\t}\n\tif _, err := p.source.probe(ctx, p.state.Source.Cursor); err != nil {\n\t\treturn err\n\t}\n", ""}},
+	pkg:   mirroring, scenario: "TestAReadOfTheSourceDoesNotSpreadALoss", symptom: "the bucket holds",
 }}

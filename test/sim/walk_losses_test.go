@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/test/internal/fakedisk"
@@ -27,7 +28,9 @@ func (w *walk) snapshot(nodes ...int) (restore func()) {
 	return func() {
 		w.journal.note("%v go back to copies of their disks", nodes)
 		for _, i := range nodes {
-			w.Crash(i)
+			if w.Machine(i).Running() {
+				w.Crash(i)
+			}
 			w.Machine(i).Disk = disks[i]
 		}
 		for _, i := range nodes {
@@ -42,52 +45,89 @@ func (w *walk) give(via int, key string) *reader {
 		return nil
 	}
 	r := w.newReader()
+	r.limit = 100 // so that it passes the row of each holder: a cursor knows only of those
+	r.catchUp()
 	r.catchUp()
 	return r
 }
 
-// rewind puts back snapshots of all the nodes, or of the only two that have a write.
+// rewind puts back snapshots of all the nodes. What the cluster does then must not hide that.
 func (w *walk) rewind() {
 	key := w.newKey("a")
 	w.spread()
-	victims, whole := w.Running(), w.dice.chance(0.6)
-	unswept := w.Hold(stage.Exchanges()) // a node that is far behind the others would refuse to start
-	if whole {
-		unswept.Lift()
-	} else {
-		owners := w.Owners(key)
-		victims = owners[:2]
-		w.Hold(stage.Any[*wire.Store]().To(owners[2]))
-	}
-	restore := w.snapshot(victims...)
-	if whole && w.dice.chance(0.5) {
-		w.spread()
-	}
-	r := w.give(victims[0], key)
+	members := w.Running()
+	restore := w.snapshot(members...)
+	oneOf(w.dice, func() {}, w.spread, w.replace)()
+	r := w.give(w.anyNode(), key)
 	if r == nil {
 		return
 	}
-	mirrored := whole && w.copier.saved != nil
+	mirrored := w.copier.saved != nil && slices.Equal(members, w.Running())
 	if mirrored {
 		w.copier.catchUp()
 	}
-	restore()
-	if !whole {
-		unswept.Lift()
-		w.Pass(recovery)
-		unheard := w.Hold(stage.Any[*wire.GetChanges]().To(victims[1]))
-		if answer, err := w.Client(victims[0]).Changes(w.t.Context(), walked, r.cursor, "prefix="+r.prefix); err == nil {
-			r.cursor = answer.Cursor
-		}
-		unheard.Lift()
+	for _, i := range w.Running() {
+		w.Crash(i)
 	}
-	w.Hold(stage.Exchanges()) // sweeps would soon bring the cluster to the cursor's epoch
-	r.expectGone(key)
-	if mirrored {
+	w.wiretap.rewound.Store(true)
+	restore()
+	w.Pass(recovery / 5)
+	switch oneOf(w.dice, 0, 0, 1, 2) {
+	case 0:
+		w.Hold(stage.Exchanges()) // sweeps would soon bring the cluster to the cursor's epoch
+	case 1:
+		w.setProps(`{"allow_mult":true}`)
+	}
+	r.expectLost(key)
+	for i := 0; mirrored && i < 2; i++ {
 		if err := w.copier.run(w.t.Context(), true); err == nil || !strings.Contains(err.Error(), "the only copy") {
 			w.t.Fatalf("a mirror goes on from a source that has lost writes: %v", err)
 		}
 	}
+}
+
+// rewindIdle takes the cluster back over nothing but sweeps, whose epochs it will then use again.
+func (w *walk) rewindIdle() {
+	w.spread()
+	restore := w.snapshot(w.Running()...)
+	w.spread()
+	r := w.newReader()
+	r.catchUp()
+	w.wiretap.rewound.Store(true)
+	restore()
+	r.expectLost("an epoch")
+}
+
+// rewindHolders puts back snapshots of the only two nodes that have a write. The reader hears of them in different steps.
+func (w *walk) rewindHolders() {
+	key := w.newKey("a")
+	w.spread()
+	owners := w.Owners(key)
+	unrepaired := w.Hold(stage.Exchanges()) // that also keeps a copy from being too old to start
+	w.Hold(stage.Any[*wire.Store]().To(owners[2]))
+	first, second := w.snapshot(owners[0]), w.snapshot(owners[1])
+	w.Pass(recovery) // the others see them run on
+	r := w.give(owners[0], key)
+	if r == nil {
+		return
+	}
+	step := func() {
+		if answer, err := w.Client(owners[2]).Changes(w.t.Context(), walked, r.cursor, "prefix="+r.prefix); err == nil {
+			r.cursor = answer.Cursor
+		}
+	}
+	first()
+	if w.dice.chance(0.5) {
+		w.Pass(recovery)
+		step()
+	}
+	second()
+	unrepaired.Lift()
+	w.Pass(recovery)
+	unheard := w.Hold(stage.Any[*wire.GetChanges]().To(oneOf(w.dice, owners[:2]...)))
+	step()
+	unheard.Lift()
+	r.expectLost(key)
 }
 
 // abandon removes a member by force, while the only other owner that had a write is removed or an old copy.
@@ -118,11 +158,11 @@ func (w *walk) abandon() {
 		w.Pass(recovery)
 	}
 	remove(owners[1])
-	r.expectGone(key)
+	r.expectLost(key)
 }
 
-// expectGone demands a 410 before long. A reader may first be told to wait, and need not hear every member in each step.
-func (r *reader) expectGone(lost string) {
+// expectLost demands a 410 that tells of the loss before long. A reader may first be told to wait, and need not hear every member in each step.
+func (r *reader) expectLost(lost string) {
 	const steps = 5
 	w := r.w
 	var answers []error
@@ -131,7 +171,9 @@ func (r *reader) expectGone(lost string) {
 		_, err := w.Client(w.anyNode()).Changes(w.t.Context(), walked, r.cursor, "prefix="+r.prefix)
 		answers = append(answers, err)
 	}
-	if !slices.ContainsFunc(answers, func(err error) bool { return workload.StatusOf(err) == http.StatusGone }) {
-		w.t.Fatalf("%s has been lost, and a reader that was given it is not refused: %v", lost, answers)
+	if !slices.ContainsFunc(answers, func(err error) bool {
+		return workload.StatusOf(err) == http.StatusGone && strings.Contains(err.Error(), api.LostWrites)
+	}) {
+		w.t.Fatalf("%s has been lost, and a reader that was given it is not told so: %v", lost, answers)
 	}
 }

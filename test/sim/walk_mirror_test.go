@@ -136,7 +136,7 @@ func (c *copier) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	answer, err := c.w.HTTP.Transport.RoundTrip(r)
-	if c.racing.Load() && strings.HasSuffix(r.URL.Path, "/"+mirrorSource.Name+"/changes") {
+	if c.racing.Load() && strings.HasSuffix(r.URL.Path, "/"+mirrorSource.Name+"/changes") && r.URL.Query().Get("max_results") != "1" {
 		tasks.Sleep(r.Context(), lateEvents, nil)
 	}
 	return answer, err

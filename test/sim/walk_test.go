@@ -111,10 +111,8 @@ func takeWalk(t *testing.T, seed uint64) {
 	switch {
 	case d.chance(0.03):
 		w.swell()
-	case d.chance(0.2):
-		w.rewind()
-	case d.chance(0.12):
-		w.abandon()
+	case d.chance(0.4):
+		oneOf(d, (*walk).rewind, (*walk).rewind, (*walk).rewindIdle, (*walk).rewindHolders, (*walk).rewindHolders, (*walk).abandon)(w)
 	}
 }
 

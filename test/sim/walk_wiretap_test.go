@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/kvd/kvd/internal/cluster/peer"
@@ -18,6 +19,8 @@ type wiretap struct {
 	mu      sync.Mutex
 	state   *ring.State
 	hearing *hearing
+	// rewound says that the cluster has gone back, so that its states no longer follow one another.
+	rewound atomic.Bool
 }
 
 // A hearing has the first poll to each member, and all that each has answered.
@@ -67,7 +70,7 @@ func (w *wiretap) end() hearing {
 }
 
 func (w *wiretap) hear(p peer.Passage) {
-	if !p.Sent || p.State == nil {
+	if !p.Sent || p.State == nil || w.rewound.Load() {
 		return
 	}
 	w.mu.Lock()

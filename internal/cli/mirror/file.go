@@ -88,7 +88,7 @@ func parseState(text []byte) (*State, error) {
 		return nil, err
 	case d.Version != fileVersion:
 		return nil, errors.New(`it lacks "kvd_mirror"`)
-	case !slices.Contains([]Phase{Starting, Comparing, Following}, d.Phase):
+	case !slices.Contains([]Phase{Starting, Comparing, Following, Stopped}, d.Phase):
 		return nil, fmt.Errorf("its phase is %.40q", d.Phase)
 	case slices.Contains(d.Refused, ""):
 		return nil, errors.New("a refused key has no name")

@@ -38,6 +38,8 @@ const (
 	// Comparing lasts until both feeds have caught up.
 	Comparing Phase = "comparing"
 	Following Phase = "following"
+	// Stopped follows any other when the source may have lost writes, and is final.
+	Stopped Phase = "stopped"
 )
 
 func (s State) clone() State {

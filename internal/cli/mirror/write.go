@@ -54,11 +54,22 @@ func (p *pass) reread(ctx context.Context, names []string, why cause) error {
 		w := wish{found.Key.Name, found.Values}
 		p.overtaken, wishes, bytes = true, append(wishes, w), bytes+w.size()
 		if bytes >= rereadBytes {
-			if err := p.grant(ctx, wishes, why); err != nil {
+			if err := p.grantRead(ctx, wishes, why); err != nil {
 				return err
 			}
 			wishes, bytes = nil, 0
 		}
+	}
+	return p.grantRead(ctx, wishes, why)
+}
+
+// grantRead is grant for what has been read, rather than told by the feed. A read does not show that the source has lost writes, but the cursor does.
+func (p *pass) grantRead(ctx context.Context, wishes []wish, why cause) error {
+	if len(wishes) == 0 {
+		return nil
+	}
+	if _, err := p.source.probe(ctx, p.state.Source.Cursor); err != nil {
+		return err
 	}
 	return p.grant(ctx, wishes, why)
 }

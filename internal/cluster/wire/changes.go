@@ -19,6 +19,8 @@ type Seq uint64
 type Place struct {
 	Run uint64
 	Seq Seq
+	// Epoch is one that the node had stored by then, or 0.
+	Epoch ring.Epoch
 }
 
 // GetChanges asks a node for the next rows of its log of a bucket. Changes answers.
@@ -94,9 +96,10 @@ func (m *Changes) Code(c *codec.Coder) {
 
 // Code implements codec.Coded.
 func (p *Place) Code(c *codec.Coder) {
-	c.Struct(2, func() {
+	c.Struct(3, func() {
 		codec.Int(c, &p.Run)
 		codec.Int(c, &p.Seq)
+		codec.Int(c, &p.Epoch)
 	})
 }
 
