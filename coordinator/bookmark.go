@@ -19,7 +19,7 @@ type Bookmark struct {
 	Epoch  ring.Epoch
 	Places map[ring.NodeID]wire.Place
 	// Rewound lists the members that have been found behind their places, since the last step in which all answered
-	// and had caught up. Spare is how many could be so without a loss, by the owners of the last step.
+	// and had caught up. Spare is how many could be so without a loss, by the owners from before them.
 	Rewound []ring.NodeID
 	Spare   int
 	// Awaited names states that the last step with changes gave before all their owners had reported them.

@@ -67,7 +67,7 @@ func (c *Coordinator) Changes(ctx context.Context, f Follow) (Step, error) {
 		return Step{}, err
 	}
 	c.cfg.Clock.End(began) // a poll carries no object, and must not hold up a sweep
-	p := &poll{places: from.Places, turn: c.cfg.Random.IntN(state.Size()), ask: wire.GetChanges{
+	p := &poll{places: from.Places, rewound: len(from.Rewound) > 0, turn: c.cfg.Random.IntN(state.Size()), ask: wire.GetChanges{
 		Request: f.ID, Epoch: from.Epoch, Bucket: f.Bucket, Prefix: f.Prefix, Complete: from.Complete, Whole: from.Whole, Limit: f.Limit,
 	}}
 	limit := f.Timeout

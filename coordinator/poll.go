@@ -11,7 +11,8 @@ import (
 
 // pollGrace is how long a poll that could end waits for the other members. A report that comes
 // with those of the key's other owners costs no read, and a member that is never heard builds up a backlog.
-const pollGrace = 20 * time.Millisecond
+// Once a member has been found rewound, a pass waits longer, since one more may mean a loss.
+const pollGrace, rewoundGrace = 20 * time.Millisecond, 500 * time.Millisecond
 
 // A poll asks every member for the next rows of its change log. If ask has no Wait it is a pass,
 // which ends when the answers cover the ring. Otherwise it ends soon after a member has news.
@@ -25,21 +26,33 @@ type poll struct {
 	// listed is what news has made of the answers so far, or nil.
 	listed []*news
 
-	// endsAt is when the grace ends, once the poll has enough.
-	endsAt  time.Duration
-	failure *wire.Refusal
+	// rewound says that some member has been found so, in this poll or by the reader before.
+	rewound bool
+	// enough says that the poll could end, and has since enoughAt.
+	enough   bool
+	enoughAt time.Duration
+	failure  *wire.Refusal
 }
 
 func (p *poll) waits() bool { return p.ask.Wait > 0 }
+
+// endsAt returns when the grace ends.
+func (p *poll) endsAt() time.Duration {
+	if p.rewound && !p.waits() {
+		return p.enoughAt + rewoundGrace
+	}
+	return p.enoughAt + pollGrace
+}
 
 func (p *poll) step(e *env, reply peer.Reply) bool {
 	if p.tag == 0 {
 		p.survey = newSurvey(e)
 	}
-	if p.take(reply); reply.Body != nil {
-		p.listed = nil
+	p.take(reply)
+	if a, ok := reply.Body.(*wire.Changes); ok {
+		p.listed, p.rewound = nil, p.rewound || a.Rewound
 	}
-	if e.expired() && (p.waits() || p.endsAt != 0) {
+	if e.expired() && (p.waits() || p.enough) {
 		return true
 	}
 	covered, failure := p.cover(e, p.counts)
@@ -57,18 +70,18 @@ func (p *poll) step(e *env, reply peer.Reply) bool {
 			e.send(c.id, p.tag, &ask)
 		}
 		awaited = awaited || c.waiting() && c.refusal == nil && !e.down(c.id)
-		if p.endsAt == 0 && (covered || p.waits() && answered(c)) {
-			p.endsAt = e.elapsed + pollGrace
+		if !p.enough && (covered || p.waits() && answered(c)) {
+			p.enough, p.enoughAt = true, e.elapsed
 		}
 	}
-	return p.endsAt != 0 && (!awaited || e.elapsed >= p.endsAt || p.newsAgreed() || p.onlyLate())
+	return p.enough && (!awaited || e.elapsed >= p.endsAt() || p.newsAgreed() || p.onlyLate())
 }
 
 // due returns when the poll next needs to be shown the time.
 func (p *poll) due(e *env) time.Duration {
 	due := e.limit
-	if p.endsAt != 0 {
-		due = min(due, p.endsAt)
+	if p.enough {
+		due = min(due, p.endsAt())
 	}
 	for _, c := range p.members {
 		if c.waiting() && (!p.waits() || c.refusal != nil) {

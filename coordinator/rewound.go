@@ -30,11 +30,6 @@ func spareOwners(state *ring.State) int {
 	return fewest / 2
 }
 
-// mayHaveLost reports whether so many rewound members may have taken an event with them.
-func (b *Bookmark) mayHaveLost(state *ring.State, rewound int) bool {
-	return rewound > min(b.Spare, spareOwners(state))
-}
-
 func (b *Bookmark) noteRewound(id ring.NodeID) {
 	if !slices.Contains(b.Rewound, id) {
 		b.Rewound = append(slices.Clip(b.Rewound), id)
@@ -51,11 +46,11 @@ func (b *Bookmark) checkRewound(p *poll) error {
 		}
 		allSound = allSound && a != nil && len(a.CannotTell) == 0
 	}
-	if b.mayHaveLost(p.state, len(b.Rewound)) {
+	if len(b.Rewound) > b.Spare {
 		return errRewound()
 	}
-	if b.Spare = spareOwners(p.state); allSound {
-		b.Rewound = nil
+	if allSound || len(b.Rewound) == 0 {
+		b.Rewound, b.Spare = nil, spareOwners(p.state)
 	}
 	return nil
 }
@@ -76,19 +71,22 @@ func (c *Coordinator) askIfRewound(ctx context.Context, state *ring.State, b Boo
 	for _, m := range state.Members() {
 		ids = append(ids, m.ID)
 	}
-	unheard := len(ids)
+	unheard, rewound := len(ids), 0
 	peer.Gather(ctx, c.cfg.Hub, ids, &wire.CheckPlaces{Places: b.Places}, resendAfter, func(id ring.NodeID, a *wire.Changes, err error) bool {
 		if err != nil {
 			return true
 		}
 		unheard--
 		if a.Rewound {
+			rewound++
 			b.noteRewound(id)
 		}
-		return b.mayHaveLost(state, len(b.Rewound)+unheard)
+		heardMost = 2*unheard < len(ids)
+		return !heardMost || len(b.Rewound)+unheard > b.Spare
 	})
-	if b.mayHaveLost(state, len(b.Rewound)) {
+	// The cluster may have been smaller then than the reader knows it.
+	if len(b.Rewound) > b.Spare || rewound == len(ids) {
 		return true, errRewound()
 	}
-	return 2*unheard < len(ids), nil
+	return heardMost, nil
 }

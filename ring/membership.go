@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -210,7 +211,7 @@ func (s *State) pruneOwners(force bool) error {
 			s.placements[p].Owners = alive
 			pruned++
 			// Of an even number of owners, half still have all that a majority had. That holds only once.
-			if 2*len(alive) < len(pl.Owners) || len(pl.Owners) < max(s.replicas, s.undo.replicas) {
+			if 2*len(alive) < len(pl.Owners) || len(pl.Owners) < cmp.Or(s.undo.replicas, s.replicas) {
 				s.lastLoss = s.epoch
 			}
 		}

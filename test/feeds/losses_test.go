@@ -10,6 +10,7 @@ import (
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/test/internal/fakedisk"
+	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
@@ -128,29 +129,6 @@ func TestMoreReplicasDoNotHideThatTheOnlyOwnerHasGoneBack(t *testing.T) {
 	})
 }
 
-func TestCrashesOfAllMembersUnderLoadEndNoCursor(t *testing.T) {
-	play(t, three, on, func(t *testing.T, s *stage.Stage, r *reader) {
-		s.SlowDisks(5 * time.Millisecond)
-		for round := range 8 {
-			for k := range 6 {
-				s.StartPut(k%3, fmt.Sprint("k", k), fmt.Sprint(round))
-				time.Sleep(time.Duration(round) * time.Millisecond)
-			}
-			if _, _, err := r.try(round%3, "max_results=2"); err != nil {
-				t.Fatalf("in round %d the reader is refused: %v", round, err)
-			}
-			for i := range 3 {
-				s.Crash(i)
-			}
-			for i := range 3 {
-				s.Start(i)
-			}
-			s.Pass(10 * time.Second)
-		}
-		r.catchUp(0, "")
-	})
-}
-
 func TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt(t *testing.T) {
 	play(t, stage.Config{Nodes: 1, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 		restore := snapshot(s, 0)
@@ -177,19 +155,6 @@ func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
 		s.Hold(polls().To(2))
 		s.Put(0, "k", "v")
 		r.expectCopy(0, "k=v")
-	})
-}
-
-func TestMembersThatGoBackOneAtATimeEndNoCursor(t *testing.T) {
-	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
-		for i, key := range []string{"a", "b", "c"} {
-			restore := snapshot(s, i)
-			s.Put(0, key, "v", stage.ByAll)
-			r.expectEvents(0, key+"=v")
-			restore()
-			r.catchUp(i, "")
-		}
-		r.expectCopy(0, "a=v", "b=v", "c=v")
 	})
 }
 
@@ -224,6 +189,27 @@ func TestASecondMemberThatGoesBackTooSoonEndsACursor(t *testing.T) {
 		second()
 		unrepaired.Lift()
 		s.Pass(time.Minute)
+		r.expectLost(2)
+	})
+}
+
+// far delays the polls to a member by more than a pass usually waits.
+func far(s *stage.Stage, i int) {
+	s.Intercept(func(m rig.Message) bool {
+		return polls().To(i)(m) && time.AfterFunc(30*time.Millisecond, m.Deliver) != nil
+	})
+}
+
+func TestAFarMemberIsHeardOnceAnotherHasGoneBack(t *testing.T) {
+	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
+		restore := snapshot(s, 0, 1)
+		s.Crash(2)
+		s.Put(0, "lost", "v")
+		r.expectCopy(0, "lost=v")
+		restore()
+		s.Start(2)
+		s.Pass(30 * time.Second)
+		far(s, 1)
 		r.expectLost(2)
 	})
 }

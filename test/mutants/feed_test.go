@@ -178,7 +178,7 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAClusterThatGoesBackToSnapshotsEndsTheCursorsFromAfterThem", symptom: "tells of lost writes",
 }, {
 	name:  "cursor-outlives-a-rewound-majority",
-	edits: []edit{{"coordinator/rewound.go", "return rewound > min(b.Spare, spareOwners(state))", "return false"}},
+	edits: []edit{{"coordinator/rewound.go", "	if len(b.Rewound) > b.Spare {", "	if false {"}},
 	pkg:   feeds, scenario: "TestALoneNodeThatGoesBackToACopyEndsTheCursorsFromAfterIt", symptom: "tells of lost writes",
 }, {
 	name:  "later-cursor-waits-for-a-rewound-cluster",
@@ -210,10 +210,14 @@ var feedMutants = []mutant{{
 	pkg:   feeds, scenario: "TestAClusterThatGoesBackToBeforeAJoinEndsTheCursors", symptom: "tells of lost writes",
 }, {
 	name:  "loss-is-judged-by-the-present-owners",
-	edits: []edit{{"coordinator/rewound.go", "min(b.Spare, spareOwners(state))", "spareOwners(state)"}},
+	edits: []edit{{"coordinator/rewound.go", "	if len(b.Rewound) > b.Spare {", "	if len(b.Rewound) > spareOwners(p.state) {"}},
 	pkg:   feeds, scenario: "TestMoreReplicasDoNotHideThatTheOnlyOwnerHasGoneBack", symptom: "tells of lost writes",
 }, {
 	name:  "gap-hides-a-loss",
 	edits: []edit{{"coordinator/feed.go", "\tcase err != nil:\n\t\treturn err\n\tcase !heardMost:", "\tcase err == nil && !heardMost:"}},
 	pkg:   feeds, scenario: "TestAClusterThatGoesBackToBeforeItsFeedTellsOfTheLoss", symptom: "tells of lost writes",
+}, {
+	name:  "pass-leaves-a-far-member-unasked-about-a-loss",
+	edits: []edit{{"coordinator/poll.go", "if p.rewound && !p.waits() {", "if false {"}},
+	pkg:   feeds, scenario: "TestAFarMemberIsHeardOnceAnotherHasGoneBack", symptom: "tells of lost writes",
 }}

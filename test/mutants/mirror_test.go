@@ -36,7 +36,7 @@ var mirrorMutants = []mutant{{
 	pkg:   mirroring, scenario: "TestSiblingsAreMirroredThoughANodeSaidThatTheSourceKeepsNone", symptom: wrongTarget,
 }, {
 	name:  "mirror-spreads-a-loss",
-	edits: []edit{{"internal/cli/mirror/claim.go", "client.ErrLostWrites) && !s.isTarget", "client.ErrLostWrites) && false"}},
+	edits: []edit{{"internal/cli/mirror/claim.go", "client.ErrLostWrites) && !onTarget", "client.ErrLostWrites) && !onTarget && false"}},
 	pkg:   mirroring, scenario: "TestASourceThatHasLostWritesDoesNotTakeThemFromTheTarget", symptom: "the mirror goes on",
 }, {
 	name:  "mirror-forgets-a-loss",

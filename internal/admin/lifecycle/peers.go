@@ -47,7 +47,7 @@ func (m *Member) CheckSurvivors(ctx context.Context, dead ring.Member) error {
 	for _, p := range state.Held(dead.ID) {
 		owners := state.Placement(p).Owners
 		behind := slices.DeleteFunc(slices.Clone(owners), func(id ring.NodeID) bool { return id == dead.ID || !m.Hub.Lagging(id) })
-		if len(behind) > 0 && 1+len(behind) > len(owners)/2 {
+		if slices.Contains(owners, dead.ID) && len(behind) > 0 && 1+len(behind) > len(owners)/2 {
 			return fmt.Errorf("%s was started from an old copy of its data, and %s may be the only one with writes that it has lost",
 				NameIn(state, behind[0]), dead.Name)
 		}

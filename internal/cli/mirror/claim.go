@@ -89,6 +89,11 @@ func (m *mirror) checkNames() error {
 var errSourceLost = errors.New("the source may have lost writes, by a forced removal or by going back to old copies, and the target may have the only copy of them\n" +
 	"copy back what you need; then, to make the target equal to the source again, remove the state file and pass --force")
 
+func sourceLost(err error) bool {
+	_, onTarget := errors.AsType[TargetError](err)
+	return errors.Is(err, client.ErrLostWrites) && !onTarget
+}
+
 // checkCursors finds out whether the state is of these very clusters, and whether their feeds can go on from it.
 // A source that was replaced by an empty cluster thus stops the mirror, and does not empty the target. Nor does one that has lost writes.
 func (m *mirror) checkCursors(ctx context.Context) error {
@@ -98,10 +103,7 @@ func (m *mirror) checkCursors(ctx context.Context) error {
 	var gap error
 	for _, s := range []side{m.source, m.target} {
 		switch _, err := s.probe(ctx, m.place(s).Cursor); {
-		case errors.Is(err, client.ErrLostWrites) && !s.isTarget:
-			m.state.Phase = Stopped
-			return errors.Join(errSourceLost, m.save())
-		case errors.Is(err, client.ErrGone):
+		case errors.Is(err, client.ErrGone) && !sourceLost(err):
 			gap = err
 		case hasStatus(err, http.StatusBadRequest):
 			return fmt.Errorf("the state is that of another mirror, or %s is another cluster than it was; %s\n%w", s, ownStateFile, err)

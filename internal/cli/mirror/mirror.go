@@ -148,6 +148,9 @@ func (m *mirror) persist(ctx context.Context) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return err
+		case sourceLost(err) && m.state != nil:
+			m.state.Phase = Stopped
+			return errors.Join(errSourceLost, m.save())
 		case errors.Is(err, client.ErrGone): // the next attempt finds that too, and compares afresh
 		case m.reached && !m.cfg.Once && transient(err):
 			m.status.Failure = err
