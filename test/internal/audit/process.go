@@ -95,12 +95,21 @@ func (a *auditor) adopt(p *process, state *ring.State) {
 		}
 		v.outsider = outsider
 	}
-	// A lone node is founding the cluster, or has been restored from then and makes up epochs of its own.
-	if a.states[state.Epoch()] == nil && state.Size() > 1 {
+	// A lone node is founding the cluster, or has been restored from then and makes up epochs of its own, unless the others have gone.
+	if a.states[state.Epoch()] == nil && (state.Size() > 1 || a.someHaveGone(state)) {
 		a.states[state.Epoch()] = state
 		a.swept, a.horizon = max(a.swept, vclock.Time(state.Swept())), max(a.horizon, vclock.Time(state.Horizon()))
 		a.onState.call(state)
 	}
+}
+
+func (a *auditor) someHaveGone(state *ring.State) bool {
+	for id := range a.processes {
+		if state.Fate(id) != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // noteHeader learns what a process says of itself.

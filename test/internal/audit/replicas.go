@@ -64,12 +64,16 @@ func staleRequestsAreRefused(a *auditor, fail report) {
 }
 
 // A replica keeps no twin alive once it has the receipt of a dead one, unless the cut decides between them.
+// A request that comes again after the retry window may be agreed again, by owners that have forgotten what this one has yet to.
 func twinsDieTogether(a *auditor, fail report) {
 	a.onSync.add(func(p *process) {
 		for key, r := range p.objects {
 			for _, s := range r.object.Siblings {
 				cuts := s.LastWriteWins && !s.Provisional
-				if s.Repeatable && !cuts && slices.ContainsFunc(p.receipts[keyedRequest{key, s.Stamp.Request}].dots, r.object.Dead) {
+				counts := func(d vclock.Dot) bool {
+					return r.object.Dead(d) && (object.VerdictOf(s.Dot) != object.Passed || d.Time >= a.horizon)
+				}
+				if s.Repeatable && !cuts && slices.ContainsFunc(p.receipts[keyedRequest{key, s.Stamp.Request}].dots, counts) {
 					fail(p, key, "keeps a write of request %.8s, and the receipt of its dead twin", s.Stamp.Request)
 				}
 			}
