@@ -17,7 +17,7 @@ func TestWritesAndCheckpointsGoOnWhenDescriptorsRunOut(t *testing.T) {
 	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
 	must(t, err)
 	must(t, j.Write(rows("after", 1, []byte("v"))))
-	if n := count(t, j, ""); n != 3 {
+	if n := count(t, j); n != 3 {
 		t.Fatalf("%d of 3 rows are there", n)
 	}
 }

@@ -42,9 +42,9 @@ func rows(prefix string, n int, value []byte) []kv.Op {
 	return ops
 }
 
-func count(t *testing.T, e *Journal, prefix string) (n int) {
+func count(t *testing.T, e *Journal) (n int) {
 	t.Helper()
-	must(t, e.Scan([]byte(prefix), nil, func(_, _ []byte) bool { n++; return true }))
+	must(t, e.Scan(nil, nil, func(_, _ []byte) bool { n++; return true }))
 	return n
 }
 func onlyFile(t *testing.T, dir, pattern string) string {

@@ -141,11 +141,11 @@ func TestARowThatIsNewAndSoonDeletedNeverReachesTheBase(t *testing.T) {
 		added[i].New = true
 	}
 	must(t, j.Write(added[:2]))
-	count(t, j, "") // so that some have been put in order
+	count(t, j) // so that some have been put in order
 	must(t, j.Write(append(added[2:], rows("k", 4, nil)...)))
 	before, held := j.base.Version(), j.overlayBytes()
-	if j.drain(); held != 0 || j.base.Version() != before || count(t, j, "") != 0 {
-		t.Fatalf("the overlay held %d bytes, the base took %d writes, and %d rows are left", held, j.base.Version()-before, count(t, j, ""))
+	if j.drain(); held != 0 || j.base.Version() != before || count(t, j) != 0 {
+		t.Fatalf("the overlay held %d bytes, the base took %d writes, and %d rows are left", held, j.base.Version()-before, count(t, j))
 	}
 }
 
@@ -163,7 +163,7 @@ func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
 	if left, _ := filepath.Glob(filepath.Join(dir, "*"+fileExt)); left != nil {
 		t.Errorf("%q are left", left)
 	}
-	if n := count(t, stillJournal(t, dir), ""); n != 3*overlayBytes>>10 {
+	if n := count(t, stillJournal(t, dir)); n != 3*overlayBytes>>10 {
 		t.Errorf("%d rows are left", n)
 	}
 }

@@ -247,7 +247,7 @@ func TestARemovalEndsTheCursorsOnlyIfItMayLoseWrites(t *testing.T) {
 		})
 	})
 	t.Run("the other owner that had a write has gone back", func(t *testing.T) {
-		play(t, stage.Config{Nodes: 5, Partitions: 8, SweepInterval: 24 * time.Hour}, on, func(t *testing.T, s *stage.Stage, r *reader) {
+		play(t, stage.Config{Nodes: 5, Partitions: 8, SweepInterval: 24 * time.Hour}, on, func(_ *testing.T, s *stage.Stage, r *reader) {
 			owners, via := s.Owners("lost"), s.Others("lost")[0]
 			restore := snapshot(s, owners[0])
 			s.Pass(time.Minute) // the others see it run on
