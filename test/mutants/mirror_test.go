@@ -40,7 +40,7 @@ var mirrorMutants = []mutant{{
 	pkg:   mirroring, scenario: "TestASourceThatHasLostWritesDoesNotTakeThemFromTheTarget", symptom: "the mirror goes on",
 }, {
 	name:  "mirror-forgets-a-loss",
-	edits: []edit{{"internal/cli/mirror/claim.go", "if m.state.Phase == Stopped {", "if false {"}},
+	edits: []edit{{"internal/cli/mirror/mirror.go", "if m.state.Phase == Stopped {", "if false {"}},
 	pkg:   mirroring, scenario: "TestAMirrorThatHasStoppedForALossStaysStopped", symptom: "the mirror goes on",
 }, {
 	name:  "mirror-trusts-a-read-after-a-loss",

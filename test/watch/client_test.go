@@ -159,8 +159,24 @@ func TestWhatEndsAWatch(t *testing.T) {
 		w := c.watch(c.t.Context(), through, b, client.WatchOptions{})
 		w.step()
 		c.restartFeed()
-		if err := w.end(); !errors.Is(err, client.ErrGone) {
+		if err := w.end(); !errors.Is(err, client.ErrGone) || errors.Is(err, client.ErrLostWrites) {
 			c.t.Errorf("a cursor of an earlier feed gives %v", err)
+		}
+	})
+}
+
+func TestAWatchTellsOfLostWrites(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		old := c.Machine(0).Disk.Clone()
+		c.put("lost", "v")
+		cursor := c.watch(c.t.Context(), c.store, b, client.WatchOptions{}).step().Cursor
+		c.Crash(0)
+		c.Machine(0).Disk = old
+		c.Start(0)
+		for _, through := range []*client.Client{c.store, c.embedded(0)} {
+			if err := c.watch(c.t.Context(), through, b, client.WatchOptions{Since: cursor}).end(); !errors.Is(err, client.ErrGone) || !errors.Is(err, client.ErrLostWrites) {
+				c.t.Errorf("a cursor from after the copy gives %v", err)
+			}
 		}
 	})
 }

@@ -97,9 +97,6 @@ func sourceLost(err error) bool {
 // checkCursors finds out whether the state is of these very clusters, and whether their feeds can go on from it.
 // A source that was replaced by an empty cluster thus stops the mirror, and does not empty the target. Nor does one that has lost writes.
 func (m *mirror) checkCursors(ctx context.Context) error {
-	if m.state.Phase == Stopped {
-		return errSourceLost
-	}
 	var gap error
 	for _, s := range []side{m.source, m.target} {
 		switch _, err := s.probe(ctx, m.place(s).Cursor); {

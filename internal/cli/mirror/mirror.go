@@ -129,6 +129,9 @@ func Run(ctx context.Context, cfg Config) error {
 		if err := m.checkNames(); err != nil {
 			return err
 		}
+		if m.state.Phase == Stopped {
+			return errSourceLost
+		}
 	}
 	err := m.persist(ctx)
 	if ctx.Err() != nil && !cfg.Once {
