@@ -11,6 +11,9 @@ import (
 // usualOps is the size of most batches: a row, a receipt, and what sums up each.
 const usualOps = 4
 
+// maxQueuedBytes keeps the record of a queue's row from being a large one.
+const maxQueuedBytes = kv.LargeRecordBytes / 2
+
 var errBadKey = errors.New("storage: a key must not be empty or start with byte 0")
 
 // Batch is a list of changes that take effect together. Of several on one key
@@ -35,13 +38,6 @@ func (b *Batch) Set(key, value []byte) {
 	b.add(Op{Key: both[:len(key):len(key)], Value: both[len(key):]})
 }
 
-// Insert is Set for a key that the caller knows to have no row. If the row is deleted within
-// seconds, it costs the disk much less. An earlier row under the key might then come back.
-func (b *Batch) Insert(key, value []byte) {
-	b.Set(key, value)
-	b.ops[len(b.ops)-1].New = true
-}
-
 // SetParts is Set for a value that is given in parts.
 func (b *Batch) SetParts(key []byte, parts [][]byte) {
 	var checksum [kv.ChecksumBytes]byte
@@ -54,6 +50,22 @@ func (b *Batch) SetParts(key []byte, parts [][]byte) {
 // Delete removes the row of key, if there is one.
 func (b *Batch) Delete(key []byte) {
 	b.add(Op{Key: bytes.Clone(key), Delete: true})
+}
+
+// Enqueue is Set for a row of a queue, which costs less, above all if Dequeue follows within seconds. The key
+// must have no row yet, and the value must be under 1 KiB. [DB.Latest] and [DB.Pending] see neither change early.
+func (b *Batch) Enqueue(key, value []byte) {
+	if len(value) >= maxQueuedBytes && b.err == nil {
+		b.err = fmt.Errorf("%w: a row of a queue has %d bytes (limit %d)", ErrTooLarge, len(value), maxQueuedBytes-1)
+	}
+	b.Set(key, value)
+	op := &b.ops[len(b.ops)-1]
+	op.New, op.Queued = true, true
+}
+
+// Dequeue is Delete for a row that Enqueue has written.
+func (b *Batch) Dequeue(key []byte) {
+	b.add(Op{Key: bytes.Clone(key), Delete: true, Queued: true})
 }
 
 // Len returns the number of changes.

@@ -154,7 +154,9 @@ func (db *DB) enqueue(b *Batch) (*Commit, <-chan struct{}, error) {
 	db.unwritten.Add(b.weight.Bytes)
 	db.last = commit
 	for _, op := range b.ops {
-		db.unsynced[string(op.Key)] = pendingOp{op.Value, commit}
+		if !op.Queued {
+			db.unsynced[string(op.Key)] = pendingOp{op.Value, commit}
+		}
 	}
 	select {
 	case db.wake <- struct{}{}:
@@ -238,7 +240,7 @@ func (db *DB) finishGroup() {
 		return // the disk has been declared failed meanwhile
 	}
 	for _, op := range g.ops {
-		if db.unsynced[string(op.Key)].commit == g.commit {
+		if !op.Queued && db.unsynced[string(op.Key)].commit == g.commit {
 			delete(db.unsynced, string(op.Key))
 		}
 	}

@@ -35,7 +35,7 @@ func (c *change) relog(old row, next *row) bool {
 	var moved wire.Seq
 	if had && (!same || next.Object.Absent()) {
 		moved = old.Seq
-		c.batch.Delete(l.rowKey(moved, old.key.Name))
+		c.batch.Dequeue(l.rowKey(moved, old.key.Name))
 	}
 	if next.Object.Absent() || next.Object.Generation < c.v.generation(next.key) {
 		c.v.logs.mu.Lock()
@@ -78,7 +78,7 @@ func (c *change) submitLogged() (*storage.Commit, error) {
 		e := &c.logEdits[i]
 		last++
 		e.row.Seq, e.logged.Seq = last, last
-		codec.WithEncoding(&e.logged, 0, func(value []byte) { c.batch.Insert(e.log.rowKey(last, e.logged.Name), value) })
+		codec.WithEncoding(&e.logged, 0, func(value []byte) { c.batch.Enqueue(e.log.rowKey(last, e.logged.Name), value) })
 		c.write(e.row)
 	}
 	commit, err := c.v.submitInSequence(&c.batch, last)

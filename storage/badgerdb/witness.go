@@ -27,6 +27,8 @@ func witnessKey(key []byte) []byte {
 func apply(txn *badger.Txn, op kv.Op) error {
 	key := rowKey(op.Key)
 	switch {
+	case op.Delete && op.Queued: // a small row has no witness
+		return txn.Delete(key)
 	case op.Delete:
 		return errors.Join(txn.Delete(key), txn.Delete(witnessKey(key)))
 	case len(op.Value) >= kv.LargeRecordBytes:

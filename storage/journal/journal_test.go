@@ -149,6 +149,17 @@ func TestARowThatIsNewAndSoonDeletedNeverReachesTheBase(t *testing.T) {
 	}
 }
 
+func TestRowsThatComeAndGoDoNotPileUpInAnOverlay(t *testing.T) {
+	o := newOverlay(0)
+	for _, row := range rows("k", 1000, []byte("v")) {
+		row.New = true
+		o.apply([]kv.Op{row, {Key: row.Key, Delete: true}})
+	}
+	if len(o.entries)+len(o.changed) > 2 {
+		t.Fatalf("it holds %d entries, and %d changes", len(o.entries), len(o.changed))
+	}
+}
+
 func TestAFullJournalIsCheckpointedAndACloseLeavesNone(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

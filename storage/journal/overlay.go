@@ -11,8 +11,9 @@ import (
 type overlay struct {
 	entries map[string]*entry
 	bytes   int64
-	// changed holds the entries whose ops ordered has yet to get.
+	// changed holds the entries whose ops ordered has yet to get, and so many void ones.
 	changed []*entry
+	void    int
 	ordered orderedOps
 }
 
@@ -42,7 +43,7 @@ func (o *overlay) apply(ops []kv.Op) {
 		}
 		e.Op, e.changed = op, true
 		if cancels(op) {
-			delete(o.entries, string(op.Key))
+			o.cancel(e)
 		} else {
 			o.bytes += kv.Weigh(op).Bytes
 		}
@@ -52,17 +53,31 @@ func (o *overlay) apply(ops []kv.Op) {
 // cancels reports whether an op deletes a row that only its own overlay has had.
 func cancels(op kv.Op) bool { return op.Delete && op.New }
 
+// isVoid reports whether nothing need ever hear of the entry.
+func (e *entry) isVoid() bool { return cancels(e.Op) && !e.taken }
+
+// cancel forgets an entry. Those that are void are not in bytes, so they must not pile up.
+func (o *overlay) cancel(e *entry) {
+	delete(o.entries, string(e.Key))
+	if e.isVoid() {
+		o.void++
+	}
+	if 2*o.void > len(o.changed) {
+		o.changed, o.void = slices.DeleteFunc(o.changed, (*entry).isVoid), 0
+	}
+}
+
 // takeChanges returns the ops that the caller must now give to ordered.
 func (o *overlay) takeChanges() []kv.Op {
 	ops := make([]kv.Op, 0, min(len(o.changed), len(o.entries)))
 	for _, e := range o.changed {
-		if e.taken || !cancels(e.Op) {
+		if !e.isVoid() {
 			ops = append(ops, e.Op)
 		}
 		e.changed, e.taken = false, true
 	}
 	clear(o.changed)
-	o.changed = o.changed[:0]
+	o.changed, o.void = o.changed[:0], 0
 	return ops
 }
 

@@ -19,8 +19,9 @@ type Op struct {
 	Key    []byte
 	Value  []byte
 	Delete bool
-	// New says that the key has no row before the op. It is not stored.
-	New bool
+	// These two only save work, and are not stored. New says that the key has no row
+	// before the op. Queued says that its rows are small, and are not looked for before they are durable.
+	New, Queued bool
 }
 
 // Row returns what a Get finds after the op.
