@@ -15,8 +15,8 @@ import (
 const (
 	// passEvery is how often a reader that has news makes a pass. Between those it hears only the members that have news.
 	passEvery = time.Second
-	// maxPollWait bounds the delay that an unnoticed loss of messages can cause.
-	maxPollWait = 30 * time.Second
+	// maxPollWait bounds the delay that an unnoticed loss of messages can cause. It is a reader's usual heartbeat, so it adds no round to that.
+	maxPollWait = time.Minute
 	// maxFeedSteps is how many passes, and how many steps' reads, run at once.
 	maxFeedSteps = 16
 )
