@@ -158,16 +158,20 @@ func TestNoChangeIsSkippedWhenACommitSequenceGoesBack(t *testing.T) {
 	})
 }
 
-// The only two that had a write go back, and the reader hears them in different steps.
+// rewindBothHolders gives the reader a write that only n0 and n1 have, and takes those back to before it.
+func rewindBothHolders(s *stage.Stage, r *reader) {
+	restore := snapshot(s, 0, 1)
+	s.Crash(2)
+	s.Put(0, "lost", "v")
+	r.expectCopy(0, "lost=v")
+	restore()
+	s.Start(2)
+	s.Pass(30 * time.Second)
+}
+
 func TestMembersThatGoBackTogetherEndACursorThoughTheyAnswerApart(t *testing.T) {
 	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
-		restore := snapshot(s, 0, 1)
-		s.Crash(2)
-		s.Put(0, "lost", "v")
-		r.expectCopy(0, "lost=v")
-		restore()
-		s.Start(2)
-		s.Pass(30 * time.Second)
+		rewindBothHolders(s, r)
 		unheard := s.Hold(polls().To(1))
 		r.expectEvents(2)
 		unheard.Lift()
@@ -202,13 +206,7 @@ func far(s *stage.Stage, i int) {
 
 func TestAFarMemberIsHeardOnceAnotherHasGoneBack(t *testing.T) {
 	play(t, three, on, func(_ *testing.T, s *stage.Stage, r *reader) {
-		restore := snapshot(s, 0, 1)
-		s.Crash(2)
-		s.Put(0, "lost", "v")
-		r.expectCopy(0, "lost=v")
-		restore()
-		s.Start(2)
-		s.Pass(30 * time.Second)
+		rewindBothHolders(s, r)
 		far(s, 1)
 		r.expectLost(2)
 	})

@@ -72,7 +72,7 @@ func (w *watcher) end() error {
 // eachClient runs a test over HTTP, and inside a node's process.
 func eachClient(t *testing.T, test func(c *cluster, through *client.Client)) {
 	t.Run("http", func(t *testing.T) { simulate(t, 1, func(c *cluster) { test(c, c.store) }) })
-	t.Run("embedded", func(t *testing.T) { simulate(t, 1, func(c *cluster) { test(c, c.embedded(0)) }) })
+	t.Run("embedded", func(t *testing.T) { simulate(t, 1, func(c *cluster) { test(c, c.embedded()) }) })
 }
 
 func TestAnEventIsWhatGetAndFetchReturn(t *testing.T) {
@@ -173,7 +173,7 @@ func TestAWatchTellsOfLostWrites(t *testing.T) {
 		c.Crash(0)
 		c.Machine(0).Disk = old
 		c.Start(0)
-		for _, through := range []*client.Client{c.store, c.embedded(0)} {
+		for _, through := range []*client.Client{c.store, c.embedded()} {
 			if err := c.watch(c.t.Context(), through, b, client.WatchOptions{Since: cursor}).end(); !errors.Is(err, client.ErrGone) || !errors.Is(err, client.ErrLostWrites) {
 				c.t.Errorf("a cursor from after the copy gives %v", err)
 			}
@@ -187,7 +187,7 @@ func TestAnEmbeddedWatchEndsWithItsNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 1, func(c *cluster) {
-				began, w := time.Now(), c.watch(c.t.Context(), c.embedded(0), b, client.WatchOptions{})
+				began, w := time.Now(), c.watch(c.t.Context(), c.embedded(), b, client.WatchOptions{})
 				time.AfterFunc(time.Second, func() { stop(c) })
 				if err := w.end(); time.Since(began) > 6*time.Second {
 					c.t.Errorf("only after %v does the watch end with %v", time.Since(began), err)

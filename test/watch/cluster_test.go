@@ -59,8 +59,8 @@ func (c *cluster) connect(urls ...string) *client.Client {
 	return made
 }
 
-func (c *cluster) embedded(i int) *client.Client {
-	n := c.Machine(i).Node()
+func (c *cluster) embedded() *client.Client {
+	n := c.Machine(0).Node()
 	return client.Over(local.Backend(func(context.Context) (local.Node, error) { return n, nil }))
 }
 

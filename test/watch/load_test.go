@@ -34,7 +34,7 @@ func (c *cluster) idleReaders() {
 	for _, header := range bothWays {
 		c.ask(feed+"?wait=300&since="+cursor, header)
 	}
-	inside := c.embedded(0)
+	inside := c.embedded()
 	go func() {
 		for _, err := range inside.Watch(c.t.Context(), b, client.WatchOptions{Since: cursor}) {
 			if err != nil {
