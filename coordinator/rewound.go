@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kvd/kvd/internal/cluster/membership"
 	"github.com/kvd/kvd/internal/cluster/peer"
 	"github.com/kvd/kvd/internal/cluster/wire"
 	"github.com/kvd/kvd/ring"
@@ -67,10 +68,7 @@ func (b *Bookmark) knowsStranger(state *ring.State) bool {
 
 // askIfRewound is checkRewound for a bookmark that cannot be polled with. It also reports whether most members have answered.
 func (c *Coordinator) askIfRewound(ctx context.Context, state *ring.State, b Bookmark) (heardMost bool, err error) {
-	var ids []ring.NodeID
-	for _, m := range state.Members() {
-		ids = append(ids, m.ID)
-	}
+	ids := membership.IDs(state)
 	unheard, rewound := len(ids), 0
 	peer.Gather(ctx, c.cfg.Hub, ids, &wire.CheckPlaces{Places: b.Places}, resendAfter, func(id ring.NodeID, a *wire.Changes, err error) bool {
 		if err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
-	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/rig"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
@@ -22,21 +21,12 @@ func (r *reader) expectLost(via int) {
 	}
 }
 
-// snapshot copies the disks of running nodes. Its result stops them all, and starts them on the copies.
-func snapshot(s *stage.Stage, nodes ...int) (restore func()) {
+// snapshot is Snapshot with time to come to rest, before it and after its restoring.
+func snapshot(s *stage.Stage, nodes ...int) func() {
 	s.Pass(time.Millisecond)
-	disks := map[int]*fakedisk.Disk{}
-	for _, i := range nodes {
-		disks[i] = s.Machine(i).Disk.Clone()
-	}
+	restore := s.Snapshot(nodes...)
 	return func() {
-		for _, i := range nodes {
-			s.Crash(i)
-			s.Machine(i).Disk = disks[i]
-		}
-		for _, i := range nodes {
-			s.Start(i)
-		}
+		restore()
 		s.Pass(30 * time.Second)
 	}
 }

@@ -15,7 +15,7 @@ const onlyCopy = "the target may have the only copy"
 func (s *script) mirrorWhatIsThenLost(side *site) (_ *run, lose func()) {
 	r := s.start()
 	s.converges(r)
-	lose = side.snapshot()
+	lose = side.cluster.Snapshot(0)
 	s.source.put("lost", "v")
 	s.converges(r)
 	return r, lose

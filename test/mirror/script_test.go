@@ -141,16 +141,6 @@ func (s *site) limitValues(bytes int64) {
 	s.cluster.Start(0)
 }
 
-// snapshot copies the node's disk. Its result starts the node again on that copy.
-func (s *site) snapshot() (restore func()) {
-	disk := s.cluster.Machine(0).Disk.Clone()
-	return func() {
-		s.cluster.Crash(0)
-		s.cluster.Machine(0).Disk = disk
-		s.cluster.Start(0)
-	}
-}
-
 func (s *site) connect(through *http.Client) *client.Client {
 	c, err := client.New(client.Config{URLs: s.cluster.URLs(), HTTPClient: through, RetryFor: 2 * time.Second})
 	must(s.t, err)

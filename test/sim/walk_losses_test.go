@@ -9,7 +9,6 @@ import (
 	"github.com/kvd/kvd/httpapi/api"
 	"github.com/kvd/kvd/internal/admin"
 	"github.com/kvd/kvd/internal/cluster/wire"
-	"github.com/kvd/kvd/test/internal/fakedisk"
 	"github.com/kvd/kvd/test/internal/stage"
 	"github.com/kvd/kvd/test/internal/workload"
 )
@@ -19,23 +18,12 @@ import (
 // recovery is time enough for restarted nodes to find each other, and to catch up if they can.
 const recovery = 5 * time.Second
 
-// snapshot copies the disks of running nodes. Its result starts them again on the copies.
-func (w *walk) snapshot(nodes ...int) (restore func()) {
-	disks := map[int]*fakedisk.Disk{}
-	for _, i := range nodes {
-		disks[i] = w.Machine(i).Disk.Clone()
-	}
+// snapshot is Snapshot, with a note in the journal.
+func (w *walk) snapshot(nodes ...int) func() {
+	restore := w.Snapshot(nodes...)
 	return func() {
 		w.journal.note("%v go back to copies of their disks", nodes)
-		for _, i := range nodes {
-			if w.Machine(i).Running() {
-				w.Crash(i)
-			}
-			w.Machine(i).Disk = disks[i]
-		}
-		for _, i := range nodes {
-			w.Start(i)
-		}
+		restore()
 	}
 }
 

@@ -167,12 +167,10 @@ func TestWhatEndsAWatch(t *testing.T) {
 
 func TestAWatchTellsOfLostWrites(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		old := c.Machine(0).Disk.Clone()
+		restore := c.Snapshot(0)
 		c.put("lost", "v")
 		cursor := c.watch(c.t.Context(), c.store, b, client.WatchOptions{}).step().Cursor
-		c.Crash(0)
-		c.Machine(0).Disk = old
-		c.Start(0)
+		restore()
 		for _, through := range []*client.Client{c.store, c.embedded()} {
 			if err := c.watch(c.t.Context(), through, b, client.WatchOptions{Since: cursor}).end(); !errors.Is(err, client.ErrGone) || !errors.Is(err, client.ErrLostWrites) {
 				c.t.Errorf("a cursor from after the copy gives %v", err)

@@ -266,3 +266,22 @@ func (c *Cluster) Partition(side ...int) {
 		}
 	}
 }
+
+// Snapshot copies the disks of some nodes. Its result crashes them all, and starts them on the copies.
+func (c *Cluster) Snapshot(nodes ...int) (restore func()) {
+	disks := map[int]*fakedisk.Disk{}
+	for _, i := range nodes {
+		disks[i] = c.Machine(i).Disk.Clone()
+	}
+	return func() {
+		for _, i := range nodes {
+			if c.Machine(i).Running() {
+				c.Crash(i)
+			}
+			c.Machine(i).Disk = disks[i]
+		}
+		for _, i := range nodes {
+			c.Start(i)
+		}
+	}
+}
